@@ -4,7 +4,9 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/millrace/millrace/internal/apptest"
 	"github.com/millrace/millrace/internal/bench/subject"
@@ -48,4 +50,15 @@ func TestEveryWorkloadIsVerifiedAndAWrongOutputIsNot(t *testing.T) {
 			t.Errorf("%s passed with a record too many", w.Name)
 		}
 	}
+}
+
+func TestACostIsTakenFromPairsOfRunsWhateverTheDrift(t *testing.T) {
+	base, other := Result{System: "plain"}, Result{System: "costly"}
+	for _, seconds := range []time.Duration{10, 20, 40} {
+		base.runs = append(base.runs, usage{cpu: seconds * time.Second, wall: time.Second})
+		other.runs = append(other.runs, usage{cpu: seconds * 1050 * time.Millisecond, wall: seconds * 50 * time.Millisecond})
+	}
+	var text strings.Builder
+	WriteCost(&text, base, other)
+	apptest.Equal(t, strings.Split(text.String(), "\n")[2:4], []string{"CPU  +5.0% (+5.0% to +5.0%)", "time +0.0% (-55.1% to +122.6%)"})
 }

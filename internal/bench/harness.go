@@ -23,6 +23,8 @@ type Harness struct {
 	Profiles string
 	// Progress gets a line for each run.
 	Progress io.Writer
+	// Alternate reverses the contenders' order in every other round, so that none gains by its place.
+	Alternate bool
 
 	broker string
 	client *kgo.Client
@@ -93,7 +95,11 @@ func (h *Harness) Measure(ctx context.Context, w Workload, contenders []Contende
 		entrants = append(entrants, &entrant{Contender: c, process: processes[c.System], id: fmt.Sprint(in.name, ".", i), correct: true})
 	}
 	for round := range h.Rounds + 1 {
-		if err := h.round(ctx, w, in, entrants, round == 0); err != nil {
+		order := slices.Clone(entrants)
+		if h.Alternate && round%2 == 0 {
+			slices.Reverse(order)
+		}
+		if err := h.round(ctx, w, in, order, round == 0); err != nil {
 			return nil, err
 		}
 		if round == 1 {

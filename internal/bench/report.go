@@ -27,6 +27,7 @@ type Result struct {
 
 	variant string
 	outputs int
+	runs    []usage
 	// slowest and fastest are the range of PerCPU.
 	slowest, fastest float64
 }
@@ -44,7 +45,7 @@ func summarize(workload string, e *entrant, records int64) Result {
 	}
 	return Result{
 		Workload: workload, System: e.System, PerSecond: median(perSecond), PerCPU: median(perCPU), PeakMiB: median(peaks), Verified: e.correct,
-		variant: e.Variant, outputs: median(outputs), slowest: slices.Min(perCPU), fastest: slices.Max(perCPU),
+		variant: e.Variant, runs: e.runs, outputs: median(outputs), slowest: slices.Min(perCPU), fastest: slices.Max(perCPU),
 	}
 }
 

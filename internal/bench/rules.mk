@@ -4,7 +4,7 @@ WORKLOAD :=
 BENCHFLAGS :=
 BENCH_CLASSES := build/bench/classes
 
-.PHONY: bench bench-scaling bench-programs
+.PHONY: bench bench-scaling bench-metrics bench-programs
 
 # Run these on a quiet machine.
 bench: bench-programs $(BENCH_CLASSES)
@@ -13,6 +13,9 @@ bench: bench-programs $(BENCH_CLASSES)
 bench-scaling: bench-programs $(KAFKA_LIBS)
 	CGO_ENABLED=1 go build -o build/bench/subject-cgo ./internal/bench/cmd/subject
 	@build/bench/bench -studies -workload '$(WORKLOAD)' $(BENCHFLAGS)
+
+bench-metrics: bench-programs $(KAFKA_LIBS)
+	@build/bench/bench -metrics -rounds 60 $(BENCHFLAGS)
 
 bench-programs:
 	CGO_ENABLED=0 go build -o build/bench/ ./internal/bench/cmd/...

@@ -29,3 +29,10 @@ func Studies(scale float64, ours, cgo Contender) []Study {
 		{hot, []Contender{ours, vary("with Combine", subject.Combined, ours.Workers)}},
 	}
 }
+
+// MetricsStudy is the count workload, without metrics and with them.
+func MetricsStudy(scale float64, ours Contender) Study {
+	metered := ours
+	metered.System, metered.Variant = "with metrics", subject.Metered
+	return Study{Workloads(scale)[1], []Contender{ours, metered}}
+}

@@ -53,6 +53,8 @@ const (
 	Bare = "bare"
 	// Combined counts before the repartition.
 	Combined = "combined"
+	// Metered has its Prometheus metrics scraped.
+	Metered = "metered"
 	// Transactional turns on Kafka Streams' transactional stores.
 	Transactional = "transactional"
 )
@@ -108,7 +110,7 @@ func (j Job) profileHeap() {
 // settling is how long a job whose number of records is not known must be quiet.
 const settling = 5 * CommitInterval
 
-func (j Job) runMillrace() (time.Duration, error) {
+func (j Job) runMillrace() (_ time.Duration, err error) {
 	topology, err := j.Build()
 	if err != nil {
 		return 0, err
@@ -117,6 +119,10 @@ func (j Job) runMillrace() (time.Duration, error) {
 		streams.MemoryBudget(j.BudgetMiB<<20), streams.CommitInterval(CommitInterval))
 	if err != nil {
 		return 0, err
+	}
+	if j.Variant == Metered {
+		stopScraping := scrape(app)
+		defer func() { err = errors.Join(err, stopScraping()) }()
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()

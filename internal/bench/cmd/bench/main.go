@@ -25,7 +25,7 @@ type options struct {
 	workload, system string
 	jvmFlags, broker string
 	scale            float64
-	studies          bool
+	studies, metrics bool
 }
 
 func main() {
@@ -36,6 +36,7 @@ func main() {
 	flag.StringVar(&o.broker, "broker", "", "use this broker, which must be for tests only, and start none")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the sizes of the inputs")
 	flag.BoolVar(&o.studies, "studies", false, "vary Millrace's input and settings, with no Java")
+	flag.BoolVar(&o.metrics, "metrics", false, "run count with its metrics scraped and without, with no Java")
 	flag.IntVar(&o.harness.Rounds, "rounds", 3, "measured runs of each system")
 	flag.StringVar(&o.harness.Profiles, "profiles", "", "write Millrace's CPU profiles to this folder")
 	flag.Parse()
@@ -62,6 +63,10 @@ func (o *options) java(variant string) bench.Contender {
 
 func (o *options) plan() (plan []bench.Study) {
 	ours := goSubject(bench.Millrace, "", "build/bench/subject")
+	if o.metrics {
+		o.harness.Alternate = true
+		return []bench.Study{bench.MetricsStudy(o.scale, ours)}
+	}
 	if o.studies {
 		return bench.Studies(o.scale, ours, goSubject("with cgo", "", "build/bench/subject-cgo"))
 	}
@@ -81,7 +86,7 @@ func (o *options) chosen(all ...bench.Contender) []bench.Contender {
 
 func (o *options) run() (err error) {
 	plan := slices.DeleteFunc(o.plan(), func(s bench.Study) bool { return o.workload != "" && s.Workload.Name != o.workload })
-	latency := !o.studies && (o.workload == "" || o.workload == "latency")
+	latency := !o.studies && !o.metrics && (o.workload == "" || o.workload == "latency")
 	if len(plan) == 0 && !latency || o.harness.Rounds < 1 || o.scale <= 0 {
 		return errors.New("nothing to run: name a workload from docs/performance.md, and keep -rounds and -scale above zero")
 	}
@@ -122,8 +127,11 @@ func (o *options) report(results []bench.Result) error {
 	}
 	bench.WriteTable(os.Stdout, results)
 	bench.WriteRatios(os.Stdout, results)
+	if o.metrics && len(results) == 2 {
+		bench.WriteCost(os.Stdout, results[0], results[1])
+	}
 	data, err := json.Marshal(results, jsontext.Multiline(true))
-	if err == nil && !o.studies {
+	if err == nil && !o.studies && !o.metrics {
 		err = errors.Join(os.WriteFile("build/bench.json", append(data, '\n'), 0o644), os.WriteFile("build/bench.svg", []byte(bench.Chart(results)), 0o644))
 	}
 	if slices.ContainsFunc(results, func(r bench.Result) bool { return !r.Verified }) {
