@@ -26,8 +26,6 @@ type Serde[T any] interface {
 
 // Context tells a Serde where the bytes belong. The zero value is valid.
 type Context struct {
-	// Context ends when the work is no longer wanted. It may be nil; Ctx never is.
-	Context context.Context
 	// Topic is the topic that holds the bytes. For a store it is the changelog.
 	Topic string
 	// Internal is true when the application made Topic for its own use, as a
@@ -37,14 +35,22 @@ type Context struct {
 	IsKey bool
 	// Headers are the record's headers, for reading only. Stores keep none.
 	Headers []Header
+
+	ctx context.Context
 }
 
-// Ctx returns c.Context, or the background context if that is nil.
-func (c Context) Ctx() context.Context {
-	if c.Context == nil {
+// Context returns a context that ends when the work is no longer wanted. It is never nil.
+func (c Context) Context() context.Context {
+	if c.ctx == nil {
 		return context.Background()
 	}
-	return c.Context
+	return c.ctx
+}
+
+// WithContext returns a copy whose [Context.Context] is ctx.
+func (c Context) WithContext(ctx context.Context) Context {
+	c.ctx = ctx
+	return c
 }
 
 // Header is one header of a record. A nil Value is null.
@@ -53,30 +59,22 @@ type Header struct {
 	Value []byte
 }
 
-// RetryableError marks a failure as an outage, not bad data. The record is
-// tried again until it passes, whatever the error policy says: it is never
-// skipped or dead-lettered. Serdes and processing functions may both return it.
-type RetryableError struct {
-	// Err is the cause.
-	Err error
-}
+type retryableError struct{ error }
 
-// Error returns the cause's message.
-func (e *RetryableError) Error() string { return e.Err.Error() }
+func (e retryableError) Unwrap() error { return e.error }
 
-// Unwrap returns the cause.
-func (e *RetryableError) Unwrap() error { return e.Err }
-
-// Retryable wraps err in a [RetryableError]. It returns nil for nil.
+// Retryable marks a failure as an outage, not bad data. The record is tried again
+// until it passes, whatever the error policy says: it is never skipped or
+// dead-lettered. Serdes and processing functions may both use it. It returns nil for nil.
 func Retryable(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &RetryableError{Err: err}
+	return retryableError{err}
 }
 
-// IsRetryable reports whether err is or wraps a [RetryableError].
+// IsRetryable reports whether err is or wraps an error from [Retryable].
 func IsRetryable(err error) bool {
-	_, ok := errors.AsType[*RetryableError](err)
+	_, ok := errors.AsType[retryableError](err)
 	return ok
 }

@@ -32,12 +32,12 @@ type Entry[K, V any] struct {
 }
 
 // Order is the direction of an iterator.
-type Order bool
+type Order int
 
 // The two directions.
 const (
-	Ascending  Order = false
-	Descending Order = true
+	Ascending Order = iota
+	Descending
 )
 
 func (s *KeyValue[K, V]) kv() *store.KV[K, V] { return (*store.KV[K, V])(s) }

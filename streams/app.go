@@ -20,8 +20,8 @@ func (a *App) core() *runtime.App { return (*runtime.App)(a) }
 // The id names the consumer group, and starts the names of the internal topics
 // and of the transactional ids. Keep it for as long as the state matters.
 func New(id string, topology *Topology, options ...Option) (*App, error) {
-	if topology == nil || topology.plan() == nil {
-		return nil, errors.New("the topology is nil: get one from Builder.Build, and check its error")
+	if err := (*graph.Handle)(topology).Check(); err != nil {
+		return nil, err
 	}
 	config, err := configure(options)
 	if err := errors.Join(graph.CheckName("application id", id), graph.CheckName("internal topic", graph.MetaTopic(id)), err); err != nil {

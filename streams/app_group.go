@@ -77,13 +77,13 @@ type AssignTask = assign.Task
 
 // AssignMember is a live instance:
 //
-//	ID         its name in this round
-//	Workers    its weight
-//	Tags       its tags, by name
-//	Groups     the sub-topologies that it can run
-//	Active     the tasks that it owns, given to it in round Generation
-//	Standby    the tasks that it follows
-//	Lag        by TaskID, how far its state is behind; absent if it has none
+//	ID             its name in this round
+//	Workers        its weight
+//	Tags           its tags, by name
+//	Subtopologies  the names of those that it can run
+//	Active         the tasks that it owns, given to it in round Generation
+//	Standby        the tasks that it follows
+//	Lag            by TaskID, how far its state is behind; absent if it has none
 type AssignMember = assign.Member
 
 // Assignment is an assignor's result:

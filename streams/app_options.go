@@ -111,7 +111,7 @@ func InputIdleAfter(quiet time.Duration) Option {
 }
 
 // ReplicationFactor sets the replication of internal topics whose step has no
-// [Replication]. The default is the broker's.
+// [StepReplicationFactor]. The default is the broker's.
 func ReplicationFactor(factor int) Option {
 	return within("ReplicationFactor", factor, 1, 1000, func(c *config) { c.Defaults.Replication = int16(factor) })
 }

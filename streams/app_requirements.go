@@ -17,10 +17,10 @@ type Requirements struct {
 // RequiredTopic is an internal topic, as the application would create it.
 type RequiredTopic struct {
 	Name       string
-	Partitions int32
-	// Replication is zero for the broker's default.
-	Replication int16
-	Configs     map[string]string
+	Partitions int
+	// ReplicationFactor is zero for the broker's default.
+	ReplicationFactor int
+	Configs           map[string]string
 }
 
 // RequiredGrant is the ACLs for one resource.
@@ -52,7 +52,7 @@ func (a *App) Requirements(ctx context.Context) (Requirements, error) {
 		return r, err
 	}
 	for _, spec := range config.InternalTopics(layout) {
-		r.Topics = append(r.Topics, RequiredTopic(spec))
+		r.Topics = append(r.Topics, RequiredTopic{Name: spec.Name, Partitions: int(spec.Partitions), ReplicationFactor: int(spec.Replication), Configs: spec.Configs})
 	}
 	for _, grant := range provision.Grants(layout, !config.AtLeastOnce) {
 		r.Grants = append(r.Grants, RequiredGrant(grant))

@@ -29,7 +29,13 @@ const (
 	Failed = State(runtime.Failed)
 )
 
-// TaskID names a task by its Group, the name of a sub-topology, and its Partition.
+// TaskID names a task. It is comparable, and has these fields:
+//
+//	Subtopology  the name that [Topology.Describe] gives its steps
+//	Partition    the partition that it reads of each input
+//
+// Its methods String, MarshalText and UnmarshalText spell it as in "orders_3", and
+// Compare orders ids for slices.SortFunc.
 type TaskID = taskid.ID
 
 // Role is what an instance does with a task.
@@ -71,8 +77,8 @@ type StepStatus struct {
 // worker with nothing new makes none.
 type CommitStatus struct {
 	Succeeded, Failed int64
-	// Seconds is the time that they all took together.
-	Seconds float64
+	// Duration is the time that they all took together.
+	Duration time.Duration
 	// Last is when one last succeeded, or the zero time.
 	Last time.Time
 }
@@ -118,7 +124,7 @@ type StoreStatus struct {
 func (a *App) Status() Status {
 	core := a.core().Status()
 	status := Status{State: State(core.State), Paused: core.Paused, Counts: core.Counts}
-	status.Commits = CommitStatus{Succeeded: core.Commits.Succeeded, Failed: core.Commits.Failed, Seconds: core.Commits.Duration.Seconds(), Last: core.Commits.Last}
+	status.Commits = CommitStatus{Succeeded: core.Commits.Succeeded, Failed: core.Commits.Failed, Duration: core.Commits.Duration, Last: core.Commits.Last}
 	for i, node := range a.core().Config().Plan.Nodes {
 		status.Steps = append(status.Steps, StepStatus{Step: node.Label(), Received: core.Steps[i].Received, Forwarded: core.Steps[i].Forwarded})
 	}

@@ -174,7 +174,7 @@ func TestAsyncFailureStopsWithTheRecordsPlace(t *testing.T) {
 	}).To(textTopic("out"))
 	d := drive(t, b)
 	d.Pipe(in, "a", "good")
-	err := d.TryPipe(in, text{Key: "a", Value: "bad"})
+	err := d.TryPipeRecords(in, text{Key: "a", Value: "bad"})
 	wantError(t, err, `topic "in" partition 0 offset 1`, "map-values-async calls", "unlucky")
 	_, isRecordError := errors.AsType[*streams.RecordError](err)
 	equal(t, isRecordError, true)
@@ -207,7 +207,7 @@ func TestAsyncTimesOutAFunctionThatIgnoresItsContext(t *testing.T) {
 		<-never
 		return "", nil
 	}, streams.CallTimeout(time.Millisecond))
-	err := drive(t, b).TryPipe(in, text{})
+	err := drive(t, b).TryPipeRecords(in, text{})
 	equal(t, errors.Is(err, context.DeadlineExceeded), true)
 }
 

@@ -101,7 +101,7 @@ func TestBacklogLeavesInOrderOverSeveralCommits(t *testing.T) {
 			}).To(out)
 			d := drive(t, b, testutil.CommitEvery(1))
 			want := backlogFill(d, 10_010)
-			wantError(t, d.TryPipe(in, backlogRecord("last", 5000)), "broken")
+			wantError(t, d.TryPipeRecords(in, backlogRecord("last", 5000)), "broken")
 			got := d.Read(out)
 			backlogWantKeys(t, got, want[:10_000])
 			broken = false

@@ -62,13 +62,14 @@ func (b *Builder) Table[K, V any](name string, topic Topic[K, V], options ...Ste
 }
 
 // Build checks the steps and returns their topology. Its error lists every
-// mistake, each with the file and line of the call. Call it once.
+// mistake, each with the file and line of the call. Call it once, after the last
+// step: [New] and the test driver refuse a topology whose builder got more.
 func (b *Builder) Build() (*Topology, error) {
 	plan, err := b.steps.Build()
 	if err != nil {
 		return nil, err
 	}
-	return (*Topology)(graph.NewHandle(plan)), nil
+	return (*Topology)(graph.NewHandle(plan, b.steps.Late)), nil
 }
 
 // Topology is a checked graph of steps. It never changes, and any number of

@@ -64,7 +64,7 @@ func buildMistakes() []mistake {
 		mistakeOf("Partitions has no effect", func(b builder) { b.Stream(in).GroupByKey().Count("p", streams.Partitions(2)) }),
 		mistakeOf("ChangelogConfig has no effect", func(b builder) { b.Table("n", in, streams.NoChangelog(), streams.ChangelogConfig("a", "b")) }),
 		mistakeOf("Partitions is 0", func(b builder) { b.Stream(in).Repartition("zero", streams.Partitions(0)) }),
-		mistakeOf("Replication is 70000", func(b builder) { b.Table("many", in, streams.Replication(70000)) }),
+		mistakeOf("StepReplicationFactor is 70000", func(b builder) { b.Table("many", in, streams.StepReplicationFactor(70000)) }),
 		mistakeOf("PartitionBy needs", func(b builder) { b.Stream(in).Repartition("by", streams.PartitionBy(byInt)) }),
 		mistakeOf("give one start", func(b builder) { b.Stream(textTopic("late"), latest, early) }),
 		mistakeOf("other start options", func(b builder) { b.Stream(other).Merge(b.Stream(other, streams.StartAtLatest())) }),
@@ -226,4 +226,19 @@ func TestDescriptionsKeepHostileNamesAsText(t *testing.T) {
 		`  t1[/"(chosen per record)"/]`,
 		"  t0 --> n0", "  n0 --> n1", "  n1 --> n2", "  n2 -.- s0", "  n2 --> n3", "  n3 --> n4", "  n4 --> t1", "",
 	})
+}
+
+func TestATopologyWhoseBuilderGotAStepAfterBuildIsRefused(t *testing.T) {
+	b := streams.NewBuilder()
+	in := b.Stream(streams.NewTopic("in", serde.String(), serde.String()))
+	in.To(streams.NewTopic("out", serde.String(), serde.String()))
+	topology, err := b.Build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	in.To(streams.NewTopic("audit", serde.String(), serde.String()))
+	_, err = streams.New("app", topology, streams.Brokers("localhost:9092"))
+	if text := fmt.Sprint(err); !strings.Contains(text, "builder_test.go:") || !strings.Contains(text, "added after Build") {
+		t.Errorf("New returned %v, want the late step and its line", err)
+	}
 }

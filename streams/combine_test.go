@@ -86,7 +86,7 @@ func TestCombineSendsOneRecordAKeyAndCommitAndSurvivesARetry(t *testing.T) {
 func TestCombineRefusesATombstone(t *testing.T) {
 	b := streams.NewBuilder()
 	b.Stream(textTopic("in")).GroupBy(byFirstLetter).TryAggregate("length", noLength, addLength, streams.CombineWith(sumOf))
-	wantError(t, drive(t, b).TryPipe(textTopic("in"), joinRecord("k", "a?", 1)), "cannot delete a row")
+	wantError(t, drive(t, b).TryPipeRecords(textTopic("in"), joinRecord("k", "a?", 1)), "cannot delete a row")
 }
 
 func TestCombineMistakesFailBuild(t *testing.T) {

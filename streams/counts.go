@@ -10,8 +10,9 @@ import "github.com/millrace/millrace/internal/task"
 //	Pending    a []Pending, sorted by step
 type Counts = task.Totals
 
-// Drop is the Count of records that one Step let go for one Reason. Its method
-// DeadLettered reports whether they went to a dead-letter topic.
+// Drop is the Count of records that one Step let go for one Reason, of those
+// that docs/monitoring.md lists. Its method DeadLettered reports whether they went to a
+// dead-letter topic.
 type Drop = task.Drop
 
 // Pending is the Count of results that one Step holds until event time moves on.

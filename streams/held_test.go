@@ -18,14 +18,14 @@ func TestHeldResultTooLargeToDeadLetterStopsTheTask(t *testing.T) {
 	b.Stream(in).ToTable("latest").Suppress("held", time.Second).ToStream().MapValues(func(v string) string { return v + v }).To(out)
 	d := drive(t, b, testutil.MaxRecordBytes(2000))
 	d.PipeRecords(in, stampedText("large", strings.Repeat("x", 1700), 0))
-	wantError(t, d.TryPipe(in, stampedText("innocent", "v", 5000)), "cannot be dead-lettered")
+	wantError(t, d.TryPipeRecords(in, stampedText("innocent", "v", 5000)), "cannot be dead-lettered")
 	wantRead(t, d, textTopic("dead"))
 }
 
 func TestFaultOfConfigurationIsNeverSkipped(t *testing.T) {
 	in, b := textTopic("in"), streams.NewBuilder(streams.OnProcessError(streams.Skip()))
 	b.Stream(in).ForEachRecord(func(context.Context, text) error { return fatal.Mark(errors.New("no access")) })
-	wantError(t, drive(t, b).TryPipe(in, text{}), "no access", "offset 0")
+	wantError(t, drive(t, b).TryPipeRecords(in, text{}), "no access", "offset 0")
 }
 
 func TestTimerRunsOutOfRetriesThoughRecordsKeepPassing(t *testing.T) {

@@ -129,3 +129,48 @@ func ExampleTable_JoinForeign() {
 	fmt.Println(d.Contents[string, string]("product-aisles"))
 	// Output: map[coffee:Hot drinks tea:Hot drinks]
 }
+
+func ExampleTable_Join() {
+	stock := streams.NewTopic("stock", serde.String(), serde.Int64())
+	prices := streams.NewTopic("prices", serde.String(), serde.Int64())
+	worth := streams.NewTopic("worth", serde.String(), serde.Int64())
+
+	b := streams.NewBuilder()
+	b.Table("stock", stock).
+		Join("worth", b.Table("prices", prices), func(units, price int64) int64 { return units * price }).
+		ToStream().To(worth)
+
+	d := joinExampleDriver(b)
+	defer d.Close()
+	d.Pipe(stock, "tea", 10) // It has no price yet, and so no row.
+	d.Pipe(prices, "tea", 300)
+	d.Pipe(stock, "tea", 9)
+	for _, r := range d.Read(worth) {
+		fmt.Println(r.Key, r.Value)
+	}
+	// Output:
+	// tea 3000
+	// tea 2700
+}
+
+func ExampleJoinGrace() {
+	prices := streams.NewTopic("prices", serde.String(), serde.Int64())
+	quantities := streams.NewTopic("quantities", serde.String(), serde.Int64())
+	totals := streams.NewTopic("totals", serde.String(), serde.Int64())
+
+	b := streams.NewBuilder()
+	history := b.Table("price-history", prices, streams.Versioned(time.Hour))
+	b.Stream(quantities).
+		JoinTable("priced", history, func(quantity, price int64) int64 { return quantity * price }, streams.JoinGrace(time.Minute)).
+		To(totals)
+
+	d := joinExampleDriver(b)
+	defer d.Close()
+	d.PipeAt(quantities, "tea", 2, d.Now().Add(time.Second))
+	d.PipeAt(prices, "tea", 300, d.Now())                      // It arrives after the sale that needs it.
+	d.PipeAt(quantities, "tea", 1, d.Now().Add(2*time.Minute)) // This ends the first sale's wait.
+	for _, r := range d.Read(totals) {
+		fmt.Println(r.Key, r.Value)
+	}
+	// Output: tea 600
+}

@@ -63,7 +63,7 @@ func TestJoinerFailuresFollowThePolicy(t *testing.T) {
 		}
 		t.Run(name+" stops", func(t *testing.T) {
 			d := start(t, streams.Stop(), joinPicky)
-			err := d.TryPipe(joinLeft, append(inputs, inputs...)...)
+			err := d.TryPipeRecords(joinLeft, append(inputs, inputs...)...)
 			if failure, ok := errors.AsType[*streams.RecordError](err); !ok || !errors.Is(err, errJoin) || failure.Stage != "process" {
 				t.Fatalf("got %v, want the joiner's error", err)
 			}

@@ -120,7 +120,7 @@ func TestStopNamesTheRecordAndCommitsNothingFromItOn(t *testing.T) {
 	eachFaultPlace(t, func(t *testing.T, place faultPlace, commitEvery int) {
 		cause := errPoison
 		d := startFaulty(t, place, streams.Stop(), commitEvery, func() error { return cause })
-		err := d.TryPipe(textTopic("in"), faultyInput()...)
+		err := d.TryPipeRecords(textTopic("in"), faultyInput()...)
 		wantError(t, err, "cannot "+place.stage, `topic "in" partition 0 offset 1`, "poison", "streams.On")
 		if e, ok := errors.AsType[*streams.RecordError](err); !ok || e.Offset != 1 || !errors.Is(err, errPoison) {
 			t.Fatalf("%#v is not the record's error", err)
@@ -152,7 +152,7 @@ func TestPolicyOfAnotherStageDoesNotApply(t *testing.T) {
 			if other.stage != place.stage {
 				place.policy = other.policy
 				d := startFaulty(t, place, streams.Skip(), commitEvery, func() error { return errPoison })
-				wantError(t, d.TryPipe(textTopic("in"), faultyInput()...), "cannot "+place.stage, "offset 1")
+				wantError(t, d.TryPipeRecords(textTopic("in"), faultyInput()...), "cannot "+place.stage, "offset 1")
 			}
 		}
 	})
@@ -201,7 +201,7 @@ func TestRecordTooLargeToDeadLetterStopsTheTask(t *testing.T) {
 	in, b := countTopic("in"), streams.NewBuilder(streams.OnDecodeError(streams.DeadLetter("dead")))
 	b.Stream(in).To(countTopic("out"))
 	d := drive(t, b, testutil.MaxRecordBytes(1000))
-	wantError(t, d.TryPipe(textTopic("in"), text{Value: strings.Repeat("x", 800)}), "offset 0", "cannot be dead-lettered", "max.message.bytes")
+	wantError(t, d.TryPipeRecords(textTopic("in"), text{Value: strings.Repeat("x", 800)}), "offset 0", "cannot be dead-lettered", "max.message.bytes")
 }
 
 func TestOutageIsWaitedOutWhateverThePolicy(t *testing.T) {
@@ -260,7 +260,7 @@ func TestValueThatOutgrowsItsChangelogChangesNothing(t *testing.T) {
 	input := []text{{Key: "k", Value: strings.Repeat("x", 900_000)}, {Key: "k", Value: strings.Repeat("y", 200_000)}, {Key: "k", Value: "z"}}
 
 	d := start(streams.Stop())
-	wantError(t, d.TryPipe(in, input...), "offset 1", "test-joined-changelog", "max.message.bytes")
+	wantError(t, d.TryPipeRecords(in, input...), "offset 1", "test-joined-changelog", "max.message.bytes")
 	wantRead(t, d, sizes, "k=900000")
 
 	d = start(streams.DeadLetter("dead"))

@@ -84,7 +84,7 @@ func (p *ProcessorContext[K, V]) Origin() (Origin, bool) {
 }
 
 // Partition returns the partition number of the processor's task.
-func (p *ProcessorContext[K, V]) Partition() int { return int(p.runner.Step.TaskPartition()) }
+func (p *ProcessorContext[K, V]) Partition() int32 { return p.runner.Step.TaskPartition() }
 
 // StreamTime returns the largest timestamp of the task's input so far, or the zero
 // time before its first record.

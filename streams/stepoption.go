@@ -48,8 +48,8 @@ func PartitionBy[K any](partition func(key K, partitions int) int) StepOption {
 	return StepOption(ops.PartitionBy.Is((*ops.Partitioner[K])(&partition)))
 }
 
-// Replication sets the replication factor of a step's internal topics.
-func Replication(factor int) StepOption { return StepOption(ops.Replication.Is(factor)) }
+// StepReplicationFactor overrides [ReplicationFactor] for one step's internal topics.
+func StepReplicationFactor(factor int) StepOption { return StepOption(ops.Replication.Is(factor)) }
 
 // ChangelogConfig sets a Kafka topic config, such as "min.insync.replicas", when a
 // step's changelogs are created.

@@ -26,9 +26,10 @@ func Stores(stores ...Store) StepOption {
 	return StepOption(process.Stores.Is(connected))
 }
 
-// KeyedByRecord promises that processors use a declared store only under the key of
-// the record or timer in hand. A query for a key then goes to that key's partition.
-// Without it, every partition is asked.
+// KeyedByRecord promises that processors use a declared store, or timers, only under
+// the key of the record or timer in hand. A query for a key then goes to that key's
+// partition, and a savepoint can be restored into another number of partitions.
+// Without it, a query asks every partition, and such a restore is refused.
 func KeyedByRecord() StepOption { return StepOption(process.KeyedByRecord.Is(true)) }
 
 // declaredStore is the part that all kinds of declared store share.

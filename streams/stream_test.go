@@ -200,7 +200,7 @@ func TestMappersSetTimesThatKafkaCanHold(t *testing.T) {
 	d.PipeAt(in, "set", 9, time.UnixMilli(7))
 	got := d.Read(out)
 	equal(t, []int64{got[0].Time.UnixMilli(), got[1].Time.UnixMilli()}, []int64{7, 9})
-	wantError(t, d.TryPipe(in, streams.Record[string, int64]{Value: -5}), "-5 ms", "offset 2")
+	wantError(t, d.TryPipeRecords(in, streams.Record[string, int64]{Value: -5}), "-5 ms", "offset 2")
 }
 
 func TestExtractorDatesRecordsOnceAtTheSource(t *testing.T) {
@@ -220,7 +220,7 @@ func TestExtractorDatesRecordsOnceAtTheSource(t *testing.T) {
 	equal(t, got[0].Time, time.Date(2024, time.February, 29, 0, 0, 0, 0, time.UTC))
 	equal(t, d.Dropped("timestamp before 1970"), 2)
 
-	err := d.TryPipe(raw, text{Value: "yesterday"})
+	err := d.TryPipeRecords(raw, text{Value: "yesterday"})
 	wantError(t, err, "cannot decode", "offset 3", "yesterday")
 	if _, ok := errors.AsType[*time.ParseError](err); !ok {
 		t.Errorf("the cause is lost: %v", err)
@@ -231,7 +231,7 @@ func TestTimesOutsideKafkasRangeAreDecodeErrors(t *testing.T) {
 	for ms, want := range map[int64]string{-1: "before 1970", 1_700_000_000_000_000: "check the unit"} {
 		in, b := textTopic("in"), streams.NewBuilder()
 		b.Stream(in).To(textTopic("out"))
-		wantError(t, drive(t, b).TryPipe(in, text{Time: time.UnixMilli(ms)}), "cannot decode", want)
+		wantError(t, drive(t, b).TryPipeRecords(in, text{Time: time.UnixMilli(ms)}), "cannot decode", want)
 	}
 }
 
@@ -258,7 +258,7 @@ func TestVerifyPartitioningFindsAnotherProducersHash(t *testing.T) {
 	run := func(declared streams.Topic[string, string]) error {
 		b := streams.NewBuilder()
 		b.Stream(declared, streams.VerifyPartitioning()).To(textTopic("out"))
-		return drive(t, b, testutil.Partitions(12)).TryPipe(foreign, text{NullKey: true}, text{Key: "user-4"})
+		return drive(t, b, testutil.Partitions(12)).TryPipeRecords(foreign, text{NullKey: true}, text{Key: "user-4"})
 	}
 	wantError(t, run(in), "partition 9", "belongs in partition 7", "WithPartitioner")
 	if err := run(foreign); err != nil {
@@ -281,7 +281,7 @@ func TestCustomPartitioners(t *testing.T) {
 	equal(t, pairs(d.ReadPartition(byKey, 2)), []string{"ab=v"})
 	equal(t, pairs(d.ReadPartition(byRecord, 1)), []string{"ab=v"})
 	equal(t, pairs(d.ReadPartition(textTopic("test-wide-repartition"), 2)), []string{"ab=v"})
-	wantError(t, d.TryPipe(in, text{Key: "abc"}), "cannot produce", `partition 3 of topic "by-key", which has 3`)
+	wantError(t, d.TryPipeRecords(in, text{Key: "abc"}), "cannot produce", `partition 3 of topic "by-key", which has 3`)
 }
 
 func TestToEachRoutesByRecord(t *testing.T) {
@@ -291,7 +291,7 @@ func TestToEachRoutesByRecord(t *testing.T) {
 	d.PipeRecords(in, text{Key: "a", Value: "1"}, text{Key: "b", NullValue: true}, text{Key: "a", Value: "2"})
 	wantRead(t, d, textTopic("for-a"), "a=1", "a=2")
 	wantRead(t, d, textTopic("for-b"), "b=null")
-	wantError(t, d.TryPipe(in, text{Key: "../x\n"}), "cannot produce", `"for-../x\n" is not a valid name`)
+	wantError(t, d.TryPipeRecords(in, text{Key: "../x\n"}), "cannot produce", `"for-../x\n" is not a valid name`)
 }
 
 func TestPatternReadsWholeNamesAndNotItsOwnOutput(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 // TimerStore is a declared set of [Timers].
 type TimerStore[K any] struct{ declaredStore }
 
-// TimerStore declares timers for one processor. It takes [KeySerde], [InMemory]
-// and the options of changelogs.
+// TimerStore declares timers for one processor. It takes [KeySerde], [InMemory],
+// [KeyedByRecord] and the options of changelogs.
 //
 // An [EventTime] timer fires once the processor's clock is past its time, before
 // the record that moved the clock. That clock is the largest timestamp that the

@@ -152,7 +152,7 @@ func TestTimersRefuseWhatCannotWork(t *testing.T) {
 	} {
 		in, b := textTopic("in"), streams.NewBuilder()
 		alarms(b, b.Stream(in), streams.EventTime, after)
-		wantError(t, drive(t, b).TryPipe(in, stampedText("a", "1", 5)), want, `timers "alarms"`)
+		wantError(t, drive(t, b).TryPipeRecords(in, stampedText("a", "1", 5)), want, `timers "alarms"`)
 	}
 	b := streams.NewBuilder()
 	b.Stream(textTopic("in")).Process("p", func(*textContext) (textProcessor, error) { return ignoreText, nil }, streams.Stores(b.TimerStore[string]("t", streams.WallClock)))

@@ -104,7 +104,7 @@ func TestWindowsRetryAFailedResultWithoutRepeatingOthers(t *testing.T) {
 
 func TestWindowsStopOnAFailedResultAndCommitNoneOfIt(t *testing.T) {
 	d := driveFailingResults(t, streams.Stop(), refuseKeyB)
-	wantError(t, d.TryPipe(windowIn, text{Key: "d", Time: time.UnixMilli(10)}), "no b")
+	wantError(t, d.TryPipeRecords(windowIn, text{Key: "d", Time: time.UnixMilli(10)}), "no b")
 	wantDated(t, d)
 }
 

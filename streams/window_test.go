@@ -268,7 +268,7 @@ func TestWindowsThatCloseTogetherLeaveInBatchesExactlyOnce(t *testing.T) {
 	for key := range keys {
 		d.Queue(windowIn, text{Key: fmt.Sprintf("%05d", key), Time: time.UnixMilli(1)})
 	}
-	wantError(t, d.TryPipe(windowIn, text{Key: "next", Time: time.UnixMilli(1000)}), "once")
+	wantError(t, d.TryPipeRecords(windowIn, text{Key: "next", Time: time.UnixMilli(1000)}), "once")
 	early := d.Read(windowOut)
 	equal(t, len(early), 10_000)
 	d.Restart()
@@ -331,7 +331,7 @@ func TestWindowedKeysHaveJavasBytesAndTheirKeysPartition(t *testing.T) {
 	d := drive(t, b, testutil.Partitions(7))
 	pipeMillis(d, "a", "", 17)
 	pipeMillis(d, "a", "", 33)
-	for p := range 7 {
+	for p := range int32(7) {
 		if len(d.ReadPartition(windowOut, p)) == 0 {
 			continue
 		}

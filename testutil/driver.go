@@ -28,7 +28,7 @@ type TB interface {
 
 // Driver runs a topology in memory. Each call returns once all the work that it
 // causes is done, so a test never waits. A failure of the topology fails the
-// test, except in [Driver.TryPipe]. It is not safe for concurrent use.
+// test, except in [Driver.TryPipeRecords]. It is not safe for concurrent use.
 type Driver struct {
 	t      TB
 	core   *driver.Driver
@@ -42,10 +42,8 @@ type Driver struct {
 // update of a table is seen.
 func NewDriver(t TB, topology *streams.Topology, options ...DriverOption) *Driver {
 	t.Helper()
-	if topology == nil {
-		t.Fatalf("NewDriver: the topology is nil: check the error from Build")
-	}
 	d := &Driver{t: t, read: map[flow.TopicPartition]int64{}}
+	d.check((*graph.Handle)(topology).Check())
 	config, err := driverConfig(options)
 	d.check(err)
 	d.core, err = driver.New((*graph.Handle)(topology).Plan(), config)
@@ -81,12 +79,12 @@ func (d *Driver) PipeAt[K, V any](topic streams.Topic[K, V], key K, value V, at 
 // with serde.Bytes.
 func (d *Driver) PipeRecords[K, V any](topic streams.Topic[K, V], records ...streams.Record[K, V]) {
 	d.t.Helper()
-	d.check(d.TryPipe(topic, records...))
+	d.check(d.TryPipeRecords(topic, records...))
 }
 
-// TryPipe is like [Driver.PipeRecords], but returns the error that would stop the
+// TryPipeRecords is like [Driver.PipeRecords], but returns the error that would stop the
 // application. After one, the driver works again only after [Driver.Restart].
-func (d *Driver) TryPipe[K, V any](topic streams.Topic[K, V], records ...streams.Record[K, V]) error {
+func (d *Driver) TryPipeRecords[K, V any](topic streams.Topic[K, V], records ...streams.Record[K, V]) error {
 	d.t.Helper()
 	d.Queue(topic, records...)
 	return d.core.Run()
@@ -135,9 +133,9 @@ func (d *Driver) Read[K, V any](topic streams.Topic[K, V]) []streams.Record[K, V
 }
 
 // ReadPartition is [Driver.Read] for one partition.
-func (d *Driver) ReadPartition[K, V any](topic streams.Topic[K, V], partition int) []streams.Record[K, V] {
+func (d *Driver) ReadPartition[K, V any](topic streams.Topic[K, V], partition int32) []streams.Record[K, V] {
 	d.t.Helper()
-	return read(d, topic, func(p int32) bool { return int(p) == partition })
+	return read(d, topic, func(p int32) bool { return p == partition })
 }
 
 func read[K, V any](d *Driver, topic streams.Topic[K, V], wanted func(int32) bool) (records []streams.Record[K, V]) {
@@ -198,7 +196,7 @@ func (d *Driver) Restart() {
 func (d *Driver) Counts() streams.Counts { return d.core.Totals() }
 
 // Dropped returns how many records all steps have dropped for a reason, such as
-// "null key". [Driver.Counts] lists the reasons.
+// "null key". docs/monitoring.md lists the reasons.
 func (d *Driver) Dropped(reason string) (total int64) {
 	for _, drop := range d.Counts().Dropped {
 		if drop.Reason == reason {

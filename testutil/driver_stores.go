@@ -23,10 +23,10 @@ func typedStores[S any](d *Driver, name string) []S {
 }
 
 // typedStore returns a store in one partition, which must be of type S.
-func typedStore[S any](d *Driver, name string, partition int) S {
+func typedStore[S any](d *Driver, name string, partition int32) S {
 	d.t.Helper()
 	stores := typedStores[S](d, name)
-	if partition < 0 || partition >= len(stores) {
+	if partition < 0 || int(partition) >= len(stores) {
 		d.t.Fatalf("store %q has no partition %d: it has %d", name, partition, len(stores))
 	}
 	return stores[partition]
@@ -34,7 +34,7 @@ func typedStore[S any](d *Driver, name string, partition int) S {
 
 // KeyValue returns one partition of a table's or a processor's store, to read or
 // to fill. It is valid until the driver next processes a record or restarts.
-func (d *Driver) KeyValue[K, V any](name string, partition int) *state.KeyValue[K, V] {
+func (d *Driver) KeyValue[K, V any](name string, partition int32) *state.KeyValue[K, V] {
 	d.t.Helper()
 	return (*state.KeyValue[K, V])(typedStore[*store.KV[K, V]](d, name, partition))
 }

@@ -8,7 +8,7 @@ import (
 // Window returns one partition of a window store, which is what tumbling, hopping
 // and sliding windows keep. It is valid until the driver next processes a record
 // or restarts.
-func (d *Driver) Window[K, V any](name string, partition int) *state.Window[K, V] {
+func (d *Driver) Window[K, V any](name string, partition int32) *state.Window[K, V] {
 	d.t.Helper()
 	windows := typedStore[*store.Windows[K, V]](d, name, partition)
 	if windows.Layout().Sessions {
@@ -19,7 +19,7 @@ func (d *Driver) Window[K, V any](name string, partition int) *state.Window[K, V
 
 // Session returns one partition of a session store. It is valid until the driver
 // next processes a record or restarts.
-func (d *Driver) Session[K, V any](name string, partition int) *state.Session[K, V] {
+func (d *Driver) Session[K, V any](name string, partition int32) *state.Session[K, V] {
 	d.t.Helper()
 	windows := typedStore[*store.Windows[K, V]](d, name, partition)
 	if !windows.Layout().Sessions {

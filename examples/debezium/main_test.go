@@ -54,7 +54,7 @@ func TestViewFollowsEachChange(t *testing.T) {
 
 func TestEventWithNoRowStopsTheApplication(t *testing.T) {
 	d, topics := newDriver(t)
-	err := d.TryPipe(event{"orders", `{"id":1}`, `{"schema":{},"payload":{"op":"c"}}`}.raw(topics))
+	err := d.TryPipeRecords(event{"orders", `{"id":1}`, `{"schema":{},"payload":{"op":"c"}}`}.raw(topics))
 	if err == nil || !strings.Contains(err.Error(), "schemas off") {
 		t.Fatalf("got %v, want advice on the converter", err)
 	}

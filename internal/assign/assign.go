@@ -53,8 +53,8 @@ type Member struct {
 	Workers int
 	// Tags, such as a rack, name what the member can fail together with.
 	Tags map[string]string
-	// Groups are the task groups that the member can run. It gets no others.
-	Groups []string
+	// Subtopologies names the task groups that the member can run. It gets no others.
+	Subtopologies []string
 	// Active are the tasks that the member claims to own.
 	Active []taskid.ID
 	// Generation is when it was given them. Of two claims the higher generation wins.

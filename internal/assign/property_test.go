@@ -27,7 +27,7 @@ func anyGroup(t *rapid.T, maxMembers, maxPartitions int) *simulation {
 	s := &simulation{t: t, generation: 10}
 	s.Config = Config{Standbys: rapid.IntRange(0, 2).Draw(t, "standbys"), MaxWarmups: rapid.IntRange(1, 3).Draw(t, "warmups"), AcceptableLag: 100}
 	groups := []string{"x", "y", "z"}[:rapid.IntRange(1, 3).Draw(t, "groups")]
-	ids := []taskid.ID{{Group: "gone"}}
+	ids := []taskid.ID{{Subtopology: "gone"}}
 	for _, name := range groups {
 		s.Tasks = append(s.Tasks, tasksOf(name, rapid.IntRange(1, maxPartitions).Draw(t, "partitions"), rapid.Bool().Draw(t, "stateful"))...)
 	}
@@ -39,7 +39,7 @@ func anyGroup(t *rapid.T, maxMembers, maxPartitions int) *simulation {
 	for i := range rapid.IntRange(1, maxMembers).Draw(t, "members") {
 		m := s.join(fmt.Sprint("m", i), rapid.IntRange(1, 4).Draw(t, "workers"), groups...)
 		if mixed {
-			m.Groups = rapid.SliceOfDistinct(rapid.SampledFrom(groups), rapid.ID).Draw(t, "runs")
+			m.Subtopologies = rapid.SliceOfDistinct(rapid.SampledFrom(groups), rapid.ID).Draw(t, "runs")
 		}
 		m.Tags = map[string]string{"rack": rapid.SampledFrom([]string{"east", "west", "north"}).Draw(t, "rack")}
 		m.Active, m.Standby = someTasks.Draw(t, "active"), someTasks.Draw(t, "standby")
@@ -53,7 +53,7 @@ func anyGroup(t *rapid.T, maxMembers, maxPartitions int) *simulation {
 func (s *simulation) settleLimit() int { return 2*len(s.Tasks) + 2 }
 
 func (s *simulation) runners(group string) []Member {
-	return slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return !slices.Contains(m.Groups, group) })
+	return slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return !slices.Contains(m.Subtopologies, group) })
 }
 
 func lagOf(m Member, t Task) int64 {
@@ -67,12 +67,12 @@ func lagOf(m Member, t Task) int64 {
 func (s *simulation) imbalance(owners map[taskid.ID]string) string {
 	shares, counts := map[[2]string]*big.Rat{}, map[[2]string]int64{}
 	for _, task := range s.Tasks {
-		runners, workers := s.runners(task.ID.Group), 0
+		runners, workers := s.runners(task.ID.Subtopology), 0
 		for _, m := range runners {
 			workers += m.Workers
 		}
 		for _, m := range runners {
-			for _, key := range [][2]string{{m.ID, task.ID.Group}, {m.ID, "all groups"}} {
+			for _, key := range [][2]string{{m.ID, task.ID.Subtopology}, {m.ID, "all groups"}} {
 				if shares[key] == nil {
 					shares[key] = new(big.Rat)
 				}
@@ -111,7 +111,7 @@ func TestEachTaskHasOneOwnerThatIsReadyForIt(t *testing.T) {
 			warmups += len(given.Warmup)
 		}
 		for _, task := range s.Tasks {
-			runners := s.runners(task.ID.Group)
+			runners := s.runners(task.ID.Subtopology)
 			owners := slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return !slices.Contains(planned.Members[m.ID].Active, task.ID) })
 			if len(owners) != min(len(runners), 1) || slices.Contains(planned.Unassigned, task.ID) != (len(runners) == 0) {
 				t.Fatalf("%s has %d runners and %d owners:\n%s", task.ID, len(runners), len(owners), describe(planned))
@@ -147,7 +147,7 @@ func TestInputOrderDoesNotMatter(t *testing.T) {
 		for _, m := range s.Members {
 			slices.Reverse(m.Active)
 			slices.Reverse(m.Standby)
-			slices.Reverse(m.Groups)
+			slices.Reverse(m.Subtopologies)
 		}
 		if got := describe(Assign(s.Input)); got != want {
 			t.Fatalf("got\n%swant\n%s", got, want)
@@ -174,7 +174,7 @@ func TestStandbysAreCompleteAndSpreadOverRacks(t *testing.T) {
 		s := anyGroup(t, 6, 8)
 		s.settle(s.settleLimit())
 		for _, task := range s.Tasks {
-			runners, copies := s.runners(task.ID.Group), 0
+			runners, copies := s.runners(task.ID.Subtopology), 0
 			racks, used := map[string]bool{}, map[string]bool{}
 			for _, m := range runners {
 				racks[m.Tags["rack"]] = true
@@ -200,7 +200,7 @@ func (s *simulation) fewestMoves(tasks []Task, before, after map[taskid.ID]strin
 	case len(tasks) == 0:
 		return best
 	}
-	id, runners := tasks[0].ID, s.runners(tasks[0].ID.Group)
+	id, runners := tasks[0].ID, s.runners(tasks[0].ID.Subtopology)
 	if len(runners) == 0 {
 		return s.fewestMoves(tasks[1:], before, after, moves, best)
 	}
@@ -219,7 +219,7 @@ func TestScalingOutMovesAsFewTasksAsAnyBalancedAssignment(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := anyGroup(t, 3, 3)
 		s.settle(s.settleLimit())
-		s.join("new", rapid.IntRange(1, 4).Draw(t, "workers"), s.Members[0].Groups...)
+		s.join("new", rapid.IntRange(1, 4).Draw(t, "workers"), s.Members[0].Subtopologies...)
 		want := s.fewestMoves(s.Tasks, s.owners(), map[taskid.ID]string{}, 0, len(s.Tasks)+1)
 		s.moves = 0
 		s.settle(s.settleLimit())

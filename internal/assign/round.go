@@ -87,7 +87,7 @@ func (r *round) addTasks(tasks []Task) map[taskid.ID]*task {
 	for m := range r.members {
 		member := &r.members[m]
 		member.Workers = min(max(member.Workers, 1), maxWorkers)
-		for _, name := range member.Groups {
+		for _, name := range member.Subtopologies {
 			g := groups[name]
 			if g == nil {
 				g = new(group)
@@ -102,7 +102,7 @@ func (r *round) addTasks(tasks []Task) map[taskid.ID]*task {
 	tasks = slices.SortedFunc(slices.Values(tasks), func(a, b Task) int { return a.ID.Compare(b.ID) })
 	byID := make(map[taskid.ID]*task, len(tasks))
 	for _, given := range slices.CompactFunc(tasks, func(a, b Task) bool { return a.ID == b.ID }) {
-		g := groups[given.ID.Group]
+		g := groups[given.ID.Subtopology]
 		if g == nil {
 			r.unassigned = append(r.unassigned, given.ID)
 			continue

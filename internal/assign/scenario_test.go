@@ -14,7 +14,7 @@ func newSimulation(t failer, standbys int, tasks ...Task) *simulation {
 func sum(partitions ...int32) []taskid.ID {
 	var ids []taskid.ID
 	for _, p := range partitions {
-		ids = append(ids, taskid.ID{Group: "sum", Partition: p})
+		ids = append(ids, taskid.ID{Subtopology: "sum", Partition: p})
 	}
 	return ids
 }
@@ -120,9 +120,9 @@ func TestRollingDeployGivesMembersOnlyWhatTheyCanRun(t *testing.T) {
 	s.join("a", 1, "old")
 	s.join("b", 1, "old")
 	s.expect("a: active[old_0]", "b: active[old_1]", "unassigned[new_0 new_1]")
-	s.Members[0].Groups = []string{"old", "new"}
+	s.Members[0].Subtopologies = []string{"old", "new"}
 	s.expect("a: active[new_0 new_1 old_0]", "b: active[old_1]")
-	s.Members[1].Groups = []string{"old", "new"}
+	s.Members[1].Subtopologies = []string{"old", "new"}
 	s.round()
 	s.expect("a: active[new_1 old_0]", "b: active[new_0 old_1]")
 }
@@ -155,7 +155,7 @@ func TestValidateNamesEachFault(t *testing.T) {
 	s := newSimulation(t, 0, append(tasksOf("sum", 1, true), tasksOf("map", 1, false)...)...)
 	s.join("a", 1, "sum", "map")
 	s.join("b", 1, "sum")
-	mapper := []taskid.ID{{Group: "map"}}
+	mapper := []taskid.ID{{Subtopology: "map"}}
 	for want, members := range map[string]map[string]Tasks{
 		`member "c" is not in the group`:              {"c": {}},
 		`task map_0 is active nowhere`:                {"a": {Active: sum(0)}},

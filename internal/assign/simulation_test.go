@@ -29,7 +29,7 @@ type simulation struct {
 func tasksOf(group string, partitions int, stateful bool) []Task {
 	tasks := make([]Task, partitions)
 	for p := range tasks {
-		tasks[p] = Task{ID: taskid.ID{Group: group, Partition: int32(p)}, Stateful: stateful}
+		tasks[p] = Task{ID: taskid.ID{Subtopology: group, Partition: int32(p)}, Stateful: stateful}
 		if stateful {
 			tasks[p].ChangelogSize = changelogSize
 		}
@@ -38,7 +38,7 @@ func tasksOf(group string, partitions int, stateful bool) []Task {
 }
 
 func (s *simulation) join(id string, workers int, groups ...string) *Member {
-	s.Members = append(s.Members, Member{ID: id, Workers: workers, Groups: groups, Lag: map[taskid.ID]int64{}})
+	s.Members = append(s.Members, Member{ID: id, Workers: workers, Subtopologies: groups, Lag: map[taskid.ID]int64{}})
 	return &s.Members[len(s.Members)-1]
 }
 

@@ -25,7 +25,7 @@ func Validate(in Input, a Assignment) error {
 	members, runnable := make(map[string]Member, len(in.Members)), make(map[string]bool)
 	for _, member := range in.Members {
 		members[member.ID] = member
-		for _, name := range member.Groups {
+		for _, name := range member.Subtopologies {
 			runnable[name] = true
 		}
 	}
@@ -37,8 +37,8 @@ func Validate(in Input, a Assignment) error {
 		}
 	}
 	for _, t := range in.Tasks {
-		if _, owned := v.owners[t.ID]; !owned && runnable[t.ID.Group] {
-			v.fault("task %s is active nowhere: give it to a member that can run %q", t.ID, t.ID.Group)
+		if _, owned := v.owners[t.ID]; !owned && runnable[t.ID.Subtopology] {
+			v.fault("task %s is active nowhere: give it to a member that can run %q", t.ID, t.ID.Subtopology)
 		}
 	}
 	for _, id := range a.Unassigned {
@@ -72,8 +72,8 @@ func (v *validator) checkMember(member Member, given Tasks) {
 			switch t, known := v.tasks[id]; {
 			case !known:
 				v.fault("member %q has the unknown task %s as %s: assign only the tasks given", member.ID, id, role)
-			case !slices.Contains(member.Groups, id.Group):
-				v.fault("member %q has task %s as %s but cannot run %q: choose a member that can", member.ID, id, role, id.Group)
+			case !slices.Contains(member.Subtopologies, id.Subtopology):
+				v.fault("member %q has task %s as %s but cannot run %q: choose a member that can", member.ID, id, role, id.Subtopology)
 			case roles[id] != "":
 				v.fault("member %q has task %s as %s and again as %s: give it one role", member.ID, id, roles[id], role)
 			case needsState && !t.Stateful:

@@ -32,7 +32,7 @@ func TestVersionOneOpens(t *testing.T) {
 		Takeover:   &Takeover{Copied: []string{"counts"}, Epoch: "E1", Cluster: "C1"},
 		Reports: map[string]Report{"pod-0": {
 			At: 1767225600000, Input: throttle.Progress{Limit: 5000, Done: 10, Left: 20, PerSecond: 2.5}, Restore: throttle.Progress{Done: 3, Left: 4, PerSecond: 1},
-			Tasks: []Restore{{Task: taskid.ID{Group: "orders", Partition: 1}, Standby: true, Done: 3, Left: 4}},
+			Tasks: []Restore{{Task: taskid.ID{Subtopology: "orders", Partition: 1}, Standby: true, Done: 3, Left: 4}},
 		}},
 		Order: &Order{
 			ID: "B", After: "A", Signature: "billing M:E1", Base: 4,

@@ -29,7 +29,7 @@ type slot struct {
 // dir keeps a global table apart from the tasks of a topic of the same name.
 func (s *slot) dir() string {
 	if s.spec.Group.Global {
-		return "global/" + s.spec.ID.Group
+		return "global/" + s.spec.ID.Subtopology
 	}
 	return "tasks/" + s.spec.ID.String()
 }

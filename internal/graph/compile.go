@@ -17,16 +17,6 @@ type Plan struct {
 	Policies     Policies
 }
 
-// Handle hides a plan inside the public streams.Topology, which is defined as
-// this struct.
-type Handle struct{ plan *Plan }
-
-// NewHandle wraps a plan.
-func NewHandle(plan *Plan) *Handle { return &Handle{plan: plan} }
-
-// Plan returns the wrapped plan.
-func (h *Handle) Plan() *Plan { return h.plan }
-
 // maxNameLength is Kafka's limit on a topic's name.
 const maxNameLength = 249
 

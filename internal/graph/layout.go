@@ -258,7 +258,7 @@ type Task struct {
 
 // Task describes one task of a group. A global task reads every partition.
 func (l *Layout) Task(g *Group, partition int32) Task {
-	t := Task{ID: taskid.ID{Group: g.Name, Partition: partition}, Group: g}
+	t := Task{ID: taskid.ID{Subtopology: g.Name, Partition: partition}, Group: g}
 	for _, topic := range l.Topics(g) {
 		sources := slices.DeleteFunc(slices.Clone(g.Sources), func(n *Node) bool { return !slices.Contains(l.topics[n], topic) })
 		for p := range l.partitions[topic] {

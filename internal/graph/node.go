@@ -127,6 +127,8 @@ type Store struct {
 	// InStep keeps the store from coalescing, for a step downstream whose lookups
 	// must never be ahead of the changes that it has received.
 	InStep bool
+	// KeyedByRecord is the promise that processors use the store only under the key in hand.
+	KeyedByRecord bool
 	// Lookup is a *lookup.Store, a type that this package cannot name, if queries can read the store.
 	Lookup any
 	// Lifetime is set on a windowed aggregate: how many milliseconds its clock must pass

@@ -104,7 +104,7 @@ func (m *Member) changelogSizes(ctx context.Context, groups []TaskGroup, members
 	for _, g := range groups {
 		for _, topic := range g.Changelogs {
 			for _, tp := range cluster.Partitions(cluster.Topic{Name: topic, Partitions: g.Tasks}) {
-				partitions, owners = append(partitions, tp), append(owners, taskid.ID{Group: g.Name, Partition: tp.Partition})
+				partitions, owners = append(partitions, tp), append(owners, taskid.ID{Subtopology: g.Name, Partition: tp.Partition})
 			}
 		}
 	}
@@ -130,7 +130,7 @@ func plan(peers []peer, groups []TaskGroup, sizes map[taskid.ID]int64, settings 
 	}
 	for _, g := range groups {
 		for p := range g.Tasks {
-			id := taskid.ID{Group: g.Name, Partition: p}
+			id := taskid.ID{Subtopology: g.Name, Partition: p}
 			in.Tasks = append(in.Tasks, assign.Task{ID: id, Stateful: len(g.Changelogs) > 0, ChangelogSize: size(id)})
 		}
 	}
@@ -173,17 +173,17 @@ func (p peer) member(chosen []TaskGroup, size func(taskid.ID) int64, blocked map
 	for _, g := range p.Profile.Groups {
 		runs := slices.ContainsFunc(chosen, g.equal)
 		if runs {
-			m.Groups = append(m.Groups, g.Name)
+			m.Subtopologies = append(m.Subtopologies, g.Name)
 		}
 		for _, id := range p.Holdings.Active {
 			switch {
-			case id.Group != g.Name:
+			case id.Subtopology != g.Name:
 			case runs:
 				m.Active = append(m.Active, id)
 			default:
 				for _, winner := range chosen {
 					if winner.overlaps(g) {
-						blocked[taskid.ID{Group: winner.Name, Partition: id.Partition}] = true
+						blocked[taskid.ID{Subtopology: winner.Name, Partition: id.Partition}] = true
 					}
 				}
 			}

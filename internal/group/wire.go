@@ -100,7 +100,7 @@ func decodeSubscription(data []byte) (s subscription, err error) {
 func (r *reply) encode(groups []TaskGroup) ([]byte, error) {
 	partitions := map[string][]int32{}
 	for _, id := range r.Assignment.Active {
-		for topic, count := range groups[slices.IndexFunc(groups, func(g TaskGroup) bool { return g.Name == id.Group })].Inputs {
+		for topic, count := range groups[slices.IndexFunc(groups, func(g TaskGroup) bool { return g.Name == id.Subtopology })].Inputs {
 			if id.Partition < count {
 				partitions[topic] = append(partitions[topic], id.Partition)
 			}

@@ -23,7 +23,7 @@ func TestSubscriptionOfVersionOneIsReadWhateverIsAdded(t *testing.T) {
 	want := subscription{
 		Version: 1, Join: "j", Generation: 4,
 		Profile:  Profile{Process: "p", Workers: 2, Revision: 1, Groups: []TaskGroup{{Name: "in", Tasks: 2, Inputs: map[string]int32{"in": 2}}}},
-		Holdings: Holdings{Active: []taskid.ID{{Group: "in", Partition: 1}}, Lag: map[taskid.ID]int64{{Group: "in"}: 7}},
+		Holdings: Holdings{Active: []taskid.ID{{Subtopology: "in", Partition: 1}}, Lag: map[taskid.ID]int64{{Subtopology: "in"}: 7}},
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Fatal(err, diff)
@@ -37,12 +37,12 @@ func TestChangedSubTopologyWaitsForTheOldOneToLetGo(t *testing.T) {
 	older := TaskGroup{Name: "b", Tasks: 2, Inputs: map[string]int32{"b": 2}}
 	newer := TaskGroup{Name: "a", Tasks: 2, Inputs: map[string]int32{"a": 2, "b": 2}}
 	peers := []peer{
-		{"old", subscription{Profile: Profile{Revision: 1, Groups: []TaskGroup{older}}, Holdings: Holdings{Active: []taskid.ID{{Group: "b"}}}}},
+		{"old", subscription{Profile: Profile{Revision: 1, Groups: []TaskGroup{older}}, Holdings: Holdings{Active: []taskid.ID{{Subtopology: "b"}}}}},
 		{"new", subscription{Profile: Profile{Revision: 2, Groups: []TaskGroup{newer}}}},
 	}
 	builtIn := func(in assign.Input) (assign.Assignment, error) { return assign.Assign(in), nil }
 	got, err := plan(peers, chooseVariants(peers), nil, assign.Config{}, builtIn)
-	want := map[string]Assignment{"old": {FollowUp: true}, "new": {Active: []taskid.ID{{Group: "a", Partition: 1}}, FollowUp: true}}
+	want := map[string]Assignment{"old": {FollowUp: true}, "new": {Active: []taskid.ID{{Subtopology: "a", Partition: 1}}, FollowUp: true}}
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
 		t.Fatal(err, diff)
 	}

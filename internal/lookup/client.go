@@ -81,7 +81,7 @@ func (c *Client) Run(ctx context.Context, s *Store, q Query) (Page, error) {
 		return Page{}, &UnavailableError{Store: s.Name, Partition: -1, Reason: err.Error()}
 	}
 	g.request.App, g.request.Partitions = layout.App, layout.TaskCount(s.Group())
-	values := serde.Context{Context: ctx, Topic: graph.StoreTopic(layout.App, s.Store), Internal: true}
+	values := serde.Context{Topic: graph.StoreTopic(layout.App, s.Store), Internal: true}.WithContext(ctx)
 	keys := values
 	keys.IsKey = true
 	if err := g.selectKeys(keys, q); err != nil {

@@ -42,12 +42,12 @@ func (s *Store) place(ctx context.Context, layout *graph.Layout, key any) (int32
 		}
 		return int32(partition), nil
 	}
-	c := serde.Context{Context: ctx, Topic: topic, Internal: internal, IsKey: true}
+	c := serde.Context{Topic: topic, Internal: internal, IsKey: true}.WithContext(ctx)
 	if writesSchemaID(s.Placing.Keys.Serde()) {
 		if !internal {
 			return anywhere, nil // The producer hashed a schema id of its own choosing.
 		}
-		c.Context = copartition.With(ctx, layout.Copartitioned(source))
+		c = c.WithContext(copartition.With(ctx, layout.Copartitioned(source)))
 	}
 	data, err := s.Placing.Keys.Encode(c, key)
 	if err != nil {

@@ -101,7 +101,7 @@ func (e *InvalidError) Unwrap() error { return e.error }
 type UnavailableError struct {
 	Store string
 	// Partition is -1 when the cause is not one partition's.
-	Partition int
+	Partition int32
 	Reason    string
 }
 
@@ -114,5 +114,5 @@ func (e *UnavailableError) Error() string {
 
 // Unavailable returns an [UnavailableError] for the request's partition.
 func (r *Request) Unavailable(format string, args ...any) error {
-	return &UnavailableError{Store: r.Store, Partition: int(r.Partition), Reason: fmt.Sprintf(format, args...)}
+	return &UnavailableError{Store: r.Store, Partition: r.Partition, Reason: fmt.Sprintf(format, args...)}
 }

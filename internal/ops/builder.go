@@ -29,6 +29,8 @@ type Builder struct {
 	checks   []func()
 	mistakes []error
 	built    bool
+	// late is the mistake of the first step that came after Build.
+	late error
 }
 
 // Build settles the serdes, and compiles the steps or reports every mistake.
@@ -46,6 +48,9 @@ func (b *Builder) Build() (*graph.Plan, error) {
 	}
 	return plan, nil
 }
+
+// Late returns an error if a step has been added since Build.
+func (b *Builder) Late() error { return b.late }
 
 // Fail records a mistake that belongs to no step.
 func (b *Builder) Fail(err error) {
@@ -95,6 +100,9 @@ func (s *Step) Part(kind, name string) *Step {
 // Add puts the step in the topology, after its inputs, and returns its first port.
 func (s *Step) Add(operator task.Operator, inputs ...Port) Port {
 	if s.Builder.built {
+		if s.Builder.late == nil {
+			s.Builder.late = graph.Mistake(s.Node, errors.New("it was added after Build, so the topology lacks it: call Build last"))
+		}
 		return s.Port(0) // The plan shares the nodes, and must not change.
 	}
 	for _, in := range inputs {

@@ -50,7 +50,7 @@ func combined[K, V, A any](step *Step, in Stream[K, V], a Aggregator[K, V, A], v
 	early := step.Part("combine", step.Node.Name)
 	keySerde, valueSerde := Need(early, "keys", in.Keys.Serde), Need(early, "values", values)
 	port := early.Add(func(s *task.Step) error {
-		c := serde.Context{Context: s.Context(), Topic: graph.RepartitionTopic(s.Layout().App, topic), Internal: true}
+		c := serde.Context{Topic: graph.RepartitionTopic(s.Layout().App, topic), Internal: true}.WithContext(s.Context())
 		p := &partials[K, A]{step: s, values: store.NewCodec(valueSerde.Serde, c), next: task.Forward[flow.Record[K, A]](s, 0), index: map[string]int{}}
 		c.IsKey = true
 		p.keys = store.NewCodec(keySerde.Serde, c)

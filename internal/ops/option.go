@@ -70,7 +70,7 @@ const (
 	NoChangelog       Setting[bool]        = "NoChangelog"
 	EmitEveryUpdate   Setting[bool]        = "EmitEveryUpdate"
 	Partitions        Setting[int]         = "Partitions"
-	Replication       Setting[int]         = "Replication"
+	Replication       Setting[int]         = "StepReplicationFactor"
 	ChangelogConfig   Setting[TopicConfig] = "ChangelogConfig"
 	RepartitionConfig Setting[TopicConfig] = "RepartitionConfig"
 )
@@ -84,7 +84,7 @@ const (
 func (s *Step) topicSettings(configs Setting[TopicConfig]) graph.TopicSettings {
 	settings := graph.TopicSettings{Configs: map[string]string{}}
 	if factor, set := Replication.Get(s); set && (factor < 1 || factor > maxReplication) {
-		s.Fail("Replication is %d: use 1 to %d", factor, maxReplication)
+		s.Fail("StepReplicationFactor is %d: use 1 to %d", factor, maxReplication)
 	} else {
 		settings.Replication = int16(factor)
 	}

@@ -25,7 +25,7 @@ func newWriter[K, V any](s *task.Step) *writer[K, V] {
 
 func (w *writer[K, V]) write(topic *TopicSpec[K, V], to *task.Destination, r flow.Record[K, V]) error {
 	w.record = r // A field, so that taking its address allocates nothing.
-	c := serde.Context{Context: w.ctx, Topic: to.Topic, Internal: w.step.Node.Sink.Repartition != nil}
+	c := serde.Context{Topic: to.Topic, Internal: w.step.Node.Sink.Repartition != nil}.WithContext(w.ctx)
 	key, value, err := topic.Encode(c, &w.record, &w.keyBuf, &w.valueBuf)
 	if err != nil {
 		return err

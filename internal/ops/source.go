@@ -66,7 +66,7 @@ type reader[K, V any] struct {
 }
 
 func newReader[K, V any](s *task.Step, topic TopicSpec[K, V], from flow.TopicPartition, next func(flow.Record[K, V]) error) *reader[K, V] {
-	c := serde.Context{Context: keyedContext(s, s.Node, topic), Topic: from.Topic, Internal: s.Node.Source.Repartition != nil}
+	c := serde.Context{Topic: from.Topic, Internal: s.Node.Source.Repartition != nil}.WithContext(keyedContext(s, s.Node, topic))
 	return &reader[K, V]{step: s, topic: topic, from: from, context: c, next: next}
 }
 

@@ -77,7 +77,7 @@ func status(s *apptest.Site, topology *streams.Topology) admin.GroupStatus {
 // try calls a command, and returns all that it printed.
 func try(s *apptest.Site, topology *streams.Topology, args ...string) (string, error) {
 	var out strings.Builder
-	cmd := cli.Command(s.ID, topology, streams.Brokers(s.Brokers...))
+	cmd := cli.Command(s.ID, topology, cli.AppOptions(streams.Brokers(s.Brokers...)))
 	cmd.SetArgs(args)
 	cmd.SetIn(strings.NewReader(""))
 	cmd.SetOut(&out)

@@ -97,7 +97,7 @@ func (in *instance) reassign(a group.Assignment) {
 func (in *instance) addSlot(id taskid.ID) {
 	layout := in.catalog.Layout
 	// The leader gives a member only tasks of the groups that it described.
-	g := layout.Groups[slices.IndexFunc(layout.Groups, func(g *graph.Group) bool { return g.Name == id.Group && !g.Global })]
+	g := layout.Groups[slices.IndexFunc(layout.Groups, func(g *graph.Group) bool { return g.Name == id.Subtopology && !g.Global })]
 	s := &slot{in: in, spec: layout.Task(g, id.Partition), logger: in.logger.With(zap.Stringer("task", id)), lag: unknownLag, position: in.idle[id].position}
 	in.slots[id] = s
 	delete(in.idle, id)

@@ -217,13 +217,13 @@ func TestRollingDeployGivesEachMemberOnlyTasksThatItCanRun(t *testing.T) {
 	tally(s, want, numbered(100)...)
 	deployed.Until("the changed tasks to move", func() bool {
 		tasks := deployed.Tasks(streams.Active)
-		return slices.Contains(tasks, streams.TaskID{Group: extra}) && slices.Contains(tasks, streams.TaskID{Group: extra, Partition: 1})
+		return slices.Contains(tasks, streams.TaskID{Subtopology: extra}) && slices.Contains(tasks, streams.TaskID{Subtopology: extra, Partition: 1})
 	})
 	old.Stop()
 	old = s.Start(version(false)) // An old instance that restarts must not turn the deploy back.
 	old.Until("its tasks", func() bool { return len(old.Tasks(streams.Active)) > 0 })
 	for _, id := range old.Tasks(streams.Active) {
-		apptest.Equal(t, id.Group, copied)
+		apptest.Equal(t, id.Subtopology, copied)
 	}
 	kafkatest.Produce(t, s.Brokers, kafkatest.Record(extra, "k0", ""))
 	want["k0"]++

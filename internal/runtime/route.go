@@ -56,7 +56,7 @@ func (a *App) ReadStore(ctx context.Context, store *lookup.Store, r *lookup.Requ
 	} else if listErr != nil {
 		return result, r.Unavailable("%v", listErr)
 	}
-	holders := holders(peers, taskid.ID{Group: store.Group().Name, Partition: r.Partition}, r.StaleMillis > 0 && !store.Unlogged)
+	holders := holders(peers, taskid.ID{Subtopology: store.Group().Name, Partition: r.Partition}, r.StaleMillis > 0 && !store.Unlogged)
 	for i, peer := range holders {
 		result, err = a.readThere(ctx, peer, r, i < len(holders)-1)
 		if err == nil {
@@ -140,7 +140,7 @@ func (in *instance) deskOf(g *graph.Group, partition int32) *desk {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if s := in.slots[taskid.ID{Group: g.Name, Partition: partition}]; s != nil {
+	if s := in.slots[taskid.ID{Subtopology: g.Name, Partition: partition}]; s != nil {
 		return &s.desk
 	}
 	return nil

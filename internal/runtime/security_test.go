@@ -105,7 +105,7 @@ func TestManagedClusterNeedsOnlyWhatTheRequirementsList(t *testing.T) {
 		for name, value := range topic.Configs {
 			configs = append(configs, name+"="+value)
 		}
-		kafkatest.CreateTopic(t, s.Brokers, topic.Name, topic.Partitions, configs...)
+		kafkatest.CreateTopic(t, s.Brokers, topic.Name, int32(topic.Partitions), configs...)
 	}
 	for _, grant := range needs.Grants {
 		allow(s, grant)

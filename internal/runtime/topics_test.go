@@ -80,7 +80,7 @@ func config(s *apptest.Site, topic, name string) string {
 
 func TestInternalTopicsTakeTheirStepsSettings(t *testing.T) {
 	s := apptest.NewSite(t, 2)
-	topology := regrouping(s, streams.Partitions(3), streams.Replication(1), streams.ChangelogConfig("segment.ms", "7000000"))
+	topology := regrouping(s, streams.Partitions(3), streams.StepReplicationFactor(1), streams.ChangelogConfig("segment.ms", "7000000"))
 	s.Start(topology, streams.InternalTopicConfig("segment.ms", "9000000")).Runs(5)
 	apptest.Equal(t, len(s.Topics()[changelog(s)].Partitions), 3)
 	apptest.Equal(t, config(s, changelog(s), "cleanup.policy"), "compact")
@@ -88,7 +88,7 @@ func TestInternalTopicsTakeTheirStepsSettings(t *testing.T) {
 	apptest.Equal(t, config(s, s.ID+"-counts-repartition", "segment.ms"), "9000000")
 
 	other := apptest.SiteOn(t, s.Brokers, 1)
-	apptest.WantError(t, other.Start(counting(other, streams.Replication(9))).Failure(), changelog(other), "ReplicationFactor")
+	apptest.WantError(t, other.Start(counting(other, streams.StepReplicationFactor(9))).Failure(), changelog(other), "ReplicationFactor")
 }
 
 func TestBackfillOfOldEventsIsKeptUntilItIsRead(t *testing.T) {

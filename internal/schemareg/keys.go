@@ -35,7 +35,7 @@ func (s *framed[T]) guardsWrites(c serde.Context) bool {
 // second id, and checks again afterwards in case another process just did.
 func (s *framed[T]) publishChecked(c serde.Context, p publisher, subject string, request sr.Schema) (int, error) {
 	if s.guardsWrites(c) && p.register {
-		found, err := s.api.LookupSchema(c.Ctx(), subject, request)
+		found, err := s.api.LookupSchema(c.Context(), subject, request)
 		if err != nil && !isNotFound(err) {
 			return 0, classify(err, fmt.Sprintf("look up the schema under subject %q", subject))
 		}
@@ -48,7 +48,7 @@ func (s *framed[T]) publishChecked(c serde.Context, p publisher, subject string,
 			return found.ID, s.checkWrittenKeyID(c, subject, found.ID)
 		}
 	}
-	found, err := p.publish(c.Ctx(), subject, request)
+	found, err := p.publish(c.Context(), subject, request)
 	if err != nil {
 		return 0, err
 	}
@@ -63,7 +63,7 @@ func (s *framed[T]) firstVersion(c serde.Context, subject string, request sr.Sch
 	if err != nil || other == 0 {
 		return sr.SubjectSchema{}, err
 	}
-	found, err := s.api.LookupSchema(c.Ctx(), subject, request)
+	found, err := s.api.LookupSchema(c.Context(), subject, request)
 	if isNotFound(err) {
 		return found, keyChanged(c, subject, other)
 	}
@@ -95,7 +95,7 @@ func keyChanged(c serde.Context, subject string, other int) error {
 
 // subjectIDs returns the ids that are registered under a key subject.
 func (s *framed[T]) subjectIDs(c serde.Context, subject string) (ids []int, err error) {
-	versions, err := s.api.Schemas(c.Ctx(), subject)
+	versions, err := s.api.Schemas(c.Context(), subject)
 	if err != nil && !isNotFound(err) {
 		return nil, classify(err, fmt.Sprintf("list the versions of the key subject %q", subject))
 	}
@@ -128,7 +128,7 @@ func (s *framed[T]) keyID(c serde.Context) (int, error) {
 	if !c.IsKey {
 		return 0, nil
 	}
-	set := copartition.From(c.Ctx())
+	set := copartition.From(c.Context())
 	if s.policy.KeyID != 0 || set == nil || !c.Internal {
 		return s.policy.KeyID, nil
 	}
@@ -150,7 +150,7 @@ func (s *framed[T]) keyID(c serde.Context) (int, error) {
 // pinnedKeyWriter writes keys under a given id. On an internal topic it also
 // records that id under the subject, for a later deployment to be checked against.
 func (s *framed[T]) pinnedKeyWriter(c serde.Context, p publisher, subject string, id int) (writer[T], error) {
-	schema, err := s.byID(c.Ctx(), id, s.format.Type)
+	schema, err := s.byID(c.Context(), id, s.format.Type)
 	if err != nil {
 		return writer[T]{}, err
 	}
@@ -168,7 +168,7 @@ func (s *framed[T]) pinnedKeyWriter(c serde.Context, p publisher, subject string
 // checkReadKeyID refuses a key that equal keys may not have shared a partition
 // with. That matters only on the way to a step that keeps state by key.
 func (s *framed[T]) checkReadKeyID(c serde.Context, id int) error {
-	set := copartition.From(c.Ctx())
+	set := copartition.From(c.Context())
 	if set == nil {
 		return nil
 	}

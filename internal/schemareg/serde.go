@@ -118,7 +118,7 @@ func (s *framed[T]) newWriter(c serde.Context) (writer[T], error) {
 	case s.policy.Mode == UseLatest && !c.Internal:
 		return s.latestWriter(c, subject)
 	}
-	request, err := p.request(c.Ctx(), s.format.Schema)
+	request, err := p.request(c.Context(), s.format.Schema)
 	if err != nil {
 		return writer[T]{}, err
 	}
@@ -126,7 +126,7 @@ func (s *framed[T]) newWriter(c serde.Context) (writer[T], error) {
 	if err != nil || s.format.Encode != nil {
 		return writer[T]{id, s.format.Encode}, err
 	}
-	schema, err := s.byID(c.Ctx(), id, s.format.Type)
+	schema, err := s.byID(c.Context(), id, s.format.Type)
 	if err != nil {
 		return writer[T]{}, err
 	}
@@ -134,7 +134,7 @@ func (s *framed[T]) newWriter(c serde.Context) (writer[T], error) {
 }
 
 func (s *framed[T]) latestWriter(c serde.Context, subject string) (writer[T], error) {
-	latest, err := s.api.SchemaByVersion(c.Ctx(), subject, latestVersion)
+	latest, err := s.api.SchemaByVersion(c.Context(), subject, latestVersion)
 	if err != nil {
 		return writer[T]{}, classify(err, fmt.Sprintf("fetch the latest schema of subject %q", subject))
 	}
@@ -149,7 +149,7 @@ func (s *framed[T]) latestWriter(c serde.Context, subject string) (writer[T], er
 
 // foreignWriter writes under a schema from the registry.
 func (s *framed[T]) foreignWriter(c serde.Context, id int, schema sr.Schema) (writer[T], error) {
-	whole, err := s.withReferences(c.Ctx(), schema, map[sr.SchemaReference]*Schema{})
+	whole, err := s.withReferences(c.Context(), schema, map[sr.SchemaReference]*Schema{})
 	if err != nil {
 		return writer[T]{}, err
 	}
@@ -186,11 +186,11 @@ func (s *framed[T]) Decode(c serde.Context, data []byte) (T, error) {
 }
 
 func (s *framed[T]) newDecoder(c serde.Context, id int) (DecodeFunc[T], error) {
-	schema, err := s.byID(c.Ctx(), id, s.format.Type)
+	schema, err := s.byID(c.Context(), id, s.format.Type)
 	if err != nil {
 		return nil, err
 	}
-	whole, err := s.withReferences(c.Ctx(), schema, map[sr.SchemaReference]*Schema{})
+	whole, err := s.withReferences(c.Context(), schema, map[sr.SchemaReference]*Schema{})
 	if err != nil {
 		return nil, fmt.Errorf("schema id %d: %w", id, err)
 	}

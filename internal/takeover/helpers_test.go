@@ -39,7 +39,7 @@ func newApp(s *apptest.Site, topology *streams.Topology, options ...streams.Opti
 // call runs a command, and returns all that it printed.
 func call(s *apptest.Site, topology *streams.Topology, args ...string) (string, error) {
 	var out strings.Builder
-	cmd := cli.Command(s.ID, topology, streams.Brokers(s.Brokers...))
+	cmd := cli.Command(s.ID, topology, cli.AppOptions(streams.Brokers(s.Brokers...)))
 	cmd.SetArgs(args)
 	cmd.SetIn(strings.NewReader(""))
 	cmd.SetOut(&out)

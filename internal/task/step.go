@@ -154,7 +154,7 @@ func (s *Step) Bytes(def *graph.Store) *storage.Store {
 
 // StoreCodec binds a serde to the keys or the values of a store.
 func StoreCodec[T any](s *Step, def *graph.Store, sd serde.Serde[T], isKey bool) store.Codec[T] {
-	return store.NewCodec(sd, serde.Context{Context: s.task.ctx, Topic: graph.StoreTopic(s.Layout().App, def), Internal: true, IsKey: isKey})
+	return store.NewCodec(sd, serde.Context{Topic: graph.StoreTopic(s.Layout().App, def), Internal: true, IsKey: isKey}.WithContext(s.task.ctx))
 }
 
 // NewKV puts a write-back cache, which the task flushes and trims, over a store.

@@ -10,20 +10,20 @@ import (
 
 // ID names a task: one sub-topology on one partition number.
 type ID struct {
-	// Group is the name of the sub-topology. It may contain underscores.
-	Group string
+	// Subtopology is a name, and may contain underscores.
+	Subtopology string
 	// Partition is the partition number that the task reads of each of its inputs.
 	Partition int32
 }
 
-// String returns Group_Partition.
+// String returns Subtopology_Partition.
 func (id ID) String() string {
-	return id.Group + "_" + strconv.Itoa(int(id.Partition))
+	return id.Subtopology + "_" + strconv.Itoa(int(id.Partition))
 }
 
-// Compare orders by group, then by partition. Pass ID.Compare to slices.SortFunc.
+// Compare orders by sub-topology, then by partition. Pass ID.Compare to slices.SortFunc.
 func (id ID) Compare(other ID) int {
-	if order := strings.Compare(id.Group, other.Group); order != 0 {
+	if order := strings.Compare(id.Subtopology, other.Subtopology); order != 0 {
 		return order
 	}
 	return cmp.Compare(id.Partition, other.Partition)
@@ -34,7 +34,7 @@ func (id ID) Compare(other ID) int {
 func Parse(text string) (ID, error) {
 	if group, digits, found := strings.CutLast(text, "_"); found && group != "" {
 		partition, err := strconv.ParseInt(digits, 10, 32)
-		id := ID{Group: group, Partition: int32(partition)}
+		id := ID{Subtopology: group, Partition: int32(partition)}
 		if err == nil && partition >= 0 && id.String() == text {
 			return id, nil
 		}

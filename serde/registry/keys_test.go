@@ -55,7 +55,7 @@ func produce(d *testutil.Driver, topic string, id int) error {
 	for n := range int64(shopKeys) {
 		records = append(records, streams.Record[[]byte, []byte]{Key: binary.AppendVarint(framed(id), n), Value: []byte("x")})
 	}
-	return d.TryPipe(raw(topic), records...)
+	return d.TryPipeRecords(raw(topic), records...)
 }
 
 func (s shop) wantAllJoined(t *testing.T, d *testutil.Driver, customerID, orderID int) {

@@ -3,7 +3,7 @@
 //
 // Data carries the Confluent header: a zero byte, then the schema id in four
 // big-endian bytes. A failure to reach the registry, refused credentials
-// included, is a [serde.RetryableError], so it never counts as bad data.
+// included, is marked with [serde.Retryable], so it never counts as bad data.
 //
 // The id is part of a key's bytes, so equal keys under two ids miss each other.
 // The serdes therefore refuse a second id for the keys of a store or a topic that

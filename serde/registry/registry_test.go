@@ -188,7 +188,7 @@ func TestAWaitEndsWithTheTimeoutOrTheContext(t *testing.T) {
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = userSerde(must(registry.New(silent))).Decode(serde.Context{Context: ended}, framed(1))
+	_, err = userSerde(must(registry.New(silent))).Decode(serde.Context{}.WithContext(ended), framed(1))
 	wantOutage(t, err, "canceled")
 }
 

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"io"
 
 	"github.com/millrace/millrace/internal/graph"
@@ -21,8 +20,8 @@ type Editor struct{ core *edit.Editor }
 // EditSavepoint verifies a savepoint, and opens it until [Editor.Close] or the end of
 // ctx. The topology gives the stores' serdes. It is the one that will run next.
 func EditSavepoint(ctx context.Context, topology *streams.Topology, dir string, options SavepointOptions) (*Editor, error) {
-	if topology == nil || (*graph.Handle)(topology).Plan() == nil {
-		return nil, errors.New("the topology is nil: get one from Builder.Build, and check its error")
+	if err := (*graph.Handle)(topology).Check(); err != nil {
+		return nil, err
 	}
 	core, err := edit.Open(ctx, (*graph.Handle)(topology).Plan(), dir, reporter(options.Progress))
 	if err != nil {

@@ -17,9 +17,6 @@ type RestoreOptions struct {
 	// Offsets override the savepoint's. An input topic that has been made again, or is
 	// on another cluster, needs one for each partition.
 	Offsets []Offset
-	// KeyedByRecord names processors' stores and timers in which every key is that of the
-	// record in hand, with the same serde. Only then can they be rescaled.
-	KeyedByRecord []string
 	// Wait is how long to wait for the group to empty; see [ResetOptions].
 	Wait time.Duration
 	// Progress is called on the caller's goroutine, by PlanRestore and by Apply.
@@ -52,8 +49,8 @@ type Fill struct {
 	Topic   string `json:"topic"`
 	Records int64  `json:"records"`
 	// From and To are its numbers of partitions, in the savepoint and afterwards.
-	From int32 `json:"from"`
-	To   int32 `json:"to"`
+	From int `json:"from"`
+	To   int `json:"to"`
 }
 
 // PlanRestore verifies a savepoint and works out its restore into a stopped
@@ -76,7 +73,7 @@ func PlanRestore(ctx context.Context, app *streams.App, dir string, options Rest
 		reset.AwaitStop(ctx, c, config.ID, options.Wait)
 		plan.Application = config.ID
 		plan.core, err = transfer.NewPlan(ctx, c, transfer.Request{
-			Limits: transferLimits(config, options.Progress), App: config.Application, Dir: dir, Offsets: target.Offsets, KeyedByRecord: options.KeyedByRecord,
+			Limits: transferLimits(config, options.Progress), App: config.Application, Dir: dir, Offsets: target.Offsets,
 		})
 		return err
 	})
@@ -86,7 +83,7 @@ func PlanRestore(ctx context.Context, app *streams.App, dir string, options Rest
 	plan.Savepoint, plan.Unfinished, plan.Notes = savepointInfo(plan.core.Saved), plan.core.Unfinished, plan.core.Notes
 	plan.Delete, plan.Create, plan.Moves = shownSteps(plan.core.Plan)
 	for _, load := range plan.core.Loads {
-		plan.Fills = append(plan.Fills, Fill{Topic: load.Topic, Records: load.Count, From: load.Partitions, To: load.To})
+		plan.Fills = append(plan.Fills, Fill{Topic: load.Topic, Records: load.Count, From: int(load.Partitions), To: int(load.To)})
 	}
 	for _, change := range plan.core.Changes {
 		plan.Changes = append(plan.Changes, Change{Name: change.Name, Verdict: Verdict(change.Verdict), Detail: change.Detail})

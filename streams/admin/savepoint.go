@@ -60,15 +60,15 @@ type SavepointInfo struct {
 // StoreInfo describes one store of a savepoint.
 type StoreInfo struct {
 	Name string `json:"name"`
-	// Kind, Shape, Keys and Values are in the words of [Check].
-	Kind   string `json:"kind"`
-	Shape  string `json:"shape,omitempty"`
-	Keys   string `json:"keys"`
-	Values string `json:"values"`
+	// Kind, Shape, KeyType and ValueType are in the words of [Check].
+	Kind      string `json:"kind"`
+	Shape     string `json:"shape,omitempty"`
+	KeyType   string `json:"keyType"`
+	ValueType string `json:"valueType"`
 	// Saved is false for a store with no changelog, which a savepoint cannot hold.
 	Saved bool `json:"saved"`
 	// Partitions is zero for a bootstrapped store, whose rows a restore places.
-	Partitions int32 `json:"partitions"`
+	Partitions int `json:"partitions"`
 	// Rows and Bytes measure its files. A timer takes two rows.
 	Rows  int64 `json:"rows"`
 	Bytes int64 `json:"bytes"`
@@ -78,7 +78,7 @@ type StoreInfo struct {
 type RepartitionInfo struct {
 	// Name leaves out the application id.
 	Name       string `json:"name"`
-	Partitions int32  `json:"partitions"`
+	Partitions int    `json:"partitions"`
 	// Waiting counts the records that were yet to be read.
 	Waiting int64 `json:"waiting"`
 }
@@ -94,14 +94,14 @@ func savepointInfo(s *savepoint.Savepoint) *SavepointInfo {
 		}
 	}
 	for _, r := range s.Repartitions {
-		info.Repartitions = append(info.Repartitions, RepartitionInfo{Name: r.Name, Partitions: r.Partitions, Waiting: r.Waiting})
+		info.Repartitions = append(info.Repartitions, RepartitionInfo{Name: r.Name, Partitions: int(r.Partitions), Waiting: r.Waiting})
 	}
 	return info
 }
 
 func storeInfos(stores []savepoint.Store) (infos []StoreInfo) {
 	for _, s := range stores {
-		info := StoreInfo{Name: s.Name, Kind: s.Kind, Shape: s.Shape, Keys: s.Keys, Values: s.Values, Saved: s.Logged, Partitions: s.Partitions, Rows: s.Records()}
+		info := StoreInfo{Name: s.Name, Kind: s.Kind, Shape: s.Shape, KeyType: s.Keys, ValueType: s.Values, Saved: s.Logged, Partitions: int(s.Partitions), Rows: s.Records()}
 		for _, file := range s.Files {
 			info.Bytes += file.Bytes
 		}

@@ -15,7 +15,7 @@ func TestStatusShowsMembersTasksAndLag(t *testing.T) {
 		apptest.Must(t, err)
 		return status
 	}
-	reader, counter := streams.TaskID{Group: s.In}, streams.TaskID{Group: "counts-repartition"}
+	reader, counter := streams.TaskID{Subtopology: s.In}, streams.TaskID{Subtopology: "counts-repartition"}
 	s.Send("a", "b")
 	apptest.Equal(t, status(), admin.GroupStatus{Application: s.ID, State: "Dead", Lag: 2, Tasks: []admin.Task{
 		{ID: reader, Lag: 2, Inputs: []admin.Input{{Topic: s.In, Committed: -1, End: 2, Lag: 2}}},

@@ -5,8 +5,8 @@
 //	func main() { os.Exit(cli.Main("wordcount", topology)) }
 //
 // Each setting is a flag and an environment variable: --state-dir is also
-// MILLRACE_STATE_DIR. A flag wins over the environment, and both over the options
-// given in code. Give SASL in only one of the two places.
+// MILLRACE_STATE_DIR. A flag wins over the environment, and both over
+// [AppOptions]. Give SASL in only one of the two places.
 package cli
 
 import (
@@ -19,13 +19,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/graph"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 )
 
 // Main runs the command that the process's arguments name, and returns the exit
 // status: 0, or 1 after printing an error.
-func Main(id string, topology *streams.Topology, options ...streams.Option) int {
+func Main(id string, topology *streams.Topology, options ...Option) int {
 	if Command(id, topology, options...).Execute() != nil {
 		return 1
 	}
@@ -35,8 +36,13 @@ func Main(id string, topology *streams.Topology, options ...streams.Option) int 
 // Command returns the command tree, to execute, extend or add to another.
 //
 // SIGINT or SIGTERM ends a command in good order, and a second ends the process.
-func Command(id string, topology *streams.Topology, options ...streams.Option) *cobra.Command {
-	t := &tool{topology: topology, options: options}
+func Command(id string, topology *streams.Topology, options ...Option) *cobra.Command {
+	t := &tool{topology: topology}
+	for _, option := range options {
+		if option.apply != nil {
+			option.apply(t)
+		}
+	}
 	root := &cobra.Command{
 		Use: id, Short: "Run and look after this stream processing application", SilenceUsage: true,
 		Long: "Run and look after this stream processing application.\n\n" +
@@ -45,15 +51,18 @@ func Command(id string, topology *streams.Topology, options ...streams.Option) *
 	}
 	t.settings = newSettings(id)
 	root.PersistentFlags().AddFlagSet(t.settings.flags)
+	root.SetHelpFunc(t.helpWithDefaults(root.HelpFunc()))
 	root.AddCommand(t.run(), t.describe(), t.status(), t.topics(), t.check(), t.reset(), t.savepoint(), t.state(), t.dlq(), t.limit(), t.takeover())
 	return root
 }
 
 // tool is what the commands share.
 type tool struct {
-	topology *streams.Topology
-	options  []streams.Option
-	settings *settings
+	topology  *streams.Topology
+	options   []streams.Option
+	settings  *settings
+	beforeRun []func(context.Context, *streams.App) error
+	server    server
 }
 
 // command returns a subcommand that works on the application.
@@ -110,8 +119,8 @@ func (t *tool) describe() *cobra.Command {
 		if err := t.settings.readEnvironment(); err != nil {
 			return err
 		}
-		if t.topology == nil {
-			return fmt.Errorf("application %q has a nil topology: get one from Builder.Build, and check its error", t.settings.id)
+		if err := (*graph.Handle)(t.topology).Check(); err != nil {
+			return err
 		}
 		text := t.topology.Describe()
 		if mermaid {

@@ -24,6 +24,7 @@ type shell struct {
 	store   string
 	typed   string
 	options []streams.Option
+	own     []cli.Option
 	policy  []streams.BuilderOption
 }
 
@@ -52,7 +53,7 @@ func (s *shell) topology() *streams.Topology {
 
 func (s *shell) callUntil(ctx context.Context, args ...string) (stdout, stderr string, err error) {
 	var out, log strings.Builder
-	cmd := cli.Command(s.ID, s.topology(), s.options...)
+	cmd := cli.Command(s.ID, s.topology(), append(s.own, cli.AppOptions(s.options...))...)
 	cmd.SetArgs(args)
 	cmd.SetIn(strings.NewReader(s.typed))
 	cmd.SetOut(&out)

@@ -17,7 +17,7 @@ func ExampleCommand() {
 	}
 
 	// A main function needs only os.Exit(cli.Main("clicks", topology)).
-	cmd := cli.Command("clicks", topology, streams.Standbys(1))
+	cmd := cli.Command("clicks", topology, cli.AppOptions(streams.Standbys(1)))
 	cmd.SetArgs([]string{"describe"})
 	if err := cmd.Execute(); err != nil {
 		log.Fatal(err)

@@ -54,5 +54,5 @@ func TestTopicsAreListedOverMutualTLS(t *testing.T) {
 		args = append(args, flag, file)
 	}
 	wantText(t, s.call(args...), "app-counts-changelog 4 2 cleanup.policy=compact", "min.insync.replicas=2", "transactional-id app- prefixed Write", "topic in literal Read")
-	wantText(t, s.call(append(args, "--json", "--replication-factor", "3")...), `"name": "app-counts-changelog", "partitions": 4, "replication": 3`)
+	wantText(t, s.call(append(args, "--json", "--replication-factor", "3")...), `"name": "app-counts-changelog", "partitions": 4, "replicationFactor": 3`)
 }

@@ -9,9 +9,13 @@ import (
 )
 
 func (t *tool) run() *cobra.Command {
-	server := &server{}
 	cmd := t.command("run", "Process records until interrupted", func(ctx context.Context, _ *cobra.Command, app *streams.App) error {
-		stop, err := server.start(app)
+		for _, prepare := range t.beforeRun {
+			if err := prepare(ctx, app); err != nil {
+				return err
+			}
+		}
+		stop, err := t.server.start(app)
 		if err != nil {
 			return err
 		}
@@ -19,7 +23,7 @@ func (t *tool) run() *cobra.Command {
 		return app.Run(ctx)
 	})
 	// Among the settings too, which fill them from the environment.
-	flags := server.declare()
+	flags := t.server.declare()
 	cmd.Flags().AddFlagSet(flags)
 	t.settings.flags.AddFlagSet(flags)
 	return cmd

@@ -71,7 +71,7 @@ func showStores(p *page, stores []admin.StoreInfo) {
 	p.row("STORE", "KIND", "KEYS", "VALUES", "PARTITIONS", "ROWS", "BYTES")
 	for _, s := range stores {
 		if s.Saved {
-			p.row(s.Name, s.Kind, s.Keys, s.Values, s.Partitions, s.Rows, s.Bytes)
+			p.row(s.Name, s.Kind, s.KeyType, s.ValueType, s.Partitions, s.Rows, s.Bytes)
 		}
 	}
 	for _, s := range stores {
@@ -88,7 +88,6 @@ type restoreResult struct {
 
 func (t *tool) restoreSavepoint() *cobra.Command {
 	var f planFlags
-	var keyed []string
 	cmd := t.command("restore DIR", "Replace the stopped application's state with a savepoint's, rescaling it if need be", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
 		offsets, err := f.parseOffsets()
 		if err != nil {
@@ -96,7 +95,7 @@ func (t *tool) restoreSavepoint() *cobra.Command {
 		}
 		bars := newBars(cmd.ErrOrStderr(), t.settings.json)
 		defer bars.end()
-		plan, err := admin.PlanRestore(ctx, app, cmd.Flags().Arg(0), admin.RestoreOptions{Offsets: offsets, KeyedByRecord: keyed, Wait: f.wait, Progress: bars.draw})
+		plan, err := admin.PlanRestore(ctx, app, cmd.Flags().Arg(0), admin.RestoreOptions{Offsets: offsets, Wait: f.wait, Progress: bars.draw})
 		if err != nil {
 			return err
 		}
@@ -111,7 +110,6 @@ func (t *tool) restoreSavepoint() *cobra.Command {
 	})
 	cmd.Args = named("DIR")
 	f.declare(cmd, "the savepoint's")
-	cmd.Flags().StringSliceVar(&keyed, "keyed-by-record", nil, "`names` of processors' stores whose keys are those of their records, so that they can be rescaled")
 	return cmd
 }
 

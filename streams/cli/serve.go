@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
@@ -23,23 +22,7 @@ import (
 // tokenEnv has no flag, because other users of a machine can read a command line.
 const tokenEnv = "MILLRACE_WEB_TOKEN"
 
-// Serve adds to the handler that `run --listen` serves, in a tree from [Command]:
-// stores to expose, a middleware, or more paths such as /metrics. The function is
-// called once, before the application runs, and only if it is to listen.
-func Serve(root *cobra.Command, options func(*streams.App) []web.Option) *cobra.Command {
-	for _, cmd := range root.Commands() {
-		if flag := cmd.Flags().Lookup("listen"); flag != nil {
-			if s, ok := flag.Value.(*server); ok {
-				s.fromCode = append(s.fromCode, options)
-				return root
-			}
-		}
-	}
-	panic("cli.Serve needs the command that cli.Command returned")
-}
-
-// server is the HTTP server of the run command. It is the value of --listen, which
-// is how Serve finds it.
+// server is the HTTP server of the run command, and the value of --listen.
 type server struct {
 	listen, advertise, tokenFile string
 	stores                       []string

@@ -19,10 +19,10 @@ type needs struct {
 }
 
 type neededTopic struct {
-	Name        string            `json:"name"`
-	Partitions  int32             `json:"partitions"`
-	Replication int16             `json:"replication,omitzero"`
-	Configs     map[string]string `json:"configs"`
+	Name              string            `json:"name"`
+	Partitions        int               `json:"partitions"`
+	ReplicationFactor int               `json:"replicationFactor,omitzero"`
+	Configs           map[string]string `json:"configs"`
 }
 
 type neededGrant struct {
@@ -55,8 +55,8 @@ func (n needs) show(p *page) {
 	p.row("NAME", "PARTITIONS", "REPLICATION", "CONFIGS")
 	for _, topic := range n.Topics {
 		replication := "default"
-		if topic.Replication > 0 {
-			replication = fmt.Sprint(topic.Replication)
+		if topic.ReplicationFactor > 0 {
+			replication = fmt.Sprint(topic.ReplicationFactor)
 		}
 		var configs []string
 		for _, name := range slices.Sorted(maps.Keys(topic.Configs)) {

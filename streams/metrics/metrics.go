@@ -185,7 +185,7 @@ func (c *collector) collectSteps(out samples, steps []task.StepCounts) {
 }
 
 func (c *collector) collectTask(out samples, t runtime.TaskStatus) {
-	group, partition := t.ID.Group, strconv.Itoa(int(t.ID.Partition))
+	group, partition := t.ID.Subtopology, strconv.Itoa(int(t.ID.Partition))
 	if t.Role == runtime.Active {
 		out.add(c.taskRunning, flag(t.Running), group, partition)
 		out.add(c.taskProcessed, t.Processed, group, partition)

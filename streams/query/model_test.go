@@ -19,8 +19,8 @@ import (
 const modelPartitions = 4
 
 // gathered returns what the topology's own iterators give, over all partitions.
-func gathered[K, V any](order state.Order, compare func(a, b K) int, scan func(partition int) iter.Seq2[state.Entry[K, V], error]) (all []state.Entry[K, V]) {
-	for partition := range modelPartitions {
+func gathered[K, V any](order state.Order, compare func(a, b K) int, scan func(partition int32) iter.Seq2[state.Entry[K, V], error]) (all []state.Entry[K, V]) {
+	for partition := range int32(modelPartitions) {
 		for entry, err := range scan(partition) {
 			all = append(all, must(entry, err))
 		}
@@ -80,7 +80,7 @@ func (m *model) key() string { return m.keys[m.rng.IntN(len(m.keys))] }
 
 func (m *model) time() time.Time { return m.now.Add(-time.Duration(m.rng.IntN(40)) * time.Second) }
 
-func same[K, V any](m *model, order state.Order, compare func(a, b K) int, ask func(...query.Option) (query.Page[K, V], error), scan func(int) iter.Seq2[state.Entry[K, V], error]) {
+func same[K, V any](m *model, order state.Order, compare func(a, b K) int, ask func(...query.Option) (query.Page[K, V], error), scan func(int32) iter.Seq2[state.Entry[K, V], error]) {
 	m.t.Helper()
 	want := gathered(order, compare, scan)
 	m.rows += len(want)
@@ -94,7 +94,7 @@ func (m *model) compare() {
 		windowRows = iter.Seq2[state.Entry[windowed, int64], error]
 		windowPage = query.Page[windowed, int64]
 	)
-	ctx, d, order := m.t.Context(), m.d, state.Order(m.rng.IntN(2) == 0)
+	ctx, d, order := m.t.Context(), m.d, state.Order(1 - m.rng.IntN(2))
 	key, other, first, last := m.key(), m.key(), m.time(), m.time().Add(10*time.Second)
 	prefix := key[:m.rng.IntN(len(key)+1)]
 	var placed []query.Option
@@ -103,18 +103,18 @@ func (m *model) compare() {
 	}
 
 	table := must(d.Stores().KeyValue[string, string]("table"))
-	own := func(p int) *state.KeyValue[string, string] { return d.KeyValue[string, string]("table", p) }
-	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return table.All(ctx, order, o...) }, func(p int) rows { return own(p).All(order) })
-	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return table.Range(ctx, key, other, order, o...) }, func(p int) rows { return own(p).Range(key, other, order) })
-	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return table.Prefix(ctx, prefix, order, o...) }, func(p int) rows { return own(p).Prefix(prefix, order) })
+	own := func(p int32) *state.KeyValue[string, string] { return d.KeyValue[string, string]("table", p) }
+	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return table.All(ctx, order, o...) }, func(p int32) rows { return own(p).All(order) })
+	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return table.Range(ctx, key, other, order, o...) }, func(p int32) rows { return own(p).Range(key, other, order) })
+	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return table.Prefix(ctx, prefix, order, o...) }, func(p int32) rows { return own(p).Prefix(prefix, order) })
 	value, found, err := table.Get(ctx, key, placed...)
 	wantValue, wantFound := d.Contents[string, string]("table")[key]
 	apptest.Equal(m.t, []any{value, found, err}, []any{wantValue, wantFound, nil})
 
 	versions := must(d.Stores().Versioned[string, string]("versions"))
-	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return versions.All(ctx, order, o...) }, func(p int) rows { return d.Versioned[string, string]("versions", p).All(order) })
+	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return versions.All(ctx, order, o...) }, func(p int32) rows { return d.Versioned[string, string]("versions", p).All(order) })
 	var want state.Version[string]
-	for p := range modelPartitions {
+	for p := range int32(modelPartitions) {
 		if version, found, _ := d.Versioned[string, string]("versions", p).GetAsOf(key, first); found {
 			want = version
 		}
@@ -126,9 +126,9 @@ func (m *model) compare() {
 		windows := must(d.Stores().Window[string, int64](name))
 		same(m, order, byWindow, func(o ...query.Option) (windowPage, error) {
 			return windows.Fetch(ctx, key, first, last, order, append(o, placed...)...)
-		}, func(p int) windowRows { return d.Window[string, int64](name, p).Fetch(key, first, last, order) })
+		}, func(p int32) windowRows { return d.Window[string, int64](name, p).Fetch(key, first, last, order) })
 		same(m, order, byWindow, func(o ...query.Option) (windowPage, error) { return windows.FetchAll(ctx, first, last, order, o...) },
-			func(p int) windowRows { return d.Window[string, int64](name, p).FetchAll(first, last, order) })
+			func(p int32) windowRows { return d.Window[string, int64](name, p).FetchAll(first, last, order) })
 		for _, e := range must(windows.FetchAll(ctx, first, last, order, query.Limit(2))).Entries {
 			count, found, err := windows.Get(ctx, e.Key.Key, e.Key.Start, placed...)
 			apptest.Equal(m.t, []any{count, found, err}, []any{e.Value, true, nil})
@@ -137,7 +137,7 @@ func (m *model) compare() {
 	sessions := must(d.Stores().Session[string, int64]("sessions"))
 	same(m, order, byWindow, func(o ...query.Option) (windowPage, error) {
 		return sessions.Fetch(ctx, key, first, last, order, append(o, placed...)...)
-	}, func(p int) windowRows { return d.Session[string, int64]("sessions", p).Fetch(key, first, last, order) })
+	}, func(p int32) windowRows { return d.Session[string, int64]("sessions", p).Fetch(key, first, last, order) })
 	same(m, order, byWindow, func(o ...query.Option) (windowPage, error) { return sessions.FetchAll(ctx, first, last, order, o...) },
-		func(p int) windowRows { return d.Session[string, int64]("sessions", p).FetchAll(first, last, order) })
+		func(p int32) windowRows { return d.Session[string, int64]("sessions", p).FetchAll(first, last, order) })
 }

@@ -190,7 +190,7 @@ func TestEitherInstanceAnswersInJSON(t *testing.T) {
 
 func ownPartition(s *apiServer, group string) int32 {
 	for _, task := range s.app.Status().Tasks {
-		if task.ID.Group == group {
+		if task.ID.Subtopology == group {
 			return task.ID.Partition
 		}
 	}

@@ -120,7 +120,7 @@ func (d *dashboard) report() *report {
 
 func reportTask(t runtime.TaskStatus) taskReport {
 	r := taskReport{
-		Group: t.ID.Group, Partition: t.ID.Partition, Role: string(t.Role), Running: t.Running, Processed: t.Processed,
+		Group: t.ID.Subtopology, Partition: t.ID.Partition, Role: string(t.Role), Running: t.Running, Processed: t.Processed,
 		InputLag: t.InputLag, RestoreLag: t.RestoreLag, EventTime: t.StreamTime, DiskBytes: t.DiskBytes, HeldBy: t.HeldBy,
 	}
 	for _, s := range t.Stores {

@@ -91,5 +91,5 @@ func TestDashboardShowsDecodedHotKeysOnlyWhenToldTo(t *testing.T) {
 		t.Errorf("without ShowHotKeys, the overview is %s", body)
 	}
 	hot := app.HotKeys()[0]
-	apptest.Equal(t, hot, streams.HotKey{Task: streams.TaskID{Group: s.In}, Topic: s.In, Key: account, Share: 1, PerSecond: hot.PerSecond})
+	apptest.Equal(t, hot, streams.HotKey{Task: streams.TaskID{Subtopology: s.In}, Topic: s.In, Key: account, Share: 1, PerSecond: hot.PerSecond})
 }

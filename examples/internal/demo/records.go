@@ -20,7 +20,7 @@ import (
 func (d *Demo) Send[K, V any](ctx context.Context, topic streams.Topic[K, V], r streams.Record[K, V]) error {
 	spec := ops.Topic[K, V](topic).Spec()
 	typed := flow.Record[K, V]{Key: r.Key, Value: r.Value, Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue}
-	key, value, err := spec.Encode(serde.Context{Context: ctx, Topic: spec.Name}, &typed, new([]byte), new([]byte))
+	key, value, err := spec.Encode(serde.Context{Topic: spec.Name}.WithContext(ctx), &typed, new([]byte), new([]byte))
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (d *Demo) Read[K, V any](ctx context.Context, topic streams.Topic[K, V], vi
 	for i := 0; i < len(partitions) && err == nil; i++ {
 		err = fetcher.Read(ctx, found[spec.Name], int32(i), 0, ends[partitions[i]], func(raw *flow.Raw) error {
 			var r flow.Record[K, V]
-			if err := spec.Decode(serde.Context{Context: ctx, Topic: spec.Name}, raw, &r); err != nil {
+			if err := spec.Decode(serde.Context{Topic: spec.Name}.WithContext(ctx), raw, &r); err != nil {
 				return fmt.Errorf("%s offset %d: %w", partitions[i], raw.Offset, err)
 			}
 			visit(streams.Record[K, V]{Key: r.Key, Value: r.Value, Time: time.UnixMilli(r.Time).UTC(), Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue})

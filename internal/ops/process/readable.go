@@ -14,26 +14,34 @@ import (
 // records in hand.
 const KeyedByRecord ops.Setting[bool] = "KeyedByRecord"
 
-// routed lets queries find a key's partition, if the store's step has made that promise.
-func routed[K any](step *ops.Step, readable *lookup.Store, store *Store) *Store {
+// promised notes whether the store's step has made that promise. If so, Build checks the
+// type of the keys, and calls kept with how the processor's input is placed.
+func promised[K any](step *ops.Step, store *Store, kept func(ops.Keying[K])) *Store {
 	if !KeyedByRecord.Of(step) {
 		return store
 	}
+	for _, def := range store.writes {
+		def.KeyedByRecord = true
+	}
 	step.AtBuild(func() {
-		placed, sameType := store.placed.(ops.Keying[K])
-		if !sameType {
-			if store.users > 0 {
-				step.Fail("KeyedByRecord is given, but its processor's records do not have keys of type %v: leave the option out", reflect.TypeFor[K]())
-			}
-			return
+		if placed, sameType := store.placed.(ops.Keying[K]); sameType {
+			kept(placed)
+		} else if store.users > 0 {
+			step.Fail("KeyedByRecord is given, but its processor's records do not have keys of type %v: leave the option out", reflect.TypeFor[K]())
 		}
+	})
+	return store
+}
+
+// routed lets queries find a key's partition, if the store's step has made that promise.
+func routed[K any](step *ops.Step, readable *lookup.Store, store *Store) *Store {
+	return promised(step, store, func(placed ops.Keying[K]) {
 		settled := &ops.Slot[K]{Serde: placed.Serde}
 		if settled.Serde == nil {
 			settled.Serde = ops.Default[K](step.Builder)
 		}
 		readable.Placing = ops.Placing(placed, settled)
 	})
-	return store
 }
 
 // processorTime returns the latest event time of the processors that sweep a store.

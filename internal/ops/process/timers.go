@@ -53,7 +53,7 @@ func DeclareTimers[K any](step *ops.Step, domain due.Domain) *Store {
 		return t, nil
 	})
 	declared.exclusive, declared.clocked = true, domain == due.EventTime
-	return declared
+	return promised(step, declared, func(ops.Keying[K]) {})
 }
 
 // OnTimer sets the function that the timers call.

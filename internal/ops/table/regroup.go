@@ -84,7 +84,7 @@ func (g Grouped[K, V]) deltas(step *ops.Step, ignoresValues bool) ops.Stream[K, 
 	}
 	port := step.Part("split-changes", step.Node.Name).Add(func(s *task.Step) error {
 		next := task.Forward[flow.Record[K, delta[V]]](s, 0)
-		sameKey := keyComparer(store.NewCodec(keys.Serde, serde.Context{Context: s.Context(), Topic: graph.StoreTopic(s.Layout().App, step.Node.Stores[0]), Internal: true, IsKey: true}))
+		sameKey := keyComparer(store.NewCodec(keys.Serde, serde.Context{Topic: graph.StoreTopic(s.Layout().App, step.Node.Stores[0]), Internal: true, IsKey: true}.WithContext(s.Context())))
 		task.Receive(s, 0, func(m move[K, V]) (err error) {
 			s.Enter()
 			from, to, same := m.Value.from, m.Value.to, false

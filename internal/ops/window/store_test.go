@@ -34,7 +34,7 @@ func driveStore(t *testing.T, spec window.StoreSpec, options ...ops.Option) *tes
 	}, in.Port)
 	plan, err := b.Build()
 	must(t, err)
-	return testutil.NewDriver(t, (*streams.Topology)(graph.NewHandle(plan)))
+	return testutil.NewDriver(t, (*streams.Topology)(graph.NewHandle(plan, b.Late)))
 }
 
 func must(t *testing.T, err error) {

@@ -53,7 +53,7 @@ func (s *Store) Encoding(what string) graph.Encoding { return savepoint.Encoding
 
 // Context returns what the store's serdes see in the application.
 func (s *Store) Context(isKey bool) serde.Context {
-	return serde.Context{Context: s.editor.meter.Context, Topic: graph.StoreTopic(s.editor.saved.Application, &graph.Store{Name: s.Name}), Internal: true, IsKey: isKey}
+	return serde.Context{Topic: graph.StoreTopic(s.editor.saved.Application, &graph.Store{Name: s.Name}), Internal: true, IsKey: isKey}.WithContext(s.editor.meter.Context)
 }
 
 // Windowed reports whether keys have a start and an end.

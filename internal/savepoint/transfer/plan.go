@@ -24,8 +24,6 @@ type Request struct {
 	Dir string
 	// Offsets override the savepoint's.
 	Offsets map[flow.TopicPartition]int64
-	// KeyedByRecord names the processors' stores whose keys are those of their records.
-	KeyedByRecord []string
 }
 
 // Plan is what a restore will do.
@@ -80,7 +78,7 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, request Request) (p *Plan,
 		return nil, err
 	}
 	offsets, err := p.inputOffsets(ctx, c)
-	if err := errors.Join(p.compare(), p.checkVouched(), err); err != nil {
+	if err := errors.Join(p.compare(), err); err != nil {
 		return nil, err
 	}
 	if p.Plan, err = reset.NewPlan(ctx, c, request.App, reset.Target{Offsets: offsets}); err != nil {
@@ -129,15 +127,6 @@ func (p *Plan) compare() error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func (p *Plan) checkVouched() error {
-	for _, name := range p.request.KeyedByRecord {
-		if _, saved := p.Saved.Store(name); !saved {
-			return fmt.Errorf("store %q is said to be keyed by its records, but the savepoint has no such store: correct the name", name)
-		}
-	}
-	return nil
 }
 
 // checkRecordSizes refuses what the broker would refuse half way.

@@ -83,8 +83,8 @@ func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *savepoint
 		}
 	}
 	// Only a declared store is outside the plan. A few of its keys may pass by chance.
-	if declarer := s.def.Declarer; declarer.Group == nil && !slices.Contains(p.request.KeyedByRecord, declarer.Name) {
-		return fmt.Errorf("a processor chooses its keys: if each is the key of the record in hand, say so with KeyedByRecord or --keyed-by-record %s; if not, %s", declarer.Name, rebuild)
+	if declarer := s.def.Declarer; declarer.Group == nil && !s.def.KeyedByRecord {
+		return fmt.Errorf("a processor chooses its keys: if each is the key of the record in hand, declare %q with streams.KeyedByRecord; if not, %s", declarer.Name, rebuild)
 	}
 	return nil
 }

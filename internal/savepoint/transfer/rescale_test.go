@@ -143,9 +143,9 @@ func labelled(label string, in streams.Stream[string, int64]) streams.Stream[str
 func one(string) int64 { return 1 }
 
 // remind counts each key's records in a store, and reports the count when the key falls silent.
-func (s site) remind(b *streams.Builder, in stream, storeKey func(string) string) {
-	seen := b.KeyValueStore[string, int64]("seen", streams.TTL(time.Hour, streams.EventTime))
-	timers := b.TimerStore[string]("silence", streams.EventTime)
+func (s site) remind(b *streams.Builder, in stream, storeKey func(string) string, promise ...streams.StepOption) {
+	seen := b.KeyValueStore[string, int64]("seen", append(promise, streams.TTL(time.Hour, streams.EventTime))...)
+	timers := b.TimerStore[string]("silence", streams.EventTime, promise...)
 	in.Process("remind", func(p *streams.ProcessorContext[string, int64]) (streams.Processor[string, string], error) {
 		rows := p.KeyValue(seen)
 		silence := p.Timers(timers, func(_ context.Context, key string, _ time.Time) error {
@@ -171,6 +171,11 @@ func (s site) remind(b *streams.Builder, in stream, storeKey func(string) string
 func same(key string) string { return key }
 
 func (s site) everyKind(b *streams.Builder, in stream) {
+	s.keyedSteps(in)
+	s.remind(b, in, same, streams.KeyedByRecord())
+}
+
+func (s site) keyedSteps(in stream) {
 	byKey := in.GroupByKey()
 	s.windowsTo("once session", byKey.SessionedBy(streams.SessionWindows(time.Minute)).Count("sessions", streams.FinalResults()))
 	s.windowsTo("sliding", byKey.WindowedBy(streams.SlidingWindows(time.Minute)).Count("sliding"))
@@ -178,7 +183,6 @@ func (s site) everyKind(b *streams.Builder, in stream) {
 	labelled("once unique", in.Deduplicate("unique", time.Hour, byValue).Unique.MapValues(one)).To(s.out())
 	labelled("once pair", in.Join("pairs", in.MapValues(same), streams.JoinWithin(time.Minute), func(_, _ string) int64 { return 1 })).To(s.out())
 	in.ToTable("versions", streams.Versioned(48*time.Hour))
-	s.remind(b, in, same)
 }
 
 func TestEveryKindOfKeyedStoreIsRescaledAsIfItHadAlwaysBeen(t *testing.T) {
@@ -188,14 +192,18 @@ func TestEveryKindOfKeyedStoreIsRescaledAsIfItHadAlwaysBeen(t *testing.T) {
 	want := clean.finish(clean.build(clean.everyKind), 0)
 	apptest.Equal(t, []int64{want["once unique k0"], want["once silent k0"], want["once session k0 0s"], want["once pair k0"]}, []int64{1, 11, 11, 31})
 
-	topology := s.build(s.everyKind)
+	unpromised := s.build(func(b *streams.Builder, in stream) {
+		s.keyedSteps(in)
+		s.remind(b, in, same)
+	})
 	feed(s.Site, 0, cut)
-	s.run(topology)
+	s.run(unpromised)
 	s.grow(6)
 	dir := s.save()
 	feed(s.Site, cut, last)
-	apptest.WantError(t, s.refusal(topology, dir), "--keyed-by-record seen", "--keyed-by-record silence")
-	s.restore(topology, dir, admin.RestoreOptions{KeyedByRecord: []string{"seen", "silence"}})
+	apptest.WantError(t, s.refusal(unpromised, dir), `"seen" with streams.KeyedByRecord`, `"silence" with streams.KeyedByRecord`)
+	topology := s.build(s.everyKind)
+	s.restore(topology, dir, admin.RestoreOptions{})
 	apptest.Equal(t, s.finish(topology, len(want)), want)
 
 	rows := func(s site) int64 {
@@ -211,7 +219,7 @@ func TestWhatCannotBeReroutedIsRefusedByName(t *testing.T) {
 	s := newSite(t, 4)
 	topology := s.build(func(b *streams.Builder, in stream) {
 		in.Repartition("own", streams.PartitionBy(func(key string, partitions int) int { return len(key) % partitions })).GroupByKey().Count("custom")
-		s.remind(b, in, func(string) string { return "all" })
+		s.remind(b, in, func(string) string { return "all" }, streams.KeyedByRecord())
 		in.LeftJoin("lonely", in.Filter(func(_, _ string) bool { return false }), streams.JoinWithin(time.Hour), func(string, streams.Optional[string]) int64 { return 1 })
 		s.windowsTo("once", in.GroupByKey().WindowedBy(streams.SlidingWindows(time.Minute)).Count("sliding", streams.FinalResults()))
 		rows := in.ToTable("rows")
@@ -222,7 +230,7 @@ func TestWhatCannotBeReroutedIsRefusedByName(t *testing.T) {
 	dir := s.save()
 	feed(s.Site, cut, last)
 	s.grow(6)
-	_, err := admin.PlanRestore(t.Context(), s.app(topology), dir, admin.RestoreOptions{KeyedByRecord: []string{"seen", "silence"}})
+	_, err := admin.PlanRestore(t.Context(), s.app(topology), dir, admin.RestoreOptions{})
 	apptest.WantError(t, err,
 		`store "custom" in 6 partitions: a custom partitioner`, `store "seen" in 6 partitions: the key "all" is in partition`,
 		`store "lonely-left-shared-join-store" in 6 partitions: it is a join-queue store with 181 records`, `store "sliding" in 6 partitions: its tasks have emitted`,
