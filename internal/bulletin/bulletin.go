@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/millrace/millrace/internal/cluster"
@@ -26,7 +27,7 @@ const (
 	TakeoverKey     = "takeover"
 	// ReportPrefix is followed by a member's name.
 	ReportPrefix = "progress/"
-	// These are followed by an order's id.
+	// These are followed by an order's id. An order is written by [meta.Append].
 	OrderPrefix  = "redrive/"
 	ClosedPrefix = "redriven/"
 )
@@ -44,6 +45,8 @@ type Board struct {
 	Takeover *Takeover
 
 	next int64
+	// counted holds the tags of Order and of those that it follows.
+	counted []Tag
 }
 
 // Report is what an instance says of itself while it restores or replays.
@@ -107,7 +110,7 @@ func (b *Board) readOn(ctx context.Context, c *cluster.Cluster, topic cluster.To
 		return nil, err
 	}
 	fresh := *b
-	fresh.Reports, fresh.next = maps.Clone(b.Reports), ends[partition]
+	fresh.Reports, fresh.counted, fresh.next = maps.Clone(b.Reports), slices.Clip(b.counted), ends[partition]
 	fetcher := fetch.New(c, readBudget)
 	defer fetcher.Close()
 	return &fresh, fetcher.Read(ctx, topic, 0, max(b.next, starts[partition]), fresh.next, func(r *flow.Raw) error {
@@ -137,8 +140,8 @@ func (b *Board) apply(key string, data []byte) (err error) {
 		var order *Order
 		// Of two orders that follow the same one, the first in the topic counts.
 		if order, err = decode[Order](data); order != nil && order.After == b.LastOrder() {
-			order.ID = name
-			b.Order, b.Closed = order, false
+			order.ID, _, _ = strings.Cut(name, "/")
+			b.Order, b.Closed, b.counted = order, false, append(b.counted, order.Tag())
 		}
 	case strings.HasPrefix(key, ClosedPrefix):
 		b.Closed = b.Closed || name == b.LastOrder()
@@ -152,6 +155,12 @@ func (b *Board) LastOrder() string {
 		return ""
 	}
 	return b.Order.ID
+}
+
+// Lacks reports whether a tag is that of an order with this signature which does not
+// count on the board. The letters that such an order covered are unknown.
+func (b *Board) Lacks(tag Tag, signature string) bool {
+	return tag != 0 && tag.signedBy(signature) && !slices.Contains(b.counted, tag)
 }
 
 // decode reads what [meta.Write] wrote. It returns nil for a tombstone.

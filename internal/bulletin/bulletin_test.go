@@ -39,6 +39,7 @@ func TestVersionOneOpens(t *testing.T) {
 			Ranges: []Range{{Topic: "dead", TopicID: "D", From: 4, To: 10, Vouched: Span{From: 5, To: 7}}},
 			Inputs: []Share{{Topic: "orders", Partition: 1, Letters: 3, First: 5, End: 9}},
 		},
+		counted: []Tag{-5051124421237301621, -5051124423536357583},
 	}
 	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Board{})); diff != "" {
 		t.Fatal(diff)

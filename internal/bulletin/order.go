@@ -1,5 +1,7 @@
 package bulletin
 
+import "hash/crc32"
+
 // Order tells an application's tasks to process some of its dead letters again.
 //
 // Its ranges are laid end to end from Base, which gives each letter a position.
@@ -52,3 +54,13 @@ func (o *Order) End() int64 {
 	}
 	return end
 }
+
+// Tag names an order where only a number fits: a checksum of its signature, then one of its id.
+type Tag int64
+
+// Tag returns the order's tag.
+func (o *Order) Tag() Tag { return Tag(checksum(o.Signature))<<32 | Tag(checksum(o.ID)) }
+
+func (t Tag) signedBy(signature string) bool { return uint32(t>>32) == checksum(signature) }
+
+func checksum(text string) uint32 { return crc32.ChecksumIEEE([]byte(text)) }

@@ -95,11 +95,6 @@ func (o *Office) Plan(ctx context.Context, vouched map[flow.TopicPartition]bulle
 	if len(layout.DeadLetterTopics()) == 0 {
 		return nil, ErrNoTopic
 	}
-	if progress, err := o.Progress(ctx); err != nil {
-		return nil, err
-	} else if progress != nil && !progress.Done {
-		return nil, fmt.Errorf("%w, and has fed %d of its %d letters: run the application until it ends, or cancel it", ErrUnfinished, progress.Fed, progress.Letters)
-	}
 	p := &Plan{Order: bulletin.Order{ID: rand.Text(), After: o.board.LastOrder(), Signature: o.signature}, Skipped: map[string]int64{}}
 	var inputs []flow.TopicPartition
 	for _, g := range layout.Groups {
@@ -110,6 +105,11 @@ func (o *Office) Plan(ctx context.Context, vouched map[flow.TopicPartition]bulle
 	var err error
 	if p.Order.Base, err = o.base(ctx, inputs); err != nil {
 		return nil, err
+	}
+	if progress, err := o.Progress(ctx); err != nil {
+		return nil, err
+	} else if progress != nil && !progress.Done {
+		return nil, fmt.Errorf("%w, and has fed %d of its %d letters: run the application until it ends, or cancel it", ErrUnfinished, progress.Fed, progress.Letters)
 	}
 	if p.Order.Ranges, err = o.ranges(ctx, vouched); err != nil {
 		return nil, err
@@ -123,10 +123,22 @@ func (o *Office) base(ctx context.Context, inputs []flow.TopicPartition) (base i
 		base = o.board.Order.End()
 	}
 	committed, err := o.cluster.Committed(ctx, o.catalog.Layout.App, inputs, false)
-	for _, offset := range committed {
-		base = max(base, ReadMark(offset.Metadata).Position)
+	if err != nil {
+		return 0, err
 	}
-	return base, err
+	// Read after the marks, so that it has any order that has come since the office looked.
+	board, err := o.board.Refresh(ctx, o.cluster, o.catalog.Topics[graph.MetaTopic(o.catalog.Layout.App)])
+	if err != nil {
+		return 0, err
+	}
+	for _, tp := range inputs {
+		mark := ReadMark(committed[tp].Metadata)
+		if err := mark.Check(tp, board, o.signature); err != nil {
+			return 0, err
+		}
+		base = max(base, mark.Position)
+	}
+	return base, nil
 }
 
 // ranges start where the last order's ended.
@@ -228,7 +240,7 @@ func Post(ctx context.Context, c *cluster.Cluster, app provision.Application, p 
 	if o.signature == p.Order.Signature && o.board.LastOrder() == p.Order.After {
 		topic, err := o.catalog.EnsureMeta(ctx, c, app)
 		if err == nil {
-			err = meta.Write(ctx, c, topic.Name, map[string]any{bulletin.OrderPrefix + p.Order.ID: p.Order})
+			err = meta.Append(ctx, c, topic.Name, bulletin.OrderPrefix+p.Order.ID, p.Order)
 		}
 		if err == nil {
 			o, err = Look(ctx, c, app)
@@ -237,7 +249,7 @@ func Post(ctx context.Context, c *cluster.Cluster, app provision.Application, p 
 			return fmt.Errorf("the redrive may or may not have begun, and is safe to run again: %w", err)
 		}
 	}
-	if o.signature != p.Order.Signature || o.board.LastOrder() != p.Order.ID {
+	if o.signature != p.Order.Signature || o.board.Lacks(p.Order.Tag(), o.signature) {
 		return errors.New("another redrive, a reset or a restore has come since the plan was made, so it is void: plan again")
 	}
 	return nil

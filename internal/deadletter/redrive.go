@@ -45,19 +45,16 @@ func objection(letter Letter, signature string, r bulletin.Range) string {
 	return ""
 }
 
-// The entries of an input's offset metadata.
-const (
-	positionName = "#redrive"
-	fedName      = "#redriven"
-)
-
-// Mark is how far one input has come: to a position, with so many letters of that order.
-type Mark struct{ Position, Fed int64 }
+// Mark is how far one input has come: to a position of an order, with so many of its letters.
+type Mark struct {
+	Order         bulletin.Tag
+	Position, Fed int64
+}
 
 // ReadMark takes an input's mark from its offset's metadata.
 func ReadMark(metadata string) Mark {
 	_, numbers := task.SplitMetadata(metadata)
-	return Mark{Position: numbers[positionName], Fed: numbers[fedName]}
+	return Mark{Order: bulletin.Tag(numbers[task.RedriveOrderEntry]), Position: numbers[task.RedrivePositionEntry], Fed: numbers[task.RedriveFedEntry]}
 }
 
 // AddTo returns a task's offset metadata with the mark.
@@ -65,7 +62,17 @@ func (m Mark) AddTo(metadata string) string {
 	if m == (Mark{}) {
 		return metadata
 	}
-	return task.AddToMetadata(metadata, map[string]int64{positionName: m.Position, fedName: m.Fed})
+	return task.AddToMetadata(metadata, map[string]int64{task.RedriveOrderEntry: int64(m.Order), task.RedrivePositionEntry: m.Position, task.RedriveFedEntry: m.Fed})
+}
+
+// Check refuses an input's mark if the board has lost its order. A position means
+// the same letters only in that order and in those that follow it.
+func (m Mark) Check(input flow.TopicPartition, board *bulletin.Board, signature string) error {
+	if !board.Lacks(m.Order, signature) {
+		return nil
+	}
+	return fmt.Errorf("%s has had letters from a redrive that the meta topic no longer shows, so some could be fed twice: "+
+		"keep that topic's records from being deleted or copied; then make a savepoint, restore it, and vouch for the letters that are missing", input)
 }
 
 // In returns the mark as it counts in a share, which may be of a later order.
@@ -90,13 +97,13 @@ const passEvery = 1000
 // Follow delivers the letters of a share that lie past a mark. The last delivery is at the share's end.
 func Follow(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, order *bulletin.Order, share bulletin.Share, mark Mark, deliver func(Delivery) error) error {
 	mark = mark.In(share)
-	next := order.Base
+	tag, next := order.Tag(), order.Base
 	for _, r := range order.Ranges {
 		shift := next - r.From // From an offset to its position.
 		next += r.To - r.From
 		tp := flow.TopicPartition{Topic: r.Topic, Partition: r.Partition}
 		err := readRange(ctx, c, fetcher, r, max(r.From, mark.Position-shift), min(r.To, share.End-shift), func(raw *flow.Raw) error {
-			letter, step := open(tp, raw), Delivery{Mark: Mark{Position: raw.Offset + shift + 1, Fed: mark.Fed}}
+			letter, step := open(tp, raw), Delivery{Mark: Mark{Order: tag, Position: raw.Offset + shift + 1, Fed: mark.Fed}}
 			if letter.Origin.Topic == share.Topic && letter.Origin.Partition == share.Partition && objection(letter, order.Signature, r) == "" {
 				step.Record = &flow.Raw{Key: letter.Key, Value: letter.Value, Headers: letter.Headers, Time: raw.Time, Offset: letter.Origin.Offset}
 				step.Mark.Fed++
@@ -113,7 +120,7 @@ func Follow(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, ord
 	if mark.Position >= share.End {
 		return nil
 	}
-	return deliver(Delivery{Mark: Mark{Position: share.End, Fed: mark.Fed}})
+	return deliver(Delivery{Mark: Mark{Order: tag, Position: share.End, Fed: mark.Fed}})
 }
 
 // readRange visits what is left of some offsets of a range, which retention may have taken.

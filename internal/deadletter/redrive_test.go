@@ -12,8 +12,8 @@ import (
 )
 
 func TestStoredMarkAndSignatureStayTheSame(t *testing.T) {
-	const stored = "AgAAAAAAAAPoAAAAAgAAAAgjcmVkcml2ZQAAAAAAAAAJAAAACSNyZWRyaXZlbgAAAAAAAAAD"
-	mark := Mark{Position: 9, Fed: 3}
+	const stored = "AgAAAAAAAAPoAAAAAwAAAAgjcmVkcml2ZQAAAAAAAAAJAAAADiNyZWRyaXZlLW9yZGVyuebNGUrQzzEAAAAJI3JlZHJpdmVuAAAAAAAAAAM="
+	mark := Mark{Order: -5051124423536357583, Position: 9, Fed: 3}
 	if got := ReadMark(stored); got != mark {
 		t.Errorf("read %+v", got)
 	}

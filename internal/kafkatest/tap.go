@@ -83,6 +83,7 @@ func (t *Tap) Release() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, c := range t.delayed {
+		_ = c.SetWriteDeadline(time.Time{}) // A client that closes sets one.
 		_, _ = c.Conn.Write(c.held)
 		if c.held = nil; c.closed {
 			go c.closeAfterReply()

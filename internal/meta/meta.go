@@ -5,6 +5,7 @@ package meta
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json/v2"
 	"errors"
 	"fmt"
@@ -208,6 +209,16 @@ func decode[T any](data []byte) (value T, err error) {
 
 // Write sets keys. A nil value deletes its key.
 func Write(ctx context.Context, c *cluster.Cluster, topic string, values map[string]any) error {
+	return write(ctx, c, topic, values, func() string { return "" })
+}
+
+// Append writes a value whose place in the topic matters. Each try has a key of its
+// own, name/<random>, so that compaction cannot keep a later copy in place of the first.
+func Append(ctx context.Context, c *cluster.Cluster, topic, name string, value any) error {
+	return write(ctx, c, topic, map[string]any{name + "/": value}, rand.Text)
+}
+
+func write(ctx context.Context, c *cluster.Cluster, topic string, values map[string]any, keySuffix func() string) error {
 	encoded := map[string][]byte{}
 	for key, value := range values {
 		var err error
@@ -228,7 +239,7 @@ func Write(ctx context.Context, c *cluster.Cluster, topic string, values map[str
 		defer context.AfterFunc(ctx, client.Close)()
 		var records []*kgo.Record
 		for key, value := range encoded {
-			records = append(records, &kgo.Record{Topic: topic, Key: []byte(key), Value: value})
+			records = append(records, &kgo.Record{Topic: topic, Key: []byte(key + keySuffix()), Value: value})
 		}
 		return client.ProduceSync(ctx, records...).FirstErr()
 	})

@@ -17,15 +17,11 @@ import (
 // Offsets are a group's positions.
 type Offsets = map[flow.TopicPartition]cluster.Committed
 
-// stampName is the entry of offset metadata that repeats the offset, after a takeover.
-// Kafka Streams hands on entries that it does not know, so only one that goes stale
-// can show that it has run again.
-const stampName = "#at"
-
-// Stamp marks an offset as committed by Millrace.
+// Stamp marks an offset as committed by Millrace. Kafka Streams hands on entries that
+// it does not know, so only one that goes stale can show that it has run again.
 func Stamp(offset cluster.Committed) cluster.Committed {
 	time, numbers := task.SplitMetadata(offset.Metadata)
-	numbers[stampName] = offset.At
+	numbers[task.StampEntry] = offset.At
 	offset.Metadata = task.JoinMetadata(time, numbers)
 	return offset
 }
@@ -52,7 +48,7 @@ func LeftByJava(cl *cluster.Cluster, record *meta.Meta, board *bulletin.Board, c
 		for name := range numbers {
 			ours = ours || !IsJavaEntry(name)
 		}
-		if at, ok := numbers[stampName]; ok {
+		if at, ok := numbers[task.StampEntry]; ok {
 			stamped, stale = true, stale || at != offset.At
 		}
 	}

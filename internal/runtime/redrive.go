@@ -92,11 +92,17 @@ func (f *feeder) followOrders() {
 		at := slices.IndexFunc(order.Inputs, func(s bulletin.Share) bool {
 			return s.Topic == input.cursor.Topic && s.Partition == input.cursor.Partition
 		})
-		if mark := r.marks[i]; at >= 0 && mark.Position < order.Inputs[at].End {
-			box := &letterbox{share: order.Inputs[at], deliveries: make(chan deadletter.Delivery, waitingLetters)}
-			input.letters = box
-			r.in.background.Go(func() { r.read(ctx, order, box, mark) })
+		mark := r.marks[i]
+		if at < 0 || mark.Position >= order.Inputs[at].End {
+			continue
 		}
+		if err := mark.Check(input.cursor.TopicPartition, r.board, order.Signature); err != nil {
+			r.in.logger.Error("an input is left out of a redrive", zap.Error(err))
+			continue
+		}
+		box := &letterbox{share: order.Inputs[at], deliveries: make(chan deadletter.Delivery, waitingLetters)}
+		input.letters = box
+		r.in.background.Go(func() { r.read(ctx, order, box, mark) })
 	}
 }
 

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/millrace/millrace/internal/fetch"
 	"github.com/millrace/millrace/internal/flow"
 	"github.com/millrace/millrace/internal/storage"
+	"github.com/millrace/millrace/internal/task"
 	"github.com/millrace/millrace/internal/throttle"
 	"github.com/millrace/millrace/internal/wake"
 )
@@ -53,10 +55,12 @@ var errShort = errors.New("the changelog lacks records that were committed")
 // writtenKey names a changelog in offset metadata. It goes by id, as offsets mean
 // nothing in a mirrored copy.
 func (s *slot) writtenKey(store *storage.Store) string {
-	if id := s.in.catalog.Topics[store.Changelog].ID; id != (cluster.TopicID{}) {
-		return "@" + id.String()
+	id := s.in.catalog.Topics[store.Changelog].ID
+	if id == (cluster.TopicID{}) { // Brokers before Kafka 2.8 give none.
+		sum := sha256.Sum256([]byte(s.in.cluster.ID + "/" + store.Name))
+		id = cluster.TopicID(sum[:])
 	}
-	return "@" + s.in.cluster.ID + "/" + store.Name
+	return task.ChangelogEntry(id)
 }
 
 // restore applies changelogs to the stores. For an owner it returns at the high

@@ -73,9 +73,19 @@ func (t *Task) savedCells() map[string]int64 {
 // maxMetadataBytes is the default of the broker's offset.metadata.max.bytes.
 const maxMetadataBytes = 4096
 
+// checkMetadataSize leaves room for all that a shell can add, as a redrive may come at any time.
 func (t *Task) checkMetadataSize() error {
-	if size := len(encodeMetadata(0, t.savedCells())); size > maxMetadataBytes {
-		return fmt.Errorf("its clocks need %d bytes of offset metadata, and brokers allow %d: shorten the steps' names, or split the sub-topology with Repartition", size, maxMetadataBytes)
+	entries := t.savedCells()
+	for _, name := range []string{StampEntry, RedriveOrderEntry, RedrivePositionEntry, RedriveFedEntry} {
+		entries[name] = 0
+	}
+	for i, spec := range t.config.Spec.Stores {
+		if spec.Changelog != "" {
+			entries[ChangelogEntry([16]byte{byte(i), byte(i >> 8)})] = 0
+		}
+	}
+	if size := len(encodeMetadata(0, entries)); size > maxMetadataBytes {
+		return fmt.Errorf("its clocks and changelogs need %d bytes of offset metadata, and brokers allow %d: shorten the steps' names, or split the sub-topology with Repartition", size, maxMetadataBytes)
 	}
 	return nil
 }

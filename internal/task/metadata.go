@@ -13,6 +13,19 @@ import (
 // has only the time.
 const metadataVersion = 2
 
+// The entries that a shell may add to any offset's metadata.
+const (
+	// StampEntry repeats the offset, after a takeover.
+	StampEntry = "#at"
+	// These say how far an input has come in a redrive.
+	RedriveOrderEntry    = "#redrive-order"
+	RedrivePositionEntry = "#redrive"
+	RedriveFedEntry      = "#redriven"
+)
+
+// ChangelogEntry names the entry with the end of a changelog, by the topic's id.
+func ChangelogEntry(id [16]byte) string { return "@" + base64.RawURLEncoding.EncodeToString(id[:]) }
+
 func encodeMetadata(partitionTime int64, named map[string]int64) string {
 	data := binary.BigEndian.AppendUint64([]byte{metadataVersion}, uint64(partitionTime))
 	if len(named) > 0 {

@@ -22,7 +22,7 @@ import (
 )
 
 // writtenKey names the entry of offset metadata that holds a changelog's end.
-func writtenKey(changelog cluster.Topic) string { return "@" + changelog.ID.String() }
+func writtenKey(changelog cluster.Topic) string { return task.ChangelogEntry(changelog.ID) }
 
 // namesOffset reports whether an entry is a place in some topic, such as a changelog's
 // end or a redrive's position, and no task's cell. A restore makes all those void.
