@@ -9,7 +9,7 @@ import (
 // Join keeps, in the named store, a row for each key that both tables have. It
 // follows every change to either. [ValueSerde] is for the result.
 //
-// Both tables must be co-partitioned: the same key serde or partitioner, which
+// Both tables must be co-partitioned: the same key serde and partitioner, which
 // Build checks, and the same number of partitions, which is checked at the start.
 func (t Table[K, V]) Join[R, O any](name string, other Table[K, R], joiner func(V, R) O, options ...StepOption) Table[K, O] {
 	return Table[K, O]{join.Tables(t.t, other.t, name, stepOptions(options), innerJoiner[K](joiner))}

@@ -76,6 +76,9 @@ func (t *tool) command(name, summary string, do func(context.Context, *cobra.Com
 		if err != nil {
 			return err
 		}
+		if err := t.settings.checkGuarantee(app); err != nil {
+			return err
+		}
 		ctx, stop := untilSignal(cmd)
 		defer stop()
 		return do(ctx, cmd, app)

@@ -35,3 +35,11 @@ func TestHelpShowsTheDefaultsOfTheLibraryAndOfTheCode(t *testing.T) {
 		}
 	}
 }
+
+func TestAFlagThatAsksForExactlyOnceIsNeverIgnored(t *testing.T) {
+	s := newShell(apptest.NewSite(t, 1))
+	s.call("status", "--at-least-once=false")
+	s.options = append(s.options, streams.AtLeastOnce())
+	s.call("status")
+	apptest.WantError(t, s.refusal("run", "--at-least-once=false"), "streams.AtLeastOnce")
+}

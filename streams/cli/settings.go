@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -131,6 +132,14 @@ func (s *settings) options(logs io.Writer, chatty bool, fromCode []streams.Optio
 		options = append(options, given()...)
 	}
 	return options, errors.Join(loggerErr, tlsErr, saslErr)
+}
+
+// checkGuarantee refuses to run without the exactly-once that a flag has asked for.
+func (s *settings) checkGuarantee(app *streams.App) error {
+	if flag := s.flags.Lookup("at-least-once"); flag.Changed && flag.Value.String() == "false" && (*runtime.App)(app).Config().AtLeastOnce {
+		return errors.New("--at-least-once is false, but the program has streams.AtLeastOnce, which no flag undoes: remove one of the two")
+	}
+	return nil
 }
 
 func (s *settings) logger(to io.Writer, chatty bool) (*zap.Logger, error) {
