@@ -61,14 +61,14 @@ func (s *KeyValue[K, V]) All(order Order) iter.Seq2[Entry[K, V], error] {
 	return s.scan(storage.Span{}, order, nil)
 }
 
-// Range yields the entries with keys from first to last, both included.
-func (s *KeyValue[K, V]) Range(first, last K, order Order) iter.Seq2[Entry[K, V], error] {
-	from, err := s.kv().EncodeKey(first)
+// Range yields the entries with keys between from and to, both included.
+func (s *KeyValue[K, V]) Range(from, to K, order Order) iter.Seq2[Entry[K, V], error] {
+	lowest, err := s.kv().EncodeKey(from)
 	if err != nil {
 		return s.scan(storage.Span{}, order, err)
 	}
-	to, err := s.kv().EncodeKey(last)
-	return s.scan(storage.Span{From: from, To: append(to, 0)}, order, err)
+	highest, err := s.kv().EncodeKey(to)
+	return s.scan(storage.Span{From: lowest, To: append(highest, 0)}, order, err)
 }
 
 // Prefix yields the entries whose encoded key starts with the encoded prefix.

@@ -10,9 +10,12 @@ import "github.com/millrace/millrace/internal/task"
 //	Pending    a []Pending, sorted by step
 type Counts = task.Totals
 
-// Drop is the Count of records that one Step let go for one Reason, of those
-// that docs/monitoring.md lists. Its method DeadLettered reports whether they went to a
-// dead-letter topic.
+// Drop counts the records that one step let go for one reason. It has these fields:
+//
+//	Step          the step's kind, and its name or its file and line
+//	Reason        one of those that docs/monitoring.md lists
+//	DeadLettered  whether they went to a dead-letter topic
+//	Count         how many
 type Drop = task.Drop
 
 // Pending is the Count of results that one Step holds until event time moves on.

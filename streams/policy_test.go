@@ -179,7 +179,8 @@ func TestDeadLetterHoldsTheOriginalRecordAndItsPlace(t *testing.T) {
 		equal(t, names, []string{"trace", prefix + "exception", prefix + "message", prefix + "stacktrace", prefix + "topic", prefix + "partition", prefix + "offset"})
 		equal(t, []string{values["trace"], values[prefix+"topic"], values[prefix+"partition"], values[prefix+"offset"]}, []string{"7", "in", "0", "1"})
 		wantError(t, errors.New(values[prefix+"message"]), "poison")
-		equal(t, d.Dropped(place.stage+" error, dead-lettered"), 1)
+		equal(t, d.Dropped(place.stage+" error"), 1)
+		equal(t, d.Counts().Dropped[0].DeadLettered, true)
 	})
 }
 

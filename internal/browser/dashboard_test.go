@@ -2,6 +2,7 @@ package browser_test
 
 import (
 	"context"
+	"encoding/base64"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -52,12 +53,12 @@ func notes(s *apptest.Site) *streams.Topology {
 }
 
 // serve runs an instance, whose handler is under the prefix, until the test ends.
-func serve(s *apptest.Site, topology *streams.Topology, name string, options ...streams.Option) *httptest.Server {
+func serve(s *apptest.Site, topology *streams.Topology, store, name string, options ...streams.Option) *httptest.Server {
 	app, err := streams.New(s.ID, topology, append(options, streams.Brokers(s.Brokers...), streams.StateDir(s.T.TempDir()),
 		streams.InstanceID(name), streams.Standbys(1), streams.Workers(1), streams.MemoryBudget(32<<20))...)
 	apptest.Must(s.T, err)
 	server := httptest.NewUnstartedServer(nil)
-	handler, err := web.New(app, web.Token(token), web.Advertise("http://"+server.Listener.Addr().String()+prefix), web.Stores("notes"), web.ShowHotKeys())
+	handler, err := web.New(app, web.Token(token), web.Advertise("http://"+server.Listener.Addr().String()+prefix), web.Stores(store), web.ShowHotKeys())
 	apptest.Must(s.T, err)
 	server.Config.Handler = http.StripPrefix(prefix, handler)
 	server.Start()
@@ -92,7 +93,7 @@ func TestDashboardShowsAGroupAndKeepsMarkupAsText(t *testing.T) {
 	s.Send("bad", "bad", "a", "b", "c", "d", "e", "f", "g", "h")
 	kafkatest.Produce(t, s.Brokers, &kgo.Record{Topic: s.In, Value: []byte("no key")})
 	keepSending(s)
-	first := serve(s, topology, "first")
+	first := serve(s, topology, "notes", "first")
 
 	page.Open(first.URL + prefix) // With no slash.
 	page.Await("#login", "needs its token")
@@ -111,7 +112,7 @@ func TestDashboardShowsAGroupAndKeepsMarkupAsText(t *testing.T) {
 	// The second instance's restores wait in its hook.
 	restoring, finish := context.WithCancel(t.Context())
 	defer finish()
-	second := serve(s, topology, "second", streams.OnRestore(func(streams.StoreProgress) { <-restoring.Done() }))
+	second := serve(s, topology, "notes", "second", streams.OnRestore(func(streams.StoreProgress) { <-restoring.Done() }))
 	page.Await("#restores tbody tr", "notes", "second", "0%")
 	page.Screenshot("restoring")
 	finish()
@@ -160,4 +161,34 @@ func wantInert(t *testing.T, page *browser.Page) {
 	t.Helper()
 	apptest.Equal(t, page.Eval[int](`document.querySelectorAll('.injected').length + (window.ran ?? 0)`), 0)
 	apptest.Equal(t, page.Eval[string](`try { document.createElement('p').innerHTML = '<b>'; 'allowed' } catch (e) { e.name }`), "TypeError")
+}
+
+func TestALookUpFindsAWindowManyPagesBackAndAHotKeyOfBytes(t *testing.T) {
+	page := browser.Start(t)
+	s := apptest.NewSite(t, 1)
+	b := streams.NewBuilder()
+	b.Stream(streams.NewTopic(s.In, serde.Bytes(), serde.String())).
+		GroupByKey().WindowedBy(streams.TumblingWindows(time.Minute)).Count("minutes", streams.WindowRetention(100*time.Hour))
+	topology, err := b.Build()
+	apptest.Must(t, err)
+	// A page of a key's windows ends after 1,600 starts.
+	const minutes = 2000
+	began := time.Now().Add(-(minutes + 1) * time.Minute)
+	records := []*kgo.Record{{Topic: s.In, Key: []byte("old"), Value: []byte{}, Timestamp: began}}
+	for i := range minutes {
+		records = append(records, &kgo.Record{Topic: s.In, Key: []byte("other"), Value: []byte{}, Timestamp: began.Add(time.Duration(i+1) * time.Minute)})
+	}
+	kafkatest.Produce(t, s.Brokers, records...)
+	keepSending(s)
+
+	page.Open(serve(s, topology, "minutes", "only").URL + prefix)
+	page.Await("#login", "needs its token")
+	page.Enter("#token", token)
+	page.Await("#keys tbody tr:first-child", markup)
+	page.Click("#keys button")
+	page.Click("#lookup button")
+	page.Await("#lookup-result tbody", base64.StdEncoding.EncodeToString([]byte(markup)))
+	old := base64.StdEncoding.EncodeToString([]byte("old"))
+	page.Enter("#lookup-key", old)
+	page.Await("#lookup-result tbody", old)
 }

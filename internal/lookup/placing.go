@@ -44,8 +44,10 @@ func (s *Store) place(ctx context.Context, layout *graph.Layout, key any) (int32
 	}
 	c := serde.Context{Topic: topic, Internal: internal, IsKey: true}.WithContext(ctx)
 	if writesSchemaID(s.Placing.Keys.Serde()) {
-		if !internal {
-			return anywhere, nil // The producer hashed a schema id of its own choosing.
+		// A producer hashed a schema id of its own choosing. A foreign-key join's answers go
+		// back to where their rows are, and their topic has no schema to ask for.
+		if !internal || source.Source.Repartition.Feedback {
+			return anywhere, nil
 		}
 		c = c.WithContext(copartition.With(ctx, layout.Copartitioned(source)))
 	}

@@ -23,8 +23,8 @@ const Latest = math.MaxInt64
 // so its fields keep their names and meanings.
 type Request struct {
 	// App, Kind and Partitions let the receiver check that it has the same store.
-	App        string `json:"app"`
-	Store      string `json:"store"`
+	App        string `json:"application"`
+	Store      string `json:"-"` // It travels in the path.
 	Kind       string `json:"kind"`
 	Partitions int32  `json:"partitions"`
 	Partition  int32  `json:"partition"`

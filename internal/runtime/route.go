@@ -56,15 +56,15 @@ func (a *App) ReadStore(ctx context.Context, store *lookup.Store, r *lookup.Requ
 	} else if listErr != nil {
 		return result, r.Unavailable("%v", listErr)
 	}
-	holders := holders(peers, taskid.ID{Subtopology: store.Group().Name, Partition: r.Partition}, r.StaleMillis > 0 && !store.Unlogged)
+	holders := in.holders(peers, store, r)
 	for i, peer := range holders {
-		result, err = a.readThere(ctx, peer, r, i < len(holders)-1)
-		if err == nil {
+		result, refusal := a.readThere(ctx, peer, r, i < len(holders)-1)
+		if refusal == nil {
 			return result, nil
 		} else if ctx.Err() != nil {
 			return result, ctx.Err()
-		} else if !unavailable(err) {
-			break
+		} else if unavailable(err) { // A fault in the set-up is the one to report.
+			err = refusal
 		}
 	}
 	in.directory.doubt()
@@ -76,9 +76,17 @@ func unavailable(err error) bool {
 	return ok
 }
 
-// holders returns the other instances that have a task, its owner first.
-func holders(peers []Peer, id taskid.ID, standbys bool) (found []Peer) {
+// holders returns the other instances that may answer a request, the owner first.
+func (in *instance) holders(peers []Peer, store *lookup.Store, r *lookup.Request) (found []Peer) {
+	changelog, standbys := graph.Changelog(in.config.ID, store.Store), r.StaleMillis > 0 && !store.Unlogged
 	for _, peer := range peers {
+		id := taskid.ID{Subtopology: store.Group().Name, Partition: r.Partition}
+		// In a rolling deploy, the peer's topology may have the store under another name.
+		for _, g := range peer.Profile.Groups {
+			if slices.Contains(g.Changelogs, changelog) {
+				id.Subtopology = g.Name
+			}
+		}
 		switch a := peer.Assignment; {
 		case peer.Self:
 		case slices.Contains(a.Active, id):

@@ -18,13 +18,13 @@ import (
 // Drop counts the records that one step let go for one reason.
 type Drop struct {
 	Step, Reason string
+	// DeadLettered says that they went to a dead-letter topic.
+	DeadLettered bool
 	Count        int64
 }
 
+// deadLettered ends the reason of such records, until they are added up.
 const deadLettered = ", dead-lettered"
-
-// DeadLettered reports whether the records went to a dead-letter topic.
-func (d Drop) DeadLettered() bool { return strings.HasSuffix(d.Reason, deadLettered) }
 
 // Pending counts the results that one step holds until time moves on.
 type Pending struct {
@@ -166,6 +166,10 @@ func (s *Stats) Totals() Totals {
 		totals.Dropped = append(totals.Dropped, Drop{Step: key[0], Reason: key[1], Count: count})
 	}
 	slices.SortFunc(totals.Dropped, func(a, b Drop) int { return cmp.Or(cmp.Compare(a.Step, b.Step), cmp.Compare(a.Reason, b.Reason)) })
+	for i := range totals.Dropped {
+		drop := &totals.Dropped[i]
+		drop.Reason, drop.DeadLettered = strings.CutSuffix(drop.Reason, deadLettered)
+	}
 	pending := map[string]int64{}
 	for _, t := range s.tasks {
 		for step, count := range t.pending {

@@ -6,6 +6,7 @@ import (
 	"encoding/json/v2"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +20,7 @@ type letter struct {
 	Origin  admin.Offset `json:"origin,omitzero"`
 	Key     []byte       `json:"key,omitzero"`
 	Value   []byte       `json:"value,omitzero"`
-	Time    int64        `json:"timestamp"`
+	Time    string       `json:"time"`
 	Headers []header     `json:"headers"`
 	Error   string       `json:"error"`
 	Trace   string       `json:"trace"`
@@ -66,7 +67,7 @@ func (t *tool) printLetter(to io.Writer, l admin.DeadLetter) error {
 			p.row("error", l.Error)
 		})
 	}
-	line := letter{Place: l.Place, Origin: l.Origin, Key: l.Key, Value: l.Value, Time: l.Time.UnixMilli(), Error: l.Error, Trace: l.Trace}
+	line := letter{Place: l.Place, Origin: l.Origin, Key: l.Key, Value: l.Value, Time: l.Time.UTC().Format(time.RFC3339Nano), Error: l.Error, Trace: l.Trace}
 	for _, h := range l.Headers {
 		line.Headers = append(line.Headers, header(h))
 	}

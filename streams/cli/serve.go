@@ -116,10 +116,14 @@ func (s *server) handler(app *streams.App, bound *net.TCPAddr, logger *zap.Logge
 		if err != nil {
 			return nil, fmt.Errorf("--web-token-file: %w", err)
 		}
-		token = strings.TrimSpace(string(data))
+		token = string(data)
 	}
 	if token != "" || s.tokenFile != "" {
-		options = append(options, web.Token(token))
+		tokens := strings.Fields(token)
+		if len(tokens) == 0 {
+			tokens = []string{""} // For package web to refuse.
+		}
+		options = append(options, web.Token(tokens[0], tokens[1:]...))
 	} else if len(s.fromCode) == 0 {
 		return nil, errors.New("--listen has no token: put one in --web-token-file or " + tokenEnv)
 	}

@@ -22,7 +22,7 @@ import (
 const webToken = "the-token-of-these-tests"
 
 func TestRunServesOnLoopbackBehindTheToken(t *testing.T) {
-	t.Setenv("MILLRACE_WEB_TOKEN", webToken)
+	t.Setenv("MILLRACE_WEB_TOKEN", webToken+" next-"+webToken)
 	t.Setenv("MILLRACE_EXPOSE", "counts")
 	s := newShell(apptest.SiteOn(t, kafkatest.Brokers(t), 1))
 	s.Send("a", "a")
@@ -56,6 +56,7 @@ func TestRunServesOnLoopbackBehindTheToken(t *testing.T) {
 	}
 	kafkatest.Eventually(t, "the count", func() bool { return strings.Contains(get("v1/stores/counts?key=a", webToken), `"value":2`) })
 	apptest.Equal(t, get("metrics", webToken), "200 OK up 1")
+	apptest.Equal(t, get("metrics", "next-"+webToken), "200 OK up 1")
 	apptest.Equal(t, get("metrics", "")[:3], "401")
 	if instances := get("v1/instances", webToken); !strings.Contains(instances, strings.TrimSuffix(address, "/")) {
 		t.Errorf("it does not advertise its address: %s", instances)

@@ -42,12 +42,13 @@ type collector struct {
 	steps []string
 	descs []*prometheus.Desc
 
-	state, paused, stalled, tasks                         metric
-	processed, dropped, deadLettered                      metric
-	commitDuration, commitFailures, lastCommit            metric
-	stepReceived, stepForwarded, stepDropped, stepPending metric
-	taskRunning, taskProcessed, taskEventTime, taskDisk   metric
-	inputLag, restoreLag, storeDisk, storeRows            metric
+	state, paused, stalled, tasks                        metric
+	processed, dropped, deadLettered                     metric
+	commitDuration, commitFailures, lastCommit           metric
+	stepReceived, stepForwarded, stepPending             metric
+	stepDropped, stepDeadLettered                        metric
+	taskRunning, taskProcessed, taskStreamTime, taskDisk metric
+	inputLag, restoreLag, storeDisk, storeRows           metric
 }
 
 func (c *collector) define(application string) {
@@ -76,13 +77,14 @@ func (c *collector) define(application string) {
 
 	c.stepReceived = family(counter, "step")("step_records_received_total", "Records that reached a step.")
 	c.stepForwarded = family(counter, "step")("step_records_forwarded_total", "Records that a step passed on.")
-	c.stepDropped = family(counter, "step", "reason")("step_records_dropped_total", "Records that a step let go or dead-lettered.")
+	c.stepDropped = family(counter, "step", "reason")("step_records_dropped_total", "Records that a step let go, other than to a dead-letter topic.")
+	c.stepDeadLettered = family(counter, "step", "reason")("step_records_dead_lettered_total", "Records that failed in a step, and were written to a dead-letter topic.")
 	c.stepPending = family(gauge, "step")("step_pending_results", "Results that a step holds until time moves on.")
 
 	taskGauge, storeGauge := family(gauge, "subtopology", "partition"), family(gauge, "subtopology", "partition", "store")
 	c.taskRunning = taskGauge("task_running", "1 for an active task that is running, and 0 for one that is restoring.")
 	c.taskProcessed = family(counter, "subtopology", "partition")("task_records_processed_total", "Input records committed since the task became active here.")
-	c.taskEventTime = taskGauge("task_event_timestamp_seconds", "The largest timestamp that the task has committed.")
+	c.taskStreamTime = taskGauge("task_stream_timestamp_seconds", "The largest timestamp that the task has committed.")
 	c.taskDisk = taskGauge("task_disk_bytes", "Size of the task's files.")
 	c.inputLag = taskGauge("task_input_lag_offsets", "Input offsets that a running task has yet to process.")
 	c.restoreLag = family(gauge, "subtopology", "partition", "role")("task_restore_lag_offsets", "Changelog offsets that a task's stores have yet to apply.")
@@ -157,9 +159,11 @@ func seconds(millis int64) float64 { return float64(millis) / float64(time.Secon
 func (c *collector) collectCounts(out samples, counts task.Totals) {
 	var dropped, deadLettered int64
 	for _, drop := range counts.Dropped {
-		if out.add(c.stepDropped, drop.Count, drop.Step, drop.Reason); drop.DeadLettered() {
+		if drop.DeadLettered {
+			out.add(c.stepDeadLettered, drop.Count, drop.Step, drop.Reason)
 			deadLettered += drop.Count
 		} else {
+			out.add(c.stepDropped, drop.Count, drop.Step, drop.Reason)
 			dropped += drop.Count
 		}
 	}
@@ -194,7 +198,7 @@ func (c *collector) collectTask(out samples, t runtime.TaskStatus) {
 		out.add(c.inputLag, t.InputLag, group, partition)
 	}
 	if t.StreamTime >= 0 {
-		out.add(c.taskEventTime, seconds(t.StreamTime), group, partition)
+		out.add(c.taskStreamTime, seconds(t.StreamTime), group, partition)
 	}
 	if len(t.Stores) == 0 {
 		return

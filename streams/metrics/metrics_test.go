@@ -94,7 +94,8 @@ func TestMetricsCountWhatWasCommitted(t *testing.T) {
 		{"records_dead_lettered_total", nil, 1},
 		{"records_dropped_total", nil, 2},
 		{"step_records_dropped_total", []string{"step=count counts", "reason=null key"}, 1},
-		{"step_records_dropped_total", []string{"step=filter at", "reason=process error, dead-lettered"}, 1},
+		{"step_records_dropped_total", nil, 2},
+		{"step_records_dead_lettered_total", []string{"step=filter at", "reason=process error"}, 1},
 		{"step_records_received_total", []string{"step=filter at"}, 11},
 		{"step_records_forwarded_total", []string{"step=filter at"}, 9},
 		{"step_records_received_total", []string{"step=count counts"}, 9},
@@ -106,7 +107,7 @@ func TestMetricsCountWhatWasCommitted(t *testing.T) {
 			t.Errorf("%s%q is %v; want %v", c.name, c.labels, got, c.want)
 		}
 	}
-	if m.sum("last_commit_timestamp_seconds") == 0 || m.sum("task_event_timestamp_seconds") == 0 {
+	if m.sum("last_commit_timestamp_seconds") == 0 || m.sum("task_stream_timestamp_seconds") == 0 {
 		t.Error("a commit has left no timestamps")
 	}
 

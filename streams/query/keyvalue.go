@@ -36,10 +36,10 @@ func (s *KeyValue[K, V]) All(ctx context.Context, order state.Order, options ...
 	return keyedPage[K, V](s.h.run(ctx, ordered(order), options))
 }
 
-// Range returns a page of the entries with keys from first to last, both included.
-func (s *KeyValue[K, V]) Range(ctx context.Context, first, last K, order state.Order, options ...Option) (Page[K, V], error) {
+// Range returns a page of the entries with keys between from and to, both included.
+func (s *KeyValue[K, V]) Range(ctx context.Context, from, to K, order state.Order, options ...Option) (Page[K, V], error) {
 	q := ordered(order)
-	q.From, q.To = &lookup.Key{Value: first}, &lookup.Key{Value: last}
+	q.From, q.To = &lookup.Key{Value: from}, &lookup.Key{Value: to}
 	return keyedPage[K, V](s.h.run(ctx, q, options))
 }
 
@@ -98,8 +98,8 @@ func (s *Versioned[K, V]) All(ctx context.Context, order state.Order, options ..
 }
 
 // Range is [KeyValue.Range] for the keys' latest values.
-func (s *Versioned[K, V]) Range(ctx context.Context, first, last K, order state.Order, options ...Option) (Page[K, V], error) {
-	return s.latest.Range(ctx, first, last, order, options...)
+func (s *Versioned[K, V]) Range(ctx context.Context, from, to K, order state.Order, options ...Option) (Page[K, V], error) {
+	return s.latest.Range(ctx, from, to, order, options...)
 }
 
 // Prefix is [KeyValue.Prefix] for the keys' latest values.

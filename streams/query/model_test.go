@@ -94,7 +94,7 @@ func (m *model) compare() {
 		windowRows = iter.Seq2[state.Entry[windowed, int64], error]
 		windowPage = query.Page[windowed, int64]
 	)
-	ctx, d, order := m.t.Context(), m.d, state.Order(1 - m.rng.IntN(2))
+	ctx, d, order := m.t.Context(), m.d, state.Order(1-m.rng.IntN(2))
 	key, other, first, last := m.key(), m.key(), m.time(), m.time().Add(10*time.Second)
 	prefix := key[:m.rng.IntN(len(key)+1)]
 	var placed []query.Option
@@ -137,7 +137,9 @@ func (m *model) compare() {
 	sessions := must(d.Stores().Session[string, int64]("sessions"))
 	same(m, order, byWindow, func(o ...query.Option) (windowPage, error) {
 		return sessions.Fetch(ctx, key, first, last, order, append(o, placed...)...)
-	}, func(p int32) windowRows { return d.Session[string, int64]("sessions", p).Fetch(key, first, last, order) })
+	}, func(p int32) windowRows {
+		return d.Session[string, int64]("sessions", p).Fetch(key, first, last, order)
+	})
 	same(m, order, byWindow, func(o ...query.Option) (windowPage, error) { return sessions.FetchAll(ctx, first, last, order, o...) },
 		func(p int32) windowRows { return d.Session[string, int64]("sessions", p).FetchAll(first, last, order) })
 }

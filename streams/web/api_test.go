@@ -123,11 +123,15 @@ func runningPair(t *testing.T, options ...web.Option) (site *apptest.Site, a, b 
 	site = apptest.NewSite(t, 2)
 	topology := apiTopology(t, site.In)
 	a, b = newAPIServer(t, site.ID, topology, site.Brokers, options...).run(), newAPIServer(t, site.ID, topology, site.Brokers, options...).run()
+	awaitHalves(t, a, b)
+	return site, a, b
+}
+
+func awaitHalves(t *testing.T, a, b *apiServer) {
 	kafkatest.Eventually(t, "the tasks to be shared", func() bool {
 		return a.app.Ready() == nil && b.app.Ready() == nil && len(a.app.Status().Tasks) == 2 && len(b.app.Status().Tasks) == 2 &&
 			a.app.Status().Tasks[1].Running && b.app.Status().Tasks[1].Running && a.app.Status().Tasks[0].Running && b.app.Status().Tasks[0].Running
 	})
-	return site, a, b
 }
 
 func TestEitherInstanceAnswersInJSON(t *testing.T) {
@@ -177,8 +181,8 @@ func TestEitherInstanceAnswersInJSON(t *testing.T) {
 
 	// What one release sends another must stay readable.
 	read := func(app string) string {
-		_, answer := b.send(http.MethodPost, "/v1/peer/read", "Bearer "+apiToken, strings.NewReader(
-			`{"app":"`+app+`","store":"table","kind":"key-value","partitions":2,"partition":`+fmt.Sprint(ownPartition(b, site.In))+
+		_, answer := b.send(http.MethodPost, "/v1/stores/table/peer-read", "Bearer "+apiToken, strings.NewReader(
+			`{"application":"`+app+`","kind":"key-value","partitions":2,"partition":`+fmt.Sprint(ownPartition(b, site.In))+
 				`,"from":"eg==","last":9223372036854775807,"limit":5,"resume":{"at":"eg==","past":true},"staleMillis":1,"later":1}`))
 		return answer
 	}
@@ -247,7 +251,7 @@ func wantBadge(next http.Handler) http.Handler {
 func TestAMiddlewareGuardsRequestsBetweenInstancesToo(t *testing.T) {
 	_, a, _ := runningPair(t, web.Middleware(wantBadge), web.Transport(badge{}))
 	listed, _ := a.get("/v1/stores/table")
-	read, _ := a.send(http.MethodPost, "/v1/peer/read", "", strings.NewReader("{}"))
+	read, _ := a.send(http.MethodPost, "/v1/stores/table/peer-read", "", strings.NewReader("{}"))
 	apptest.Equal(t, []int{listed, read}, []int{http.StatusForbidden, http.StatusForbidden})
 	kafkatest.Eventually(t, "a page from both instances", func() bool {
 		status, _ := a.send(http.MethodGet, "/v1/stores/table", "Badge", nil)
@@ -260,4 +264,31 @@ func TestAMiddlewareGuardsRequestsBetweenInstancesToo(t *testing.T) {
 		return !query.IsRetryable(err)
 	})
 	apptest.WantError(t, err, "web.Stores")
+}
+
+func TestInstancesAnswerEachOtherWhileTheTokenChanges(t *testing.T) {
+	const next = "the-next-token-of-these-tests"
+	site := apptest.NewSite(t, 2)
+	topology := apiTopology(t, site.In)
+	a := newAPIServer(t, site.ID, topology, site.Brokers, web.Token(apiToken, next)).run()
+	b := newAPIServer(t, site.ID, topology, site.Brokers, web.Token(next, apiToken)).run()
+	awaitHalves(t, a, b)
+	a.await("/v1/stores/table", `{"entries":[]}`)
+	b.await("/v1/stores/table", `{"entries":[]}`)
+}
+
+func TestAMiddlewareSeesTheStoreOfEveryRead(t *testing.T) {
+	s := idleAPIServer(t, web.Middleware(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.PathValue("name") == "table" {
+				w.WriteHeader(http.StatusForbidden)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}))
+	listed, _ := s.get("/v1/stores/table")
+	read, _ := s.send(http.MethodPost, "/v1/stores/table/peer-read", "", strings.NewReader(`{"limit":1}`))
+	smuggled, _ := s.send(http.MethodPost, "/v1/stores/absent/peer-read", "", strings.NewReader(`{"store":"table","Store":"table","limit":1}`))
+	apptest.Equal(t, []int{listed, read, smuggled}, []int{http.StatusForbidden, http.StatusForbidden, http.StatusNotFound})
 }

@@ -104,7 +104,7 @@ func (d *dashboard) report() *report {
 		r.Received = append(r.Received, step.Received)
 	}
 	for _, drop := range status.Counts.Dropped {
-		r.Dropped = append(r.Dropped, dropReport{drop.Step, drop.Reason, drop.Count, drop.DeadLettered()})
+		r.Dropped = append(r.Dropped, dropReport{drop.Step, drop.Reason, drop.Count, drop.DeadLettered})
 	}
 	for _, t := range status.Tasks {
 		r.Tasks = append(r.Tasks, reportTask(t))

@@ -37,12 +37,15 @@ func (h *handler) guard(route http.Handler) http.Handler {
 
 // hasToken compares hashes, so that the time taken hides the token's length too.
 func (h *handler) hasToken(r *http.Request) bool {
-	if h.token == "" {
+	if len(h.tokens) == 0 {
 		return true
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(h.token))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
+	got := sha256.Sum256([]byte(token))
+	return strings.EqualFold(scheme, "Bearer") && slices.ContainsFunc(h.tokens, func(accepted string) bool {
+		want := sha256.Sum256([]byte(accepted))
+		return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	})
 }
 
 // failure is the body of a refusal.

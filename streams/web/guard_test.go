@@ -16,7 +16,7 @@ import (
 
 func TestDataRoutesWantTheToken(t *testing.T) {
 	s := idleAPIServer(t, web.Token(apiToken), web.Mount("/extra", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "more") })))
-	for _, route := range []string{"GET /v1/stores", "GET /v1/stores/table?key=k", "GET /v1/stores/absent", "GET /v1/instances", "POST /v1/peer/read", "GET /extra", "GET /v1/stores?token=" + apiToken} {
+	for _, route := range []string{"GET /v1/stores", "GET /v1/stores/table?key=k", "GET /v1/stores/absent", "GET /v1/instances", "POST /v1/stores/table/peer-read", "GET /extra", "GET /v1/stores?token=" + apiToken} {
 		method, path, _ := strings.Cut(route, " ")
 		for _, header := range []string{"", "Bearer", apiToken, "Basic " + apiToken, "Bearer " + apiToken[1:], "Bearer " + apiToken + "x"} {
 			if status, body := s.send(method, path, header, nil); status != http.StatusUnauthorized {
@@ -52,16 +52,17 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	}
 	long := `{"key":"` + strings.Repeat("A", 256<<10) + `"}`
 	for _, c := range []struct {
-		body io.Reader
-		want int
+		store string
+		body  io.Reader
+		want  int
 	}{
-		{strings.NewReader(long), 413},
-		{io.MultiReader(strings.NewReader(long)), 413}, // Of no declared length.
-		{strings.NewReader("{"), 400},
-		{strings.NewReader(`{"store":"table","limit":1001}`), 400},
-		{strings.NewReader(`{"store":"hidden","limit":1}`), 404},
+		{"table", strings.NewReader(long), 413},
+		{"table", io.MultiReader(strings.NewReader(long)), 413}, // Of no declared length.
+		{"table", strings.NewReader("{"), 400},
+		{"table", strings.NewReader(`{"limit":1001}`), 400},
+		{"hidden", strings.NewReader(`{"limit":1}`), 404},
 	} {
-		if status, body := s.send(http.MethodPost, "/v1/peer/read", "Bearer "+apiToken, c.body); status != c.want {
+		if status, body := s.send(http.MethodPost, "/v1/stores/"+c.store+"/peer-read", "Bearer "+apiToken, c.body); status != c.want {
 			t.Errorf("a read gave %d %s; want %d", status, body, c.want)
 		}
 	}
@@ -99,7 +100,7 @@ func TestMistakesInTheOptionsAreRefused(t *testing.T) {
 		option web.Option
 		want   string
 	}{
-		{web.Token(""), "at least 16"}, {web.Token(apiToken + "\n"), "printable"}, {web.Middleware(nil), "nil"}, {web.Transport(nil), "nil"},
+		{web.Token(""), "at least 16"}, {web.Token(apiToken, ""), "at least 16"}, {web.Token(apiToken + "\n"), "printable"}, {web.Middleware(nil), "nil"}, {web.Transport(nil), "nil"},
 		{web.Stores("absent"), `no store "absent"`}, {web.Mount("/healthz", http.NotFoundHandler()), "in use"}, {web.Mount("/v1/x", http.NotFoundHandler()), "/v1/"},
 		{web.Advertise("localhost:8080"), "http or https"}, {web.Advertise("http://user:word@localhost"), "no user"}, {web.Advertise("http://localhost/?x"), "query"},
 	} {

@@ -14,7 +14,7 @@ import (
 type Option struct{ apply func(*config) error }
 
 type config struct {
-	token      string
+	tokens     []string
 	middleware []func(http.Handler) http.Handler
 	address    string
 	transport  http.RoundTripper
@@ -34,7 +34,7 @@ func configure(options []Option) (c config, err error) {
 			err = errors.Join(err, option.apply(&c))
 		}
 	}
-	if err == nil && c.token == "" && len(c.middleware) == 0 {
+	if err == nil && len(c.tokens) == 0 && len(c.middleware) == 0 {
 		err = errors.New("nothing guards the handler: give it a web.Token or a web.Middleware")
 	}
 	return c, err
@@ -45,19 +45,25 @@ const minTokenLength = 16
 // Token makes requests carry the header "Authorization: Bearer TOKEN", and sends it
 // to the other instances, so give them all the same. It has at least 16 characters.
 // Health, readiness and the dashboard's static files need none.
-func Token(token string) Option {
+//
+// To change the token in a running group, deploy three times: with the new one also
+// accepted, with the two swapped, and with the new one alone.
+func Token(token string, alsoAccepted ...string) Option {
 	return Option{func(c *config) error {
-		if len(token) < minTokenLength || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-			return fmt.Errorf("the token must be at least %d printable ASCII characters, with no spaces: make one with `openssl rand -hex 16`", minTokenLength)
+		c.tokens = append([]string{token}, alsoAccepted...)
+		for _, token := range c.tokens {
+			if len(token) < minTokenLength || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+				return fmt.Errorf("the token must be at least %d printable ASCII characters, with no spaces: make one with `openssl rand -hex 16`", minTokenLength)
+			}
 		}
-		c.token = token
 		return nil
 	}}
 }
 
 // Middleware puts a guard of your own around the routes that a [Token] guards, in
 // its place or before it. Requests from other instances meet it too: give them their
-// credentials with [Transport]. The first one given is the outermost.
+// credentials with [Transport]. The first one given is the outermost. In every request
+// that reads a store, PathValue("name") is the store's name.
 func Middleware(guard func(http.Handler) http.Handler) Option {
 	return Option{func(c *config) error {
 		if guard == nil {

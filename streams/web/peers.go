@@ -86,8 +86,8 @@ func (h *handler) call(ctx context.Context, peer runtime.Peer, method, path stri
 	if err != nil {
 		return nil, err
 	}
-	if h.token != "" {
-		request.Header.Set("Authorization", "Bearer "+h.token)
+	if len(h.tokens) > 0 {
+		request.Header.Set("Authorization", "Bearer "+h.tokens[0])
 	}
 	// Every route only reads, so a request that meets a closed connection may be sent again.
 	request.Header["Idempotency-Key"] = nil
@@ -122,10 +122,11 @@ func (h *handler) listInstances(w http.ResponseWriter, r *http.Request) {
 		Self    bool             `json:"self"`
 		Active  []streams.TaskID `json:"active"`
 		Standby []streams.TaskID `json:"standby"`
+		Warmup  []streams.TaskID `json:"warmup"`
 	}
 	var all []instance
 	for _, p := range peers {
-		all = append(all, instance{p.Name, p.Profile.Address, p.Self, p.Assignment.Active, slices.Concat(p.Assignment.Standby, p.Assignment.Warmup)})
+		all = append(all, instance{p.Name, p.Profile.Address, p.Self, p.Assignment.Active, p.Assignment.Standby, p.Assignment.Warmup})
 	}
 	respond(w, http.StatusOK, map[string][]instance{"instances": all})
 }

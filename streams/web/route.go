@@ -12,8 +12,9 @@ import (
 )
 
 // readPath is where one instance reads a partition that another holds. The other
-// never passes the request on, so none can go round in a circle.
-const readPath = "/v1/peer/read"
+// never passes the request on, so none can go round in a circle. The store is in the
+// path, where a middleware can see it.
+func readPath(store string) string { return "/v1/stores/" + store + "/peer-read" }
 
 // peerAnswer is the body of a read that was understood.
 type peerAnswer struct {
@@ -24,7 +25,7 @@ type peerAnswer struct {
 }
 
 func (h *handler) answerPeer(w http.ResponseWriter, r *http.Request) {
-	var request lookup.Request
+	request := lookup.Request{Store: r.PathValue("name")}
 	if err := json.UnmarshalRead(r.Body, &request); err != nil {
 		status := http.StatusBadRequest
 		if _, long := errors.AsType[*http.MaxBytesError](err); long {
@@ -52,7 +53,7 @@ func (h *handler) askPeer(ctx context.Context, peer runtime.Peer, request *looku
 	if err != nil {
 		return lookup.Result{}, err
 	}
-	data, err := h.call(ctx, peer, http.MethodPost, readPath, body)
+	data, err := h.call(ctx, peer, http.MethodPost, readPath(request.Store), body)
 	if refusal, ok := errors.AsType[*peerRefusal](err); ok && !refusal.passing() {
 		return lookup.Result{}, fmt.Errorf("cannot read partition %d of store %q: %w", request.Partition, request.Store, err)
 	} else if err != nil {

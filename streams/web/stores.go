@@ -28,7 +28,7 @@ func (h *handler) addStores() (err error) {
 	}
 	h.guarded("GET /v1/stores", http.HandlerFunc(h.listStores))
 	h.guarded("GET /v1/stores/{name}", http.HandlerFunc(h.queryStore))
-	h.guarded("POST "+readPath, http.HandlerFunc(h.answerPeer))
+	h.guarded("POST "+readPath("{name}"), http.HandlerFunc(h.answerPeer))
 	return nil
 }
 

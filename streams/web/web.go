@@ -7,12 +7,12 @@
 //
 //	GET /healthz                     200 or 503, as App.Live; needs no token
 //	GET /readyz                      200 or 503, as App.Ready; needs no token
-//	GET /v1/instances                {"instances": [{"name", "address", "self", "active", "standby"}]}
+//	GET /v1/instances                {"instances": [{"name", "address", "self", "active", "standby", "warmup"}]}
 //	GET /v1/stores                   {"stores": [{"name", "kind", "keyType", "valueType", "global"}]}
 //	GET /v1/stores/NAME?key=TEXT     {"entries": [{"key", "value", "time", "start", "end"}], "next"}
 //
-// A key that has no row gives no entries. Only windows and sessions have a start
-// and an end. A string key is written as it is, and any other as JSON. A failure is
+// A key that has no row gives no entries and no next. Only windows and sessions have a
+// start and an end. A string key is written as it is, and any other as JSON. A failure is
 // {"error": TEXT, "retryable": BOOL}. docs/queries.md lists the other parameters.
 package web
 

@@ -3,6 +3,8 @@ import { byId, el, note, show, table } from './dom.js';
 import { time } from './format.js';
 
 const maxEntries = 50;
+// A page of windows covers only so many starts, and may be empty with more to come.
+const maxPages = 100;
 
 let stores = [];
 // asked numbers the look-ups, so that a slow answer cannot replace a later one.
@@ -32,9 +34,24 @@ function answer(body, store, key) {
       ['Key', e => data(e.key)],
       ['Value', e => data(e.value)],
       windowed ? ['Window', e => [el('div', {}, time(e.start)), el('div', {}, time(e.end))], 'number'] : ['Time', e => time(e.time), 'number'],
-    ], page.entries, [`${store.name} has no row for `, data(key), '.']),
-    page.next && note(`The latest ${page.entries.length}.`),
+    ], page.entries, page.next ? 'The search was given up before its end.' : [`${store.name} has no row for `, data(key), '.']),
+    page.next && page.entries.length > 0 && note(`The latest ${page.entries.length}.`),
   ];
+}
+
+async function firstFilledPage(store, parameters) {
+  for (let pages = 1, after = {}; ; pages++) {
+    const body = await get(`v1/stores/${encodeURIComponent(store.name)}?${new URLSearchParams({ ...parameters, ...after })}`);
+    const page = JSON.parse(body);
+    if (page.entries.length > 0 || !page.next || pages === maxPages) return body;
+    after = { after: page.next };
+  }
+}
+
+// A hot key of bytes is shown as text or in hex, and asked for in base64.
+function base64(shown) {
+  const bytes = /^0x([0-9a-f]{2})+$/.test(shown) ? shown.slice(2).match(/../g).map(pair => parseInt(pair, 16)) : new TextEncoder().encode(shown);
+  return btoa(String.fromCharCode(...bytes));
 }
 
 async function lookUp() {
@@ -43,7 +60,7 @@ async function lookUp() {
   let result;
   show('lookup-result', note('Looking…'));
   try {
-    result = answer(await get(`v1/stores/${encodeURIComponent(store.name)}?${new URLSearchParams({ key, ...latest })}`), store, key);
+    result = answer(await firstFilledPage(store, { key, ...latest }), store, key);
   } catch (error) {
     result = el('p', { class: 'notice' }, `There is no answer: ${error.message}.`);
   }
@@ -58,6 +75,6 @@ byId('lookup-store').addEventListener('change', hint);
 byId('keys').addEventListener('click', event => {
   const key = event.target.closest('[data-key]')?.dataset.key;
   if (key === undefined) return;
-  byId('lookup-key').value = key;
+  byId('lookup-key').value = chosen()?.keyType === '[]uint8' ? base64(key) : key;
   byId('lookup-key').focus();
 });

@@ -96,7 +96,8 @@ export function keys(model) {
   if (!model.reporting.some(i => i.report.sampling)) return note('Keys are data, so they are shown only by instances that have the option web.ShowHotKeys.');
   const hottest = model.reporting.flatMap(i => i.report.hotKeys).sort((a, b) => b.perSecond - a.perSecond).slice(0, 8);
   return table([
-    ['Key', k => el('button', { class: 'data', 'data-key': k.key, title: 'Copy to the look-up' }, k.key || el('span', { class: 'faint' }, '(empty)'))],
+    ['Key', k => k.key.endsWith('…') ? el('span', { class: 'data' }, k.key) // It has been cut.
+      : el('button', { class: 'data', 'data-key': k.key, title: 'Copy to the look-up' }, k.key || el('span', { class: 'faint' }, '(empty)'))],
     ['Topic', k => [k.topic.replace(`${model.application}-`, ''), el('span', { class: 'faint' }, `\u00a0${k.partition}`)]],
     ['Rate', k => `${count(k.perSecond)}/s`, 'number'],
     ['Of its task', k => [percent(k.share), meter(k.share)], 'number'],
@@ -139,7 +140,7 @@ export function stores(model) {
 
 export const dropped = model => table([
   ['Step', d => d.step],
-  ['Reason', d => d.reason.replace(/, dead-lettered$/, '')],
+  ['Reason', d => d.reason],
   ['Fate', d => d.deadLettered ? pill('warn', 'dead-lettered') : pill('faint', 'dropped')],
   ['Records', d => count(d.count), 'number'],
 ], model.drops.toSorted((a, b) => b.count - a.count), 'No record has been dropped.');
