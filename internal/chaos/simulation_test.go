@@ -98,7 +98,13 @@ func tunePebble(o *pebble.Options) {
 type unsynced struct{ vfs.FS }
 
 func (u unsynced) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return unsyncedFile(u.FS.Create(name, category))
+	file, err := u.FS.Create(name, category)
+	if err != nil {
+		// The failure comes at an instant of its own. A worker that was inside Pebble
+		// then would wait for the lock of the pause, and so stop the bubble's time.
+		time.Sleep(time.Microsecond)
+	}
+	return unsyncedFile(file, err)
 }
 
 func (u unsynced) OpenDir(name string) (vfs.File, error) { return unsyncedFile(u.FS.OpenDir(name)) }

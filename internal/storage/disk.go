@@ -26,6 +26,9 @@ type disk struct {
 	tether   *tether
 	seeker   seeker
 	throttle throttle
+	// unclosed holds the iterators that were let go after a failure. Closing one can
+	// need the lock that Pebble keeps while it is paused.
+	unclosed []*pebble.Iterator
 }
 
 func openDisk(dir string, options *pebble.Options, logger *zap.Logger) (*disk, error) {
@@ -155,7 +158,12 @@ func (d *disk) close() error {
 		}
 		return err
 	})
-	return errors.Join(err, d.finish(d.db.Close))
+	return errors.Join(err, d.finish(func() error {
+		for _, iter := range d.unclosed {
+			_ = iter.Close() // The failure is known.
+		}
+		return d.db.Close()
+	}))
 }
 
 // diskCursor walks a span of one store.

@@ -58,6 +58,10 @@ func (d *disk) closeSeeker() {
 	} else if s.seeks >= thrashingSeeks && (stats.BlockBytes-stats.BlockBytesInCache)/s.seeks > thrashingBytes {
 		s.unfiltered = unfilteredIterators
 	}
-	_ = d.fail(s.iter.Close())
+	if d.err() != nil {
+		d.unclosed = append(d.unclosed, s.iter)
+	} else {
+		_ = d.fail(s.iter.Close())
+	}
 	s.iter, s.seeks = nil, 0
 }
