@@ -22,7 +22,7 @@ var (
 )
 
 // simulate calls judge with the outcome of each seed's run.
-func simulate(t *testing.T, mode chaos.Mode, judge func(*testing.T, chaos.Result, error), options ...kfake.Opt) {
+func simulate(t *testing.T, config chaos.Config, judge func(*testing.T, chaos.Result, error), options ...kfake.Opt) {
 	t.Parallel()
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -40,7 +40,8 @@ func simulate(t *testing.T, mode chaos.Mode, judge func(*testing.T, chaos.Result
 			}()
 			synctest.Test(t, func(t *testing.T) {
 				s := newSimulation(t, seed, options...)
-				result, err := chaos.Run(t.Context(), chaos.Config{Mode: mode, World: s, Network: s.network, Seed: seed, Faults: *faults, Rate: 60, Dir: dir, Out: &account})
+				config.World, config.Network, config.Seed, config.Faults, config.Rate, config.Dir, config.Out = s, s.network, seed, *faults, 60, dir, &account
+				result, err := chaos.Run(t.Context(), config)
 				t.Log(result)
 				judge(t, result, err)
 			})
@@ -54,16 +55,17 @@ func exact(t *testing.T, result chaos.Result, err error) {
 	}
 }
 
-func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) { simulate(t, chaos.Mode{}, exact) }
+func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) { simulate(t, chaos.Config{}, exact) }
 
 func TestNothingIsLostOrDoubledUnderTheFirstTransactionProtocol(t *testing.T) {
-	simulate(t, chaos.Mode{}, exact, kfake.MaxVersions(kversion.V3_9_0()))
+	simulate(t, chaos.Config{}, exact, kfake.MaxVersions(kversion.V3_9_0()))
 }
 
-func TestTheCheckerCatchesTheDuplicatesOfAtLeastOnce(t *testing.T) {
-	simulate(t, chaos.Mode{AtLeastOnce: true}, func(t *testing.T, result chaos.Result, err error) {
-		if !errors.Is(err, chaos.ErrWrongResult) || result.Duplicated == 0 {
-			t.Errorf("found %d duplicates, and the error %v", result.Duplicated, err)
+// The duplicates also show that the checker catches mistakes.
+func TestAtLeastOnceRepeatsRecordsAndLosesNone(t *testing.T) {
+	simulate(t, chaos.Config{Mode: chaos.Mode{AtLeastOnce: true}, NoZombies: true}, func(t *testing.T, result chaos.Result, err error) {
+		if !errors.Is(err, chaos.ErrWrongResult) || result.Duplicated == 0 || result.Lost > 0 {
+			t.Errorf("found %d lost, %d duplicated, and the error %v", result.Lost, result.Duplicated, err)
 		}
 	})
 }

@@ -21,8 +21,10 @@ type Config struct {
 	World   World
 	Network *proxy.Network
 	Seed    uint64
-	// Faults is the least number that must take effect. Each kind does at least once.
+	// Faults is the least number that must take effect. Each kind that is dealt does at least once.
 	Faults int
+	// NoZombies leaves out the one fault whose late writes at-least-once cannot fence.
+	NoZombies bool
 	// Rate is the input, in payments a second.
 	Rate int
 	// Compacts says that the brokers compact, and must be seen to.

@@ -30,8 +30,8 @@ type schedule struct {
 }
 
 // deal returns at least so many faults, with each kind among them.
-func deal(random *rand.Rand, faults int) (deck []*kind) {
-	all := kinds()
+func deal(random *rand.Rand, faults int, noZombies bool) (deck []*kind) {
+	all := slices.DeleteFunc(kinds(), func(k *kind) bool { return noZombies && k.name == "zombie" })
 	for _, k := range all {
 		deck = append(deck, slices.Repeat([]*kind{k}, max(k.share*faults/100, 1))...)
 	}
@@ -86,7 +86,7 @@ func (r *run) finish(k *kind, number int, effect string) {
 func (r *run) inflictAll(ctx context.Context) error {
 	var faults sync.WaitGroup
 	defer faults.Wait()
-	r.schedule.queue = deal(rand.New(rand.NewPCG(r.Seed, 1)), r.Faults)
+	r.schedule.queue = deal(rand.New(rand.NewPCG(r.Seed, 1)), r.Faults, r.NoZombies)
 	for number, limit := 1, 3*len(r.schedule.queue); number <= limit; number++ {
 		f := &fault{run: r, random: rand.New(rand.NewPCG(r.Seed, uint64(1+number)))}
 		sleep(ctx, f.upTo(500*time.Millisecond))

@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace/millrace/internal/group"
 )
 
 // window is the part of a batch that the client has at one time.
@@ -81,6 +83,15 @@ func (w *window) add(r *kgo.Record, at place, limit int) {
 // send writes the window and empties it. After an error it must not be used again.
 func (w *Writer) send(ctx context.Context, b Batch) error {
 	win := w.window
+	if w.config.TransactionalID == "" && len(win.records) > 0 {
+		// No broker would refuse these records after those of the task's next owner.
+		held, release, err := w.config.Offsets.member.Hold(ctx, b.Era)
+		if err != nil {
+			return err
+		}
+		defer release()
+		ctx = held
+	}
 	promise := win.promise
 	for i := range win.records {
 		// Closing the client, not a context, is what abandons a record.
@@ -89,6 +100,8 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 	flushErr := w.client.Flush(ctx)
 	if err := win.failure(); err != nil {
 		return err
+	} else if cause := context.Cause(ctx); flushErr != nil && (errors.Is(cause, group.ErrLapsed) || errors.Is(cause, group.ErrEvicted)) {
+		return cause
 	} else if flushErr != nil {
 		return fmt.Errorf("no broker took the records in %v: %w", w.config.Timeout, flushErr)
 	}

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -65,4 +66,56 @@ func (m *Member) update(change func()) {
 func (m *Member) endEra() {
 	m.update(func() { m.era, m.lease, m.confirmedAt = m.era+1, Lease{}, time.Time{} })
 	m.config.Evicted()
+}
+
+// ErrLapsed says that the group has not been heard from for most of a session.
+var ErrLapsed = errors.New("the group's coordinator has not answered for most of the session timeout, so another instance may soon have the tasks")
+
+// Hold is for writes that no broker fences. It waits until the group has lately
+// counted the member in. The context that it returns ends a quarter of a session
+// before the member's tasks could go to another, unless heartbeats put that off.
+func (m *Member) Hold(ctx context.Context, era Era) (held context.Context, release func(), err error) {
+	session := m.config.SessionTimeout
+	for {
+		confirmedAt, changed, err := m.standing(era)
+		if err != nil {
+			return nil, nil, err
+		} else if time.Since(confirmedAt) < session/2 {
+			break
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, nil, ErrLapsed
+		}
+	}
+	held, cancel := context.WithCancelCause(ctx)
+	go func() { cancel(m.awaitLapse(held, era, session*3/4)) }()
+	return held, func() { cancel(nil) }, nil
+}
+
+// awaitLapse returns why the member can no longer be sure of its tasks, or nil when ctx ends.
+func (m *Member) awaitLapse(ctx context.Context, era Era, after time.Duration) error {
+	for {
+		confirmedAt, changed, err := m.standing(era)
+		left := after - time.Since(confirmedAt)
+		if err != nil || left <= 0 {
+			return cmp.Or(err, ErrLapsed)
+		}
+		select {
+		case <-changed:
+		case <-time.After(left):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (m *Member) standing(era Era) (confirmedAt time.Time, changed <-chan struct{}, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if era != m.era {
+		return time.Time{}, nil, ErrEvicted
+	}
+	return m.confirmedAt, m.changed, nil
 }

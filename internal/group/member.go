@@ -236,9 +236,7 @@ func (m *Member) heartbeat(ctx context.Context, followUp bool) error {
 		switch {
 		case err == nil:
 			backoff = cluster.Backoff{}
-			m.mu.Lock()
-			m.confirmedAt = askedAt
-			m.mu.Unlock()
+			m.update(func() { m.confirmedAt = askedAt })
 		case errors.Is(err, kerr.IllegalGeneration):
 			return nil
 		case errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.UnknownMemberID) || cluster.Remedy(err) != "":

@@ -27,7 +27,7 @@ var layers = []struct {
 	{"the test tools", []string{"testutil"}},
 	{"the examples and harnesses", []string{
 		"examples", "internal/apptest", "internal/bench", "internal/browser", "internal/chaos", "internal/formats",
-		"internal/kafkatest", "internal/parity", "internal/release", "internal/replaytest", "internal/trial",
+		"internal/kafkatest", "internal/parity", "internal/quiettest", "internal/release", "internal/replaytest", "internal/trial",
 	}},
 }
 

@@ -110,7 +110,7 @@ func (in *instance) taskConfig(ctx context.Context, spec graph.Task, state *stor
 		Context: ctx, Layout: in.catalog.Layout, Spec: spec, State: state, Offsets: offsets, Topic: in.destinations.get,
 		Global: func(def *graph.Store) *storage.Store { return in.globals[def] },
 		Now:    time.Now, Wake: func() {}, Stats: in.app.stats, Tracing: in.config.Tracing, PaceMarkers: true, IdleAfter: in.config.IdleAfter,
-		Signature: []byte(in.signature()),
+		Signature: []byte(in.signature()), AtLeastOnce: in.config.AtLeastOnce,
 	}
 }
 

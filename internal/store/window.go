@@ -25,6 +25,8 @@ type Windows[K, V any] struct {
 	layout    WindowLayout
 	keys      Codec[K]
 	retention Retention
+	// sweepTo is the place before which rows are removed. It may trail the floor.
+	sweepTo func() int64
 	// oldest is at or before the place of every row.
 	oldest int64
 	// sweepFrom is the expired row at which the last sweep ran out of budget.
@@ -37,10 +39,10 @@ type Windows[K, V any] struct {
 const sweepRows = 10_000
 
 // NewWindows returns a typed view of bytes, whose key mapping is a [WindowLayout].
-func NewWindows[K, V any](bytes *storage.Store, scope *Scope, keys Codec[K], values Codec[V], retention Retention) *Windows[K, V] {
+func NewWindows[K, V any](bytes *storage.Store, scope *Scope, keys Codec[K], values Codec[V], retention Retention, sweepTo func() int64) *Windows[K, V] {
 	layout := bytes.Keys.(WindowLayout)
 	rowKeys := NewCodec(windowKeys[K]{layout: layout, inner: keys.Serde}, keys.Context)
-	return &Windows[K, V]{rows: NewKV(bytes, scope, rowKeys, values), layout: layout, keys: keys, retention: retention}
+	return &Windows[K, V]{rows: NewKV(bytes, scope, rowKeys, values), layout: layout, keys: keys, retention: retention, sweepTo: sweepTo}
 }
 
 // Layout returns the store's key order.
@@ -105,7 +107,7 @@ func (s *Windows[K, V]) Flush() error {
 
 // sweep removes expired rows without forwarding anything. No row may be dirty.
 func (s *Windows[K, V]) sweep(budget int) error {
-	floor := s.retention.Floor()
+	floor := s.sweepTo()
 	if s.oldest >= floor {
 		return nil
 	}

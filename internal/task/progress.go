@@ -52,9 +52,12 @@ type beacon struct {
 	// pace is the least time between markers; heartbeat, the most.
 	pace, heartbeat int64
 	last            marker
-	lastAt, idleAt  int64
-	// heard holds each upstream writer's idleMarkers as of the last idle marker sent.
-	heard map[*writer]int64
+	lastAt          int64
+	// idleAt is when the last idle marker was committed, and heard holds each
+	// upstream writer's idleMarkers as of then. idling says that one is on its way.
+	idleAt int64
+	heard  map[*writer]int64
+	idling bool
 }
 
 const longAgo = math.MinInt64 / 2
@@ -112,7 +115,7 @@ func (t *Task) readMarker(in *input) error {
 	w.last, w.heardAt, w.floor = m, t.wall, max(w.floor, m.progress)
 	if m.idle {
 		w.idleMarkers++
-		w.floor, w.promised = max(w.floor, min(w.promised, m.held)), u.furthest()
+		w.floor, w.promised = max(w.floor, min(w.promised, m.held)), in.furthest()
 	} else {
 		w.promised = flow.NoTime
 	}
@@ -128,11 +131,16 @@ func (t *Task) readMarker(in *input) error {
 	return nil
 }
 
-// furthest returns the most progress that any writer or peer has made.
-func (u *upstream) furthest() int64 {
-	most := int64(flow.NoTime)
+// furthest returns the most progress that any writer or peer has made. Nothing
+// orders a peer's log against this one, so in a backlog the peer may have been read
+// far past the time of the marker in hand, and does not count.
+func (in *input) furthest() int64 {
+	u, most := in.upstream, int64(flow.NoTime)
 	for i := range u.writers {
 		most = max(most, u.writers[i].floor)
+	}
+	if len(u.peers) == 0 || in.mayHaveRecords() {
+		return most
 	}
 	for _, peer := range u.peers {
 		if peer.upstream != nil {
@@ -142,6 +150,13 @@ func (u *upstream) furthest() int64 {
 		}
 	}
 	return most
+}
+
+// mayHaveRecords reports whether anything but markers may be left to read.
+func (in *input) mayHaveRecords() bool {
+	return in.lagging() || slices.ContainsFunc(in.queue, func(batch Batch) bool {
+		return slices.ContainsFunc(batch.Records, func(r flow.Raw) bool { return !IsMarker(&r) })
+	})
 }
 
 // drainedFor returns how long an input is known to have had no record to read.
@@ -235,16 +250,16 @@ func isFeedback(in *input) bool {
 	return r != nil && r.Feedback
 }
 
-// vouched reports whether, since the last idle marker, Kafka has again shown every
-// input to be empty, and every writer upstream has again been idle. Otherwise a
-// broker out of reach, or a writer that has crashed, would look idle for ever.
+// vouched reports whether, since the last idle marker was committed, Kafka has again
+// shown every input to be empty, and every writer upstream has again been idle.
+// Otherwise a broker out of reach, or a writer that has crashed, would look idle for ever.
 func (b *beacon) vouched() bool {
 	for w := range b.writers {
 		if w.idleMarkers == b.heard[w] {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(b.inputs, func(in *input) bool { return in.emptyAt < b.idleAt })
+	return !b.idling && !slices.ContainsFunc(b.inputs, func(in *input) bool { return in.emptyAt < b.idleAt })
 }
 
 func (b *beacon) writers(yield func(*writer) bool) {
@@ -265,13 +280,20 @@ func (b *beacon) send(m marker) error {
 		}
 	}
 	b.last, b.lastAt, b.step.sentAt = m, t.wall, dataSentAt
-	if m.idle {
-		b.idleAt = t.wall
-		for w := range b.writers {
-			b.heard[w] = w.idleMarkers
-		}
-	}
+	b.idling = b.idling || m.idle
 	return nil
+}
+
+// committed starts the wait for new evidence. Readers promise by an idle marker's
+// place in the log, and a slow commit puts that long after it was made.
+func (b *beacon) committed() {
+	if !b.idling {
+		return
+	}
+	b.idling, b.idleAt = false, b.step.task.config.Now().UnixMilli()
+	for w := range b.writers {
+		b.heard[w] = w.idleMarkers
+	}
 }
 
 // TimeHolders names the upstream tasks that keep this task's clocks behind the

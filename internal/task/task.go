@@ -48,6 +48,8 @@ type Config struct {
 	Spare *sync.Pool
 	// Replay is what an earlier incarnation of the task asked for, if anything.
 	Replay *Replay
+	// AtLeastOnce says that changelog records can outlive the commit that made them.
+	AtLeastOnce bool
 	// PaceMarkers limits the rate of progress markers on wide topics.
 	PaceMarkers bool
 	// IdleAfter is how long an input must have no lag before it stops holding
@@ -83,6 +85,7 @@ type Task struct {
 	outlets         []*outlet
 	keySample       *keySample
 	beacons         []*beacon
+	horizons        []*horizon
 	wall, startedAt int64
 	streamTime      int64
 	// current is the input whose record is in hand, or nil.
@@ -138,6 +141,8 @@ func (t *Task) start() error {
 	if err := t.openProgress(); err != nil {
 		return err
 	}
+	t.sealHorizons()
+	t.commitHorizons() // What the task starts from is committed.
 	return t.checkMetadataSize()
 }
 
@@ -274,6 +279,7 @@ type sealed struct {
 func (t *Task) Seal() []Offset {
 	t.sealed = sealed{writes: len(t.config.State.Log()), bytes: t.config.State.LogBytes(), counts: t.takeTally()}
 	t.storedInput, t.consumed, t.produced, t.cellsChanged = 0, false, false, false
+	t.sealHorizons()
 	offsets := make([]Offset, len(t.inputs))
 	saved := t.savedCells()
 	for i, in := range t.inputs {
@@ -291,6 +297,10 @@ func (t *Task) Committed() error {
 	}
 	t.journal = t.journal[:0] // Or a run of undecodable records would grow it without end.
 	t.logSent, t.sealed = t.logSent-t.sealed.writes, sealed{}
+	t.commitHorizons()
+	for _, b := range t.beacons {
+		b.committed()
+	}
 	t.relax()
 	return nil
 }

@@ -12,7 +12,8 @@ import (
 // first step to open it makes its retention.
 func OpenWindows[K, V any](s *Step, def *graph.Store, keys serde.Serde[K], values serde.Serde[V], retention func() store.Retention) *store.Windows[K, V] {
 	return Shared(s, def, func() *store.Windows[K, V] {
-		windows := store.NewWindows(s.Bytes(def), &s.task.scope, StoreCodec(s, def, keys, true), StoreCodec(s, def, values, false), retention())
+		kept := retention()
+		windows := store.NewWindows(s.Bytes(def), &s.task.scope, StoreCodec(s, def, keys, true), StoreCodec(s, def, values, false), kept, s.Horizon(kept.Floor))
 		windows.Rows().Listen(store.Listener[store.WindowKey[K], V]{Each: def.InStep})
 		s.task.caches[slices.Index(s.Node.Group.Stores, def)] = windows
 		return windows

@@ -27,7 +27,9 @@ type queue[K, V any] struct {
 	values store.Codec[V]
 	// oldest is at or before every record's time. Seeking from it passes over the
 	// tombstones of those that have left.
-	oldest, count    *task.Cell
+	oldest, count *task.Cell
+	// stale is 1 if the record that set oldest may have been cancelled.
+	stale            *task.Cell
 	keyBuf, valueBuf []byte
 }
 
@@ -35,9 +37,10 @@ func openQueue[K, V any](s *task.Step, def *graph.Store, lane byte, keys store.C
 	name := fmt.Sprintf("%s:%c", s.Node.Name, lane)
 	q := &queue[K, V]{
 		step: s, rows: s.Bytes(def), lane: lane, keys: keys, values: values,
-		oldest: s.Durable(name+":oldest", never), count: s.Durable(name+":held", 0),
+		oldest: s.Durable(name+":oldest", never), count: s.Durable(name+":held", 0), stale: s.Volatile(1),
 	}
 	s.ReportPending(q.count)
+	s.OnTick(q.refresh)
 	return q
 }
 
@@ -126,8 +129,31 @@ func (q *queue[K, V]) cancel(key []byte, time int64, sequence uint32) error {
 	if _, found, err := q.rows.Get(rowKey); err != nil || !found {
 		return err
 	}
-	q.uncount()
+	if q.uncount(); time == q.oldest.Get() {
+		q.stale.Set(1)
+	}
 	return q.rows.Delete(rowKey, time)
+}
+
+// refresh raises oldest past the records that were cancelled. If input stopped,
+// no drain would, and they would hold back time downstream for good.
+func (q *queue[K, V]) refresh() error {
+	if q.stale.Get() == 0 || q.held() == never {
+		return nil
+	}
+	for row, err := range q.rows.Scan(q.rest()) {
+		if err != nil {
+			return err
+		}
+		q.oldest.Set(row.Time)
+		break
+	}
+	q.stale.Set(0)
+	return nil
+}
+
+func (q *queue[K, V]) rest() storage.Span {
+	return storage.Span{From: appendTime([]byte{q.lane}, q.oldest.Get()), To: []byte{q.lane + 1}}
 }
 
 // drain removes the records dated up to last, and passes each to release, until
@@ -136,7 +162,7 @@ func (q *queue[K, V]) drain(last int64, batch *task.Backlog, release func(flow.R
 	if oldest := q.oldest.Get(); oldest > last || oldest == never {
 		return nil
 	}
-	for row, err := range q.rows.Scan(storage.Span{From: appendTime([]byte{q.lane}, q.oldest.Get()), To: []byte{q.lane + 1}}) {
+	for row, err := range q.rows.Scan(q.rest()) {
 		if err != nil {
 			return err
 		}

@@ -72,7 +72,9 @@ type recent struct {
 	// closed is the time through which an idle timeout has ended every window.
 	newest, closed, sequence *task.Cell
 	// swept is the first segment that may hold rows.
-	swept    *task.Cell
+	swept *task.Cell
+	// sweepTo is the time before which rows are removed. It may trail the horizon.
+	sweepTo  func() int64
 	cursor   *due.Cursor
 	tail     *tail
 	from, to []byte
@@ -84,7 +86,7 @@ func openRecent(s *task.Step, def *graph.Store, lane byte, clock *task.Clock, sp
 		segments: def.Keys.(segments), rows: s.Bytes(def), clock: clock, span: span, swept: s.Volatile(0), cursor: due.NewCursor(s),
 		newest: s.Durable(name+":newest", flow.NoTime), closed: s.Durable(name+":closed", flow.NoTime), sequence: s.Durable(name+":sequence", 0),
 	}
-	r.tail = newTail(s, r.newest.Get())
+	r.tail, r.sweepTo = newTail(s, r.newest.Get()), s.Horizon(r.horizon)
 	s.Cache(r.tail)
 	return r
 }
@@ -138,7 +140,7 @@ func (r *recent) scan(key []byte, first, last int64, visit func(value []byte, ti
 
 // sweep removes a batch of the rows in segments that have wholly expired.
 func (r *recent) sweep() error {
-	live := r.horizon() / r.width
+	live := r.sweepTo() / r.width
 	if r.swept.Get() >= live {
 		return nil
 	}
