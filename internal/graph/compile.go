@@ -48,7 +48,7 @@ func Compile(nodes []*Node, policies Policies) (*Plan, error) {
 	}
 	p.markTimed()
 	p.split()
-	if err := errors.Join(p.checkNames(), p.checkSources()); err != nil {
+	if err := errors.Join(p.checkNames(), p.checkSources(), p.checkDeadLetters()); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -229,6 +229,19 @@ func (p *Plan) checkSources() error {
 				first[topic] = n
 			} else if a, b := n.Source.Start, other.Source.Start; a.Latest != b.Latest || a.SkipLost != b.SkipLost || !a.At.Equal(b.At) {
 				errs = append(errs, Mistake(n, fmt.Errorf("topic %q is also read at %s with other start options: a topic has one position, so give both the same", topic, other.Site)))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// checkDeadLetters refuses a loop. Patterns leave such topics out, and a global table writes no letters.
+func (p *Plan) checkDeadLetters() error {
+	var errs []error
+	for _, topic := range p.DeadLetterTopics() {
+		for _, n := range p.Nodes {
+			if n.Source != nil && !n.Source.Global && slices.Contains(n.Source.Topics, topic) {
+				errs = append(errs, Mistake(n, fmt.Errorf("topic %q is both an input and a dead-letter topic, so a record that fails would come back for ever: give DeadLetter another topic, and redrive its letters to process them again", topic)))
 			}
 		}
 	}

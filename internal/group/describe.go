@@ -21,6 +21,9 @@ type Description struct {
 	Members []Described
 	// Operations has a bit for each ACL operation that the caller may do to the group.
 	Operations int32
+	// Foreign is the group's type, such as "streams", if it has members under another
+	// protocol than the classic one. Those are not among Members.
+	Foreign string
 }
 
 // Described is one member. Its profile and assignment are empty during a round,
@@ -64,10 +67,37 @@ func Describe(ctx context.Context, c *cluster.Cluster, name string) (d Descripti
 		for _, member := range g.Members {
 			d.Members = append(d.Members, describeMember(member))
 		}
+		if len(d.Members) == 0 && d.State != "Empty" {
+			return d.findForeign(ctx, c, name)
+		}
 		return nil
 	})
 	slices.SortFunc(d.Members, func(a, b Described) int { return cmp.Compare(a.Name, b.Name) })
 	return d, err
+}
+
+// findForeign lists the groups, because Kafka describes one of any other type as absent.
+func (d *Description) findForeign(ctx context.Context, c *cluster.Cluster, name string) error {
+	for _, shard := range c.Client.RequestSharded(ctx, kmsg.NewPtrListGroupsRequest()) {
+		if shard.Err != nil {
+			return shard.Err
+		}
+		listed := shard.Resp.(*kmsg.ListGroupsResponse)
+		if err := kerr.ErrorForCode(listed.ErrorCode); err != nil {
+			return err
+		}
+		for _, g := range listed.Groups {
+			if g.Group != name || slices.Contains([]string{"", "Empty", "Dead"}, g.GroupState) {
+				continue
+			}
+			if g.GroupType != "" && g.GroupType != "classic" {
+				d.State, d.Foreign = g.GroupState, g.GroupType
+			} else if d.State == "Dead" {
+				return errors.New("the group has just gained members")
+			}
+		}
+	}
+	return nil
 }
 
 func describeMember(member kmsg.DescribeGroupsResponseGroupMember) Described {

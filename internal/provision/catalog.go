@@ -4,6 +4,7 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -66,6 +67,9 @@ func Layout(ctx context.Context, c *cluster.Cluster, app Application, withOutput
 // Survey looks up an application's topics, and changes nothing.
 func Survey(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog, error) {
 	layout, found, err := Layout(ctx, c, app, true)
+	if err != nil && found != nil { // Whoever mends the inputs may as well mend the outputs.
+		err = errors.Join(err, checkOutputs(app.Plan, found))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -131,13 +135,16 @@ func (app Application) InternalTopics(layout *graph.Layout) []cluster.TopicSpec 
 	return specs
 }
 
-// CheckOutputs refuses a missing output or dead-letter topic.
-func (c *Catalog) CheckOutputs() error {
-	_, outputs := c.Layout.UserTopics()
+// CheckOutputs refuses missing output and dead-letter topics.
+func (c *Catalog) CheckOutputs() error { return checkOutputs(c.Layout.Plan, c.Topics) }
+
+func checkOutputs(plan *graph.Plan, existing map[string]cluster.Topic) error {
+	var errs []error
+	_, outputs := plan.UserTopics()
 	for _, name := range outputs {
-		if c.Topics[name].Partitions == 0 {
-			return fmt.Errorf("output topic %q does not exist: create it, or correct the name", name)
+		if existing[name].Partitions == 0 {
+			errs = append(errs, fmt.Errorf("output topic %q does not exist: create it, or correct the name", name))
 		}
 	}
-	return nil
+	return errors.Join(errs...)
 }

@@ -64,12 +64,9 @@ func (c *Catalog) checkNotJava(ctx context.Context, cl *cluster.Cluster, record 
 	if LeftByJava(cl, record, c.Board, committed) {
 		return fmt.Errorf("the offsets of group %q were committed by Kafka Streams, or the meta topic has been deleted, so state could be missed and final results repeated: stop every instance and run a takeover, or reset the application", app)
 	}
-	if record.Application != "" {
-		return nil
-	}
-	// It may be running and not have committed yet. Once this start is on record, its offsets would pass for ours.
+	// It may be running and not have committed yet. Once a first start is on record, its offsets would pass for ours.
 	described, err := group.Describe(ctx, cl, app)
-	if err == nil && described.State == "Stable" && described.Unsettled() {
+	if err == nil && (described.Foreign != "" || record.Application == "" && described.State == "Stable" && described.Unsettled()) {
 		return fmt.Errorf("another kind of consumer is in group %q: stop it, and run a takeover if it is Kafka Streams; or choose another application id", app)
 	}
 	return err

@@ -60,30 +60,16 @@ func sendKeys(s *apptest.Site, prefix string, count int) counts {
 	return want
 }
 
-func newApp(s *apptest.Site, topology *streams.Topology) *streams.App {
-	s.T.Helper()
-	app, err := streams.New(s.ID, topology, streams.Brokers(s.Brokers...))
-	apptest.Must(s.T, err)
-	return app
-}
-
 func status(s *apptest.Site, topology *streams.Topology) admin.GroupStatus {
 	s.T.Helper()
-	status, err := admin.Status(s.T.Context(), newApp(s, topology))
+	status, err := admin.Status(s.T.Context(), s.App(topology))
 	apptest.Must(s.T, err)
 	return status
 }
 
 // try calls a command, and returns all that it printed.
 func try(s *apptest.Site, topology *streams.Topology, args ...string) (string, error) {
-	var out strings.Builder
-	cmd := cli.Command(s.ID, topology, cli.AppOptions(streams.Brokers(s.Brokers...)))
-	cmd.SetArgs(args)
-	cmd.SetIn(strings.NewReader(""))
-	cmd.SetOut(&out)
-	cmd.SetErr(&out)
-	err := cmd.ExecuteContext(s.T.Context())
-	return out.String(), err
+	return s.Execute(cli.Command(s.ID, topology, cli.AppOptions(streams.Brokers(s.Brokers...))), args...)
 }
 
 func call(s *apptest.Site, topology *streams.Topology, args ...string) string {

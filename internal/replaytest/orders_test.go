@@ -77,9 +77,7 @@ func (s compactingSite) compact() {
 // arrives when land is called.
 func (s compactingSite) stall() (plan *admin.RedrivePlan, land func()) {
 	tap := &kafkatest.Tap{}
-	app, err := streams.New(s.ID, s.fixed, streams.Brokers(s.Brokers...), streams.ClientOptions(tap.Option()))
-	apptest.Must(s.T, err)
-	plan, err = admin.PlanRedrive(s.T.Context(), app, admin.RedriveOptions{})
+	plan, err := admin.PlanRedrive(s.T.Context(), s.App(s.fixed, streams.ClientOptions(tap.Option())), admin.RedriveOptions{})
 	apptest.Must(s.T, err)
 	ctx, giveUp := context.WithCancel(s.T.Context())
 	defer giveUp()

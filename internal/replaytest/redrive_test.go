@@ -71,7 +71,7 @@ func drained(s *apptest.Site, in *apptest.Instance) {
 
 func planRedrive(s *apptest.Site, topology *streams.Topology) *admin.RedrivePlan {
 	s.T.Helper()
-	plan, err := admin.PlanRedrive(s.T.Context(), newApp(s, topology), admin.RedriveOptions{})
+	plan, err := admin.PlanRedrive(s.T.Context(), s.App(topology), admin.RedriveOptions{})
 	apptest.Must(s.T, err)
 	return plan
 }
@@ -106,7 +106,7 @@ func TestRedriveFeedsEachLetterOnceToARunningApplication(t *testing.T) {
 
 	// What fails again is a new letter with the old origin, and all that the next redrive has.
 	var origins []admin.Offset
-	for letter, err := range admin.DeadLetters(t.Context(), newApp(s, topology)) {
+	for letter, err := range admin.DeadLetters(t.Context(), s.App(topology)) {
 		if apptest.Must(t, err); string(letter.Value) == "hopeless" {
 			origins = append(origins, letter.Origin)
 			apptest.Equal(t, len(letter.Headers), 0)

@@ -76,15 +76,20 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application,
 
 func stopped(ctx context.Context, c *cluster.Cluster, app string) (group.Description, error) {
 	described, err := group.Describe(ctx, c, app)
-	if err != nil || len(described.Members) == 0 {
+	switch {
+	case err != nil:
 		return described, err
+	case described.Foreign != "":
+		return described, fmt.Errorf("%w: group %q has members under protocol %s: stop every instance, and wait until its session times out", ErrRunning, app, described.Foreign)
+	case len(described.Members) == 0:
+		return described, nil
 	}
 	first := described.Members[0]
 	return described, fmt.Errorf("%w: group %q has %d member(s), such as %q on %q: stop every instance; one that was killed, or has an InstanceID, stays a member until its session times out",
 		ErrRunning, app, len(described.Members), first.Name, first.Host)
 }
 
-// CheckStopped returns [ErrRunning] while the group has members.
+// CheckStopped returns [ErrRunning] while the group has members, whatever its type.
 func CheckStopped(ctx context.Context, c *cluster.Cluster, app string) error {
 	_, err := stopped(ctx, c, app)
 	return err

@@ -21,6 +21,7 @@ import (
 	"github.com/millrace/millrace/internal/graph"
 	"github.com/millrace/millrace/internal/meta"
 	"github.com/millrace/millrace/internal/provision"
+	"github.com/millrace/millrace/internal/reset"
 )
 
 var errOvertaken = errors.New("another takeover, reset or restore has begun: let that one finish")
@@ -100,7 +101,7 @@ func (a *attempt) checkLatest(ctx context.Context) error {
 
 // checkUnmoved makes sure that Java, which knows nothing of the mark, has not run since the plan.
 func (a *attempt) checkUnmoved(ctx context.Context) error {
-	if err := a.checkStopped(ctx); err != nil {
+	if err := reset.CheckStopped(ctx, a.cluster, a.app.ID); err != nil {
 		return err
 	}
 	now, err := a.groupOffsets(ctx, a.topics)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,7 +14,6 @@ import (
 	"github.com/millrace/millrace/internal/flow"
 	"github.com/millrace/millrace/internal/graph"
 	"github.com/millrace/millrace/internal/provision"
-	"github.com/millrace/millrace/internal/reset"
 	"github.com/millrace/millrace/internal/task"
 )
 
@@ -25,33 +23,6 @@ func (s *session) groups(ctx context.Context) (groups kadm.ListedGroups, err err
 		return err
 	})
 	return groups, err
-}
-
-// checkStopped also lists the group, as one under group.protocol=streams is described as absent.
-func (s *session) checkStopped(ctx context.Context) error {
-	if err := reset.CheckStopped(ctx, s.cluster, s.app.ID); err != nil {
-		return err
-	}
-	groups, err := s.groups(ctx)
-	if state := groups[s.app.ID].State; err == nil && !slices.Contains([]string{"", "Empty", "Dead"}, state) {
-		return fmt.Errorf("%w: group %q is %s: stop every instance, and wait until its session times out", reset.ErrRunning, s.app.ID, state)
-	}
-	return err
-}
-
-const pollInterval = 200 * time.Millisecond
-
-// AwaitStop returns when the group is empty or patience has run out.
-func AwaitStop(ctx context.Context, c *cluster.Cluster, app provision.Application, patience time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for s := (&session{cluster: c, app: app}); errors.Is(s.checkStopped(ctx), reset.ErrRunning); {
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 // groupOffsets returns all that the group has committed in the given topics, once its

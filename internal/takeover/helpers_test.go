@@ -1,7 +1,6 @@
 package takeover_test
 
 import (
-	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -29,21 +28,7 @@ func build(s *apptest.Site, b *streams.Builder) *streams.Topology {
 	return topology
 }
 
-func newApp(s *apptest.Site, topology *streams.Topology, options ...streams.Option) *streams.App {
-	s.T.Helper()
-	app, err := streams.New(s.ID, topology, append(options, streams.Brokers(s.Brokers...))...)
-	apptest.Must(s.T, err)
-	return app
-}
-
 // call runs a command, and returns all that it printed.
 func call(s *apptest.Site, topology *streams.Topology, args ...string) (string, error) {
-	var out strings.Builder
-	cmd := cli.Command(s.ID, topology, cli.AppOptions(streams.Brokers(s.Brokers...)))
-	cmd.SetArgs(args)
-	cmd.SetIn(strings.NewReader(""))
-	cmd.SetOut(&out)
-	cmd.SetErr(&out)
-	err := cmd.ExecuteContext(s.T.Context())
-	return out.String(), err
+	return s.Execute(cli.Command(s.ID, topology, cli.AppOptions(streams.Brokers(s.Brokers...))), args...)
 }

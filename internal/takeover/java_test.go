@@ -182,7 +182,7 @@ func TestHalfInJavaAndHalfInMillraceEqualsAllInJava(t *testing.T) {
 			java.process(s, input[:half/2], append(settings, emitAtOnce)...)
 			java.do(s, "stop")
 			java.process(s, input[half/2:half], append(settings, emitRarely)...)
-			if _, err := admin.PlanTakeover(t.Context(), newApp(s, topology), admin.TakeoverOptions{}); !errors.Is(err, admin.ErrRunning) {
+			if _, err := admin.PlanTakeover(t.Context(), s.App(topology), admin.TakeoverOptions{}); !errors.Is(err, admin.ErrRunning) {
 				t.Fatalf("while Java runs, got %v", err)
 			}
 			java.do(s, "stop")

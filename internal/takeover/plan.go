@@ -16,6 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/fetch"
 	"github.com/millrace/millrace/internal/meta"
 	"github.com/millrace/millrace/internal/provision"
+	"github.com/millrace/millrace/internal/reset"
 )
 
 const operation = "takeover"
@@ -136,7 +137,7 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application,
 // look finds out whose the application is.
 func (p *planner) look(ctx context.Context) (err error) {
 	c, id := p.cluster, p.app.ID
-	if err := p.checkStopped(ctx); err != nil {
+	if err := reset.CheckStopped(ctx, c, id); err != nil {
 		return err
 	}
 	if p.catalog, err = provision.Survey(ctx, c, p.app); err != nil {

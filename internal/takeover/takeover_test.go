@@ -97,7 +97,7 @@ func (l *legacy) topology() *streams.Topology {
 }
 
 func (l *legacy) plan(ctx context.Context, topology *streams.Topology, waive []string, options ...streams.Option) (*admin.TakeoverPlan, error) {
-	return admin.PlanTakeover(ctx, newApp(l.Site, topology, options...), admin.TakeoverOptions{Stores: map[string]string{"counts": generated}, Waive: waive})
+	return admin.PlanTakeover(ctx, l.App(topology, options...), admin.TakeoverOptions{Stores: map[string]string{"counts": generated}, Waive: waive})
 }
 
 // finish runs the application on, and checks that nothing is lost or repeated.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/cluster"
+	"github.com/millrace/millrace/internal/reset"
 	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/internal/takeover"
 	"github.com/millrace/millrace/streams"
@@ -73,7 +74,7 @@ type Obstacle struct {
 func PlanTakeover(ctx context.Context, app *streams.App, options TakeoverOptions) (*TakeoverPlan, error) {
 	plan := &TakeoverPlan{app: app}
 	err := connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) (err error) {
-		takeover.AwaitStop(ctx, c, config.Application, options.Wait)
+		reset.AwaitStop(ctx, c, config.ID, options.Wait)
 		plan.Application = config.ID
 		plan.core, err = takeover.NewPlan(ctx, c, config.Application, takeover.Options{Stores: maps.Clone(options.Stores), Waive: slices.Clone(options.Waive)}, patience(config))
 		return err

@@ -54,9 +54,7 @@ func (s site) counting(store string, options ...streams.StepOption) *streams.Top
 
 func (s site) app(topology *streams.Topology, options ...streams.Option) *streams.App {
 	s.T.Helper()
-	app, err := streams.New(s.ID, topology, append(options, streams.Brokers(s.Brokers...), streams.MemoryBudget(32<<20))...)
-	apptest.Must(s.T, err)
-	return app
+	return s.App(topology, append(options, streams.MemoryBudget(32<<20))...)
 }
 
 // drain waits until the input and each repartition topic are committed.

@@ -137,10 +137,10 @@ func (p *Plan) checkRecordSizes(ctx context.Context, c *cluster.Cluster) error {
 			largest = max(largest, file.Largest)
 		}
 		configs := cluster.Configs(p.Create[slices.IndexFunc(p.Create, func(spec cluster.TopicSpec) bool { return spec.Name == load.Topic })].Configs)
-		if configs[sizeConfig] == "" && largest > flow.DefaultMaxRecordBytes {
+		witness := graph.MetaTopic(p.request.App.ID)
+		if configs[sizeConfig] == "" && largest > flow.DefaultMaxRecordBytes && p.catalog.Topics[witness].Partitions > 0 {
 			// The brokers' default may be higher, and the meta topic tells of it. The topic's
 			// own limit may have been set by hand, and goes when it is made again.
-			witness := graph.MetaTopic(p.request.App.ID)
 			found, err := c.Configs(ctx, []string{witness})
 			if configs = found[witness]; err != nil {
 				return err

@@ -1,0 +1,41 @@
+package provision
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+
+	"github.com/millrace/millrace/internal/cluster"
+	"github.com/millrace/millrace/internal/graph"
+	"github.com/millrace/millrace/internal/kafkatest"
+)
+
+func TestEveryMissingTopicIsNamedAtOnce(t *testing.T) {
+	brokers := kafkatest.Fake(t).ListenAddrs()
+	c, err := cluster.Connect(t.Context(), []kgo.Opt{kgo.SeedBrokers(brokers...)}, kafkatest.Timeout, zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	source := &graph.Node{Source: &graph.Source{Topics: []string{"in1", "in2"}}}
+	sink := func(topic string) *graph.Node {
+		return &graph.Node{Inputs: []graph.Edge{{From: source}}, Sink: &graph.Sink{Topic: topic}}
+	}
+	plan, err := graph.Compile([]*graph.Node{source, sink("out1"), sink("out2")}, graph.Policies{Decode: graph.Policy{Skip: true, DeadLetter: "dead"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	topics := []string{"in1", "in2", "out1", "out2", "dead"}
+	for created, next := range topics {
+		_, err := Prepare(t.Context(), c, Application{ID: "billing", Plan: plan})
+		for i, topic := range topics {
+			if err == nil || strings.Contains(err.Error(), strconv.Quote(topic)) != (i >= created) {
+				t.Fatalf("with %q missing, got: %v", topics[created:], err)
+			}
+		}
+		kafkatest.CreateTopic(t, brokers, next, 1)
+	}
+}
