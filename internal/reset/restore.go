@@ -28,14 +28,14 @@ type Fill func(ctx context.Context, catalog *provision.Catalog, checkLatest func
 
 // Restore is [Apply] with the topics filled before the application may start again.
 func Restore(ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, patience time.Duration, fill Fill) error {
-	return (&attempt{Plan: shown, cluster: c, app: app, operation: "restore"}).run(ctx, patience, fill)
+	return run(ctx, c, app, shown, patience, "restore", fill)
 }
 
 var errOffsetsGone = errors.New("the broker has not kept them")
 
 // commitContents reads its offsets back, because a coordinator that has just learnt
 // of a topic's deletion drops those under its name.
-func (a *attempt) commitContents(ctx context.Context) error {
+func (a *resetter) commitContents(ctx context.Context) error {
 	offsets := kadm.Offsets{}
 	for tp, offset := range a.contents.Offsets {
 		offsets.Add(kadm.Offset{Topic: tp.Topic, Partition: tp.Partition, At: offset.At, LeaderEpoch: -1, Metadata: offset.Metadata})

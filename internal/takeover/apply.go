@@ -3,7 +3,6 @@ package takeover
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,19 +17,16 @@ import (
 	"github.com/millrace/millrace/internal/bulletin"
 	"github.com/millrace/millrace/internal/cluster"
 	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/graph"
 	"github.com/millrace/millrace/internal/meta"
 	"github.com/millrace/millrace/internal/provision"
 	"github.com/millrace/millrace/internal/reset"
 )
 
-var errOvertaken = errors.New("another takeover, reset or restore has begun: let that one finish")
-
 // attempt is one run of a takeover. No step harms what a later plan reads.
 type attempt struct {
 	*session
 	*Plan
-	id string
+	*reset.Attempt
 }
 
 // Apply plans again, since time has passed, and carries that out unless it destroys more than was shown.
@@ -49,29 +45,18 @@ func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, s
 	}
 	ctx, s, done := open(ctx, c, app, patience)
 	defer done()
-	a := &attempt{session: s, Plan: plan, id: rand.Text()}
+	a := &attempt{session: s, Plan: plan, Attempt: reset.NewAttempt(c, app, plan.catalog, operation)}
 	if err := a.begin(ctx); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{a.declare, a.configure, a.makeTopics, a.copyStores, a.checkUnmoved, a.commitOffsets, a.writeRecord, a.end} {
-		err := a.checkLatest(ctx)
-		if err == nil {
-			err = step(ctx)
-		}
-		if a.moved(); errors.Is(err, errOvertaken) {
-			return err
-		} else if err != nil {
-			return fmt.Errorf("the takeover of application %q is unfinished, and it will not start until the takeover is run again: %w", app.ID, err)
-		}
+	watch := func(step reset.Step) error {
+		defer a.moved()
+		return step(ctx)
 	}
-	return nil
+	return a.Finish(watch, a.declare, a.configure, a.makeTopics, a.copyStores, a.checkUnmoved, a.commitOffsets, a.writeRecord)
 }
 
-func (a *attempt) write(ctx context.Context, values map[string]any) error {
-	return meta.Write(ctx, a.cluster, graph.MetaTopic(a.app.ID), values)
-}
-
-// begin marks the meta topic, and only then looks at the group, as a reset does.
+// begin gives way to an operation that has begun since the plan, which may have changed what that read.
 func (a *attempt) begin(ctx context.Context) error {
 	if _, err := a.catalog.EnsureMeta(ctx, a.cluster, a.app); err != nil {
 		return err
@@ -79,22 +64,14 @@ func (a *attempt) begin(ctx context.Context) error {
 	if now, err := a.catalog.Record(ctx, a.cluster); err != nil {
 		return err
 	} else if now.Attempt != a.record.Attempt || now.Operation != a.record.Operation {
-		return errOvertaken
+		return reset.ErrOvertaken
 	}
-	if err := a.write(ctx, map[string]any{meta.OperationKey: operation, meta.AttemptKey: a.id}); err != nil {
+	if err := a.Begin(ctx); err != nil {
 		return err
 	}
 	err := a.checkUnmoved(ctx)
-	if err != nil && !a.Unfinished && a.checkLatest(ctx) == nil {
-		err = errors.Join(err, a.end(ctx))
-	}
-	return err
-}
-
-func (a *attempt) checkLatest(ctx context.Context) error {
-	record, err := a.catalog.Record(ctx, a.cluster)
-	if err == nil && record.Attempt != a.id {
-		return errOvertaken
+	if err != nil && !a.Unfinished && a.CheckLatest(ctx) == nil {
+		err = errors.Join(err, a.End(ctx))
 	}
 	return err
 }
@@ -114,7 +91,7 @@ func (a *attempt) checkUnmoved(ctx context.Context) error {
 // declare notes the copies before they exist, so that half of one never passes for
 // Java's own changelog. The new epoch voids any local state.
 func (a *attempt) declare(ctx context.Context) error {
-	return a.write(ctx, map[string]any{bulletin.TakeoverKey: bulletin.Takeover{Copied: a.copied, Epoch: a.id, Cluster: a.cluster.ID}, meta.EpochKey: a.id})
+	return a.Write(ctx, map[string]any{bulletin.TakeoverKey: bulletin.Takeover{Copied: a.copied, Epoch: a.ID, Cluster: a.cluster.ID}, meta.EpochKey: a.ID})
 }
 
 func (a *attempt) configure(ctx context.Context) error {
@@ -137,46 +114,24 @@ func (a *attempt) configure(ctx context.Context) error {
 	return nil
 }
 
-var errStillListed = errors.New("the deleted topic is still listed")
-
 func (a *attempt) makeTopics(ctx context.Context) error {
 	for _, spec := range a.app.InternalTopics(a.catalog.Layout)[1:] {
 		old := a.catalog.Topics[spec.Name]
-		replace := slices.Contains(a.Replace, spec.Name)
-		if replace {
-			if err := a.deleteTopic(ctx, spec.Name); err != nil {
-				return err
-			}
+		if old.Partitions > 0 && !slices.Contains(a.Replace, spec.Name) {
+			continue
 		}
-		for backoff := (cluster.Backoff{}); replace || old.Partitions == 0; {
-			topic, err := a.cluster.Create(ctx, spec)
-			if err != nil {
-				return err
-			}
-			if a.catalog.Topics[spec.Name] = topic; topic.ID != old.ID || topic.ID == (cluster.TopicID{}) {
-				break
-			}
-			if err := backoff.Wait(ctx, a.cluster.Logger, fmt.Sprintf("create topic %q", spec.Name), errStillListed); err != nil {
-				return err
-			}
+		err := a.CheckLatest(ctx)
+		if err == nil && old.Partitions > 0 {
+			err = a.DeleteTopic(ctx, old)
 		}
-		a.moved()
-	}
-	return nil
-}
-
-func (a *attempt) deleteTopic(ctx context.Context, name string) error {
-	var overtaken error
-	err := a.cluster.Retry(ctx, fmt.Sprintf("delete topic %q, which needs Delete", name), func() error {
-		if overtaken = a.checkLatest(ctx); overtaken != nil {
-			return nil
+		if err == nil {
+			err = a.CreateTopic(ctx, spec, old)
 		}
-		if _, err := a.cluster.Admin.DeleteTopic(ctx, name); !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		if a.moved(); err != nil {
 			return err
 		}
-		return nil
-	})
-	return errors.Join(err, overtaken)
+	}
+	return nil
 }
 
 func (a *attempt) copyStores(ctx context.Context) error {
@@ -241,7 +196,7 @@ func (a *attempt) copyChangelog(ctx context.Context, from cluster.Topic, to stri
 
 // checkCopy finds the records of an earlier attempt that has not noticed this one.
 func (a *attempt) checkCopy(ctx context.Context, tp flow.TopicPartition, count int64) error {
-	if err := a.checkLatest(ctx); err != nil {
+	if err := a.CheckLatest(ctx); err != nil {
 		return err
 	}
 	ends, err := a.cluster.Offsets(ctx, cluster.End, []flow.TopicPartition{tp})
@@ -277,9 +232,5 @@ func (a *attempt) writeRecord(ctx context.Context) error {
 	writes := a.record.Forget()
 	maps.Copy(writes, a.catalog.TopicNews(a.cluster, meta.Empty()))
 	maps.Copy(writes, deploy)
-	return a.write(ctx, writes)
-}
-
-func (a *attempt) end(ctx context.Context) error {
-	return a.write(ctx, map[string]any{meta.OperationKey: nil})
+	return a.Write(ctx, writes)
 }
