@@ -13,6 +13,9 @@ func Combine() StepOption { return StepOption(ops.Combine.Is(true)) }
 
 // CombineWith is [Combine] for an Aggregate. Merge adds to acc a partial result, which
 // began as the initial accumulator. It may change acc in place and return it.
+//
+// Merging must give what adding the records would. So the initial accumulator must count
+// for nothing: one that changes when it is merged with itself stops the application.
 func CombineWith[A any](merge func(acc, partial A) A) StepOption {
 	return StepOption(ops.CombineWith.Is(merge))
 }

@@ -89,6 +89,14 @@ func TestCombineRefusesATombstone(t *testing.T) {
 	wantError(t, drive(t, b).TryPipeRecords(textTopic("in"), joinRecord("k", "a?", 1)), "cannot delete a row")
 }
 
+func TestCombineRefusesAnOpeningBalance(t *testing.T) {
+	b := streams.NewBuilder()
+	b.Stream(textTopic("in")).GroupBy(byFirstLetter).TryAggregate("length", func() int64 { return 100 }, addLength, streams.CombineWith(sumOf))
+	defer func() { wantError(t, fmt.Errorf("%v", recover()), "combine length", "counts for nothing") }()
+	topology, _ := b.Build()
+	testutil.NewDriver(exampleT{}, topology).Close()
+}
+
 func TestCombineMistakesFailBuild(t *testing.T) {
 	b := streams.NewBuilder(streams.OnProcessError(streams.DeadLetter("dead")))
 	words := b.Stream(textTopic("in")).GroupBy(byFirstLetter)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace/millrace/internal/flow"
@@ -100,6 +101,11 @@ type Committed struct {
 // Committed returns a group's offsets. With stable, it first waits for the
 // transactions that are committing them.
 func (c *Cluster) Committed(ctx context.Context, group string, partitions []flow.TopicPartition, stable bool) (map[flow.TopicPartition]Committed, error) {
+	return c.CommittedVia(ctx, c.Client, group, partitions, stable)
+}
+
+// CommittedVia is [Cluster.Committed] as told by the coordinator that another client knows.
+func (c *Cluster) CommittedVia(ctx context.Context, client *kgo.Client, group string, partitions []flow.TopicPartition, stable bool) (map[flow.TopicPartition]Committed, error) {
 	offsets := map[flow.TopicPartition]Committed{}
 	if len(partitions) == 0 {
 		return offsets, nil
@@ -112,7 +118,7 @@ func (c *Cluster) Committed(ctx context.Context, group string, partitions []flow
 		}
 		request := kmsg.NewPtrOffsetFetchRequest()
 		request.RequireStable, request.Groups = stable, append(request.Groups, asked)
-		response, err := request.RequestWith(ctx, c.Client)
+		response, err := request.RequestWith(ctx, client)
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -26,22 +27,45 @@ type Offsets struct {
 	cluster *cluster.Cluster
 	member  *group.Member
 	// once never resends a request, so that an unknown outcome is seen as one.
-	once *kgo.Client
+	once atomic.Pointer[kgo.Client]
 }
 
 // NewOffsets returns a committer for a member.
 func NewOffsets(c *cluster.Cluster, member *group.Member) (*Offsets, error) {
-	once, err := c.NewClient(kgo.RequestRetries(0))
-	return &Offsets{cluster: c, member: member, once: once}, err
+	o := &Offsets{cluster: c, member: member}
+	return o, o.connect()
+}
+
+// connect takes a new client, which looks the coordinator up afresh.
+func (o *Offsets) connect() error {
+	client, err := o.cluster.NewClient(kgo.RequestRetries(0))
+	if err != nil {
+		return err
+	}
+	if old := o.once.Swap(client); old != nil {
+		old.Close()
+	}
+	return nil
 }
 
 // Close releases the committer's connections.
-func (o *Offsets) Close() { o.once.Close() }
+func (o *Offsets) Close() { o.once.Load().Close() }
+
+// suspectAfter is how many leases in a row are refused before the broker is suspected
+// of having been deposed as coordinator.
+const suspectAfter = 3
 
 // Commit commits offsets outside any transaction. It returns only when that has
 // passed, the era or ctx has ended, or it never can pass.
 func (o *Offsets) Commit(ctx context.Context, era group.Era, offsets []Offset) error {
+	refusals := 0
 	return o.underLease(ctx, era, func(lease group.Lease) error {
+		if refusals == suspectAfter {
+			if err := o.connect(); err != nil {
+				return err
+			}
+			refusals = 0
+		}
 		request := kmsg.NewPtrOffsetCommitRequest()
 		request.Group, request.MemberID, request.InstanceID, request.Generation = lease.Group, lease.Member, &lease.Instance, lease.Generation
 		for topic, some := range byTopic(offsets) {
@@ -53,7 +77,7 @@ func (o *Offsets) Commit(ctx context.Context, era group.Era, offsets []Offset) e
 			}
 			request.Topics = append(request.Topics, t)
 		}
-		response, err := request.RequestWith(ctx, o.once)
+		response, err := request.RequestWith(ctx, o.once.Load())
 		if _, answered := errors.AsType[*kerr.Error](err); err != nil && !answered && cluster.Remedy(err) == "" {
 			// The request may yet arrive, and undo a later commit. A new generation voids it.
 			o.member.Rejoin()
@@ -65,6 +89,9 @@ func (o *Offsets) Commit(ctx context.Context, era group.Era, offsets []Offset) e
 			for _, p := range t.Partitions {
 				err = errors.Join(err, kerr.ErrorForCode(p.ErrorCode))
 			}
+		}
+		if outdated(err) {
+			refusals++
 		}
 		return err
 	})
@@ -126,8 +153,13 @@ func (o *Offsets) underLease(ctx context.Context, era group.Era, send func(group
 		}
 		switch err := send(lease); {
 		case outdated(err):
+			if after >= 0 { // Each refusal costs the group a round.
+				if err := backoff.Wait(ctx, o.cluster.Logger, "commit offsets", err); err != nil {
+					return err
+				}
+			}
 			after = lease.Generation
-			o.member.Doubt()
+			o.member.Doubt(lease)
 		case kerr.IsRetriable(err) || errors.Is(err, kerr.ConcurrentTransactions):
 			if err := backoff.Wait(ctx, o.cluster.Logger, "commit offsets", err); err != nil {
 				return err
@@ -139,7 +171,7 @@ func (o *Offsets) underLease(ctx context.Context, era group.Era, send func(group
 }
 
 // outdated reports whether the broker has refused a lease. It calls one fenced if
-// this very instance has since rejoined; the heartbeat is what finds a real twin.
+// this very instance has since rejoined; the next round is what finds a real twin.
 func outdated(err error) bool {
 	refusals := []error{kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.UnknownMemberID, kerr.GroupIDNotFound, kerr.FencedInstanceID}
 	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })

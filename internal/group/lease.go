@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/millrace/millrace/internal/cluster"
+	"github.com/millrace/millrace/internal/flow"
 )
 
 // Era is a stretch of unbroken membership. Within one, the leader has seen this
@@ -41,6 +44,18 @@ func (m *Member) Lease(ctx context.Context, era Era, after int32) (Lease, error)
 			return Lease{}, context.Cause(ctx)
 		}
 	}
+}
+
+// Generation returns that of the latest lease.
+func (m *Member) Generation() int32 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.lease.Generation
+}
+
+// Committed returns the group's stable offsets, from the coordinator that grants the leases.
+func (m *Member) Committed(ctx context.Context, partitions []flow.TopicPartition) (map[flow.TopicPartition]cluster.Committed, error) {
+	return m.config.Cluster.CommittedVia(ctx, m.client, m.config.Group, partitions, true)
 }
 
 // ConfirmedAt returns the last time at which the broker is known to have counted

@@ -71,11 +71,11 @@ type Member struct {
 	// coordinator surely written it down.
 	stored string
 
-	mu          sync.Mutex
-	era         Era
-	lease       Lease
-	confirmedAt time.Time
-	changed     chan struct{}
+	mu             sync.Mutex
+	era            Era
+	lease, refused Lease
+	confirmedAt    time.Time
+	changed        chan struct{}
 }
 
 // NewMember returns a member, which joins when it is run.
@@ -94,8 +94,21 @@ func NewMember(config Config) (*Member, error) {
 // Rejoin starts a new round soon.
 func (m *Member) Rejoin() { m.rejoin.Raise() }
 
-// Doubt sends a heartbeat now, because the broker has refused the lease.
-func (m *Member) Doubt() { m.doubt.Raise() }
+// Doubt starts a new round if the lease that a broker has refused is still the latest.
+// A heartbeat would not do: it may pass, at another broker that takes itself for the
+// coordinator, and the commit would then wait for ever.
+func (m *Member) Doubt(refused Lease) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.refused = refused
+	m.doubt.Raise()
+}
+
+func (m *Member) isRefused() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.refused == m.lease
+}
 
 // fatalError is a failure of a round that no retry would mend.
 type fatalError struct{ error }
@@ -224,6 +237,9 @@ func (m *Member) heartbeat(ctx context.Context, followUp bool) error {
 		case <-m.rejoin:
 			return nil
 		case <-m.doubt:
+			if m.isRefused() {
+				return nil
+			}
 		case <-time.After(interval):
 		}
 		request := kmsg.NewPtrHeartbeatRequest()

@@ -17,6 +17,8 @@ type Aggregator[K, V, A any] struct {
 	Fold func(ctx context.Context, key K, value V, acc A, present bool, own func(A) (A, error)) (A, error)
 	// Merge adds one accumulator to another. It is nil if only the user could say how.
 	Merge func(ctx context.Context, key K, acc, other A) (A, error)
+	// Initial is nil unless the user chooses the first accumulator.
+	Initial func() A
 	// IgnoresValues spares the values a serde on their way through a repartition.
 	IgnoresValues bool
 	// Functions are the user's, for the check that none is nil.
@@ -47,7 +49,7 @@ func Reducer[K, V any](user any, reduce func(ctx context.Context, key K, acc, va
 
 // Folder adds values to what initial returns. User is the function that add wraps.
 func Folder[K, V, A any](user any, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error)) Aggregator[K, V, A] {
-	return Aggregator[K, V, A]{Kind: "aggregate", Functions: []any{initial, user},
+	return Aggregator[K, V, A]{Kind: "aggregate", Initial: initial, Functions: []any{initial, user},
 		Fold: func(ctx context.Context, key K, value V, acc A, present bool, _ func(A) (A, error)) (A, error) {
 			if !present {
 				acc = initial()

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"reflect"
@@ -38,6 +39,28 @@ func (a Aggregator[K, V, A]) merger(step *Step) func(context.Context, K, A, A) (
 	return func(_ context.Context, _ K, acc, other A) (A, error) { return merge(acc, other), nil }
 }
 
+// countsForSomething reports whether the initial accumulator changes when it is merged with
+// itself. Each partial result begins with one, so totals would depend on the timing of commits.
+func countsForSomething[K, A any](ctx context.Context, values *store.Codec[A], initial func() A, merge func(context.Context, K, A, A) (A, error)) bool {
+	var before, after []byte
+	err := task.Protect(func() error {
+		empty := initial()
+		acc, err := values.Copy(empty)
+		if err == nil {
+			before, err = values.Encode(nil, acc)
+		}
+		if err == nil {
+			acc, err = merge(ctx, *new(K), acc, empty)
+		}
+		if err == nil {
+			after, err = values.Encode(nil, acc)
+		}
+		return err
+	})
+	// Neither the serde nor merge need cope with an accumulator that has had no record.
+	return err == nil && !bytes.Equal(before, after)
+}
+
 // combined sends a partial result for each key and commit through a topic, and merges them there.
 func combined[K, V, A any](step *Step, in Stream[K, V], a Aggregator[K, V, A], values serde.Serde[A], merge func(context.Context, K, A, A) (A, error)) Table[K, A] {
 	if _, set := TTL.Get(step); set {
@@ -55,6 +78,9 @@ func combined[K, V, A any](step *Step, in Stream[K, V], a Aggregator[K, V, A], v
 		c.IsKey = true
 		p.keys = store.NewCodec(keySerde.Serde, c)
 		s.Cache(p)
+		if a.Initial != nil && countsForSomething(s.Context(), &p.values, a.Initial, merge) {
+			return errors.New("the initial accumulator changes when it is merged with itself, and each partial result would add it again: start from one that counts for nothing, or remove CombineWith")
+		}
 		var key K
 		var value V
 		own := p.values.Copy

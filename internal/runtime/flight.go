@@ -72,8 +72,11 @@ func (w *worker) land(err error) {
 		r.inFlight = false
 	}
 	if err == nil {
-		w.failures, w.timeouts = max(w.failures-1, 0), 0
 		for _, r := range f.runs {
+			r.outcome.failures = max(r.outcome.failures-1, 0)
+			if w.oversized(r) {
+				r.outcome.timeouts = 0
+			}
 			w.enter(r)
 			r.committed(f.sealedAt)
 		}
@@ -89,9 +92,11 @@ func (w *worker) land(err error) {
 	} else if permanent := cluster.Permanent("commit", err); permanent != nil {
 		w.in.fail(permanent)
 	} else if w.in.working.Err() == nil {
-		w.failures = min(w.failures+1, maxHalvings)
 		w.in.logger.Warn("a commit failed; its tasks start again from what Kafka holds", zap.Error(err))
-		w.checkSize(f, err)
+		for _, r := range f.runs {
+			r.outcome.failures = min(r.outcome.failures+1, maxHalvings)
+			w.checkSize(r, err)
+		}
 	}
 }
 
@@ -100,17 +105,17 @@ const maxTimeouts = 5
 
 // checkSize stops a task whose one step makes more than a commit can carry.
 // Halving the commit does nothing for it, so it would try for ever.
-func (w *worker) checkSize(f *flight, err error) {
-	for _, r := range f.runs {
-		if size := r.sealed.Weight(); size > 2*w.commitBytes() && errors.Is(err, context.DeadlineExceeded) {
-			if w.timeouts++; w.timeouts >= maxTimeouts {
-				r.outcome.err = fmt.Errorf("task %s cannot commit the %d records (%d bytes) that it made in one go: %w: raise TransactionTimeout, or forward less in one call",
-					r.slot.spec.ID, r.sealed.Len(), size, err)
-			}
-			return
-		}
+func (w *worker) checkSize(r *run, err error) {
+	if !w.oversized(r) || !errors.Is(err, context.DeadlineExceeded) {
+		return
+	}
+	if r.outcome.timeouts++; r.outcome.timeouts >= maxTimeouts {
+		r.outcome.err = fmt.Errorf("task %s cannot commit the %d records (%d bytes) that it made in one go: %w: raise TransactionTimeout, or forward less in one call",
+			r.slot.spec.ID, r.sealed.Len(), r.sealed.Weight(), err)
 	}
 }
+
+func (w *worker) oversized(r *run) bool { return r.sealed.Weight() > 2*w.commitBytes() }
 
 // rejected narrows down which input led to a record that the broker refuses. The
 // broker names only the batch, so a careful replay sends the topic's records one

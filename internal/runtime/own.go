@@ -54,7 +54,7 @@ func (s *slot) recover(ctx context.Context, era group.Era) ([]task.Offset, error
 		return nil, err
 	}
 	inputs := inputPartitions(s.spec)
-	committed, err := s.in.cluster.Committed(ctx, s.in.config.ID, inputs, true)
+	committed, err := s.resumeOffsets(ctx, era)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,8 @@ func (s *slot) recover(ctx context.Context, era group.Era) ([]task.Offset, error
 	}
 	// Committed at once, so that "latest" means the same after a crash, and so
 	// that no changelog ever has records while the group has no offsets.
-	if err := s.in.offsets.Commit(ctx, era, s.toCommit(offsets)); err != nil {
+	defer s.offer.sent(s.in.member, era)
+	if err := s.in.offsets.Commit(ctx, era, s.offer.sending(s.toCommit(offsets))); err != nil {
 		return nil, explain("commit the first offsets", err)
 	}
 	s.state.Proof.Inputs = s.inputProof(offsets)

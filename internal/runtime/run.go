@@ -37,6 +37,15 @@ type outcome struct {
 	// replay and suspects carry a search for a bad record into the next run.
 	replay   *task.Replay
 	suspects []string
+	setbacks
+}
+
+// setbacks are a task's own, so that its neighbours' commits do not clear them.
+type setbacks struct {
+	// failures counts the commits that have failed lately. Each halves the next.
+	failures int
+	// timeouts counts the oversized commits that have timed out since one passed.
+	timeouts int
 }
 
 // run is one life of an active task. Once lent, only its worker touches it.
@@ -81,12 +90,13 @@ func (s *slot) lend(ctx context.Context, era group.Era, offsets []task.Offset, l
 	var err error
 	if r.task, err = task.New(config); err != nil {
 		if serde.IsRetryable(err) || ctx.Err() != nil {
-			return outcome{cause: err, replay: last.replay, suspects: last.suspects}
+			return outcome{cause: err, replay: last.replay, suspects: last.suspects, setbacks: last.setbacks}
 		}
 		return outcome{err: err}
 	}
 	stopCancelling()
-	r.outcome.suspects, r.feeder = last.suspects, in.newFeeder(r.task, w.news.Raise)
+	r.outcome.suspects, r.outcome.setbacks = last.suspects, last.setbacks
+	r.feeder = in.newFeeder(r.task, w.news.Raise)
 	defer s.desk.open(s.state, era, offsets, w.news.Raise)()
 	r.feeder.takeRedrives(calls, in, offsets, w.news.Raise)
 	s.setRun(r)
@@ -100,6 +110,7 @@ func (s *slot) lend(ctx context.Context, era group.Era, offsets []task.Offset, l
 		defer time.AfterFunc(min(recallGrace, in.config.ShutdownTimeout/4), cancelCalls).Stop()
 		<-r.done
 	}
+	s.offer.sent(in.member, era)
 	r.feeder.close()
 	r.task.Close()
 	return r.outcome
@@ -225,7 +236,7 @@ func (r *run) part() commit.Part {
 		}
 		all := s.toCommit(offsets)
 		all[0].Metadata = task.AddToMetadata(all[0].Metadata, written)
-		return all
+		return s.offer.sending(all)
 	}}
 	if r.isolating() {
 		part.Suspect = r.outcome.suspects

@@ -37,6 +37,8 @@ type slot struct {
 	savedAt time.Time
 	// written holds, by writtenKey, how far the last commit says that each changelog goes.
 	written map[string]int64
+	// offer is also written by a commit in flight, and read only when there is none.
+	offer offer
 	// rebuilds counts the times in quick succession that the state was thrown away.
 	rebuilds  int
 	rebuiltAt time.Time

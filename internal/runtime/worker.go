@@ -35,10 +35,6 @@ type worker struct {
 	next int // the run whose turn it is
 	// flight is the commit in progress, if any.
 	flight *flight
-	// failures counts the commits that have failed lately. Each halves the next.
-	failures int
-	// timeouts counts the oversized commits in a row that have timed out.
-	timeouts int
 }
 
 // smallestWindow keeps a commit on a small budget from taking many round trips.
@@ -133,11 +129,11 @@ func (w *worker) takeNews() {
 
 // full reports whether the runs hold as much as one commit may.
 func (w *worker) full() bool {
-	total := 0
+	total, halvings := 0, 0
 	for _, r := range w.runs {
-		total += r.unsealedBytes()
+		total, halvings = total+r.unsealedBytes(), max(halvings, r.outcome.failures)
 	}
-	return total >= w.commitBytes()>>w.failures
+	return total >= w.commitBytes()>>halvings
 }
 
 func (w *worker) commitBytes() int { return w.in.budget.uncommitted / w.in.config.Workers }
