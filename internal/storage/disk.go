@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"encoding/json/v2"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 	"go.uber.org/zap"
@@ -36,8 +38,10 @@ func openDisk(dir string, options *pebble.Options, logger *zap.Logger) (*disk, e
 	options.FS = d.tether
 	d.throttle.install(options)
 	err := d.do(func() (err error) {
-		d.db, err = pebble.Open(dir, options)
-		return err
+		if d.db, err = pebble.Open(dir, options); err != nil {
+			return err
+		}
+		return checkNoHiddenRows(d.db)
 	})
 	if err == nil {
 		return d, nil
@@ -52,6 +56,21 @@ func openDisk(dir string, options *pebble.Options, logger *zap.Logger) (*disk, e
 	})
 	d.tether.cut()
 	return nil, err
+}
+
+// checkNoHiddenRows finds a manifest that is cut short between its list of tables
+// and the last sequence number. Pebble opens it without complaint and numbers new
+// writes from the start, so the tables' rows are hidden now, and replace them later.
+func checkNoHiddenRows(db *pebble.DB) error {
+	snapshot := db.NewSnapshot()
+	next := db.Metrics().Snapshots.EarliestSeqNum
+	levels, err := db.SSTables()
+	for _, table := range slices.Concat(levels...) {
+		if table.LargestSeqNum >= next {
+			err = fmt.Errorf("%w: the manifest ends before the writes of table %s", pebble.ErrCorruption, table.FileNum)
+		}
+	}
+	return errors.Join(err, snapshot.Close())
 }
 
 func diskKey(dst []byte, id uint16, key []byte) []byte {

@@ -2,7 +2,9 @@ package storage
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -171,4 +173,42 @@ func TestADirectoryDeletedBeforeCloseCanBeOpenedAgain(t *testing.T) {
 	state = mustOpen(t, engine, logged)
 	defer state.Close()
 	wantEqual(t, wantPrefix(t, state), 0)
+}
+
+// Pebble takes a manifest that ends after its first record, which lists tables but no
+// sequence number. Their rows are then hidden at first, and later replace newer ones.
+func TestAManifestCutAtAnyByteIsReportedOrHarmless(t *testing.T) {
+	const batches = 3
+	healthy := vfs.NewCrashableMem()
+	for n := int64(1); n <= batches; n++ {
+		state := mustOpen(t, newTestEngine(t, healthy), logged)
+		must(t, commitBatch(state, n))
+		must(t, state.Close())
+	}
+	names, err := healthy.List("task")
+	must(t, err)
+	slices.Sort(names)
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "MANIFEST-") })
+	manifest := "task/" + names[len(names)-1]
+	info, err := healthy.Stat(manifest)
+	must(t, err)
+	for size := range info.Size() {
+		fs := healthy.CrashClone(vfs.CrashCloneCfg{})
+		rewrite(t, fs, manifest, func(data []byte) []byte { return data[:size] })
+		state, err := newTestEngine(t, fs).Open("task", []Spec{logged}, testMemtable)
+		if err != nil {
+			if failure, ok := errors.AsType[*Error](err); strings.Contains(err.Error(), "ends before") && (!ok || !failure.Corrupt) {
+				t.Errorf("cut to %d bytes, it is not reported as damage: %v", size, err)
+			}
+			continue
+		}
+		position, store := wantPrefix(t, state), state.Stores()[0]
+		for i := range 200 { // These change no row, and use up sequence numbers.
+			must(t, store.Delete(fmt.Append(nil, "absent-", i), 0))
+		}
+		must(t, state.Commit())
+		must(t, state.FlushEvery(time.Now(), 0))
+		wantRows(t, store, rowsAfter(position))
+		must(t, state.Close())
+	}
 }
