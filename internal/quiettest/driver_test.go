@@ -9,8 +9,8 @@ import (
 	"github.com/millrace/millrace/testutil"
 )
 
-// keyOf returns a key for each partition, of which there may be fewer.
-func keyOf(partition int32) string { return string(rune('a' + partition)) }
+// keyOf stands in for a partition, since the driver places records by key.
+func keyOf(partition int32) string { return string('a' + partition) }
 
 func results(d *testutil.Driver, s *story) map[string]int64 {
 	got := map[string]int64{}
@@ -40,8 +40,8 @@ func TestWindowsBehindAJoinCloseInTheDriver(t *testing.T) {
 func TestAnOrderThatHasFoundItsPartnerHoldsNoWindowOpen(t *testing.T) {
 	s := newStory(2, "")
 	d := testutil.NewDriver(t, s.topology(t), testutil.Partitions(1))
-	pipe := func(topic, value string, second time.Duration) {
-		d.PipeAt(text(topic), "k", value, midnight().Add(second*time.Second))
+	pipe := func(topic, value string, second int) {
+		d.PipeAt(text(topic), "k", value, afterMidnight(second))
 	}
 	pipe(s.orders, "order 1 0", 58)
 	pipe(s.orders, "order 2 0", 61) // It waits, and belongs to the next window.

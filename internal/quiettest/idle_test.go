@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/millrace/millrace/internal/apptest"
 	"github.com/millrace/millrace/internal/flow"
@@ -26,7 +25,7 @@ func idFor(partition int32, nth int) string {
 	}
 }
 
-func (st *stage) sell(s *story, partition int32, id string, second time.Duration) {
+func (st *stage) sell(s *story, partition int32, id string, second int) {
 	st.send(s.orders, partition, "order "+id+" 0", second)
 	st.send(s.payments, partition, "payment "+id+" 0", second)
 }

@@ -80,8 +80,8 @@ func (st *stage) append(topic string, partition int32, r flow.Raw) {
 	st.logs[at] = append(st.logs[at], r)
 }
 
-func (st *stage) send(topic string, partition int32, value string, second time.Duration) {
-	st.append(topic, partition, flow.Raw{Key: []byte("k"), Value: []byte(value), Time: midnight().Add(second * time.Second).UnixMilli()})
+func (st *stage) send(topic string, partition int32, value string, second int) {
+	st.append(topic, partition, flow.Raw{Key: []byte("k"), Value: []byte(value), Time: afterMidnight(second).UnixMilli()})
 }
 
 // run lets so many seconds pass, in which all tasks work but the absent.

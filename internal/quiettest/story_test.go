@@ -34,6 +34,10 @@ func numbers(name string) streams.Topic[string, int64] {
 
 func midnight() time.Time { return time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC) }
 
+func afterMidnight(seconds int) time.Time {
+	return midnight().Add(time.Duration(seconds) * time.Second)
+}
+
 // entry is an order or a payment, with the value "KIND ID SHOP".
 type entry struct {
 	topic, value string
