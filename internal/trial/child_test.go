@@ -15,8 +15,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/kafkatest"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 )
@@ -31,6 +33,8 @@ type job struct {
 	Budget, Standbys             int
 	// StopAfter ends the process once it has committed so many records.
 	StopAfter int64
+	// Serve answers queries on loopback, with a short session.
+	Serve bool
 }
 
 // report is what a child prints whenever it has been a while.
@@ -40,6 +44,10 @@ type report struct {
 	Restores []streams.StoreProgress
 	// PeakLive is the most that a garbage collection has found alive.
 	PeakLive uint64
+	// Address is the URL of a job that serves.
+	Address string
+	// Holding says that a transaction has all its records, and is kept from ending.
+	Holding bool
 }
 
 const session = 6 * time.Second
@@ -85,6 +93,8 @@ func (j job) topology() (*streams.Topology, error) {
 		in.GroupBy(func(_, value string) string { return value }).Count("counts").ToStream().To(out)
 	case "latest":
 		in.GroupByKey().Reduce("latest", func(_, value string) string { return value }).ToStream().MapValues(length).To(out)
+	case "tally":
+		in.MapValues(stamp).GroupByKey().Reduce(tallyStore, addTallies).ToStream().To(text(j.Out))
 	case "join":
 		in.OuterJoin("pairs", b.Stream(text(j.Other)), streams.JoinWithin(time.Hour), func(left, right streams.Optional[string]) int64 {
 			return length(left.Value) + length(right.Value)
@@ -120,9 +130,19 @@ func (j job) run() error {
 	if j.Budget != 0 {
 		options = append(options, streams.MemoryBudget(j.Budget))
 	}
+	var tap kafkatest.Tap
+	if j.Serve {
+		options = append(options, streams.SessionTimeout(kafkatest.ShortSession), holdCommitsOnSignal(&tap))
+	}
 	app, err := streams.New(j.ID, topology, options...)
 	if err != nil {
 		return err
+	}
+	var address string
+	if j.Serve {
+		if address, err = serve(app); err != nil {
+			return err
+		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
@@ -134,6 +154,7 @@ func (j job) run() error {
 			mu.Lock()
 			r = report{Status: app.Status(), Restores: slices.Clone(restores), PeakLive: max(r.PeakLive, live[0].Value.Uint64())}
 			mu.Unlock()
+			r.Address, r.Holding = address, tap.Count(kmsg.EndTxn, kafkatest.Delay) > 0
 			line, _ := json.Marshal(r)
 			// If the parent has gone, the broken pipe ends this process.
 			fmt.Printf("%s\n", line)
