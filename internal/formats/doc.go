@@ -5,5 +5,9 @@
 // test here fails, the change would break a deployed application. A new version of a
 // format gets a recording beside the old ones:
 //
-//	go test ./internal/formats -run Record -record v2
+//	go test ./internal/formats -run 'Record$' -record v2
+//	go test ./internal/formats -run 'Record$' -record v2-wide
+//
+// The name chooses between two applications. The narrow one has nearly every operator
+// on one partition. The wide one has several partitions, and the formats that the other lacks.
 package formats

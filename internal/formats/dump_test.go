@@ -2,8 +2,6 @@ package formats
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,41 +10,54 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace/millrace/internal/apptest"
+	"github.com/millrace/millrace/internal/flow"
+	"github.com/millrace/millrace/internal/graph"
 )
 
-// What a recording holds, and the ids that it was made with.
-const (
-	topicsFile  = "topics.txt"
-	resultsFile = "results.txt"
-	stateFolder = "state"
-
-	recordedApp     = "formats"
-	recordedCluster = "recorded"
-)
-
-// topic is a topic of one partition, with its committed records. In topicsFile it
-// is these lines, with tabs between fields and bytes quoted as in Go:
+// log is a partition, with its committed records. In topicsFile it is these lines,
+// with tabs between fields and bytes quoted as in Go. Partition 0 has no number.
 //
-//	topic   name id end-offset
+//	topic   name id end-offset [partition]
 //	commit  offset metadata
 //	record  offset time key value [header-name header-value]...
-type topic struct {
-	name, id string
-	end      int64
+type log struct {
+	flow.TopicPartition
+	id  string
+	end int64
 	// committed is the group's offset, or -1.
 	committed int64
 	metadata  string
 	records   []*kgo.Record
 }
 
-// unread counts the records that the group has yet to read.
-func (d *topic) unread() (count int) {
+type logs map[flow.TopicPartition]*log
+
+func (all logs) meta() *log { return all[flow.TopicPartition{Topic: graph.MetaTopic(recordedApp)}] }
+
+func (all logs) sizes() map[string]int32 {
+	sizes := map[string]int32{}
+	for tp := range all {
+		sizes[tp.Topic]++
+	}
+	return sizes
+}
+
+// below counts the records before an offset, which is that offset in a copy with no gaps.
+func (d *log) below(offset int64) (count int64) {
 	for _, r := range d.records {
-		if r.Offset >= d.committed {
+		if r.Offset < offset {
 			count++
 		}
 	}
 	return count
+}
+
+// numbered adds a partition's number to a line.
+func numbered(line string, partition int32) string {
+	if partition == 0 {
+		return line
+	}
+	return fmt.Sprintf("%s\t%d", line, partition)
 }
 
 func quote(data []byte) string {
@@ -64,8 +75,8 @@ func recordText(r *kgo.Record) string {
 	return text
 }
 
-func (d *topic) String() string {
-	text := fmt.Sprintf("topic\t%s\t%s\t%d\n", d.name, d.id, d.end)
+func (d *log) String() string {
+	text := numbered(fmt.Sprintf("topic\t%s\t%s\t%d", d.Topic, d.id, d.end), d.Partition) + "\n"
 	if d.committed >= 0 {
 		text += fmt.Sprintf("commit\t%d\t%q\n", d.committed, d.metadata)
 	}
@@ -75,14 +86,7 @@ func (d *topic) String() string {
 	return text
 }
 
-func readLines(t *testing.T, dir, file string) []string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(dir, file))
-	apptest.Must(t, err)
-	return strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")
-}
-
-func readTopics(t *testing.T, dir string) map[string]*topic {
+func readLogs(t *testing.T, dir string) logs {
 	t.Helper()
 	number := func(field string) int64 {
 		n, err := strconv.ParseInt(field, 10, 64)
@@ -97,13 +101,16 @@ func readTopics(t *testing.T, dir string) map[string]*topic {
 		apptest.Must(t, err)
 		return []byte(text)
 	}
-	topics := map[string]*topic{}
-	var last *topic
+	all := logs{}
+	var last *log
 	for _, line := range readLines(t, dir, topicsFile) {
 		switch f := strings.Split(line, "\t"); f[0] {
 		case "topic":
-			last = &topic{name: f[1], id: f[2], end: number(f[3]), committed: -1}
-			topics[last.name] = last
+			last = &log{TopicPartition: flow.TopicPartition{Topic: f[1]}, id: f[2], end: number(f[3]), committed: -1}
+			if len(f) > 4 {
+				last.Partition = int32(number(f[4]))
+			}
+			all[last.TopicPartition] = last
 		case "commit":
 			last.committed, last.metadata = number(f[1]), string(unquote(f[2]))
 		case "record":
@@ -116,15 +123,5 @@ func readTopics(t *testing.T, dir string) map[string]*topic {
 			t.Fatalf("%s has the line %q", topicsFile, line)
 		}
 	}
-	return topics
-}
-
-func eachRecording(t *testing.T, test func(t *testing.T, dir string)) {
-	recordings, err := os.ReadDir("testdata")
-	if apptest.Must(t, err); len(recordings) == 0 {
-		t.Fatal("there are no recordings")
-	}
-	for _, recording := range recordings {
-		t.Run(recording.Name(), func(t *testing.T) { test(t, filepath.Join("testdata", recording.Name())) })
-	}
+	return all
 }

@@ -1,34 +1,39 @@
 package formats
 
 import (
-	"bytes"
-	"fmt"
 	"maps"
-	"regexp"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace/millrace/internal/apptest"
+	"github.com/millrace/millrace/internal/cluster"
+	"github.com/millrace/millrace/internal/flow"
 	"github.com/millrace/millrace/internal/graph"
 	"github.com/millrace/millrace/internal/kafkatest"
+	"github.com/millrace/millrace/internal/storage"
+	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/streams/admin"
 )
 
 func TestRecordedTopicsAndOffsetsResume(t *testing.T) {
-	eachRecording(t, func(t *testing.T, dir string) {
+	eachRecording(t, "*", func(t *testing.T, r recording) {
 		app := recordedApp
 		if kafkatest.Real() {
 			app = kafkatest.Name(app)
 		}
 		s := site(t, kafkatest.Brokers(t), app)
-		load(s, readTopics(t, dir))
+		load(s, readLogs(t, r.dir))
 		deployed := deployment(s)
 
-		send(t, s.Brokers, app, rest)
-		apptest.Equal(t, finish(s), readLines(t, dir, resultsFile))
+		send(t, s.Brokers, app, r.rest)
+		apptest.Equal(t, logged(r.finish(s, r.start(s, stall{}))), logged(readLines(t, r.dir, resultsFile)))
 
 		// Unknown keys of the meta topic are skipped, so a renamed one shows only by being
 		// written anew. Fingerprints hold only under the recorded id.
@@ -38,106 +43,99 @@ func TestRecordedTopicsAndOffsetsResume(t *testing.T) {
 	})
 }
 
-func site(t *testing.T, brokers []string, app string) *apptest.Site {
-	return &apptest.Site{T: t, Brokers: brokers, ID: app, Admin: kadm.NewClient(kafkatest.Client(t, brokers))}
+// logged leaves out the results that only the state directory can give.
+func logged(lines []string) []string {
+	return slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, unloggedKey) })
 }
 
-// load copies a recording as a mirror would: topics get new ids, and offsets close up.
-func load(s *apptest.Site, topics map[string]*topic) {
-	var offsets kadm.Offsets
-	var records []*kgo.Record
-	for _, d := range topics {
-		name, policy := s.ID+strings.TrimPrefix(d.name, recordedApp), "delete"
-		isMeta := name == graph.MetaTopic(s.ID)
-		if isMeta || strings.HasSuffix(name, "-changelog") {
-			policy = "compact"
-		}
-		kafkatest.CreateTopic(s.T, s.Brokers, name, 1, "retention.ms=-1", "cleanup.policy="+policy)
-		if d.committed >= 0 {
-			offsets.Add(kadm.Offset{Topic: name, At: int64(len(d.records) - d.unread()), LeaderEpoch: -1, Metadata: d.metadata})
-		}
-		for _, r := range d.records {
-			if r.Topic = name; isMeta && r.Value != nil {
-				r.Key, r.Value = bytes.ReplaceAll(r.Key, []byte(recordedApp), []byte(s.ID)), bytes.ReplaceAll(r.Value, []byte(recordedApp), []byte(s.ID))
+func TestRecordedDirectoryResumesWithNoRestore(t *testing.T) {
+	eachRecording(t, "*", func(t *testing.T, r recording) {
+		s, all, state := recordedSite(t), readLogs(t, r.dir), openCopy(t, r)
+		// On the same cluster, the copy's topics would pass for ones that were deleted and made again.
+		meta := all.meta()
+		meta.records = slices.DeleteFunc(meta.records, func(r *kgo.Record) bool { return strings.HasPrefix(string(r.Key), "topic/") })
+		load(s, all)
+		var readByGlobals kadm.Offsets
+		onDisk := map[streams.TaskID]bool{}
+		for _, task := range tasks(r.layout(t, all)) {
+			if recorded := state.open(task); recorded != nil {
+				onDisk[task.ID] = true
+				followCopy(s, recorded, task, all)
 			}
-			records = append(records, r)
+			for _, input := range task.Inputs {
+				if task.Group.Global {
+					readByGlobals.AddOffset(input.Topic, input.Partition, all[input.TopicPartition].end, -1)
+				}
+			}
 		}
-	}
-	kafkatest.ProduceToPartitions(s.T, s.Brokers, records...)
-	apptest.Must(s.T, s.Admin.CommitAllOffsets(s.T.Context(), s.ID, offsets))
-}
+		state.close()
+		// Now only the directory has a global table's rows.
+		deleted, err := s.Admin.DeleteRecords(t.Context(), readByGlobals)
+		apptest.Must(t, err, deleted.Error())
 
-// deployment returns the meta topic, but for what differs with the cluster and the run.
-func deployment(s *apptest.Site) map[string]string {
-	facts := map[string]string{}
-	for _, r := range kafkatest.ReadAll(s.T, s.Brokers, graph.MetaTopic(s.ID)) {
-		if key := string(r.Key); strings.HasPrefix(key, "topic/") {
-			facts[key] = ""
-		} else if !strings.HasPrefix(key, "progress/") {
-			facts[key] = string(r.Value)
-		}
-	}
-	return facts
-}
-
-// sources lists the topics that the application reads.
-func sources(s *apptest.Site) []string {
-	return slices.DeleteFunc(s.Topics().Names(), func(name string) bool {
-		internal := strings.HasPrefix(name, s.ID+"-") && !strings.HasSuffix(name, "-changelog") && name != graph.MetaTopic(s.ID)
-		return !internal && name != s.ID+events && name != s.ID+rows
+		send(t, s.Brokers, s.ID, r.rest)
+		var restored atomic.Int64
+		in := r.start(s, stall{}, streams.StateDir(state.root), streams.OnRestore(func(p streams.StoreProgress) {
+			if onDisk[p.Task] {
+				restored.Add(p.Records)
+			}
+		}))
+		apptest.Equal(t, r.finish(s, in), readLines(t, r.dir, resultsFile))
+		apptest.Equal(t, restored.Load(), 0)
 	})
 }
 
-// drain waits until the group has committed all that it reads, all at one moment.
-func drain(s *apptest.Site, in *apptest.Instance) {
-	s.Drained(in, s.ID+events, s.ID+rows)
-	topics := sources(s)
-	in.Until("every topic to be drained", func() bool {
-		committed, err := s.Admin.FetchOffsets(s.T.Context(), s.ID)
-		if err != nil {
-			return false
+// followCopy gives a directory the topic ids and offsets of the copy that load made,
+// as no broker lets them be chosen. Its rows, cluster and epoch stay as recorded.
+func followCopy(s *apptest.Site, state *storage.State, task graph.Task, all logs) {
+	topics := s.Topics()
+	follow := func(p storage.Position, tp flow.TopicPartition) storage.Position {
+		p.TopicID, p.Offset = cluster.TopicID(topics[tp.Topic].ID).String(), all[tp].below(p.Offset)
+		if p.CaughtUp != 0 { // Or it would in time be older than the topic's tombstones.
+			p.CaughtUp = time.Now().UnixMilli()
 		}
-		ends, err := s.Admin.ListEndOffsets(s.T.Context(), topics...)
-		return err == nil && !slices.ContainsFunc(topics, func(name string) bool {
-			end, listed := ends.Lookup(name, 0)
-			at, _ := committed.Lookup(name, 0)
-			return !listed || end.Err != nil || at.At < end.Offset
-		})
+		return p
+	}
+	for _, input := range task.Inputs {
+		key := proofKey(input.TopicPartition)
+		state.Proof.Inputs[key] = follow(state.Proof.Inputs[key], input.TopicPartition)
+	}
+	for _, store := range state.Stores() {
+		if store.Changelog != "" {
+			store.Position = follow(store.Position, flow.TopicPartition{Topic: store.Changelog, Partition: task.ID.Partition})
+		}
+	}
+	apptest.Must(s.T, state.Commit())
+}
+
+func TestRecordedSavepointResumes(t *testing.T) {
+	eachRecording(t, "*-wide", func(t *testing.T, r recording) {
+		s, own := recordedSite(t), readLogs(t, r.dir)
+		maps.DeleteFunc(own, func(tp flow.TopicPartition, _ *log) bool { return strings.HasPrefix(tp.Topic, recordedApp+"-") })
+		var options admin.RestoreOptions
+		for _, d := range own {
+			if d.committed >= 0 { // The copy of the input has another id, so a restore asks for its offsets.
+				options.Offsets = append(options.Offsets, admin.Offset{Topic: d.Topic, Partition: d.Partition, Offset: d.committed})
+			}
+			d.committed = -1
+		}
+		load(s, own)
+		plan, err := admin.PlanRestore(t.Context(), r.stopped(s), filepath.Join(r.dir, savepointFolder), options)
+		apptest.Must(t, err)
+		apptest.Must(t, plan.Apply(t.Context()))
+
+		send(t, s.Brokers, s.ID, r.rest)
+		apptest.Equal(t, logged(r.finish(s, r.start(s, stall{}))), logged(readLines(t, r.dir, resultsFile)))
 	})
 }
 
-// finish runs the application to the end of its input, and returns all its output.
-func finish(s *apptest.Site) []string {
-	in := s.Start(build(s.T, s.ID, stall{}))
-	drain(s, in)
-	in.Until("the slow calls' results", func() bool {
-		return len(slices.DeleteFunc(kafkatest.ReadAll(s.T, s.Brokers, s.ID+results), func(r *kgo.Record) bool {
-			return !bytes.HasPrefix(r.Key, []byte("called "))
-		})) >= calls
+func TestRecordedResetThatHasNotEndedStopsAStart(t *testing.T) {
+	eachRecording(t, "*-wide", func(t *testing.T, r recording) {
+		s, all := recordedSite(t), readLogs(t, r.dir)
+		meta := all.meta()
+		end := slices.IndexFunc(meta.records, func(r *kgo.Record) bool { return string(r.Key) == "operation" && r.Value == nil })
+		meta.records = meta.records[:end]
+		load(s, all)
+		apptest.WantError(t, r.start(s, stall{}).Failure(), "a reset of", "has begun and not ended")
 	})
-	in.Stop()
-	return outcome(s)
-}
-
-// A dead letter names its writer by a random id, and its step by a line of this package.
-var (
-	writerID   = regexp.MustCompile(`("__millrace.writer"\t"` + recordedApp + ` )[\w-]{22}:"`)
-	sourceLine = regexp.MustCompile(`\w+\.go:\d+`)
-)
-
-func outcome(s *apptest.Site) (lines []string) {
-	for _, r := range kafkatest.ReadAll(s.T, s.Brokers, s.ID+results) {
-		lines = append(lines, "result\t"+recordText(r))
-	}
-	for _, r := range kafkatest.ReadAll(s.T, s.Brokers, s.ID+dead) {
-		letter := strings.ReplaceAll(recordText(r), s.ID, recordedApp)
-		lines = append(lines, "dead\t"+sourceLine.ReplaceAllString(writerID.ReplaceAllString(letter, `${1}ID:"`), "LINE"))
-	}
-	last := map[string]string{}
-	for _, r := range kafkatest.ReadAll(s.T, s.Brokers, s.ID+tables) {
-		last[string(r.Key)] = fmt.Sprintf("table\t%s\t%s", quote(r.Key), quote(r.Value))
-	}
-	lines = slices.AppendSeq(lines, maps.Values(last))
-	slices.Sort(lines)
-	return lines
 }

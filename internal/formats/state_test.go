@@ -1,14 +1,18 @@
 package formats
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"testing"
 
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/apptest"
+	"github.com/millrace/millrace/internal/deadletter"
 	"github.com/millrace/millrace/internal/flow"
 	"github.com/millrace/millrace/internal/graph"
 	"github.com/millrace/millrace/internal/statedir"
@@ -16,52 +20,125 @@ import (
 )
 
 func TestRecordedStateMatchesItsChangelogs(t *testing.T) {
-	eachRecording(t, func(t *testing.T, recording string) {
-		topics, root := readTopics(t, recording), t.TempDir()
-		apptest.Must(t, os.CopyFS(root, os.DirFS(filepath.Join(recording, stateFolder))))
-		dir, err := statedir.Open(root, recordedApp)
-		apptest.Must(t, err)
-		defer dir.Close()
-		apptest.Equal(t, []string{dir.Process}, readLines(t, filepath.Join(recording, stateFolder, recordedApp), "process"))
-
-		plan := (*graph.Handle)(build(t, recordedApp, stall{})).Plan()
-		sizes := map[string]int32{}
-		for name := range topics {
-			sizes[name] = 1
-		}
-		layout, err := plan.Layout(recordedApp, sizes)
-		apptest.Must(t, err)
-		engine := storage.NewEngine(storage.Config{CacheBytes: 32 << 20, Logger: zap.NewNop()})
-		t.Cleanup(engine.Close)
-		open := func(folder string, specs []storage.Spec) *storage.State {
-			state, err := engine.Open(folder, specs, 1<<20)
-			apptest.Must(t, err)
-			t.Cleanup(func() { apptest.Must(t, state.Close()) })
-			return state
-		}
-
-		hints := dir.Positions()
-		apptest.Equal(t, len(hints), len(layout.Groups))
-		for _, group := range layout.Groups {
-			task := layout.Task(group, 0)
-			recorded, restored := open(dir.Task(task.ID), task.Stores), open(t.TempDir(), task.Stores)
-			proof := storage.Proof{Cluster: recordedCluster, Inputs: map[string]storage.Position{}}
-			for _, input := range task.Inputs {
-				d := topics[input.Topic]
-				proof.Inputs[d.name+"/0"] = storage.Position{TopicID: d.id, Offset: d.committed}
+	eachRecording(t, "*", func(t *testing.T, r recording) {
+		all, state := readLogs(t, r.dir), openCopy(t, r)
+		apptest.Equal(t, []string{state.Process}, readLines(t, filepath.Join(r.dir, stateFolder, recordedApp), "process"))
+		// filled says whether any partition of a changelog has left rows to compare.
+		hints, filled := state.Positions(), map[string]bool{}
+		for _, task := range tasks(r.layout(t, all)) {
+			recorded := state.open(task)
+			if recorded == nil {
+				continue
 			}
-			apptest.Equal(t, recorded.Proof, proof)
+			restored := state.openAt(t.TempDir(), task)
+			checkProof(t, recorded.Proof, task, all)
 			var sum int64
 			for i, store := range recorded.Stores() {
-				sum += store.Position.Offset
-				t.Run(store.Name, func(t *testing.T) { compare(t, store, restored.Stores()[i], topics[store.Changelog]) })
+				if sum += store.Position.Offset; store.Changelog != "" {
+					t.Run(fmt.Sprint(store.Name, "/", task.ID.Partition), func(t *testing.T) {
+						rows := compare(t, store, restored.Stores()[i], all[flow.TopicPartition{Topic: store.Changelog, Partition: task.ID.Partition}])
+						filled[store.Changelog] = filled[store.Changelog] || rows > 0
+					})
+				}
 			}
 			apptest.Equal(t, hints[task.ID], sum)
+			delete(hints, task.ID)
+		}
+		apptest.Equal(t, hints, nil)
+		for changelog, some := range filled {
+			if !some {
+				t.Errorf("%s leaves no rows to compare", changelog)
+			}
 		}
 	})
 }
 
-func compare(t *testing.T, recorded, restored *storage.Store, changelog *topic) {
+// stateCopy is a copy of a recording's state directory, open until close or the test's end.
+type stateCopy struct {
+	*statedir.Dir
+	t      *testing.T
+	root   string
+	engine *storage.Engine
+	opened []*storage.State
+	close  func()
+}
+
+func openCopy(t *testing.T, r recording) *stateCopy {
+	c := &stateCopy{t: t, root: t.TempDir(), engine: storage.NewEngine(storage.Config{CacheBytes: 32 << 20, Logger: zap.NewNop()})}
+	apptest.Must(t, os.CopyFS(c.root, os.DirFS(filepath.Join(r.dir, stateFolder))))
+	var err error
+	c.Dir, err = statedir.Open(c.root, recordedApp)
+	apptest.Must(t, err)
+	c.close = sync.OnceFunc(func() {
+		for _, state := range c.opened {
+			apptest.Must(t, state.Close())
+		}
+		c.engine.Close()
+		apptest.Must(t, c.Close())
+	})
+	t.Cleanup(c.close)
+	return c
+}
+
+// open returns nil for a task whose stores are all in memory.
+func (c *stateCopy) open(task graph.Task) *storage.State {
+	switch {
+	case !slices.ContainsFunc(task.Stores, func(s storage.Spec) bool { return !s.InMemory }):
+		return nil
+	case task.Group.Global:
+		return c.openAt(c.Global(task.Group.Name), task)
+	default:
+		return c.openAt(c.Task(task.ID), task)
+	}
+}
+
+func (c *stateCopy) openAt(folder string, task graph.Task) *storage.State {
+	state, err := c.engine.Open(folder, task.Stores, 1<<20)
+	apptest.Must(c.t, err)
+	c.opened = append(c.opened, state)
+	return state
+}
+
+func tasks(layout *graph.Layout) (all []graph.Task) {
+	for _, group := range layout.Groups {
+		for partition := range layout.TaskCount(group) {
+			all = append(all, layout.Task(group, partition))
+		}
+	}
+	return all
+}
+
+func proofKey(tp flow.TopicPartition) string { return fmt.Sprintf("%s/%d", tp.Topic, tp.Partition) }
+
+func checkProof(t *testing.T, got storage.Proof, task graph.Task, all logs) {
+	t.Helper()
+	want := storage.Proof{Cluster: recordedCluster, Inputs: map[string]storage.Position{}}
+	for _, r := range all.meta().records {
+		if string(r.Key) == "epoch" {
+			var envelope struct {
+				Value string `json:"value"`
+			}
+			apptest.Must(t, json.Unmarshal(r.Value, &envelope))
+			want.Epoch = envelope.Value
+		}
+	}
+	for _, input := range task.Inputs {
+		d := all[input.TopicPartition]
+		key, position := proofKey(d.TopicPartition), storage.Position{TopicID: d.id, Offset: d.committed}
+		if task.Group.Global { // The group has no offsets for it.
+			if position.Offset, position.CaughtUp = d.end, got.Inputs[key].CaughtUp; position.CaughtUp == 0 {
+				t.Errorf("the global table has never caught up with %s", key)
+			}
+		}
+		want.Inputs[key] = position
+		if mark := deadletter.ReadMark(d.metadata); mark.Position > 0 {
+			want.Inputs[key+"/redrive"] = storage.Position{Offset: mark.Position}
+		}
+	}
+	apptest.Equal(t, got, want)
+}
+
+func compare(t *testing.T, recorded, restored *storage.Store, changelog *log) (rows int) {
 	if changelog == nil {
 		t.Fatalf("the recording has no topic %q", recorded.Changelog)
 	}
@@ -71,14 +148,12 @@ func compare(t *testing.T, recorded, restored *storage.Store, changelog *topic) 
 		next = r.Offset + 1
 	}
 	want := contents(t, restored)
-	if len(want) == 0 {
-		t.Fatal("the changelog leaves no rows to compare")
-	}
 	apptest.Equal(t, contents(t, recorded), want)
 	// The position may be on either side of the last commit marker.
 	if p := recorded.Position; p.TopicID != changelog.id || p.Offset < next || p.Offset > changelog.end || p.CaughtUp == 0 {
 		t.Errorf("the position is %+v, want a time, and offset %d to %d of %s", p, next, changelog.end, changelog.id)
 	}
+	return len(want)
 }
 
 func contents(t *testing.T, store *storage.Store) (rows []string) {

@@ -25,8 +25,8 @@ const (
 
 type text = streams.Stream[string, string]
 
-// A stall leaves work undone for a recording to catch.
-type stall struct{ calls, internalTopics bool }
+// A stall leaves work undone, or a store to retire, for a recording to catch.
+type stall struct{ calls, internalTopics, firstDeploy bool }
 
 // stallingKeys is the string serde, but can keep a task from reading its internal topics.
 type stallingKeys struct {
@@ -41,9 +41,7 @@ func (s stallingKeys) Decode(c serde.Context, data []byte) (string, error) {
 	return s.Serde.Decode(c, data)
 }
 
-// build makes a topology with every kind of store and internal topic but that of
-// Combine, which a dead-letter policy excludes.
-func build(t *testing.T, app string, stalled stall) *streams.Topology {
+func buildNarrow(t *testing.T, app string, stalled stall) *streams.Topology {
 	t.Helper()
 	var keys serde.Serde[string] = stallingKeys{serde.String(), stalled.internalTopics}
 	topic := func(name string) streams.Topic[string, string] {
@@ -130,14 +128,19 @@ func processors(b *streams.Builder, all text, stalled stall, to sink) {
 	}))
 }
 
+// withoutHeaders is for final results, whose headers depend on whether a record or a marker closed the window.
+func withoutHeaders(s text) text {
+	return s.MapRecords(func(_ context.Context, r streams.Record[string, string]) (streams.Record[string, string], error) {
+		r.Headers = nil
+		return r, nil
+	})
+}
+
 func repartitions(all, changes text, toResults, toTables sink) {
 	// Whether a record is late behind a repartition depends on timing, so none goes there.
 	byLetter := all.Filter(func(key, _ string) bool { return key != "late" }).GroupBy(func(_, value string) string { return value[:1] })
 	closed := byLetter.WindowedBy(streams.TumblingWindows(8*time.Second)).Reduce("by-letter", concat, streams.FinalResults()).Map(windowed)
-	toResults("by-letter", closed.MapRecords(func(_ context.Context, r streams.Record[string, string]) (streams.Record[string, string], error) {
-		r.Headers = nil // They depend on whether a record or a marker closed the window.
-		return r, nil
-	}))
+	toResults("by-letter", withoutHeaders(closed))
 	counts := all.GroupBy(func(_, value string) string { return value[:1] }).Count("counts")
 	toTables("counts", counts.ToStream().MapValues(decimal))
 

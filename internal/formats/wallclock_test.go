@@ -1,0 +1,87 @@
+package formats
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/millrace/millrace/internal/apptest"
+	"github.com/millrace/millrace/internal/graph"
+	"github.com/millrace/millrace/internal/storage"
+	"github.com/millrace/millrace/internal/task"
+)
+
+// An application cannot be given a clock, so this runs the recorded tasks by themselves.
+func TestRecordedWallClockDeadlinesComeDue(t *testing.T) {
+	eachRecording(t, "*-wide", func(t *testing.T, r recording) {
+		var run []time.Time
+		for _, line := range readLines(t, r.dir, clockFile) {
+			millis, err := strconv.ParseInt(line, 10, 64)
+			apptest.Must(t, err)
+			run = append(run, time.UnixMilli(millis))
+		}
+		timer := func(seconds time.Duration) time.Time { return origin.Add(century + seconds*time.Second) }
+		now := timer(12).Add(-time.Millisecond)
+		tick := openTasks(t, r, func() time.Time { return now })
+		at := func(when time.Time, want ...string) {
+			t.Helper()
+			now = when
+			apptest.Equal(t, tick(), want)
+		}
+		at(now, `own rang e "11"`)
+		at(timer(12), `own rang a "12"`, `own rang g "12"`)
+		at(run[0].Add(century-time.Millisecond), `own rang b "14"`, `own rang c "13"`, `own rang d "13"`)
+		at(run[1].Add(century),
+			"latest a null", "latest b null", "latest c null", "latest d null", "latest e null", "latest g null",
+			`own wall-clock punctuation "0"`, `own wall-clock punctuation "1"`, `own wall-clock punctuation "2"`)
+		at(now.Add(time.Hour))
+	})
+}
+
+// openTasks resumes the tasks that read the events. Tick returns their next results, sorted.
+func openTasks(t *testing.T, r recording, now func() time.Time) (tick func() []string) {
+	all, state := readLogs(t, r.dir), openCopy(t, r)
+	layout, sizes := r.layout(t, all), all.sizes()
+	globals := map[*graph.Store]*storage.Store{}
+	var running []*task.Task
+	for _, spec := range tasks(layout) {
+		if spec.Group.Global {
+			globals[spec.Group.Stores[0]] = state.open(spec).Stores()[0]
+		}
+	}
+	for _, spec := range tasks(layout) {
+		input := all[spec.Inputs[0].TopicPartition]
+		if input.Topic != recordedApp+events {
+			continue
+		}
+		resumed, err := task.New(task.Config{
+			Context: t.Context(), Layout: layout, Spec: spec, State: state.open(spec), Now: now, Stats: task.NewStats(zap.NewNop()),
+			Offsets: []task.Offset{{At: input.committed, Metadata: input.metadata}},
+			Global:  func(def *graph.Store) *storage.Store { return globals[def] },
+			Topic: func(name string) (*task.Destination, error) {
+				return &task.Destination{Topic: name, Partitions: sizes[name]}, nil
+			},
+		})
+		apptest.Must(t, err)
+		t.Cleanup(resumed.Close)
+		running = append(running, resumed)
+	}
+	return func() (lines []string) {
+		for _, resumed := range running {
+			apptest.Must(t, resumed.Tick(), resumed.Flush())
+			resumed.Drain(func(out *task.Output) {
+				if out.To.Topic == recordedApp+results {
+					lines = append(lines, fmt.Sprintf("%s %s", out.Key, quote(out.Value)))
+				}
+			})
+			resumed.Seal()
+			apptest.Must(t, resumed.Committed())
+		}
+		slices.Sort(lines)
+		return lines
+	}
+}
