@@ -61,7 +61,9 @@ func readAirports(in io.Reader, visit func(code, state string) error) error {
 	states, r := map[string]string{}, csvReader(rows.String(), header.separator)
 	for {
 		row, err := r.Read()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && len(states) == 0 {
+			return errors.New("there are no airports below the header: check where the file comes from")
+		} else if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("%w: put the whole field in quotes, and double the quotes inside it", err)
@@ -81,7 +83,7 @@ func (c columns) add(states map[string]string, row []string, visit func(code, st
 	case len(row) <= max(c.code, c.state) || !blank(row[min(len(row), c.count):]):
 		return fmt.Errorf("it has %d fields and the header has %d: fill in the row, and quote any field with a %q in it", len(row), c.count, c.separator)
 	}
-	code, err := name("iata code", strings.ToUpper(row[c.code]))
+	code, err := name("iata code", row[c.code])
 	if err != nil {
 		return err
 	}

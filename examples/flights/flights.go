@@ -38,7 +38,8 @@ const maxDelay = 1_000_000
 
 // readFlights passes on the flights in the order of the file.
 func readFlights(in io.Reader, dates dateOrder, visit func(flight) error) error {
-	return eachLine(in, func(line string) error {
+	empty := true
+	err := eachLine(in, func(line string) error {
 		if strings.TrimSpace(line) == "" {
 			return nil
 		}
@@ -46,8 +47,13 @@ func readFlights(in io.Reader, dates dateOrder, visit func(flight) error) error 
 		if err != nil {
 			return err
 		}
+		empty = false
 		return visit(f)
 	})
+	if err == nil && empty {
+		return errors.New("there are no flights: check where the file comes from")
+	}
+	return err
 }
 
 func parseFlight(line string, dates dateOrder) (f flight, err error) {
@@ -59,7 +65,7 @@ func parseFlight(line string, dates dateOrder) (f flight, err error) {
 	if f.time, err = parseTime(string(fields.Time), dates); err != nil {
 		return f, err
 	}
-	if f.origin, err = name("origin", strings.ToUpper(string(fields.Origin))); err != nil {
+	if f.origin, err = name("origin", string(fields.Origin)); err != nil {
 		return f, err
 	}
 	if fields.Delay == "" {

@@ -8,7 +8,8 @@
 // broker, and with no files it uses a made-up sample.
 //
 // Each line of the flights is a JSON object with a time, an origin and a delay in
-// whole minutes. The airports need the columns iata and state.
+// whole minutes. The airports need the columns iata and state. Codes and states are
+// read in capitals, with no dots.
 package main
 
 import (

@@ -78,6 +78,7 @@ func TestAirportsAreReadAsSpreadsheetsSaveThem(t *testing.T) {
 		"iata,name,state\nQMA,\"Weir,\nUpper\",OR\nQMC,,VT",
 		"\ufeffAirports\r\n\r\nState; IATA ;name\r\nOR;qma;Caf\xe9\r\n;;\r\n VT ;QMC;b;\r\nVT;QMC;again\r\n",
 		"iata\tname\tstate\rQMA\t\tOR\riata\tname\tstate\rQMC\t\tVT\r",
+		"iata,state\nＱＭＡ,ＯＲ\nQMA,or\nqmc.,V.T.",
 	} {
 		got := ""
 		check(t, readAirports(strings.NewReader(file), func(code, state string) error {
@@ -85,6 +86,14 @@ func TestAirportsAreReadAsSpreadsheetsSaveThem(t *testing.T) {
 			return nil
 		}))
 		want(t, got, "QMA=OR QMC=VT ")
+	}
+}
+
+func TestAnOriginIsSpeltAsItsAirportIs(t *testing.T) {
+	for origin, code := range map[string]string{"qma": "QMA", "QMA.": "QMA", "ＱＭＡ": "QMA", "qme\u0301": "QM\u00c9"} {
+		f, err := parseFlight(`{"time":"2001-02-03","delay":1,"origin":"`+origin+`"}`, "")
+		check(t, err)
+		want(t, f.origin, code)
 	}
 }
 
@@ -99,10 +108,12 @@ func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
 		"code,state\nQMA,OR":                   "no line names the columns",
 		"iata,name,state\n\nQMA,Weir,Upper,OR": "line 3: it has 4 fields",
 		"iata,state\nQMA,OR\nQMA,VT":           "line 3: airport QMA is in VT here and in OR",
+		"iata,state\n":                         "there are no airports",
 		"iata,state\nQMA,":                     "line 2: the state is missing",
 	} {
 		mentions(readAirports(strings.NewReader(file), func(string, string) error { return nil }), cause)
 	}
+	mentions(readFlights(strings.NewReader("\n"), "", func(flight) error { return nil }), "there are no flights")
 	for line, cause := range map[string]string{
 		`{"time":"01/02/2001 10:00","origin":"QMA","delay":1}`:     "pass -dates dmy or -dates mdy",
 		`{"time":"2001-02-30","origin":"QMA","delay":1}`:           "is not understood",

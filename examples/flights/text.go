@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding"
 	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
 )
 
 const maxLine = 1 << 20
@@ -26,7 +27,7 @@ func eachLine(in io.Reader, visit func(line string) error) error {
 	number := 1
 	for ; scanner.Scan(); number++ {
 		if bytes.IndexByte(scanner.Bytes(), 0) >= 0 {
-			return fmt.Errorf("line %d is not text: save the file as UTF-8", number)
+			return fmt.Errorf("line %d has a NUL byte: remove it, or save the file as UTF-8", number)
 		}
 		// Files that were joined end to end have a mark at each seam.
 		if err := visit(strings.TrimPrefix(scanner.Text(), "\ufeff")); err != nil {
@@ -51,14 +52,16 @@ func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	}
 }
 
-// name tidies an airport's code or a state, which must fit in one column of the output.
+// name gives an airport's code or a state one spelling, in capitals and with no dots,
+// so that "n.y." and "NY" are one group. It must fit in one column of the output.
 func name(what, text string) (string, error) {
-	text = strings.TrimSpace(text)
+	if !utf8.ValidString(text) {
+		return "", fmt.Errorf("the %s %q is not UTF-8: save the file as UTF-8", what, text)
+	}
+	text = strings.TrimSpace(strings.ToUpper(strings.ReplaceAll(norm.NFKC.String(text), ".", "")))
 	switch {
 	case text == "":
 		return "", fmt.Errorf("the %s is missing", what)
-	case !utf8.ValidString(text):
-		return "", fmt.Errorf("the %s %q is not UTF-8: save the file as UTF-8", what, text)
 	case strings.ContainsFunc(text, unicode.IsControl):
 		return "", fmt.Errorf("the %s %q has a tab or a line break in it", what, text)
 	}

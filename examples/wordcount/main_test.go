@@ -72,9 +72,10 @@ func TestTextIsReadAsPeopleSaveIt(t *testing.T) {
 	}{
 		"byte-order mark": {text: "\xef\xbb\xbfnaïve\r\n\r\nnaïve", words: 2},
 		"UTF-16":          {text: "\xff\xfen\x00a\x00\xef\x00v\x00e\x00", words: 1},
+		"loose accents":   {text: "nai\u0308ve NAI\u0308VE naïve", words: 3},
 		"one long line":   {text: long, words: maxPiece / 2},
 		"Latin-1":         {text: long + "\nna\xefve", err: "line 2 is not UTF-8"},
-		"binary":          {text: "\x00\x01", err: "line 1 is not UTF-8"},
+		"binary":          {text: "\x00\x01", err: "line 1 is not UTF-8 text, as it has a NUL byte"},
 		"one long word":   {text: "naïve\n" + strings.Repeat("x", 2*maxPiece), err: "line 2 has a word of over"},
 	} {
 		found := 0

@@ -42,8 +42,10 @@ func readLines(name string, in io.Reader, line func(string) error) error {
 		return size, piece, err
 	})
 	for scanner.Scan() {
-		if piece := scanner.Bytes(); !utf8.Valid(piece) || bytes.IndexByte(piece, 0) >= 0 {
+		if !utf8.Valid(scanner.Bytes()) {
 			return fmt.Errorf("%s line %d is not UTF-8 text: save the file as UTF-8", name, number)
+		} else if bytes.IndexByte(scanner.Bytes(), 0) >= 0 {
+			return fmt.Errorf("%s line %d is not UTF-8 text, as it has a NUL byte: remove that, or save the file as UTF-8", name, number)
 		}
 		if err := line(scanner.Text()); err != nil {
 			return err

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 )
@@ -30,7 +32,10 @@ func newTopology(t topics) (*streams.Topology, error) {
 	return b.Build()
 }
 
-// words returns the runs of letters, marks and digits in a line, lower-cased.
-func words(line string) []string { return strings.FieldsFunc(strings.ToLower(line), separates) }
+// words returns the runs of letters, marks and digits in a line, lower-cased. An
+// accent is the same whether it is part of its letter or follows it.
+func words(line string) []string {
+	return strings.FieldsFunc(strings.ToLower(norm.NFC.String(line)), separates)
+}
 
 func separates(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsMark(r) && !unicode.IsDigit(r) }
