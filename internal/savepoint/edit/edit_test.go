@@ -252,7 +252,8 @@ const changes = `{"key":"ann","value":5,"time":"2024-03-14 13:00:00+01:00"}` + "
 func TestAnImportReadsFilesAsEditorsSaveThem(t *testing.T) {
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(changes)
 	apptest.Must(t, err)
-	for _, file := range []string{changes, "\ufeff" + changes, strings.ReplaceAll(changes, "\n", "\r\n"), "\n" + strings.ReplaceAll(changes, "\n", " \n\t\n"), strings.TrimSpace(changes), wide} {
+	for _, file := range []string{changes, "\ufeff" + changes, strings.ReplaceAll(changes, "\n", "\r\n"), "\n" + strings.ReplaceAll(changes, "\n", " \n\t\n"), strings.TrimSpace(changes), wide,
+		strings.Replace(changes, "13:00:00+01:00", "17:30:00+0530", 1), strings.Replace(changes, "13:00:00+01:00", "13:00:00.000+01", 1)} {
 		e := open(t, shop(t), fixture)
 		result, err := e.Import(strings.NewReader(file), "counts", admin.ImportOptions{})
 		apptest.Must(t, err)

@@ -48,13 +48,16 @@ type instant int64
 // MarshalText implements encoding.TextMarshaler.
 func (i instant) MarshalText() ([]byte, error) { return time.UnixMilli(int64(i)).UTC().MarshalText() }
 
-// UnmarshalText also takes the space that databases put before the time of day.
+// UnmarshalText also takes what databases write: a space before the time of day,
+// and an offset such as +0100 or +01.
 func (i *instant) UnmarshalText(text []byte) error {
-	at, err := time.Parse(time.RFC3339, strings.Replace(string(text), " ", "T", 1))
-	if *i = instant(at.UnixMilli()); err != nil {
-		return fmt.Errorf("%.40q is not a time with its zone, such as 2026-01-31T09:00:00+01:00", text)
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if at, err := time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(string(text), " ", "T", 1)); err == nil {
+			*i = instant(at.UnixMilli())
+			return nil
+		}
 	}
-	return nil
+	return fmt.Errorf("%.40q is not a time with its zone, such as 2026-01-31T09:00:00+01:00", text)
 }
 
 func (c lineCodec) format(row Row, hashed bool) (l line, err error) {
