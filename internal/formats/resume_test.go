@@ -3,6 +3,7 @@ package formats
 import (
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -18,6 +19,7 @@ import (
 	"github.com/millrace/millrace/internal/graph"
 	"github.com/millrace/millrace/internal/kafkatest"
 	"github.com/millrace/millrace/internal/storage"
+	"github.com/millrace/millrace/internal/task"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 )
@@ -30,10 +32,13 @@ func TestRecordedTopicsAndOffsetsResume(t *testing.T) {
 		}
 		s := site(t, kafkatest.Brokers(t), app)
 		load(s, readLogs(t, r.dir))
-		deployed := deployment(s)
+		deployed, scheduled := deployment(s), punctuations(s)
 
 		send(t, s.Brokers, app, r.rest)
 		apptest.Equal(t, logged(r.finish(s, r.start(s, stall{}))), logged(readLines(t, r.dir, resultsFile)))
+
+		// A schedule with a start would be worked out afresh under another name, to the same results.
+		apptest.Equal(t, punctuations(s), scheduled)
 
 		// Unknown keys of the meta topic are skipped, so a renamed one shows only by being
 		// written anew. Fingerprints hold only under the recorded id.
@@ -41,6 +46,24 @@ func TestRecordedTopicsAndOffsetsResume(t *testing.T) {
 			apptest.Equal(t, deployment(s), deployed)
 		}
 	})
+}
+
+var punctuationName = regexp.MustCompile(`:\d+:\d+:\d+(\+\d+)?$`)
+
+// punctuations lists the schedules in the group's offset metadata.
+func punctuations(s *apptest.Site) (names []string) {
+	offsets, err := s.Admin.FetchOffsets(s.T.Context(), s.ID)
+	apptest.Must(s.T, err, offsets.Error())
+	offsets.Each(func(offset kadm.OffsetResponse) {
+		_, entries := task.SplitMetadata(offset.Metadata)
+		for name := range entries {
+			if punctuationName.MatchString(name) {
+				names = append(names, name)
+			}
+		}
+	})
+	slices.Sort(names)
+	return names
 }
 
 // logged leaves out the results that only the state directory can give.
@@ -57,13 +80,14 @@ func TestRecordedDirectoryResumesWithNoRestore(t *testing.T) {
 		load(s, all)
 		var readByGlobals kadm.Offsets
 		onDisk := map[streams.TaskID]bool{}
-		for _, task := range tasks(r.layout(t, all)) {
-			if recorded := state.open(task); recorded != nil {
-				onDisk[task.ID] = true
-				followCopy(s, recorded, task, all)
+		for _, spec := range tasks(r.layout(t, all)) {
+			if recorded := state.open(spec); recorded != nil {
+				onDisk[spec.ID] = true
+				checkProof(t, recorded.Proof, spec, all)
+				followCopy(s, recorded, spec, all)
 			}
-			for _, input := range task.Inputs {
-				if task.Group.Global {
+			for _, input := range spec.Inputs {
+				if spec.Group.Global {
 					readByGlobals.AddOffset(input.Topic, input.Partition, all[input.TopicPartition].end, -1)
 				}
 			}
@@ -87,7 +111,7 @@ func TestRecordedDirectoryResumesWithNoRestore(t *testing.T) {
 
 // followCopy gives a directory the topic ids and offsets of the copy that load made,
 // as no broker lets them be chosen. Its rows, cluster and epoch stay as recorded.
-func followCopy(s *apptest.Site, state *storage.State, task graph.Task, all logs) {
+func followCopy(s *apptest.Site, state *storage.State, spec graph.Task, all logs) {
 	topics := s.Topics()
 	follow := func(p storage.Position, tp flow.TopicPartition) storage.Position {
 		p.TopicID, p.Offset = cluster.TopicID(topics[tp.Topic].ID).String(), all[tp].below(p.Offset)
@@ -96,13 +120,13 @@ func followCopy(s *apptest.Site, state *storage.State, task graph.Task, all logs
 		}
 		return p
 	}
-	for _, input := range task.Inputs {
+	for _, input := range spec.Inputs {
 		key := proofKey(input.TopicPartition)
 		state.Proof.Inputs[key] = follow(state.Proof.Inputs[key], input.TopicPartition)
 	}
 	for _, store := range state.Stores() {
 		if store.Changelog != "" {
-			store.Position = follow(store.Position, flow.TopicPartition{Topic: store.Changelog, Partition: task.ID.Partition})
+			store.Position = follow(store.Position, flow.TopicPartition{Topic: store.Changelog, Partition: spec.ID.Partition})
 		}
 	}
 	apptest.Must(s.T, state.Commit())

@@ -24,8 +24,8 @@ func TestRecordedWallClockDeadlinesComeDue(t *testing.T) {
 			apptest.Must(t, err)
 			run = append(run, time.UnixMilli(millis))
 		}
-		timer := func(seconds time.Duration) time.Time { return origin.Add(century + seconds*time.Second) }
-		now := timer(12).Add(-time.Millisecond)
+		twelve := origin.Add(century + 12*time.Second)
+		now := twelve.Add(-time.Millisecond)
 		tick := openTasks(t, r, func() time.Time { return now })
 		at := func(when time.Time, want ...string) {
 			t.Helper()
@@ -33,7 +33,7 @@ func TestRecordedWallClockDeadlinesComeDue(t *testing.T) {
 			apptest.Equal(t, tick(), want)
 		}
 		at(now, `own rang e "11"`)
-		at(timer(12), `own rang a "12"`, `own rang g "12"`)
+		at(twelve, `own rang a "12"`, `own rang g "12"`)
 		at(run[0].Add(century-time.Millisecond), `own rang b "14"`, `own rang c "13"`, `own rang d "13"`)
 		at(run[1].Add(century),
 			"latest a null", "latest b null", "latest c null", "latest d null", "latest e null", "latest g null",
