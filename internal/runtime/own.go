@@ -30,6 +30,9 @@ func (s *slot) own(ctx context.Context, era group.Era) error {
 		if errors.Is(err, group.ErrEvicted) {
 			<-ctx.Done()
 			break
+		} else if errors.Is(err, errOvertaken) {
+			_ = backoff.Wait(ctx, s.logger, "start the task", err)
+			continue
 		} else if err != nil {
 			return unlessEnded(ctx, err)
 		}
@@ -69,6 +72,9 @@ func (s *slot) recover(ctx context.Context, era group.Era) ([]task.Offset, error
 		return nil, err
 	}
 	ranges, err := s.in.ranges(ctx, inputs)
+	if err == nil {
+		err = s.checkNotOvertaken(ctx, committed, ranges)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +97,25 @@ func (s *slot) recover(ctx context.Context, era group.Era) ([]task.Offset, error
 	}
 	s.state.Proof.Inputs = s.inputProof(offsets)
 	return offsets, nil
+}
+
+var errOvertaken = errors.New("another instance has committed the task's input since its offsets were read")
+
+// checkNotOvertaken tells input that is lost from input that another owner has
+// processed and purged, while this instance was evicted and did not know.
+func (s *slot) checkNotOvertaken(ctx context.Context, committed map[flow.TopicPartition]cluster.Committed, ranges map[flow.TopicPartition]logRange) error {
+	for tp, offset := range committed {
+		if offset.At < 0 || offset.At >= ranges[tp].start {
+			continue
+		}
+		latest, err := s.in.cluster.Committed(ctx, s.in.config.ID, []flow.TopicPartition{tp}, true)
+		if err != nil {
+			return err
+		} else if latest[tp].At != offset.At {
+			return errOvertaken
+		}
+	}
+	return nil
 }
 
 // explain adds the remedy to an error that has one.

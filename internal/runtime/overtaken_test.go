@@ -1,0 +1,42 @@
+package runtime_test
+
+import (
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace/millrace/internal/apptest"
+	"github.com/millrace/millrace/internal/kafkatest"
+	"github.com/millrace/millrace/streams"
+)
+
+func TestInputThatASuccessorProcessedAndPurgedIsNotReportedLost(t *testing.T) {
+	s, want := apptest.NewSite(t, 1), counts{}
+	countAndStop(s, want, numbered(2))
+
+	// The instance reads its task's offsets, and is cut off before it looks at the topics.
+	var synced, fetched bool
+	var mended atomic.Bool
+	tap := &kafkatest.Tap{}
+	tap.Rule(func(key kmsg.Key) kafkatest.Fate {
+		if fetched && (key == kmsg.Heartbeat || !mended.Load()) {
+			return kafkatest.Cut
+		}
+		synced, fetched = synced || key == kmsg.SyncGroup, fetched || synced && key == kmsg.OffsetFetch
+		return kafkatest.Pass
+	})
+	old := s.Start(counting(s), streams.ClientOptions(tap.Option()), streams.SessionTimeout(kafkatest.ShortSession))
+	old.Until("it to be cut off", func() bool { return tap.Count(kmsg.Heartbeat, kafkatest.Cut) > 0 })
+
+	tally(s, want, numbered(2)...)
+	s.WantCounts(s.Start(counting(s)), want)
+	var purge kadm.Offsets
+	purge.AddOffset(s.In, 0, 4, -1)
+	deleted, err := s.Admin.DeleteRecords(t.Context(), purge)
+	apptest.Must(t, err, deleted.Error())
+	mended.Store(true)
+	old.Until("its task to start", func() bool { return len(old.Tasks(streams.Active)) == 1 })
+	tap.Rule(nil)
+}
