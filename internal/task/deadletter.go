@@ -44,7 +44,7 @@ func (t *Task) discard(e *RecordError, policy graph.Policy, raw *flow.Raw) error
 			return &Failure{RecordError: &failed}
 		}
 	}
-	step.Dropped(reason).Add(1)
+	step.dropFailed(reason, e)
 	t.config.Stats.logger.Debug("record skipped", zap.String("reason", reason), zap.Error(e))
 	return nil
 }

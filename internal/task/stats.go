@@ -42,6 +42,8 @@ type Totals struct {
 type counter struct {
 	step, reason string // a gauge has no reason
 	cell         *Cell
+	// cause is the error of the first record in the count, if that failed.
+	cause error
 }
 
 // Stats gathers the committed counts of an application's tasks. It is safe for
@@ -93,6 +95,15 @@ func (s *Step) Dropped(reason string) *Cell {
 	return cell
 }
 
+// dropFailed counts a record that failed.
+func (s *Step) dropFailed(reason string, cause error) {
+	cell, counters := s.Dropped(reason), s.task.counters
+	if c := &counters[slices.IndexFunc(counters, func(c counter) bool { return c.cell == cell })]; cell.Get() == 0 {
+		c.cause = cause
+	}
+	cell.Add(1)
+}
+
 // ReportPending publishes a cell as the number of results that the step holds.
 func (s *Step) ReportPending(cell *Cell) {
 	s.task.counters = append(s.task.counters, counter{step: s.Node.Label(), cell: cell})
@@ -102,6 +113,7 @@ func (s *Step) ReportPending(cell *Cell) {
 type tally struct {
 	Progress
 	dropped []Drop
+	causes  []error // of those drops
 	pending map[string]int64
 	nodes   []*graph.Node
 	steps   []StepCounts // of those nodes
@@ -118,15 +130,15 @@ func (t *Task) takeTally() tally {
 			counts.pending[c.step] += c.cell.value
 		} else if c.cell.value > 0 {
 			counts.dropped = append(counts.dropped, Drop{Step: c.step, Reason: c.reason, Count: c.cell.value})
-			c.cell.value = 0
+			counts.causes, c.cell.value = append(counts.causes, c.cause), 0
 		}
 	}
 	return counts
 }
 
 func (s *Stats) publish(id taskid.ID, counts tally) {
-	for _, drop := range counts.dropped {
-		s.Add(drop)
+	for i, drop := range counts.dropped {
+		s.add(drop, counts.causes[i])
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -140,12 +152,14 @@ func (s *Stats) publish(id taskid.ID, counts tally) {
 }
 
 // Add counts dropped records.
-func (s *Stats) Add(drop Drop) {
+func (s *Stats) Add(drop Drop) { s.add(drop, nil) }
+
+func (s *Stats) add(drop Drop, cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key := [2]string{drop.Step, drop.Reason}
 	if s.dropped[key] == 0 {
-		s.logger.Warn("dropping records; more of this kind are only counted", zap.String("step", drop.Step), zap.String("reason", drop.Reason))
+		s.logger.Warn("dropping records; more of this kind are only counted", zap.String("step", drop.Step), zap.String("reason", drop.Reason), zap.Error(cause))
 	}
 	s.dropped[key] += drop.Count
 }
