@@ -2,7 +2,7 @@ export GOTOOLCHAIN := go1.27.3
 
 # The packages whose tests also run against Apache Kafka.
 BROKER_PACKAGES := ./internal/kafkatest ./internal/runtime ./internal/fetch ./internal/trial ./internal/savepoint/transfer \
-	./internal/replaytest ./internal/takeover ./internal/formats ./streams/... ./examples/...
+	./internal/replaytest ./internal/takeover ./internal/quiettest ./internal/formats ./streams/... ./examples/...
 # The packages whose tests run the library on more than one goroutine.
 RACE_PACKAGES := ./internal/runtime ./internal/fetch ./internal/chaos ./internal/replaytest ./streams/... ./serde/registry
 # Extra flags for go test, as in `make test-kafka TESTFLAGS='-v -run Restore'`.

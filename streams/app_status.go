@@ -77,8 +77,8 @@ type StepStatus struct {
 // worker with nothing new makes none.
 type CommitStatus struct {
 	Succeeded, Failed int64
-	// Duration is the time that they all took together.
-	Duration time.Duration
+	// Seconds is the time that they all took together.
+	Seconds float64
 	// Last is when one last succeeded, or the zero time.
 	Last time.Time
 }
@@ -124,7 +124,7 @@ type StoreStatus struct {
 func (a *App) Status() Status {
 	core := a.core().Status()
 	status := Status{State: State(core.State), Paused: core.Paused, Counts: core.Counts}
-	status.Commits = CommitStatus{Succeeded: core.Commits.Succeeded, Failed: core.Commits.Failed, Duration: core.Commits.Duration, Last: core.Commits.Last}
+	status.Commits = CommitStatus{Succeeded: core.Commits.Succeeded, Failed: core.Commits.Failed, Seconds: core.Commits.Duration.Seconds(), Last: core.Commits.Last}
 	for i, node := range a.core().Config().Plan.Nodes {
 		status.Steps = append(status.Steps, StepStatus{Step: node.Label(), Received: core.Steps[i].Received, Forwarded: core.Steps[i].Forwarded})
 	}

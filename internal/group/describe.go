@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -77,24 +78,27 @@ func Describe(ctx context.Context, c *cluster.Cluster, name string) (d Descripti
 }
 
 // findForeign lists the groups, because Kafka describes one of any other type as absent.
+// It asks the coordinator alone, so that it works while another broker is down.
 func (d *Description) findForeign(ctx context.Context, c *cluster.Cluster, name string) error {
-	for _, shard := range c.Client.RequestSharded(ctx, kmsg.NewPtrListGroupsRequest()) {
-		if shard.Err != nil {
-			return shard.Err
+	coordinator := kadm.NewClient(c.Client).FindGroupCoordinators(ctx, name)[name]
+	if coordinator.Err != nil {
+		return coordinator.Err
+	}
+	listed, err := kmsg.NewPtrListGroupsRequest().RequestWith(ctx, c.Client.Broker(int(coordinator.NodeID)))
+	if err != nil {
+		return err
+	}
+	if err := kerr.ErrorForCode(listed.ErrorCode); err != nil {
+		return err
+	}
+	for _, g := range listed.Groups {
+		if g.Group != name || slices.Contains([]string{"", "Empty", "Dead"}, g.GroupState) {
+			continue
 		}
-		listed := shard.Resp.(*kmsg.ListGroupsResponse)
-		if err := kerr.ErrorForCode(listed.ErrorCode); err != nil {
-			return err
-		}
-		for _, g := range listed.Groups {
-			if g.Group != name || slices.Contains([]string{"", "Empty", "Dead"}, g.GroupState) {
-				continue
-			}
-			if g.GroupType != "" && g.GroupType != "classic" {
-				d.State, d.Foreign = g.GroupState, g.GroupType
-			} else if d.State == "Dead" {
-				return errors.New("the group has just gained members")
-			}
+		if g.GroupType != "" && g.GroupType != "classic" {
+			d.State, d.Foreign = g.GroupState, g.GroupType
+		} else if d.State == "Dead" {
+			return errors.New("the group has just gained members")
 		}
 	}
 	return nil

@@ -43,9 +43,13 @@ func (a Aggregator[K, V, A]) merger(step *Step) func(context.Context, K, A, A) (
 // itself. Each partial result begins with one, so totals would depend on the timing of commits.
 func countsForSomething[K, A any](ctx context.Context, values *store.Codec[A], initial func() A, merge func(context.Context, K, A, A) (A, error)) bool {
 	var before, after []byte
+	var untouched, acc A
 	err := task.Protect(func() error {
 		empty := initial()
-		acc, err := values.Copy(empty)
+		var err error
+		if untouched, err = values.Copy(empty); err == nil {
+			acc, err = values.Copy(empty)
+		}
 		if err == nil {
 			before, err = values.Encode(nil, acc)
 		}
@@ -58,7 +62,8 @@ func countsForSomething[K, A any](ctx context.Context, values *store.Codec[A], i
 		return err
 	})
 	// Neither the serde nor merge need cope with an accumulator that has had no record.
-	return err == nil && !bytes.Equal(before, after)
+	// Equal values may encode differently, as maps do, and different ones alike, as nil and empty do.
+	return err == nil && !bytes.Equal(before, after) && !reflect.DeepEqual(untouched, acc)
 }
 
 // combined sends a partial result for each key and commit through a topic, and merges them there.

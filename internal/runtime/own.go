@@ -108,10 +108,10 @@ func (s *slot) checkNotOvertaken(ctx context.Context, committed map[flow.TopicPa
 		if offset.At < 0 || offset.At >= ranges[tp].start {
 			continue
 		}
-		latest, err := s.in.cluster.Committed(ctx, s.in.config.ID, []flow.TopicPartition{tp}, true)
+		latest, err := s.in.member.Committed(ctx, []flow.TopicPartition{tp})
 		if err != nil {
 			return err
-		} else if latest[tp].At != offset.At {
+		} else if latest[tp].At > offset.At {
 			return errOvertaken
 		}
 	}

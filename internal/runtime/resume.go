@@ -52,6 +52,6 @@ func (s *slot) resumeOffsets(ctx context.Context, era group.Era) (map[flow.Topic
 			s.offer.offsets = committed
 			return committed, nil
 		}
-		member.Rejoin()
+		member.Doubt(lease)
 	}
 }

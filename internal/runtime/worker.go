@@ -131,7 +131,10 @@ func (w *worker) takeNews() {
 func (w *worker) full() bool {
 	total, halvings := 0, 0
 	for _, r := range w.runs {
-		total, halvings = total+r.unsealedBytes(), max(halvings, r.outcome.failures)
+		// An idle run has no commit to clear its failures, and must not hold the others back.
+		if held := r.unsealedBytes(); held > 0 {
+			total, halvings = total+held, max(halvings, r.outcome.failures)
+		}
 	}
 	return total >= w.commitBytes()>>halvings
 }

@@ -2,7 +2,6 @@ package trial
 
 import (
 	"context"
-	jsonv1 "encoding/json"
 	"encoding/json/v2"
 	"fmt"
 	"os"
@@ -50,9 +49,6 @@ type report struct {
 	// Holding says that a transaction has all its records, and is kept from ending.
 	Holding bool
 }
-
-// reportStyle gives durations a form, which they lack in encoding/json/v2.
-var reportStyle = jsonv1.FormatDurationAsNano(true)
 
 const session = 6 * time.Second
 
@@ -159,7 +155,7 @@ func (j job) run() error {
 			r = report{Status: app.Status(), Restores: slices.Clone(restores), PeakLive: max(r.PeakLive, live[0].Value.Uint64())}
 			mu.Unlock()
 			r.Address, r.Holding = address, tap.Count(kmsg.EndTxn, kafkatest.Delay) > 0
-			line, err := json.Marshal(r, reportStyle)
+			line, err := json.Marshal(r)
 			if err != nil {
 				panic(err) // Or the parent would wait for a report that never comes.
 			}

@@ -55,7 +55,7 @@ func start(t testing.TB, j job, env ...string) *process {
 		defer close(p.exited)
 		lines := bufio.NewScanner(out)
 		for lines.Buffer(nil, 16<<20); lines.Scan(); p.notePeak() {
-			if r := new(report); json.Unmarshal(lines.Bytes(), r, reportStyle) == nil {
+			if r := new(report); json.Unmarshal(lines.Bytes(), r) == nil {
 				p.latest.Store(r)
 			}
 		}
