@@ -100,8 +100,10 @@ func (m *Member) Rejoin() { m.rejoin.Raise() }
 func (m *Member) Doubt(refused Lease) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.refused = refused
-	m.doubt.Raise()
+	if refused == m.lease { // A late word about an older lease must not replace one about this.
+		m.refused = refused
+		m.doubt.Raise()
+	}
 }
 
 func (m *Member) isRefused() bool {

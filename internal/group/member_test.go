@@ -15,6 +15,7 @@ import (
 	"github.com/millrace/millrace/internal/assign"
 	"github.com/millrace/millrace/internal/cluster"
 	"github.com/millrace/millrace/internal/kafkatest"
+	"github.com/millrace/millrace/internal/wake"
 )
 
 func TestAFenceIsFinalOnlyOnceTheCoordinatorHasStoredTheMember(t *testing.T) {
@@ -44,5 +45,19 @@ func TestAFenceIsFinalOnlyOnceTheCoordinatorHasStoredTheMember(t *testing.T) {
 	fence(kmsg.SyncGroup)
 	if err := member.Run(ctx); !assigned || !errors.Is(err, kerr.FencedInstanceID) {
 		t.Fatalf("assigned is %t and Run returned %v; want the first fence outlived, and the second to be final", assigned, err)
+	}
+}
+
+func TestADoubtOfAnOldLeaseLeavesThatOfTheLatest(t *testing.T) {
+	old, latest := Lease{Member: "m", Generation: 1}, Lease{Member: "m", Generation: 2}
+	member := &Member{lease: latest, doubt: wake.New()}
+	member.Doubt(old)
+	if member.doubt.Take() {
+		t.Error("a lease that is already replaced asked for a round")
+	}
+	member.Doubt(latest)
+	member.Doubt(old)
+	if !member.doubt.Take() || !member.isRefused() {
+		t.Error("the latest lease was refused, and no round will start")
 	}
 }

@@ -18,10 +18,7 @@ import (
 
 // Prepare makes the cluster ready for an application to run, or says why it must not.
 func Prepare(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog, error) {
-	catalog, err := Survey(ctx, c, app)
-	if err == nil {
-		err = catalog.CheckOutputs()
-	}
+	catalog, err := awaitUserTopics(ctx, c, app)
 	if err != nil {
 		return nil, err
 	}
@@ -66,6 +63,24 @@ func Prepare(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog
 		review.log(c.Logger)
 	}
 	return catalog, catalog.register(ctx, c, record, review.news)
+}
+
+// topicLooks take about a second together.
+const topicLooks = 9
+
+// awaitUserTopics looks more than once, because a broker may not yet have heard of a
+// topic whose creation the controller has confirmed.
+func awaitUserTopics(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog, error) {
+	var backoff cluster.Backoff
+	for look := 1; ; look++ {
+		catalog, err := Survey(ctx, c, app)
+		if err == nil {
+			err = catalog.CheckOutputs()
+		}
+		if err == nil || look == topicLooks || backoff.Wait(ctx, c.Logger, "look up topics", err) != nil {
+			return catalog, err
+		}
+	}
 }
 
 // Report is what Prepare would find.

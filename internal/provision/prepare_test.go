@@ -5,7 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/cluster"
@@ -37,5 +40,27 @@ func TestEveryMissingTopicIsNamedAtOnce(t *testing.T) {
 			}
 		}
 		kafkatest.CreateTopic(t, brokers, next, 1)
+	}
+}
+
+func TestATopicThatTheBrokerHasNotYetHeardOfIsWaitedFor(t *testing.T) {
+	fake := kafkatest.Fake(t)
+	kafkatest.CreateTopic(t, fake.ListenAddrs(), "in", 1)
+	kafkatest.CreateTopic(t, fake.ListenAddrs(), "out", 1)
+	c, err := cluster.Connect(t.Context(), []kgo.Opt{kgo.SeedBrokers(fake.ListenAddrs()...)}, kafkatest.Timeout, zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	source := &graph.Node{Source: &graph.Source{Topics: []string{"in"}}}
+	plan, err := graph.Compile([]*graph.Node{source, {Inputs: []graph.Edge{{From: source}}, Sink: &graph.Sink{Topic: "out"}}}, graph.Policies{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, late := range []string{"in", "out"} {
+		fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: late, Err: kerr.UnknownTopicOrPartition, Count: 3})
+		if _, err := Prepare(t.Context(), c, Application{ID: "billing", Plan: plan}); err != nil {
+			t.Errorf("with %q late: %v", late, err)
+		}
 	}
 }

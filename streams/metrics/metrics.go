@@ -147,7 +147,7 @@ func (c *collector) collectCommits(out samples, commits runtime.Commits) {
 	for i, bound := range runtime.CommitBounds() {
 		buckets[bound.Seconds()] = uint64(commits.Within[i])
 	}
-	out <- prometheus.MustNewConstHistogram(c.commitDuration.desc, uint64(commits.Succeeded+commits.Failed), commits.Seconds, buckets)
+	out <- prometheus.MustNewConstHistogram(c.commitDuration.desc, uint64(commits.Succeeded+commits.Failed), commits.Duration.Seconds(), buckets)
 	out.add(c.commitFailures, commits.Failed)
 	if !commits.Last.IsZero() {
 		out.add(c.lastCommit, seconds(commits.Last.UnixMilli()))

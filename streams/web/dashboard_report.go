@@ -95,7 +95,7 @@ func (d *dashboard) report() *report {
 	status := d.core.Status()
 	r := &report{
 		At: time.Now().UnixMilli(), State: string(status.State), Paused: status.Paused, Digest: d.topology.Digest, Processed: status.Counts.Processed,
-		Commits: status.Commits.Succeeded, Failures: status.Commits.Failed, CommitMs: status.Commits.Seconds * 1000, Sampling: d.hotKeys,
+		Commits: status.Commits.Succeeded, Failures: status.Commits.Failed, CommitMs: status.Commits.Duration.Seconds() * 1000, Sampling: d.hotKeys,
 	}
 	for _, stall := range status.Stalls {
 		r.Stalls = append(r.Stalls, stall.String())
