@@ -2,14 +2,17 @@ package streams_test
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/testutil"
 )
@@ -95,6 +98,41 @@ func TestCombineRefusesAnOpeningBalance(t *testing.T) {
 	defer func() { wantError(t, fmt.Errorf("%v", recover()), "combine length", "counts for nothing") }()
 	topology, _ := b.Build()
 	testutil.NewDriver(exampleT{}, topology).Close()
+}
+
+func TestCombineTakesAnAccumulatorThatMergingOnlyTidies(t *testing.T) {
+	type tally struct {
+		Words map[string]int `json:",omitzero"`
+	}
+	merge := func(acc, other tally) tally {
+		if acc.Words == nil {
+			acc.Words = map[string]int{}
+		}
+		for word, count := range other.Words {
+			acc.Words[word] += count
+		}
+		return acc
+	}
+	add := func(_, word string, acc tally) tally { return merge(acc, tally{map[string]int{word: 1}}) }
+	zeroes := map[string]int{} // JSON writes its keys in another order each time.
+	for i := range 50 {
+		zeroes[fmt.Sprint(i)] = 0
+	}
+	for _, words := range []map[string]int{nil, zeroes} {
+		b := streams.NewBuilder()
+		b.Stream(textTopic("in")).GroupBy(byFirstLetter).
+			Aggregate("words", func() tally { return tally{maps.Clone(words)} }, add, streams.ValueSerde(serde.JSON[tally](json.Deterministic(false))), streams.CombineWith(merge)).
+			ToStream().MapValues(func(t tally) int64 { return int64(t.Words["be"]) }).To(countTopic("out"))
+		topology, err := b.Build()
+		if err != nil {
+			t.Fatal(err)
+		}
+		d := testutil.NewDriver(t, topology)
+		d.Pipe(textTopic("in"), "", "be")
+		if got := d.Read(countTopic("out")); len(got) != 1 || got[0].Value != 1 {
+			t.Errorf("from %d words, got %v; want one count of 1", len(words), got)
+		}
+	}
 }
 
 func TestCombineMistakesFailBuild(t *testing.T) {

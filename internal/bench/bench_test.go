@@ -54,9 +54,9 @@ func TestEveryWorkloadIsVerifiedAndAWrongOutputIsNot(t *testing.T) {
 
 func TestACostIsTakenFromPairsOfRunsWhateverTheDrift(t *testing.T) {
 	base, other := Result{System: "plain"}, Result{System: "costly"}
-	for _, seconds := range []time.Duration{10, 20, 40} {
-		base.runs = append(base.runs, usage{cpu: seconds * time.Second, wall: time.Second})
-		other.runs = append(other.runs, usage{cpu: seconds * 1050 * time.Millisecond, wall: seconds * 50 * time.Millisecond})
+	for _, cpu := range []time.Duration{10 * time.Second, 20 * time.Second, 40 * time.Second} {
+		base.runs = append(base.runs, usage{cpu: cpu, wall: time.Second})
+		other.runs = append(other.runs, usage{cpu: cpu * 105 / 100, wall: cpu / 20})
 	}
 	var text strings.Builder
 	WriteCost(&text, base, other)

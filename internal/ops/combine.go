@@ -39,31 +39,28 @@ func (a Aggregator[K, V, A]) merger(step *Step) func(context.Context, K, A, A) (
 	return func(_ context.Context, _ K, acc, other A) (A, error) { return merge(acc, other), nil }
 }
 
-// countsForSomething reports whether the initial accumulator changes when it is merged with
-// itself. Each partial result begins with one, so totals would depend on the timing of commits.
-func countsForSomething[K, A any](ctx context.Context, values *store.Codec[A], initial func() A, merge func(context.Context, K, A, A) (A, error)) bool {
-	var before, after []byte
-	var untouched, acc A
+// countsForSomething reports whether merging the initial accumulator in changes a result.
+// Each partial result begins with one, so totals would depend on the timing of commits.
+func countsForSomething[K, A any](ctx context.Context, values *store.Codec[A], initial func() A, merge func(context.Context, K, A, A) (A, error)) (counts bool) {
 	err := task.Protect(func() error {
-		empty := initial()
-		var err error
-		if untouched, err = values.Copy(empty); err == nil {
-			acc, err = values.Copy(empty)
+		// The first merge may only tidy, as when it makes a map that was nil.
+		var results [2]A
+		var encoded [2][]byte
+		acc, err := values.Copy(initial())
+		for i := 0; i < len(results) && err == nil; i++ {
+			if acc, err = merge(ctx, *new(K), acc, initial()); err == nil {
+				encoded[i], err = values.Encode(nil, acc)
+			}
+			if err == nil {
+				results[i], err = values.Copy(acc)
+			}
 		}
-		if err == nil {
-			before, err = values.Encode(nil, acc)
-		}
-		if err == nil {
-			acc, err = merge(ctx, *new(K), acc, empty)
-		}
-		if err == nil {
-			after, err = values.Encode(nil, acc)
-		}
+		// Equal values may encode differently, as maps do.
+		counts = !bytes.Equal(encoded[0], encoded[1]) && !reflect.DeepEqual(results[0], results[1])
 		return err
 	})
 	// Neither the serde nor merge need cope with an accumulator that has had no record.
-	// Equal values may encode differently, as maps do, and different ones alike, as nil and empty do.
-	return err == nil && !bytes.Equal(before, after) && !reflect.DeepEqual(untouched, acc)
+	return err == nil && counts
 }
 
 // combined sends a partial result for each key and commit through a topic, and merges them there.

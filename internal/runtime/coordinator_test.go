@@ -59,6 +59,29 @@ func TestOldOffsetsFromADeposedCoordinatorAreNotResumedFrom(t *testing.T) {
 	apptest.Equal(t, apptest.LatestCounts(kafkatest.ReadAll(t, s.Brokers, s.Out)), want)
 }
 
+func TestOffsetsThatADeposedCoordinatorNeverSeesSettleStartARound(t *testing.T) {
+	t.Parallel()
+	fake := kafkatest.Fake(t)
+	deposed := deposable(fake, kmsg.OffsetFetch, func(request kmsg.Request) kmsg.Response {
+		asked, response := request.(*kmsg.OffsetFetchRequest).Groups[0], request.ResponseKind().(*kmsg.OffsetFetchResponse)
+		response.Groups = []kmsg.OffsetFetchResponseGroup{{Group: asked.Group, Topics: []kmsg.OffsetFetchResponseGroupTopic{{
+			Topic: asked.Topics[0].Topic, TopicID: asked.Topics[0].TopicID, Partitions: []kmsg.OffsetFetchResponseGroupTopicPartition{{ErrorCode: kerr.UnstableOffsetCommit.Code}},
+		}}}}
+		return response
+	})
+	s, want := apptest.SiteOn(t, fake.ListenAddrs(), 1), counts{}
+	in := s.StartTapped(counting(s), streams.TransactionTimeout(time.Second))
+	in.Runs(1)
+	deposed.Store(true)
+	in.Tap.On(kafkatest.LoseReply, kmsg.EndTxn)
+	tally(s, want, "k")
+	in.Until("the commit to be given up", func() bool { return in.Logged("a commit failed") })
+	in.Tap.Rule(nil)
+	tally(s, want, "k")
+	in.Until("a round", func() bool { return !deposed.Load() })
+	s.WantCounts(in, want)
+}
+
 func TestACommitThatIsRefusedWhileHeartbeatsPassStartsARound(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.Fake(t)
@@ -95,4 +118,30 @@ func TestANeighboursCommitsDoNotHideATaskThatCanNeverCommit(t *testing.T) {
 		return in.Status().State == streams.Failed
 	})
 	apptest.WantError(t, in.Failure(), "made in one go")
+}
+
+func TestTimeoutsOfATaskThatGetsOnDoNotAddUp(t *testing.T) {
+	s := apptest.NewSite(t, 1)
+	var flood atomic.Bool
+	topology := build(s, func(b *streams.Builder) {
+		b.Stream(text(s.In)).FlatMapValues(func(string) []string {
+			if flood.Swap(false) { // The second try is small, as after a halving.
+				return apptest.Times(100, strings.Repeat("x", 100<<10))
+			}
+			return nil
+		}).To(text(s.Out))
+	})
+	in := s.StartTapped(topology, streams.Workers(1), streams.TransactionTimeout(time.Second))
+	in.Runs(1)
+	in.Tap.On(kafkatest.Cut, kmsg.Produce)
+	for range 5 {
+		flood.Store(true)
+		s.Send("flood")
+		s.Drained(in, s.In)
+		s.Send("calm")
+		s.Drained(in, s.In)
+	}
+	if failed := in.Status().Commits.Failed; failed < 5 {
+		t.Errorf("%d commits failed; want one for each flood", failed)
+	}
 }

@@ -74,7 +74,7 @@ func (w *worker) land(err error) {
 	if err == nil {
 		for _, r := range f.runs {
 			r.outcome.failures = max(r.outcome.failures-1, 0)
-			if w.oversized(r) {
+			if w.oversized(r) || beyond(r.sealedOffsets, r.outcome.stuckAt) {
 				r.outcome.timeouts = 0
 			}
 			w.enter(r)
@@ -109,6 +109,9 @@ func (w *worker) checkSize(r *run, err error) {
 	if !w.oversized(r) || !errors.Is(err, context.DeadlineExceeded) {
 		return
 	}
+	if r.outcome.timeouts == 0 {
+		r.outcome.stuckAt = slices.Clone(r.sealedOffsets)
+	}
 	if r.outcome.timeouts++; r.outcome.timeouts >= maxTimeouts {
 		r.outcome.err = fmt.Errorf("task %s cannot commit the %d records (%d bytes) that it made in one go: %w: raise TransactionTimeout, or forward less in one call",
 			r.slot.spec.ID, r.sealed.Len(), r.sealed.Weight(), err)
@@ -116,6 +119,17 @@ func (w *worker) checkSize(r *run, err error) {
 }
 
 func (w *worker) oversized(r *run) bool { return r.sealed.Weight() > 2*w.commitBytes() }
+
+// beyond reports whether offsets are past a mark in some input, and short of it in none.
+func beyond(offsets, mark []task.Offset) (past bool) {
+	for i := range mark {
+		if offsets[i].At < mark[i].At {
+			return false
+		}
+		past = past || offsets[i].At > mark[i].At
+	}
+	return past
+}
 
 // rejected narrows down which input led to a record that the broker refuses. The
 // broker names only the batch, so a careful replay sends the topic's records one

@@ -40,3 +40,27 @@ func TestInputThatASuccessorProcessedAndPurgedIsNotReportedLost(t *testing.T) {
 	old.Until("its task to start", func() bool { return len(old.Tasks(streams.Active)) == 1 })
 	tap.Rule(nil)
 }
+
+func TestStateThatASuccessorWroteIsNotReportedAsWithoutOffsets(t *testing.T) {
+	s, want := apptest.NewSite(t, 1), counts{}
+
+	// On its first start, the instance finds no offsets and is cut off before it restores.
+	var synced, fetched bool
+	var mended atomic.Bool
+	tap := &kafkatest.Tap{}
+	tap.Rule(func(key kmsg.Key) kafkatest.Fate {
+		if fetched && (key == kmsg.Heartbeat || !mended.Load()) {
+			return kafkatest.Cut
+		}
+		synced, fetched = synced || key == kmsg.SyncGroup, fetched || synced && key == kmsg.OffsetFetch
+		return kafkatest.Pass
+	})
+	old := s.Start(counting(s), streams.ClientOptions(tap.Option()), streams.SessionTimeout(kafkatest.ShortSession))
+	old.Until("it to be cut off", func() bool { return tap.Count(kmsg.Heartbeat, kafkatest.Cut) > 0 })
+
+	tally(s, want, numbered(2)...)
+	s.WantCounts(s.Start(counting(s)), want)
+	mended.Store(true)
+	old.Until("its task to start", func() bool { return len(old.Tasks(streams.Active)) == 1 })
+	tap.Rule(nil)
+}

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,12 +69,15 @@ func (s *slot) recover(ctx context.Context, era group.Era) ([]task.Offset, error
 	if err := s.restore(ctx, true); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(s.checkOffsetsExist(committed), s.checkUnloggedStores(committed)); err != nil {
+	if err := s.checkOffsetsExist(committed); err != nil {
+		return nil, cmp.Or(s.checkNotOvertaken(ctx, era, committed), err)
+	}
+	if err := s.checkUnloggedStores(committed); err != nil {
 		return nil, err
 	}
 	ranges, err := s.in.ranges(ctx, inputs)
-	if err == nil {
-		err = s.checkNotOvertaken(ctx, committed, ranges)
+	if err == nil && somePurged(committed, ranges) {
+		err = s.checkNotOvertaken(ctx, era, committed)
 	}
 	if err != nil {
 		return nil, err
@@ -99,23 +103,14 @@ func (s *slot) recover(ctx context.Context, era group.Era) ([]task.Offset, error
 	return offsets, nil
 }
 
-var errOvertaken = errors.New("another instance has committed the task's input since its offsets were read")
-
-// checkNotOvertaken tells input that is lost from input that another owner has
-// processed and purged, while this instance was evicted and did not know.
-func (s *slot) checkNotOvertaken(ctx context.Context, committed map[flow.TopicPartition]cluster.Committed, ranges map[flow.TopicPartition]logRange) error {
+// somePurged reports whether any input now begins after its committed offset.
+func somePurged(committed map[flow.TopicPartition]cluster.Committed, ranges map[flow.TopicPartition]logRange) bool {
 	for tp, offset := range committed {
-		if offset.At < 0 || offset.At >= ranges[tp].start {
-			continue
-		}
-		latest, err := s.in.member.Committed(ctx, []flow.TopicPartition{tp})
-		if err != nil {
-			return err
-		} else if latest[tp].At > offset.At {
-			return errOvertaken
+		if offset.At >= 0 && offset.At < ranges[tp].start {
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
 // explain adds the remedy to an error that has one.

@@ -2,7 +2,10 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"maps"
+
+	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/cluster"
 	"github.com/millrace/millrace/internal/commit"
@@ -38,13 +41,8 @@ func (o *offer) sent(member *group.Member, era group.Era) {
 // from the member's coordinator, and that has completed a round since the last commit
 // was sent, or has that very commit.
 func (s *slot) resumeOffsets(ctx context.Context, era group.Era) (map[flow.TopicPartition]cluster.Committed, error) {
-	member := s.in.member
 	for after := int32(-1); ; after = s.offer.generation {
-		lease, err := member.Lease(ctx, era, after)
-		if err != nil {
-			return nil, err
-		}
-		committed, err := member.Committed(ctx, inputPartitions(s.spec))
+		committed, lease, err := s.stableOffsets(ctx, era, after)
 		if err != nil {
 			return nil, err
 		}
@@ -52,6 +50,44 @@ func (s *slot) resumeOffsets(ctx context.Context, era group.Era) (map[flow.Topic
 			s.offer.offsets = committed
 			return committed, nil
 		}
-		member.Doubt(lease)
+		s.in.member.Doubt(lease)
 	}
+}
+
+// stableOffsets reads the task's offsets under a lease later than a generation. A deposed
+// coordinator never hears that a transaction has ended, so a long wait starts a round.
+func (s *slot) stableOffsets(ctx context.Context, era group.Era, after int32) (map[flow.TopicPartition]cluster.Committed, group.Lease, error) {
+	for {
+		lease, err := s.in.member.Lease(ctx, era, after)
+		if err != nil {
+			return nil, lease, err
+		}
+		bounded, cancel := context.WithTimeout(ctx, s.in.config.TransactionTimeout)
+		committed, err := s.in.member.Committed(bounded, inputPartitions(s.spec))
+		expired := bounded.Err() != nil && ctx.Err() == nil
+		cancel()
+		if err == nil || !expired {
+			return committed, lease, err
+		}
+		s.logger.Warn("the task's offsets are not yet stable; it asks again after a round of the group", zap.Error(err))
+		after = lease.Generation
+		s.in.member.Doubt(lease)
+	}
+}
+
+var errOvertaken = errors.New("another instance has committed the task's input since its offsets were read")
+
+// checkNotOvertaken tells data that is lost from the work of another owner, done while
+// this instance was evicted and did not know.
+func (s *slot) checkNotOvertaken(ctx context.Context, era group.Era, committed map[flow.TopicPartition]cluster.Committed) error {
+	latest, _, err := s.stableOffsets(ctx, era, -1)
+	if err != nil {
+		return err
+	}
+	for tp, offset := range committed {
+		if latest[tp].At > offset.At {
+			return errOvertaken
+		}
+	}
+	return nil
 }

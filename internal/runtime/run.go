@@ -44,8 +44,10 @@ type outcome struct {
 type setbacks struct {
 	// failures counts the commits that have failed lately. Each halves the next.
 	failures int
-	// timeouts counts the oversized commits that have timed out since one passed.
+	// timeouts counts the oversized commits that have timed out since one passed, or
+	// since smaller ones got past stuckAt, the offsets of the first.
 	timeouts int
+	stuckAt  []task.Offset
 }
 
 // run is one life of an active task. Once lent, only its worker touches it.
