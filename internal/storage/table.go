@@ -116,9 +116,13 @@ func (t *table) growSlots() bool {
 	return true
 }
 
+// smallestKept is the least limit of a table that keeps its memory. Below it there are many
+// tasks to a budget, and their tables would all stand beside the batches made from them.
+const smallestKept = 512 << 10
+
 // reset empties the table. It keeps memory that was well used.
 func (t *table) reset() {
-	if len(t.data) < cap(t.data)/4 {
+	if len(t.data) < cap(t.data)/4 || t.limit < smallestKept {
 		t.data, t.slots = nil, nil
 	}
 	clear(t.slots)
