@@ -33,16 +33,21 @@ func deposable(fake *kfake.Cluster, key kmsg.Key, answer func(kmsg.Request) kmsg
 	return deposed
 }
 
+// offsetAnswer gives the same answer to each request for one partition's offset.
+func offsetAnswer(partition kmsg.OffsetFetchResponseGroupTopicPartition) func(kmsg.Request) kmsg.Response {
+	return func(request kmsg.Request) kmsg.Response {
+		asked, response := request.(*kmsg.OffsetFetchRequest).Groups[0], request.ResponseKind().(*kmsg.OffsetFetchResponse)
+		response.Groups = []kmsg.OffsetFetchResponseGroup{{Group: asked.Group, Topics: []kmsg.OffsetFetchResponseGroupTopic{{
+			Topic: asked.Topics[0].Topic, TopicID: asked.Topics[0].TopicID, Partitions: []kmsg.OffsetFetchResponseGroupTopicPartition{partition},
+		}}}}
+		return response
+	}
+}
+
 func TestOldOffsetsFromADeposedCoordinatorAreNotResumedFrom(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.Fake(t)
-	deposed := deposable(fake, kmsg.OffsetFetch, func(request kmsg.Request) kmsg.Response {
-		asked, response := request.(*kmsg.OffsetFetchRequest).Groups[0], request.ResponseKind().(*kmsg.OffsetFetchResponse)
-		response.Groups = []kmsg.OffsetFetchResponseGroup{{Group: asked.Group, Topics: []kmsg.OffsetFetchResponseGroupTopic{{
-			Topic: asked.Topics[0].Topic, TopicID: asked.Topics[0].TopicID, Partitions: []kmsg.OffsetFetchResponseGroupTopicPartition{{Offset: 1}},
-		}}}}
-		return response
-	})
+	deposed := deposable(fake, kmsg.OffsetFetch, offsetAnswer(kmsg.OffsetFetchResponseGroupTopicPartition{Offset: 1}))
 	s, want := apptest.SiteOn(t, fake.ListenAddrs(), 1), counts{}
 	in := s.StartTapped(counting(s, streams.EmitEveryUpdate()), streams.TransactionTimeout(2*time.Second))
 	tally(s, want, "k")
@@ -62,13 +67,7 @@ func TestOldOffsetsFromADeposedCoordinatorAreNotResumedFrom(t *testing.T) {
 func TestOffsetsThatADeposedCoordinatorNeverSeesSettleStartARound(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.Fake(t)
-	deposed := deposable(fake, kmsg.OffsetFetch, func(request kmsg.Request) kmsg.Response {
-		asked, response := request.(*kmsg.OffsetFetchRequest).Groups[0], request.ResponseKind().(*kmsg.OffsetFetchResponse)
-		response.Groups = []kmsg.OffsetFetchResponseGroup{{Group: asked.Group, Topics: []kmsg.OffsetFetchResponseGroupTopic{{
-			Topic: asked.Topics[0].Topic, TopicID: asked.Topics[0].TopicID, Partitions: []kmsg.OffsetFetchResponseGroupTopicPartition{{ErrorCode: kerr.UnstableOffsetCommit.Code}},
-		}}}}
-		return response
-	})
+	deposed := deposable(fake, kmsg.OffsetFetch, offsetAnswer(kmsg.OffsetFetchResponseGroupTopicPartition{ErrorCode: kerr.UnstableOffsetCommit.Code}))
 	s, want := apptest.SiteOn(t, fake.ListenAddrs(), 1), counts{}
 	in := s.StartTapped(counting(s), streams.TransactionTimeout(time.Second))
 	in.Runs(1)

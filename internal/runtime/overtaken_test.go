@@ -12,11 +12,9 @@ import (
 	"github.com/millrace/millrace/streams"
 )
 
-func TestInputThatASuccessorProcessedAndPurgedIsNotReportedLost(t *testing.T) {
-	s, want := apptest.NewSite(t, 1), counts{}
-	countAndStop(s, want, numbered(2))
-
-	// The instance reads its task's offsets, and is cut off before it looks at the topics.
+// startAndCutOff starts an instance that reads its task's offsets and is then cut off.
+// Resume lets it go on, still unaware of any eviction, and waits for its task to start.
+func startAndCutOff(s *apptest.Site) (resume func()) {
 	var synced, fetched bool
 	var mended atomic.Bool
 	tap := &kafkatest.Tap{}
@@ -29,38 +27,30 @@ func TestInputThatASuccessorProcessedAndPurgedIsNotReportedLost(t *testing.T) {
 	})
 	old := s.Start(counting(s), streams.ClientOptions(tap.Option()), streams.SessionTimeout(kafkatest.ShortSession))
 	old.Until("it to be cut off", func() bool { return tap.Count(kmsg.Heartbeat, kafkatest.Cut) > 0 })
+	return func() {
+		mended.Store(true)
+		old.Until("its task to start", func() bool { return len(old.Tasks(streams.Active)) == 1 })
+		tap.Rule(nil)
+	}
+}
 
+func TestInputThatASuccessorProcessedAndPurgedIsNotReportedLost(t *testing.T) {
+	s, want := apptest.NewSite(t, 1), counts{}
+	countAndStop(s, want, numbered(2))
+	resume := startAndCutOff(s)
 	tally(s, want, numbered(2)...)
 	s.WantCounts(s.Start(counting(s)), want)
 	var purge kadm.Offsets
 	purge.AddOffset(s.In, 0, 4, -1)
 	deleted, err := s.Admin.DeleteRecords(t.Context(), purge)
 	apptest.Must(t, err, deleted.Error())
-	mended.Store(true)
-	old.Until("its task to start", func() bool { return len(old.Tasks(streams.Active)) == 1 })
-	tap.Rule(nil)
+	resume()
 }
 
 func TestStateThatASuccessorWroteIsNotReportedAsWithoutOffsets(t *testing.T) {
 	s, want := apptest.NewSite(t, 1), counts{}
-
-	// On its first start, the instance finds no offsets and is cut off before it restores.
-	var synced, fetched bool
-	var mended atomic.Bool
-	tap := &kafkatest.Tap{}
-	tap.Rule(func(key kmsg.Key) kafkatest.Fate {
-		if fetched && (key == kmsg.Heartbeat || !mended.Load()) {
-			return kafkatest.Cut
-		}
-		synced, fetched = synced || key == kmsg.SyncGroup, fetched || synced && key == kmsg.OffsetFetch
-		return kafkatest.Pass
-	})
-	old := s.Start(counting(s), streams.ClientOptions(tap.Option()), streams.SessionTimeout(kafkatest.ShortSession))
-	old.Until("it to be cut off", func() bool { return tap.Count(kmsg.Heartbeat, kafkatest.Cut) > 0 })
-
+	resume := startAndCutOff(s)
 	tally(s, want, numbered(2)...)
 	s.WantCounts(s.Start(counting(s)), want)
-	mended.Store(true)
-	old.Until("its task to start", func() bool { return len(old.Tasks(streams.Active)) == 1 })
-	tap.Rule(nil)
+	resume()
 }
