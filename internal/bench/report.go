@@ -77,13 +77,17 @@ func WriteRatios(w io.Writer, results []Result) {
 	}
 	fmt.Fprint(w, "\n| Millrace ÷ Kafka Streams | Records/CPU-s | Records/s | Peak memory |\n| --- | --- | --- | --- |\n")
 	const row = "| %s | %.2f | %.2f | %.2f |\n"
-	mean := [3]float64{1, 1, 1}
+	var columns [3][]float64
 	for _, p := range pairs {
 		ratios := [3]float64{p[0].PerCPU / p[1].PerCPU, p[0].PerSecond / p[1].PerSecond, p[0].PeakMiB / p[1].PeakMiB}
 		fmt.Fprintf(w, row, p[0].Workload, ratios[0], ratios[1], ratios[2])
 		for i, ratio := range ratios {
-			mean[i] *= math.Pow(ratio, 1/float64(len(pairs)))
+			columns[i] = append(columns[i], ratio)
 		}
+	}
+	var mean [3]float64
+	for i, column := range columns {
+		_, mean[i], _ = geometricMean(column)
 	}
 	fmt.Fprintf(w, row, "Geometric mean", mean[0], mean[1], mean[2])
 }

@@ -61,12 +61,8 @@ func (m *Member) Committed(ctx context.Context, partitions []flow.TopicPartition
 // ConfirmedAt returns the last time at which the broker is known to have counted
 // this member in. It is zero once the era has ended.
 func (m *Member) ConfirmedAt(era Era) time.Time {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if era != m.era {
-		return time.Time{}
-	}
-	return m.confirmedAt
+	confirmedAt, _, _ := m.standing(era)
+	return confirmedAt
 }
 
 func (m *Member) update(change func()) {
