@@ -18,7 +18,7 @@ import (
 func largestMetadata(changelogs int) int {
 	ends := map[string]int64{}
 	for i := range changelogs {
-		ends[task.ChangelogEntry(cluster.TopicID{byte(i)})] = 1
+		ends[task.ChangelogEntry("", "", cluster.TopicID{byte(i)})] = 1
 	}
 	redriven := deadletter.Mark{Order: 1, Position: 1, Fed: 1}.AddTo(task.JoinMetadata(0, ends))
 	return len(provision.Stamp(cluster.Committed{Metadata: redriven}).Metadata)

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -52,15 +51,9 @@ var errRecheck = errors.New("the changelog has changed under the restore")
 // errShort may come from a deposed leader, which soon finds out, or mean a loss.
 var errShort = errors.New("the changelog lacks records that were committed")
 
-// writtenKey names a changelog in offset metadata. It goes by id, as offsets mean
-// nothing in a mirrored copy.
+// writtenKey names a changelog in offset metadata.
 func (s *slot) writtenKey(store *storage.Store) string {
-	id := s.in.catalog.Topics[store.Changelog].ID
-	if id == (cluster.TopicID{}) { // Brokers before Kafka 2.8 give none.
-		sum := sha256.Sum256([]byte(s.in.cluster.ID + "/" + store.Name))
-		id = cluster.TopicID(sum[:])
-	}
-	return task.ChangelogEntry(id)
+	return task.ChangelogEntry(s.in.cluster.ID, store.Name, s.in.catalog.Topics[store.Changelog].ID)
 }
 
 // restore applies changelogs to the stores. For an owner it returns at the high

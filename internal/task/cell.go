@@ -79,9 +79,9 @@ func (t *Task) checkMetadataSize() error {
 	for _, name := range []string{StampEntry, RedriveOrderEntry, RedrivePositionEntry, RedriveFedEntry} {
 		entries[name] = 0
 	}
-	for i, spec := range t.config.Spec.Stores {
+	for _, spec := range t.config.Spec.Stores {
 		if spec.Changelog != "" {
-			entries[ChangelogEntry([16]byte{byte(i), byte(i >> 8)})] = 0
+			entries[ChangelogEntry("", spec.Changelog, [16]byte{})] = 0
 		}
 	}
 	if size := len(encodeMetadata(0, entries)); size > maxMetadataBytes {

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
 	"maps"
@@ -23,8 +24,15 @@ const (
 	RedriveFedEntry      = "#redriven"
 )
 
-// ChangelogEntry names the entry with the end of a changelog, by the topic's id.
-func ChangelogEntry(id [16]byte) string { return "@" + base64.RawURLEncoding.EncodeToString(id[:]) }
+// ChangelogEntry names the entry with the end of a store's changelog. It goes by
+// the topic's id, as offsets mean nothing in a mirrored copy.
+func ChangelogEntry(clusterID, store string, topicID [16]byte) string {
+	if topicID == [16]byte{} { // Brokers before Kafka 2.8 give none.
+		sum := sha256.Sum256([]byte(clusterID + "/" + store))
+		topicID = [16]byte(sum[:])
+	}
+	return "@" + base64.RawURLEncoding.EncodeToString(topicID[:])
+}
 
 func encodeMetadata(partitionTime int64, named map[string]int64) string {
 	data := binary.BigEndian.AppendUint64([]byte{metadataVersion}, uint64(partitionTime))

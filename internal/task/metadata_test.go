@@ -52,3 +52,11 @@ func TestOffsetMetadataKeepsTheLargestOfEachName(t *testing.T) {
 		t.Errorf("got %v, want %v", named, want)
 	}
 }
+
+func TestChangelogEntriesKeepTheirStoredNames(t *testing.T) {
+	for id, want := range map[[16]byte]string{{0xff, 1}: "@_wEAAAAAAAAAAAAAAAAAAA", {}: "@K2klpYq1gm6pjv12MASXvA"} {
+		if got := ChangelogEntry("cluster", "counts", id); got != want {
+			t.Errorf("the entry for topic id %x is %q, want %q", id, got, want)
+		}
+	}
+}

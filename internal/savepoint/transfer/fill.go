@@ -195,8 +195,8 @@ func (f *filler) offsets(catalog *provision.Catalog) map[flow.TopicPartition]clu
 				numbers := maps.Clone(merged)
 				for _, def := range g.Stores {
 					changelog := catalog.Topics[graph.Changelog(f.request.App.ID, def)]
-					if end := f.written[flow.TopicPartition{Topic: changelog.Name, Partition: input.Partition}]; i == 0 && end > 0 && changelog.ID != (cluster.TopicID{}) {
-						numbers[writtenKey(changelog)] = end
+					if end := f.written[flow.TopicPartition{Topic: changelog.Name, Partition: input.Partition}]; i == 0 && end > 0 {
+						numbers[task.ChangelogEntry(f.cluster.ID, def.Name, changelog.ID)] = end
 					}
 				}
 				offsets[input.TopicPartition] = cluster.Committed{At: at[input.TopicPartition], Metadata: task.JoinMetadata(f.partitionTime(g, input), numbers)}

@@ -21,9 +21,6 @@ import (
 	"github.com/millrace/millrace/internal/task"
 )
 
-// writtenKey names the entry of offset metadata that holds a changelog's end.
-func writtenKey(changelog cluster.Topic) string { return task.ChangelogEntry(changelog.ID) }
-
 // namesOffset reports whether an entry is a place in some topic, such as a changelog's
 // end or a redrive's position, and no task's cell. A restore makes all those void.
 func namesOffset(name string, _ int64) bool {
@@ -131,8 +128,12 @@ func (s *snapshot) findSpans(ctx context.Context, c *cluster.Cluster) error {
 		}
 		task.ReadMetadata(offset.Metadata, written[tp.Partition])
 	}
+	entries := map[string]string{}
+	for store, changelog := range s.changelogs {
+		entries[changelog.Name] = task.ChangelogEntry(c.ID, store, changelog.ID)
+	}
 	for _, tp := range changelogs {
-		if reached := written[tp.Partition][writtenKey(s.topics[tp.Topic])]; ends[tp] < reached {
+		if reached := written[tp.Partition][entries[tp.Topic]]; ends[tp] < reached {
 			return fmt.Errorf("%s ends at offset %d, and the group's last commit reached %d: bring back the broker that has the rest", tp, ends[tp], reached)
 		}
 		s.spans[tp] = span{starts[tp], ends[tp]}
