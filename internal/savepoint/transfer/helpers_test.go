@@ -80,11 +80,15 @@ func (s site) run(topology *streams.Topology, options ...streams.Option) counts 
 
 func (s site) newDir() string { return filepath.Join(s.T.TempDir(), "savepoint") }
 
+func (s site) trySave(topology *streams.Topology, dir string, options ...streams.Option) error {
+	_, err := admin.CreateSavepoint(s.T.Context(), s.app(topology, options...), dir, admin.SavepointOptions{})
+	return err
+}
+
 func (s site) save() string {
 	s.T.Helper()
 	dir := s.newDir()
-	_, err := admin.CreateSavepoint(s.T.Context(), s.app(s.counting("unrelated")), dir, admin.SavepointOptions{})
-	apptest.Must(s.T, err)
+	apptest.Must(s.T, s.trySave(s.counting("unrelated"), dir))
 	return dir
 }
 

@@ -211,7 +211,7 @@ func TestNothingIsSavedOrRestoredWhileTheApplicationRuns(t *testing.T) {
 	apptest.Must(t, err)
 	in := s.Start(topology)
 	in.Runs(4)
-	_, createErr := admin.CreateSavepoint(t.Context(), s.app(topology), s.newDir(), admin.SavepointOptions{})
+	createErr := s.trySave(topology, s.newDir())
 	for _, err := range []error{createErr, s.refusal(topology, dir), plan.Apply(t.Context())} {
 		if !errors.Is(err, admin.ErrRunning) {
 			t.Errorf("got %v, want ErrRunning", err)
@@ -294,10 +294,7 @@ func TestInputThatIsLostOrReplacedNeedsOffsets(t *testing.T) {
 
 func TestStateThatIsNotWholeIsNotSaved(t *testing.T) {
 	s, _ := counted(t)
-	create := func(s site) error {
-		_, err := admin.CreateSavepoint(t.Context(), s.app(s.counting("counts")), s.newDir(), admin.SavepointOptions{})
-		return err
-	}
+	create := func(s site) error { return s.trySave(s.counting("counts"), s.newDir()) }
 	apptest.WantError(t, create(site{apptest.SiteOn(t, s.Brokers, 1)}), "has never run")
 	_, err := s.Admin.DeleteGroup(t.Context(), s.ID)
 	apptest.Must(t, err)

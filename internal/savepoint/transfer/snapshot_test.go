@@ -39,25 +39,21 @@ func TestAChangelogThatEndsBeforeTheLastCommitIsNotSaved(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s, client := newSite(t, 1), streams.ClientOptions(kgo.MaxVersions(versions))
 			topology := s.counting("counts")
-			save := func(dir string) error {
-				_, err := admin.CreateSavepoint(t.Context(), s.app(topology, client), dir, admin.SavepointOptions{})
-				return err
-			}
 			s.Send("a", "a", "b")
 			s.run(topology, client)
 			whole := s.newDir()
-			apptest.Must(t, save(whole))
+			apptest.Must(t, s.trySave(topology, whole, client))
 			s.overstateChangelogs()
-			apptest.WantError(t, save(s.newDir()), "-counts-changelog", "the group's last commit reached")
+			apptest.WantError(t, s.trySave(topology, s.newDir(), client), "-counts-changelog", "the group's last commit reached")
 
 			// A restore commits the ends as a run does.
 			s.restore(topology, whole, admin.RestoreOptions{}, client)
-			apptest.Must(t, save(s.newDir()))
+			apptest.Must(t, s.trySave(topology, s.newDir(), client))
 			s.Send("a")
 			apptest.Equal(t, s.run(topology, client), counts{"a": 3, "b": 1})
 			s.restore(topology, whole, admin.RestoreOptions{}, client)
 			s.overstateChangelogs()
-			apptest.WantError(t, save(s.newDir()), "-counts-changelog", "the group's last commit reached")
+			apptest.WantError(t, s.trySave(topology, s.newDir(), client), "-counts-changelog", "the group's last commit reached")
 		})
 	}
 }
