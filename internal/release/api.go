@@ -52,6 +52,10 @@ type listing struct {
 	seen  map[*types.TypeName]bool
 }
 
+// internalPrefix starts the name of an internal type. Programs cannot see which package
+// declares it, so the listing leaves that out, and a move breaks nothing.
+const internalPrefix = "internal."
+
 func describe(packages ...*types.Package) []string {
 	l := listing{lines: map[string]bool{}, seen: map[*types.TypeName]bool{}}
 	for _, p := range packages {
@@ -69,6 +73,9 @@ func (l listing) add(parts ...string) { l.lines[strings.Join(parts, " ")] = true
 func nameOf(o types.Object) string {
 	if o.Pkg() == nil {
 		return o.Name()
+	}
+	if isInternal(o.Pkg().Path()) {
+		return internalPrefix + o.Name()
 	}
 	return strings.TrimPrefix(o.Pkg().Path(), Module) + "." + o.Name()
 }

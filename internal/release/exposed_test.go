@@ -15,7 +15,7 @@ func TestTheCommentsOfAliasesNameEveryInternalMemberThatIsExposed(t *testing.T) 
 	dependOnSources(t)
 	api, err := API(root)
 	must(t, err)
-	alias := regexp.MustCompile(`^type (\S+)\.(\w+) = (internal/\S+)$`)
+	alias := regexp.MustCompile(`^type (\S+)\.(\w+) = (internal\.\w+)$`)
 	comments, all := map[string]string{}, ""
 	for _, line := range api {
 		if m := alias.FindStringSubmatch(line); m != nil {
@@ -26,7 +26,7 @@ func TestTheCommentsOfAliasesNameEveryInternalMemberThatIsExposed(t *testing.T) 
 	if len(comments) == 0 {
 		t.Fatal("no alias was found: has the listing changed?")
 	}
-	member := regexp.MustCompile(`^(?:field |method \*)(internal/\S+)\.(\w+) `)
+	member := regexp.MustCompile(`^(?:field |method \*)(internal\.\w+)\.(\w+) `)
 	for _, line := range api {
 		m := member.FindStringSubmatch(line)
 		if m == nil || m[2] == "Error" || m[2] == "Unwrap" {

@@ -3,8 +3,10 @@ package main
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/millrace/millrace/internal/release"
 )
@@ -17,10 +19,16 @@ func main() {
 }
 
 func run() error {
-	if len(os.Args) != 2 {
+	list := flag.Bool("list", false, "print the API of the earlier checkout, and compare nothing")
+	flag.Parse()
+	if flag.NArg() != 1 {
 		return errors.New("give the directory of the earlier checkout")
 	}
-	before, beforeErr := release.API(os.Args[1])
+	before, beforeErr := release.API(flag.Arg(0))
+	if *list && beforeErr == nil {
+		_, err := fmt.Println(strings.Join(before, "\n"))
+		return err
+	}
 	after, afterErr := release.API(".")
 	if err := errors.Join(beforeErr, afterErr); err != nil {
 		return err
