@@ -60,7 +60,8 @@ func (b *Builder) Fail(err error) {
 // CallSite returns the file and line of the user's call into the DSL.
 func CallSite() string {
 	own := reflect.TypeFor[Builder]().PkgPath()
-	dsl := strings.TrimSuffix(own, "internal/ops") + "streams."
+	module, _, _ := strings.Cut(own, "/internal/")
+	dsl := module + "/streams."
 	var callers [24]uintptr
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
 	for {

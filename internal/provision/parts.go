@@ -139,8 +139,15 @@ func typeText(t reflect.Type, depth int) string {
 	}
 }
 
+// schemaSerde is implemented by the serdes of Avro, Protobuf and JSON Schema.
+type schemaSerde interface{ EncodesBySchema() }
+
 // formatText names a serde's family. It is empty for the primitives and the library's own formats.
+// The meta topic stores these texts, so they must not depend on where in internal/ a package lives.
 func formatText(t reflect.Type) string {
+	if t.Implements(reflect.TypeFor[schemaSerde]()) {
+		return " by a schema"
+	}
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -149,8 +156,6 @@ func formatText(t reflect.Type) string {
 	switch from := t.PkgPath(); {
 	case from == serdes && strings.HasPrefix(t.Name(), "json"):
 		return " as JSON"
-	case from == internal+"schemareg":
-		return " by a schema"
 	case from == serdes || strings.HasPrefix(from, internal):
 		return ""
 	default:

@@ -6,6 +6,8 @@ import (
 
 	"github.com/millrace/millrace/internal/graph"
 	"github.com/millrace/millrace/serde"
+	"github.com/millrace/millrace/serde/avro"
+	"github.com/millrace/millrace/serde/registry"
 )
 
 // Deployed applications hold these texts, so a new one would refuse their next start.
@@ -19,6 +21,18 @@ func TestEncodingsKeepTheirRecordedWords(t *testing.T) {
 	}
 	type renamed string
 	primitive := reflect.TypeOf(serde.String())
+	client, err := registry.New("http://127.0.0.1:1") // Never contacted.
+	if err != nil {
+		t.Fatal(err)
+	}
+	framed, err := avro.New[string](client)
+	if err != nil {
+		t.Fatal(err)
+	}
+	unframed, err := avro.Plain[string]()
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, c := range []struct {
 		data, serde reflect.Type
 		depth       int
@@ -28,6 +42,8 @@ func TestEncodingsKeepTheirRecordedWords(t *testing.T) {
 		{reflect.TypeFor[int](), reflect.TypeOf(serde.Int()), keyDepth, "int64"},
 		{reflect.TypeFor[[]byte](), reflect.TypeOf(serde.Bytes()), keyDepth, "bytes"},
 		{reflect.TypeFor[renamed](), reflect.TypeOf(serde.JSON[string]()), keyDepth, "string as JSON"},
+		{reflect.TypeFor[string](), reflect.TypeOf(framed), keyDepth, "string by a schema"},
+		{reflect.TypeFor[string](), reflect.TypeOf(unframed), keyDepth, "string by a schema"},
 		{reflect.TypeFor[*account](), reflect.TypeFor[*testing.T](), 0, "struct by a custom serde"},
 		{reflect.TypeFor[account](), primitive, 1, "{region string, Number int32, Tags slice, - struct}"},
 		{reflect.TypeFor[[][16]byte](), primitive, keyDepth, "slice of array of uint8"},

@@ -58,13 +58,9 @@ func (s *Step) deadLetter(topic string, e *RecordError, raw *flow.Raw) error {
 	if panicked, ok := errors.AsType[*PanicError](e.Err); ok {
 		trace += "\n" + string(panicked.Stack)
 	}
-	cause := e.Err
-	for errors.Unwrap(cause) != nil {
-		cause = errors.Unwrap(cause)
-	}
 	headers := slices.Clip(raw.Headers)
 	for _, h := range [][2]string{
-		{"exception", fmt.Sprintf("%T", cause)},
+		{"exception", exceptionName(e.Err)},
 		{"message", e.Err.Error()},
 		{"stacktrace", trace},
 		{"topic", e.Topic},
@@ -85,4 +81,22 @@ func (s *Step) deadLetter(topic string, e *RecordError, raw *flow.Raw) error {
 		time = s.task.wall // The broker would refuse the record's own.
 	}
 	return s.Send(to, s.Partition(raw.Key, to.Partitions), raw.Key, raw.Value, time, headers)
+}
+
+// exceptionName returns the Go type of the innermost error. Readers of dead letters match on
+// these names, so the library's own errors keep theirs wherever their types are declared.
+func exceptionName(err error) string {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	switch err.(type) { //nolint:errorlint // It is the innermost.
+	case *flow.TooLargeError:
+		return "*flow.TooLargeError"
+	case *PanicError:
+		return "*task.PanicError"
+	case *Refusal:
+		return "*task.Refusal"
+	default:
+		return fmt.Sprintf("%T", err)
+	}
 }
