@@ -1,17 +1,17 @@
 export GOTOOLCHAIN := go1.27.3
 
 # The packages whose tests also run against Apache Kafka.
-BROKER_PACKAGES := ./internal/kafkatest ./internal/runtime ./internal/fetch ./internal/trial ./internal/savepoint/transfer \
-	./internal/replaytest ./internal/takeover ./internal/quiettest ./internal/formats ./streams/... ./examples/...
+BROKER_PACKAGES := ./internal/test/kafkatest ./internal/runtime ./internal/kafka/fetch ./internal/test/e2e/process ./internal/admin/savepoint/transfer \
+	./internal/test/e2e/redrive ./internal/admin/takeover ./internal/test/e2e/idle ./internal/test/compat ./streams/... ./examples/...
 # The packages whose tests run the library on more than one goroutine.
-RACE_PACKAGES := ./internal/runtime ./internal/fetch ./internal/chaos ./internal/replaytest ./streams/... ./serde/registry
+RACE_PACKAGES := ./internal/runtime ./internal/kafka/fetch ./internal/test/chaos ./internal/test/e2e/redrive ./streams/... ./serde/registry
 # Extra flags for go test, as in `make test-kafka TESTFLAGS='-v -run Restore'`.
 TESTFLAGS :=
 
 # Apache Kafka's jars. A target that starts a broker depends on this directory.
 KAFKA_LIBS := build/kafka/libs
 # Runs the command that follows it beside a fresh broker.
-WITH_KAFKA := go run ./internal/kafkatest/cmd/kafka
+WITH_KAFKA := go run ./internal/test/kafkatest/cmd/kafka
 
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := build/bin/golangci-lint-$(GOLANGCI_VERSION)
@@ -30,7 +30,7 @@ race:
 	CGO_ENABLED=1 go test -race $(TESTFLAGS) $(RACE_PACKAGES)
 
 # The engine and its queries alone. The rest take as long again to compile.
-race-short: RACE_PACKAGES := ./internal/runtime ./internal/fetch ./streams/query
+race-short: RACE_PACKAGES := ./internal/runtime ./internal/kafka/fetch ./streams/query
 race-short: race
 
 # These need Java 17 and Maven as well.
@@ -44,7 +44,7 @@ test-kafka: $(KAFKA_LIBS)
 kafka-libs: $(KAFKA_LIBS)
 
 # The directory gets its name last, so an interrupted download never counts as done.
-$(KAFKA_LIBS): internal/kafkatest/pom.xml
+$(KAFKA_LIBS): internal/test/kafkatest/pom.xml
 	rm -rf $@ $@.partial
 	mvn -q -B -f $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$@.partial"
 	mv $@.partial $@

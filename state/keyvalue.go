@@ -11,8 +11,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 )
 
 // KeyValue maps each key to one value.
@@ -21,7 +21,7 @@ import (
 // type's own order: negative integers come after positive ones. They yield the
 // entries as they were when the loop began, so the loop may write to the store.
 // An error is the last thing that an iterator yields.
-type KeyValue[K, V any] store.KV[K, V]
+type KeyValue[K, V any] typedstore.KV[K, V]
 
 // Entry is a key with its value.
 type Entry[K, V any] struct {
@@ -40,7 +40,7 @@ const (
 	Descending
 )
 
-func (s *KeyValue[K, V]) kv() *store.KV[K, V] { return (*store.KV[K, V])(s) }
+func (s *KeyValue[K, V]) kv() *typedstore.KV[K, V] { return (*typedstore.KV[K, V])(s) }
 
 // Get returns the value of key, and whether there is one.
 func (s *KeyValue[K, V]) Get(key K) (V, bool, error) {
@@ -58,27 +58,27 @@ func (s *KeyValue[K, V]) Delete(key K) error { return s.kv().Delete(key, s.kv().
 
 // All yields every entry.
 func (s *KeyValue[K, V]) All(order Order) iter.Seq2[Entry[K, V], error] {
-	return s.scan(storage.Span{}, order, nil)
+	return s.scan(bytestore.Span{}, order, nil)
 }
 
 // Range yields the entries with keys between from and to, both included.
 func (s *KeyValue[K, V]) Range(from, to K, order Order) iter.Seq2[Entry[K, V], error] {
 	lowest, err := s.kv().EncodeKey(from)
 	if err != nil {
-		return s.scan(storage.Span{}, order, err)
+		return s.scan(bytestore.Span{}, order, err)
 	}
 	highest, err := s.kv().EncodeKey(to)
-	return s.scan(storage.Span{From: lowest, To: append(highest, 0)}, order, err)
+	return s.scan(bytestore.Span{From: lowest, To: append(highest, 0)}, order, err)
 }
 
 // Prefix yields the entries whose encoded key starts with the encoded prefix.
 // It suits string and byte keys.
 func (s *KeyValue[K, V]) Prefix(prefix K, order Order) iter.Seq2[Entry[K, V], error] {
 	encoded, err := s.kv().EncodeKey(prefix)
-	return s.scan(storage.PrefixSpan(encoded), order, err)
+	return s.scan(bytestore.PrefixSpan(encoded), order, err)
 }
 
-func (s *KeyValue[K, V]) scan(span storage.Span, order Order, boundErr error) iter.Seq2[Entry[K, V], error] {
+func (s *KeyValue[K, V]) scan(span bytestore.Span, order Order, boundErr error) iter.Seq2[Entry[K, V], error] {
 	span.Reverse = order == Descending
 	return func(yield func(Entry[K, V], error) bool) {
 		if boundErr != nil {

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 )
 
 // Session maps a key and a span of time, both ends included, to one value. It
@@ -17,12 +17,12 @@ import (
 // Iterators go in order of end, then of start, then of the keys' encoded bytes.
 // They yield the entries as they were when the loop began, so the loop may write
 // to the store. An error is the last thing that an iterator yields.
-type Session[K, V any] store.Windows[K, V]
+type Session[K, V any] typedstore.Windows[K, V]
 
-func (s *Session[K, V]) windows() *store.Windows[K, V] { return (*store.Windows[K, V])(s) }
+func (s *Session[K, V]) windows() *typedstore.Windows[K, V] { return (*typedstore.Windows[K, V])(s) }
 
-func sessionKey[K any](key K, start, end time.Time) store.WindowKey[K] {
-	return store.WindowKey[K]{Key: key, Start: start.UnixMilli(), End: end.UnixMilli()}
+func sessionKey[K any](key K, start, end time.Time) typedstore.WindowKey[K] {
+	return typedstore.WindowKey[K]{Key: key, Start: start.UnixMilli(), End: end.UnixMilli()}
 }
 
 // Get returns the value of the session of key with exactly these bounds, and

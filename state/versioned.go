@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 )
 
 // Versioned maps each key to its values over time.
@@ -13,7 +13,7 @@ import (
 // Its history reaches back for its retention from the newest timestamp written to
 // any key. Each key's latest value stays however old it is. Iterators behave as
 // those of [KeyValue] do.
-type Versioned[K, V any] store.Versioned[K, V]
+type Versioned[K, V any] typedstore.Versioned[K, V]
 
 // Version is a key's value from one time until its next version.
 type Version[V any] struct {
@@ -27,9 +27,11 @@ type Version[V any] struct {
 
 // ErrTooOld is returned by a write to a [Versioned] store that is dated before the
 // store's history. The store is unchanged.
-var ErrTooOld = store.ErrTooOld
+var ErrTooOld = typedstore.ErrTooOld
 
-func (s *Versioned[K, V]) versions() *store.Versioned[K, V] { return (*store.Versioned[K, V])(s) }
+func (s *Versioned[K, V]) versions() *typedstore.Versioned[K, V] {
+	return (*typedstore.Versioned[K, V])(s)
+}
 
 // Get returns the latest version of key, and whether it has a value.
 func (s *Versioned[K, V]) Get(key K) (Version[V], bool, error) { return s.get(key, math.MaxInt64) }
@@ -51,13 +53,13 @@ func (s *Versioned[K, V]) get(key K, asOf int64) (Version[V], bool, error) {
 // Put sets the value of key from a time until its next version. It replaces a
 // version of the same millisecond.
 func (s *Versioned[K, V]) Put(key K, value V, at time.Time) error {
-	_, err := s.versions().Put(key, store.Version[V]{Stamped: store.Stamped[V]{Value: value, Time: at.UnixMilli()}})
+	_, err := s.versions().Put(key, typedstore.Version[V]{Stamped: typedstore.Stamped[V]{Value: value, Time: at.UnixMilli()}})
 	return err
 }
 
 // Delete leaves key with no value from a time until its next version.
 func (s *Versioned[K, V]) Delete(key K, at time.Time) error {
-	_, err := s.versions().Put(key, store.Version[V]{Stamped: store.Stamped[V]{Time: at.UnixMilli()}, Deleted: true})
+	_, err := s.versions().Put(key, typedstore.Version[V]{Stamped: typedstore.Stamped[V]{Time: at.UnixMilli()}, Deleted: true})
 	return err
 }
 

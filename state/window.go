@@ -5,7 +5,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 )
 
 // Windowed is a key within one window or session. Those that the library makes
@@ -34,12 +34,12 @@ func (w Windowed[K]) String() string {
 // Iterators go in order of start, and then of the keys' encoded bytes. They yield
 // the entries as they were when the loop began, so the loop may write to the
 // store. An error is the last thing that an iterator yields.
-type Window[K, V any] store.Windows[K, V]
+type Window[K, V any] typedstore.Windows[K, V]
 
-func (s *Window[K, V]) windows() *store.Windows[K, V] { return (*store.Windows[K, V])(s) }
+func (s *Window[K, V]) windows() *typedstore.Windows[K, V] { return (*typedstore.Windows[K, V])(s) }
 
-func (s *Window[K, V]) key(key K, start time.Time) store.WindowKey[K] {
-	return store.WindowKey[K]{Key: key, Start: start.UnixMilli(), End: start.UnixMilli() + s.windows().Layout().Size}
+func (s *Window[K, V]) key(key K, start time.Time) typedstore.WindowKey[K] {
+	return typedstore.WindowKey[K]{Key: key, Start: start.UnixMilli(), End: start.UnixMilli() + s.windows().Layout().Size}
 }
 
 // Get returns the value of key in the window that begins at start, and whether
@@ -74,17 +74,17 @@ func (s *Window[K, V]) All(order Order) iter.Seq2[Entry[Windowed[K], V], error] 
 	return allWindows(s.windows(), order)
 }
 
-func period(first, last time.Time, order Order) store.Period {
-	return store.Period{First: first.UnixMilli(), Last: last.UnixMilli(), Reverse: order == Descending}
+func period(first, last time.Time, order Order) typedstore.Period {
+	return typedstore.Period{First: first.UnixMilli(), Last: last.UnixMilli(), Reverse: order == Descending}
 }
 
-func allWindows[K, V any](s *store.Windows[K, V], order Order) iter.Seq2[Entry[Windowed[K], V], error] {
-	always := store.Always()
+func allWindows[K, V any](s *typedstore.Windows[K, V], order Order) iter.Seq2[Entry[Windowed[K], V], error] {
+	always := typedstore.Always()
 	always.Reverse = order == Descending
 	return windowEntries(s, s.Scan(always))
 }
 
-func windowEntries[K, V any](s *store.Windows[K, V], rows store.Rows) iter.Seq2[Entry[Windowed[K], V], error] {
+func windowEntries[K, V any](s *typedstore.Windows[K, V], rows typedstore.Rows) iter.Seq2[Entry[Windowed[K], V], error] {
 	return func(yield func(Entry[Windowed[K], V], error) bool) {
 		for row, err := range rows {
 			if err != nil {

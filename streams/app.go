@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/millrace/millrace/internal/graph"
 	"github.com/millrace/millrace/internal/runtime"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // App runs a topology against Kafka. Processes with the same application id form
@@ -19,15 +19,15 @@ func (a *App) core() *runtime.App { return (*runtime.App)(a) }
 //
 // The id names the consumer group, and starts the names of the internal topics
 // and of the transactional ids. Keep it for as long as the state matters.
-func New(id string, topology *Topology, options ...Option) (*App, error) {
-	if err := (*graph.Handle)(topology).Check(); err != nil {
+func New(id string, topo *Topology, options ...Option) (*App, error) {
+	if err := (*topology.Handle)(topo).Check(); err != nil {
 		return nil, err
 	}
 	config, err := configure(options)
-	if err := errors.Join(graph.CheckName("application id", id), graph.CheckName("internal topic", graph.MetaTopic(id)), err); err != nil {
+	if err := errors.Join(topology.CheckName("application id", id), topology.CheckName("internal topic", topology.MetaTopic(id)), err); err != nil {
 		return nil, err
 	}
-	config.ID, config.Plan = id, topology.plan()
+	config.ID, config.Plan = id, topo.plan()
 	return (*App)(runtime.New(config)), nil
 }
 

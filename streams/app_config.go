@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/plugin/kzap"
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/assign"
+	"github.com/millrace/millrace/internal/kafka/assign"
 	"github.com/millrace/millrace/internal/runtime"
 )
 

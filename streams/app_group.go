@@ -3,9 +3,9 @@ package streams
 import (
 	"math"
 
-	"github.com/millrace/millrace/internal/assign"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/assign"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // InstanceID makes the instance a static member under a name of its own, such as
@@ -13,7 +13,7 @@ import (
 // [SessionTimeout] its tasks have waited for it. Without one, a stop hands the
 // tasks on at once.
 func InstanceID(id string) Option {
-	return checked(graph.CheckName("InstanceID", id), func(c *config) { c.Instance = id })
+	return checked(topology.CheckName("InstanceID", id), func(c *config) { c.Instance = id })
 }
 
 // Standbys sets how many other instances keep a copy of each stateful task, to

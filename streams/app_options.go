@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/provision"
+	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/runtime"
 )
 

@@ -3,7 +3,7 @@ package streams
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/throttle"
+	"github.com/millrace/millrace/internal/base/throttle"
 )
 
 // InputRate limits the records that this instance takes from its input topics each

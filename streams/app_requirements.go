@@ -3,7 +3,7 @@ package streams
 import (
 	"context"
 
-	"github.com/millrace/millrace/internal/provision"
+	"github.com/millrace/millrace/internal/control/provision"
 )
 
 // Requirements is what an application needs of a cluster.

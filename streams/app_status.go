@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/runtime"
-	"github.com/millrace/millrace/internal/taskid"
+	"github.com/millrace/millrace/internal/base/taskid"
 )
 
 // State is where an [App] is in its life.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/ops/async"
+	"github.com/millrace/millrace/internal/engine/operator/async"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // MapValuesAsync is [Stream.TryMapValues] for slow calls. Each task runs many at
@@ -46,5 +46,5 @@ func CallTimeout(limit time.Duration) StepOption { return StepOption(async.CallT
 // starts at backoff and doubles up to 30 seconds, and other keys carry on meanwhile.
 // The default is what the policy of [OnProcessError] has.
 func CallRetries(retries int, backoff time.Duration) StepOption {
-	return StepOption(async.CallRetries.Is(graph.Policy{Retries: retries, Backoff: backoff}))
+	return StepOption(async.CallRetries.Is(topology.Policy{Retries: retries, Backoff: backoff}))
 }

@@ -3,18 +3,18 @@ package streams
 import (
 	"errors"
 
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/ops"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 )
 
 // Builder collects the steps of a topology. Its methods, and those of its streams
 // and tables, return no errors: [Builder.Build] reports them all. It is not safe
 // for concurrent use.
-type Builder struct{ steps ops.Builder }
+type Builder struct{ steps operator.Builder }
 
 // BuilderOption is a setting of a whole topology.
-type BuilderOption struct{ apply func(*ops.Builder) }
+type BuilderOption struct{ apply func(*operator.Builder) }
 
 // NewBuilder returns an empty builder.
 func NewBuilder(options ...BuilderOption) *Builder {
@@ -29,36 +29,36 @@ func NewBuilder(options ...BuilderOption) *Builder {
 
 // StepDefaults gives options to every step that has a use for them.
 func StepDefaults(options ...StepOption) BuilderOption {
-	return BuilderOption{func(b *ops.Builder) { b.Defaults = append(b.Defaults, stepOptions(options)...) }}
+	return BuilderOption{func(b *operator.Builder) { b.Defaults = append(b.Defaults, stepOptions(options)...) }}
 }
 
 // Use registers the serde for a type, wherever neither a step's option nor a
 // topic upstream gives one. The primitives of package serde need no registering.
-func (b *Builder) Use[T any](s serde.Serde[T]) { ops.Use(&b.steps, s) }
+func (b *Builder) Use[T any](s serde.Serde[T]) { operator.Use(&b.steps, s) }
 
 // Stream reads a topic as a stream of events.
 func (b *Builder) Stream[K, V any](topic Topic[K, V], options ...StepOption) Stream[K, V] {
-	return Stream[K, V]{ops.Source(b.steps.Step("source", "", stepOptions(options)), topic.spec(), false)}
+	return Stream[K, V]{operator.Source(b.steps.Step("source", "", stepOptions(options)), topic.spec(), false)}
 }
 
 // StreamAll reads several topics as one stream, merged by timestamp.
 func (b *Builder) StreamAll[K, V any](topics []Topic[K, V], options ...StepOption) Stream[K, V] {
 	if len(topics) == 0 {
 		b.steps.Fail(errors.New("StreamAll was given no topic: pass at least one"))
-		return Stream[K, V]{ops.Stream[K, V]{Port: b.steps.Step("source", "", nil).Add(nil)}}
+		return Stream[K, V]{operator.Stream[K, V]{Port: b.steps.Step("source", "", nil).Add(nil)}}
 	}
-	var sources []ops.Stream[K, V]
+	var sources []operator.Stream[K, V]
 	for _, topic := range topics {
 		sources = append(sources, b.Stream(topic, options...).s)
 	}
-	return Stream[K, V]{ops.Merge(sources)}
+	return Stream[K, V]{operator.Merge(sources)}
 }
 
 // Table reads a topic as a table, kept in the named store: each record replaces
 // its key's row, and a tombstone deletes it.
 func (b *Builder) Table[K, V any](name string, topic Topic[K, V], options ...StepOption) Table[K, V] {
 	step := b.steps.Step("table", name, stepOptions(options))
-	return Table[K, V]{ops.ToTable(step, ops.Source(step.Part("source", ""), topic.spec(), false))}
+	return Table[K, V]{operator.ToTable(step, operator.Source(step.Part("source", ""), topic.spec(), false))}
 }
 
 // Build checks the steps and returns their topology. Its error lists every
@@ -69,14 +69,14 @@ func (b *Builder) Build() (*Topology, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (*Topology)(graph.NewHandle(plan, b.steps.Late)), nil
+	return (*Topology)(topology.NewHandle(plan, b.steps.Late)), nil
 }
 
 // Topology is a checked graph of steps. It never changes, and any number of
 // applications and test drivers may run it at once.
-type Topology graph.Handle
+type Topology topology.Handle
 
-func (t *Topology) plan() *graph.Plan { return (*graph.Handle)(t).Plan() }
+func (t *Topology) plan() *topology.Plan { return (*topology.Handle)(t).Plan() }
 
 // Describe returns the topology as text, one step a line, grouped by the
 // sub-topologies that become tasks. It is meant for people, and may change.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/ops/window"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/window"
 )
 
 // Cogroup is several grouped streams that are folded into one accumulator for each
@@ -15,9 +15,9 @@ import (
 // Each input has a name. If its keys have changed, or are placed otherwise than the
 // other inputs', it is read through <application>-<store>-<input>-repartition.
 type Cogroup[K, A any] struct {
-	builder *ops.Builder
+	builder *operator.Builder
 	names   []string
-	inputs  []func(initial func() A) ops.Feed[K, A]
+	inputs  []func(initial func() A) operator.Feed[K, A]
 }
 
 // Cogroup begins a cogroup, with this stream as the named input.
@@ -32,22 +32,24 @@ func (g GroupedStream[K, V]) TryCogroup[A any](input string, add func(ctx contex
 
 // With returns the cogroup with one more named input.
 func (c Cogroup[K, A]) With[V any](input string, g GroupedStream[K, V], add func(key K, value V, acc A) A) Cogroup[K, A] {
-	return c.with(input, func(initial func() A) ops.Feed[K, A] { return ops.NewFeed(input, g.s, folder(initial, add)) })
+	return c.with(input, func(initial func() A) operator.Feed[K, A] { return operator.NewFeed(input, g.s, folder(initial, add)) })
 }
 
 // TryWith is the fallible form of [Cogroup.With].
 func (c Cogroup[K, A]) TryWith[V any](input string, g GroupedStream[K, V], add func(ctx context.Context, key K, value V, acc A) (A, error)) Cogroup[K, A] {
-	return c.with(input, func(initial func() A) ops.Feed[K, A] { return ops.NewFeed(input, g.s, ops.Folder(add, initial, add)) })
+	return c.with(input, func(initial func() A) operator.Feed[K, A] {
+		return operator.NewFeed(input, g.s, operator.Folder(add, initial, add))
+	})
 }
 
-func (c Cogroup[K, A]) with(name string, input func(func() A) ops.Feed[K, A]) Cogroup[K, A] {
+func (c Cogroup[K, A]) with(name string, input func(func() A) operator.Feed[K, A]) Cogroup[K, A] {
 	c.names, c.inputs = append(slices.Clip(c.names), name), append(slices.Clip(c.inputs), input)
 	return c
 }
 
-func (c Cogroup[K, A]) begin(kind, name string, initial func() A, options []StepOption) (step *ops.Step, feeds []ops.Feed[K, A]) {
+func (c Cogroup[K, A]) begin(kind, name string, initial func() A, options []StepOption) (step *operator.Step, feeds []operator.Feed[K, A]) {
 	step = c.builder.Step(kind, name, stepOptions(options))
-	ops.CheckFeedNames(step, c.names)
+	operator.CheckFeedNames(step, c.names)
 	for _, input := range c.inputs {
 		feeds = append(feeds, input(initial))
 	}
@@ -57,7 +59,7 @@ func (c Cogroup[K, A]) begin(kind, name string, initial func() A, options []Step
 // Aggregate keeps each key's accumulator in the named store, as
 // [GroupedStream.Aggregate] does.
 func (c Cogroup[K, A]) Aggregate(name string, initial func() A, options ...StepOption) Table[K, A] {
-	return Table[K, A]{ops.Cogroup(c.begin("cogroup", name, initial, options))}
+	return Table[K, A]{operator.Cogroup(c.begin("cogroup", name, initial, options))}
 }
 
 // WindowedCogroup is a [Cogroup] in windows. Its inputs share one event time.

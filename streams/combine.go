@@ -1,6 +1,6 @@
 package streams
 
-import "github.com/millrace/millrace/internal/ops"
+import "github.com/millrace/millrace/internal/engine/operator"
 
 // Combine makes an unwindowed Count or Reduce work in two stages, so that a hot key
 // does not load one task with all its records. Each upstream task sends one partial
@@ -9,7 +9,7 @@ import "github.com/millrace/millrace/internal/ops"
 //
 // It changes nothing where the keys need no repartition. It excludes a TTL,
 // [ErrTombstone], and error policies that skip or dead-letter.
-func Combine() StepOption { return StepOption(ops.Combine.Is(true)) }
+func Combine() StepOption { return StepOption(operator.Combine.Is(true)) }
 
 // CombineWith is [Combine] for an Aggregate. Merge adds to acc a partial result, which
 // began as the initial accumulator. It may change acc in place and return it.
@@ -17,5 +17,5 @@ func Combine() StepOption { return StepOption(ops.Combine.Is(true)) }
 // Merging must give what adding the records would. So the initial accumulator must count
 // for nothing: one that changes when it is merged with itself stops the application.
 func CombineWith[A any](merge func(acc, partial A) A) StepOption {
-	return StepOption(ops.CombineWith.Is(merge))
+	return StepOption(operator.CombineWith.Is(merge))
 }

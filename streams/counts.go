@@ -1,6 +1,6 @@
 package streams
 
-import "github.com/millrace/millrace/internal/task"
+import "github.com/millrace/millrace/internal/engine/task"
 
 // Counts is what an application or a test driver has committed since it started.
 // It has these fields:

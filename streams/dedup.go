@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/ops/dedup"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator/dedup"
 )
 
 // Deduplicated is a stream split by [Stream.Deduplicate]. Duplicates and TooOld
@@ -33,7 +33,7 @@ type Deduplicated[K, V any] struct {
 // are primitives. If keys have changed, the stream is repartitioned first.
 func (s Stream[K, V]) Deduplicate[ID any](name string, span time.Duration, id func(K, V) ID, options ...StepOption) Deduplicated[K, V] {
 	return deduplicate(s, name, span, id, options, dedup.Identifier[K, V, ID]{
-		ID: func(_ context.Context, r flow.Record[K, V]) (ID, error) { return id(r.Key, r.Value), nil },
+		ID: func(_ context.Context, r record.Record[K, V]) (ID, error) { return id(r.Key, r.Value), nil },
 	})
 }
 
@@ -41,7 +41,7 @@ func (s Stream[K, V]) Deduplicate[ID any](name string, span time.Duration, id fu
 // id from a header, and so it checks tombstones too.
 func (s Stream[K, V]) DeduplicateRecords[ID any](name string, span time.Duration, id func(context.Context, Record[K, V]) (ID, error), options ...StepOption) Deduplicated[K, V] {
 	return deduplicate(s, name, span, id, options, dedup.Identifier[K, V, ID]{
-		ID:             func(ctx context.Context, r flow.Record[K, V]) (ID, error) { return id(ctx, publicRecord(r)) },
+		ID:             func(ctx context.Context, r record.Record[K, V]) (ID, error) { return id(ctx, publicRecord(r)) },
 		SeesTombstones: true,
 	})
 }

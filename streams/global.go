@@ -3,8 +3,8 @@ package streams
 import (
 	"context"
 
-	"github.com/millrace/millrace/internal/ops/join"
-	"github.com/millrace/millrace/internal/ops/table"
+	"github.com/millrace/millrace/internal/engine/operator/join"
+	"github.com/millrace/millrace/internal/engine/operator/table"
 )
 
 // GlobalTable is a table that every instance of the application holds whole, so a

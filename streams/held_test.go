@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/fatal"
+	"github.com/millrace/millrace/internal/base/fatal"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/testutil"
 )

@@ -10,10 +10,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -36,10 +36,10 @@ var joinBenchValue = []byte(strings.Repeat("v", 100))
 func joinBenchFirst(l, _ string) string { return l }
 
 func newJoinBench(b *testing.B, builder *streams.Builder) *joinBench {
-	plan := (*graph.Handle)(build(b, builder)).Plan()
+	plan := (*topology.Handle)(build(b, builder)).Plan()
 	layout, err := plan.Layout("bench", map[string]int32{"left": 1, "right": 1})
 	equal(b, err, nil)
-	spec, engine := layout.Task(plan.Groups[0], 0), storage.NewEngine(storage.Config{CacheBytes: 128 << 20})
+	spec, engine := layout.Task(plan.Groups[0], 0), bytestore.NewEngine(bytestore.Config{CacheBytes: 128 << 20})
 	state, err := engine.Open(b.TempDir(), spec.Stores, 16<<20)
 	equal(b, err, nil)
 	j := &joinBench{b: b}
@@ -63,7 +63,7 @@ func (j *joinBench) send(input, key int, ms int) {
 	batch := &j.batches[input]
 	// Scattered, as real ids are.
 	id := strconv.AppendUint(make([]byte, 0, 16), uint64(key)*0x9e3779b97f4a7c15, 16)
-	batch.Records = append(batch.Records, flow.Raw{Key: id, Value: joinBenchValue, Time: int64(ms), Offset: batch.Next})
+	batch.Records = append(batch.Records, record.Raw{Key: id, Value: joinBenchValue, Time: int64(ms), Offset: batch.Next})
 	if batch.Next++; len(j.batches[0].Records)+len(j.batches[1].Records) == joinBenchCommit {
 		j.commit()
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace/millrace/internal/ops/join"
+	"github.com/millrace/millrace/internal/engine/operator/join"
 )
 
 // JoinTable joins each record with its key's row in a table: the current row or,

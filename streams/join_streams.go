@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace/millrace/internal/ops/join"
+	"github.com/millrace/millrace/internal/engine/operator/join"
 )
 
 // JoinWindow says how close in time two streams' records must be to join. Its

@@ -3,7 +3,7 @@ package streams
 import (
 	"context"
 
-	"github.com/millrace/millrace/internal/ops/join"
+	"github.com/millrace/millrace/internal/engine/operator/join"
 )
 
 // Join keeps, in the named store, a row for each key that both tables have. It

@@ -3,7 +3,7 @@ package streams
 import (
 	"context"
 
-	"github.com/millrace/millrace/internal/ops/join"
+	"github.com/millrace/millrace/internal/engine/operator/join"
 )
 
 // These fit each form of a user's joiner to the one shape that joins call.

@@ -4,16 +4,16 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // ErrorPolicy says what happens to an input record that fails. Whatever it says,
 // a failed record leaves nothing behind in stores or topics, and an error marked
 // with serde.Retryable is retried until it passes. The zero value is [Stop].
 type ErrorPolicy struct {
-	policy     graph.Policy
+	policy     topology.Policy
 	deadLetter bool
 }
 
@@ -22,12 +22,12 @@ type ErrorPolicy struct {
 func Stop() ErrorPolicy { return ErrorPolicy{} }
 
 // Skip drops the record and counts it.
-func Skip() ErrorPolicy { return ErrorPolicy{policy: graph.Policy{Skip: true}} }
+func Skip() ErrorPolicy { return ErrorPolicy{policy: topology.Policy{Skip: true}} }
 
 // DeadLetter writes the record's original bytes to an existing topic, in the same
 // transaction, with the cause and its place in headers named as Java's are.
 func DeadLetter(topic string) ErrorPolicy {
-	return ErrorPolicy{policy: graph.Policy{Skip: true, DeadLetter: topic}, deadLetter: true}
+	return ErrorPolicy{policy: topology.Policy{Skip: true, DeadLetter: topic}, deadLetter: true}
 }
 
 // AfterRetries returns a policy that first tries the record again up to the given
@@ -38,12 +38,12 @@ func (p ErrorPolicy) AfterRetries(retries int, backoff time.Duration) ErrorPolic
 	return p
 }
 
-func (p ErrorPolicy) option(slot func(*graph.Policies) *graph.Policy) BuilderOption {
-	return BuilderOption{func(b *ops.Builder) {
+func (p ErrorPolicy) option(slot func(*topology.Policies) *topology.Policy) BuilderOption {
+	return BuilderOption{func(b *operator.Builder) {
 		if p.policy.Retries < 0 || p.policy.Backoff < 0 {
 			b.Fail(fmt.Errorf("AfterRetries(%d, %v): neither can be negative", p.policy.Retries, p.policy.Backoff))
 		}
-		if err := graph.CheckName("dead-letter topic", p.policy.DeadLetter); p.deadLetter && err != nil {
+		if err := topology.CheckName("dead-letter topic", p.policy.DeadLetter); p.deadLetter && err != nil {
 			b.Fail(err)
 		}
 		*slot(&b.Policies) = p.policy
@@ -52,18 +52,18 @@ func (p ErrorPolicy) option(slot func(*graph.Policies) *graph.Policy) BuilderOpt
 
 // OnDecodeError sets the policy for records that cannot be decoded or dated.
 func OnDecodeError(p ErrorPolicy) BuilderOption {
-	return p.option(func(all *graph.Policies) *graph.Policy { return &all.Decode })
+	return p.option(func(all *topology.Policies) *topology.Policy { return &all.Decode })
 }
 
 // OnProcessError sets the policy for records on which a function fails or panics.
 func OnProcessError(p ErrorPolicy) BuilderOption {
-	return p.option(func(all *graph.Policies) *graph.Policy { return &all.Process })
+	return p.option(func(all *topology.Policies) *topology.Policy { return &all.Process })
 }
 
 // OnProduceError sets the policy for records whose results cannot be encoded, are
 // too large, or are refused by the broker.
 func OnProduceError(p ErrorPolicy) BuilderOption {
-	return p.option(func(all *graph.Policies) *graph.Policy { return &all.Produce })
+	return p.option(func(all *topology.Policies) *topology.Policy { return &all.Produce })
 }
 
 // Stage is where a record failed.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/ops/due"
-	"github.com/millrace/millrace/internal/ops/process"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator/process"
+	"github.com/millrace/millrace/internal/engine/operator/timequeue"
 )
 
 // Processor handles the records of one task, one at a time, null keys and
@@ -24,7 +24,7 @@ type Processor[K, V any] func(ctx context.Context, r Record[K, V]) error
 // that goroutine.
 type ProcessorContext[K, V any] struct {
 	runner  *process.Runner
-	forward func(flow.Record[K, V]) error
+	forward func(record.Record[K, V]) error
 }
 
 // Process runs a processor, which may keep state and forward any records at any
@@ -49,12 +49,12 @@ func (s Stream[K, V]) ProcessValues[V2 any](name string, start func(*ProcessorCo
 }
 
 func startProcessor[K, V, K2, V2 any](start func(*ProcessorContext[K2, V2]) (Processor[K, V], error)) process.Start[K, V, K2, V2] {
-	return func(runner *process.Runner, forward func(flow.Record[K2, V2]) error) (func(flow.Record[K, V]) error, error) {
+	return func(runner *process.Runner, forward func(record.Record[K2, V2]) error) (func(record.Record[K, V]) error, error) {
 		processor, err := start(&ProcessorContext[K2, V2]{runner: runner, forward: forward})
 		if err == nil && processor == nil {
 			err = errors.New("its function returned a nil Processor: return one")
 		}
-		return func(r flow.Record[K, V]) error { return processor(runner.Step.Context(), publicRecord(r)) }, err
+		return func(r record.Record[K, V]) error { return processor(runner.Step.Context(), publicRecord(r)) }, err
 	}
 }
 
@@ -89,7 +89,7 @@ func (p *ProcessorContext[K, V]) Partition() int32 { return p.runner.Step.TaskPa
 // StreamTime returns the largest timestamp of the task's input so far, or the zero
 // time before its first record.
 func (p *ProcessorContext[K, V]) StreamTime() time.Time {
-	if now := p.runner.Step.StreamTime(); now != flow.NoTime {
+	if now := p.runner.Step.StreamTime(); now != record.NoTime {
 		return time.UnixMilli(now).UTC()
 	}
 	return time.Time{}
@@ -112,9 +112,9 @@ type TimeDomain int
 // The kinds of time.
 const (
 	// EventTime is moved by the timestamps of records, and stands still without them.
-	EventTime = TimeDomain(due.EventTime)
+	EventTime = TimeDomain(timequeue.EventTime)
 	// WallClock is the time of the machine that runs the task.
-	WallClock = TimeDomain(due.WallClock)
+	WallClock = TimeDomain(timequeue.WallClock)
 )
 
 // Punctuate calls f at intervals, between records, with the current time. Calls
@@ -137,5 +137,5 @@ func (p *ProcessorContext[K, V]) PunctuateFrom(start time.Time, interval time.Du
 		return
 	}
 	ctx := p.runner.Step.Context()
-	p.runner.Punctuate(due.Domain(domain), start, interval, func(now int64) error { return f(ctx, time.UnixMilli(now).UTC()) })
+	p.runner.Punctuate(timequeue.Domain(domain), start, interval, func(now int64) error { return f(ctx, time.UnixMilli(now).UTC()) })
 }

@@ -3,8 +3,8 @@ package streams
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/ops"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/serde"
 )
 
@@ -48,17 +48,17 @@ func (o Optional[T]) Or(fallback T) T {
 
 // ErrTombstone is what a mapper, an aggregator or a joiner returns to make its result
 // a null value. That deletes a table's row. It is not a failure.
-var ErrTombstone = ops.ErrTombstone
+var ErrTombstone = operator.ErrTombstone
 
-func publicRecord[K, V any](r flow.Record[K, V]) Record[K, V] {
+func publicRecord[K, V any](r record.Record[K, V]) Record[K, V] {
 	// With no spare capacity, an append to the headers makes a copy.
 	headers := r.Headers[:len(r.Headers):len(r.Headers)]
 	return Record[K, V]{Key: r.Key, Value: r.Value, Time: time.UnixMilli(r.Time).UTC(), Headers: headers, NullKey: r.NullKey, NullValue: r.NullValue}
 }
 
 // flowRecord converts a user's record, which is dated inputTime if it has no time.
-func flowRecord[K, V any](r Record[K, V], inputTime int64) flow.Record[K, V] {
-	out := flow.Record[K, V]{Time: inputTime, Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue}
+func flowRecord[K, V any](r Record[K, V], inputTime int64) record.Record[K, V] {
+	out := record.Record[K, V]{Time: inputTime, Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue}
 	if !r.NullKey {
 		out.Key = r.Key
 	}

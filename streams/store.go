@@ -3,10 +3,10 @@ package streams
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/ops/process"
-	"github.com/millrace/millrace/internal/ops/window"
-	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/process"
+	"github.com/millrace/millrace/internal/engine/operator/window"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/state"
 )
 
@@ -48,7 +48,7 @@ func (b *Builder) KeyValueStore[K, V any](name string, options ...StepOption) Ke
 
 // KeyValue returns the task's part of a connected store. The processor may keep it.
 func (p *ProcessorContext[K, V]) KeyValue[SK, SV any](s KeyValueStore[SK, SV]) *state.KeyValue[SK, SV] {
-	return (*state.KeyValue[SK, SV])(process.Opened[*store.KV[SK, SV]](p.runner, s.store))
+	return (*state.KeyValue[SK, SV])(process.Opened[*typedstore.KV[SK, SV]](p.runner, s.store))
 }
 
 // WindowStore is a declared [state.Window].
@@ -64,7 +64,7 @@ func (b *Builder) WindowStore[K, V any](name string, size, retention time.Durati
 
 // Window returns the task's part of a connected store. The processor may keep it.
 func (p *ProcessorContext[K, V]) Window[SK, SV any](s WindowStore[SK, SV]) *state.Window[SK, SV] {
-	return (*state.Window[SK, SV])(process.Opened[*store.Windows[SK, SV]](p.runner, s.store))
+	return (*state.Window[SK, SV])(process.Opened[*typedstore.Windows[SK, SV]](p.runner, s.store))
 }
 
 // SessionStore is a declared [state.Session].
@@ -80,7 +80,7 @@ func (b *Builder) SessionStore[K, V any](name string, retention time.Duration, o
 
 // Session returns the task's part of a connected store. The processor may keep it.
 func (p *ProcessorContext[K, V]) Session[SK, SV any](s SessionStore[SK, SV]) *state.Session[SK, SV] {
-	return (*state.Session[SK, SV])(process.Opened[*store.Windows[SK, SV]](p.runner, s.store))
+	return (*state.Session[SK, SV])(process.Opened[*typedstore.Windows[SK, SV]](p.runner, s.store))
 }
 
 // VersionedStore is a declared [state.Versioned].
@@ -95,7 +95,7 @@ func (b *Builder) VersionedStore[K, V any](name string, history time.Duration, o
 
 // Versioned returns the task's part of a connected store. The processor may keep it.
 func (p *ProcessorContext[K, V]) Versioned[SK, SV any](s VersionedStore[SK, SV]) *state.Versioned[SK, SV] {
-	return (*state.Versioned[SK, SV])(process.Opened[*store.Versioned[SK, SV]](p.runner, s.store))
+	return (*state.Versioned[SK, SV])(process.Opened[*typedstore.Versioned[SK, SV]](p.runner, s.store))
 }
 
 func (t Table[K, V]) processorStore() *process.Store { return process.Table(t.t) }
@@ -105,18 +105,18 @@ func (g GlobalTable[K, V]) processorStore() *process.Store { return process.Glob
 // TableReader looks up the rows of a table from a processor.
 type TableReader[K, V any] struct {
 	runner *process.Runner
-	get    ops.Getter[K, V]
+	get    operator.Getter[K, V]
 }
 
 // Table returns a reader of a connected table. It sees the rows of the task's own
 // partition, such as that of the key in hand. The processor may keep it.
 func (p *ProcessorContext[K, V]) Table[TK, TV any](t Table[TK, TV]) *TableReader[TK, TV] {
-	return &TableReader[TK, TV]{runner: p.runner, get: process.Opened[ops.Getter[TK, TV]](p.runner, t.processorStore())}
+	return &TableReader[TK, TV]{runner: p.runner, get: process.Opened[operator.Getter[TK, TV]](p.runner, t.processorStore())}
 }
 
 // GlobalTable returns a reader of a connected global table, which sees every row.
 func (p *ProcessorContext[K, V]) GlobalTable[TK, TV any](g GlobalTable[TK, TV]) *TableReader[TK, TV] {
-	return &TableReader[TK, TV]{runner: p.runner, get: process.Opened[ops.Getter[TK, TV]](p.runner, g.processorStore())}
+	return &TableReader[TK, TV]{runner: p.runner, get: process.Opened[operator.Getter[TK, TV]](p.runner, g.processorStore())}
 }
 
 // Get returns a copy of a key's row, and whether there is one. It finds what a

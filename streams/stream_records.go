@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/task"
 )
 
 // FilterRecords keeps the records for which keep returns true. It sees null
 // keys, tombstones, times and headers.
 func (s Stream[K, V]) FilterRecords(keep func(context.Context, Record[K, V]) (bool, error)) Stream[K, V] {
-	return Stream[K, V]{ops.Filter(s.step("filter", keep), s.s, func(ctx context.Context, r flow.Record[K, V]) (bool, error) {
+	return Stream[K, V]{operator.Filter(s.step("filter", keep), s.s, func(ctx context.Context, r record.Record[K, V]) (bool, error) {
 		return keep(ctx, publicRecord(r))
 	})}
 }
@@ -27,35 +27,35 @@ func recordResult[K, V any](r Record[K, V], err error) (Record[K, V], error) {
 
 // MapRecords replaces each whole record: key, value, time and headers.
 func (s Stream[K, V]) MapRecords[K2, V2 any](f func(context.Context, Record[K, V]) (Record[K2, V2], error)) Stream[K2, V2] {
-	return Stream[K2, V2]{ops.ChangeKeys(s.step("map", f), s.s, func(step *task.Step, r flow.Record[K, V], next func(flow.Record[K2, V2]) error) error {
+	return Stream[K2, V2]{operator.ChangeKeys(s.step("map", f), s.s, func(step *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error {
 		out, err := recordResult(f(step.Context(), publicRecord(r)))
 		if err != nil {
 			return err
 		}
-		return ops.ForwardDated(flowRecord(out, r.Time), next)
+		return operator.ForwardDated(flowRecord(out, r.Time), next)
 	})}
 }
 
 // MapRecordValues replaces each record's value, time and headers. The key that f
 // returns is ignored, so it never causes a repartition.
 func (s Stream[K, V]) MapRecordValues[V2 any](f func(context.Context, Record[K, V]) (Record[K, V2], error)) Stream[K, V2] {
-	return Stream[K, V2]{ops.KeepKeys(s.step("map-values", f), s.s, func(step *task.Step, r flow.Record[K, V], next func(flow.Record[K, V2]) error) error {
+	return Stream[K, V2]{operator.KeepKeys(s.step("map-values", f), s.s, func(step *task.Step, r record.Record[K, V], next func(record.Record[K, V2]) error) error {
 		out, err := recordResult(f(step.Context(), publicRecord(r)))
 		if err != nil {
 			return err
 		}
 		out.Key, out.NullKey = r.Key, r.NullKey
-		return ops.ForwardDated(flowRecord(out, r.Time), next)
+		return operator.ForwardDated(flowRecord(out, r.Time), next)
 	})}
 }
 
 // FlatMapRecords replaces each record with those that f returns.
 func (s Stream[K, V]) FlatMapRecords[K2, V2 any](f func(context.Context, Record[K, V]) ([]Record[K2, V2], error)) Stream[K2, V2] {
-	return Stream[K2, V2]{ops.ChangeKeys(s.step("flat-map", f), s.s, func(step *task.Step, r flow.Record[K, V], next func(flow.Record[K2, V2]) error) error {
+	return Stream[K2, V2]{operator.ChangeKeys(s.step("flat-map", f), s.s, func(step *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error {
 		out, err := f(step.Context(), publicRecord(r))
 		for i := 0; i < len(out) && err == nil; i++ {
 			step.Enter()
-			err = ops.ForwardDated(flowRecord(out[i], r.Time), next)
+			err = operator.ForwardDated(flowRecord(out[i], r.Time), next)
 		}
 		return err
 	})}
@@ -64,7 +64,7 @@ func (s Stream[K, V]) FlatMapRecords[K2, V2 any](f func(context.Context, Record[
 // ForEachRecord calls f for every record. It is the fallible form of
 // [Stream.ForEach], and sees tombstones too.
 func (s Stream[K, V]) ForEachRecord(f func(context.Context, Record[K, V]) error) {
-	ops.Filter(s.step("for-each", f), s.s, func(ctx context.Context, r flow.Record[K, V]) (bool, error) {
+	operator.Filter(s.step("for-each", f), s.s, func(ctx context.Context, r record.Record[K, V]) (bool, error) {
 		return false, f(ctx, publicRecord(r))
 	})
 }

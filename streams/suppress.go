@@ -3,7 +3,7 @@ package streams
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/ops/suppress"
+	"github.com/millrace/millrace/internal/engine/operator/suppress"
 )
 
 // Suppress limits how often each key is forwarded. It holds a key's changes in the

@@ -4,20 +4,20 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/ops/table"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/table"
 )
 
 // Table is the latest value of each key, and the changes that lead to it. By
 // default it forwards only each key's last change in a commit; see
 // [EmitEveryUpdate]. The zero value cannot be used.
-type Table[K, V any] struct{ t ops.Table[K, V] }
+type Table[K, V any] struct{ t operator.Table[K, V] }
 
 // ToStream returns the table's changes as records. A deleted row is a tombstone.
-func (t Table[K, V]) ToStream() Stream[K, V] { return Stream[K, V]{ops.ToStream(t.t)} }
+func (t Table[K, V]) ToStream() Stream[K, V] { return Stream[K, V]{operator.ToStream(t.t)} }
 
 // step begins an unnamed step around the user's function.
-func (t Table[K, V]) step(kind string, user any, options ...StepOption) *ops.Step {
+func (t Table[K, V]) step(kind string, user any, options ...StepOption) *operator.Step {
 	return t.t.Builder.Step(kind, "", stepOptions(options)).Uses(user)
 }
 
@@ -59,4 +59,4 @@ func (t Table[K, V]) Materialize[_ onUse](name string, options ...StepOption) Ta
 // the row that held at each record's time. The row with the newest timestamp is
 // the current one, whatever the order of arrival. Records from before the history
 // are counted and dropped; every other one is forwarded.
-func Versioned(history time.Duration) StepOption { return StepOption(ops.Versioned.Is(history)) }
+func Versioned(history time.Duration) StepOption { return StepOption(operator.Versioned.Is(history)) }

@@ -3,8 +3,8 @@ package streams
 import (
 	"context"
 
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/ops/table"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/table"
 )
 
 // GroupedTable is a table's rows in groups, ready to be aggregated. When a row
@@ -31,7 +31,7 @@ func (t Table[K, V]) TryGroupBy[K2, V2 any](group func(context.Context, K, V) (K
 // Count keeps the number of rows of each group in the named store. A group that
 // loses its last row stays, with a count of zero.
 func (g GroupedTable[K, V]) Count(name string, options ...StepOption) Table[K, int64] {
-	return Table[K, int64]{table.Aggregate(g.g, name, stepOptions(options), ops.Counter[K, V](), table.Uncounter[K, V]())}
+	return Table[K, int64]{table.Aggregate(g.g, name, stepOptions(options), operator.Counter[K, V](), table.Uncounter[K, V]())}
 }
 
 // Reduce combines each group's values in the named store. The first value is the
@@ -42,7 +42,7 @@ func (g GroupedTable[K, V]) Reduce(name string, add, subtract func(acc, value V)
 
 // TryReduce is the fallible form of [GroupedTable.Reduce], and also sees the key.
 func (g GroupedTable[K, V]) TryReduce(name string, add, subtract func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption) Table[K, V] {
-	return Table[K, V]{table.Aggregate(g.g, name, stepOptions(options), ops.Reducer(add, add), ops.Reducer(subtract, subtract))}
+	return Table[K, V]{table.Aggregate(g.g, name, stepOptions(options), operator.Reducer(add, add), operator.Reducer(subtract, subtract))}
 }
 
 // Aggregate folds each group's values into an accumulator, kept in the named
@@ -54,5 +54,5 @@ func (g GroupedTable[K, V]) Aggregate[A any](name string, initial func() A, add,
 // TryAggregate is the fallible form of [GroupedTable.Aggregate]. [ErrTombstone]
 // deletes the group, and the next value added to it starts afresh.
 func (g GroupedTable[K, V]) TryAggregate[A any](name string, initial func() A, add, subtract func(ctx context.Context, key K, value V, acc A) (A, error), options ...StepOption) Table[K, A] {
-	return Table[K, A]{table.Aggregate(g.g, name, stepOptions(options), ops.Folder(add, initial, add), ops.Folder(subtract, initial, subtract))}
+	return Table[K, A]{table.Aggregate(g.g, name, stepOptions(options), operator.Folder(add, initial, add), operator.Folder(subtract, initial, subtract))}
 }

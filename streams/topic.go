@@ -3,30 +3,32 @@ package streams
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/ops"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/serde"
 )
 
 // Topic is a Kafka topic with the types of its keys and values. It is a plain
 // value: declare it once, and share it between topologies and tests.
-type Topic[K, V any] ops.Topic[K, V]
+type Topic[K, V any] operator.Topic[K, V]
 
 // NewTopic describes a topic. It does not create one.
 func NewTopic[K, V any](name string, keys serde.Serde[K], values serde.Serde[V]) Topic[K, V] {
-	return topicOf(ops.TopicSpec[K, V]{Name: name, Keys: keys, Values: values})
+	return topicOf(operator.TopicSpec[K, V]{Name: name, Keys: keys, Values: values})
 }
 
 // NewTopicPattern describes every topic whose whole name matches a regular
 // expression, apart from those that the application writes. It can only be read.
 // A topic that appears later is picked up while the application runs.
 func NewTopicPattern[K, V any](pattern string, keys serde.Serde[K], values serde.Serde[V]) Topic[K, V] {
-	return topicOf(ops.TopicSpec[K, V]{Name: pattern, Pattern: true, Keys: keys, Values: values})
+	return topicOf(operator.TopicSpec[K, V]{Name: pattern, Pattern: true, Keys: keys, Values: values})
 }
 
-func topicOf[K, V any](spec ops.TopicSpec[K, V]) Topic[K, V] { return Topic[K, V](ops.NewTopic(spec)) }
+func topicOf[K, V any](spec operator.TopicSpec[K, V]) Topic[K, V] {
+	return Topic[K, V](operator.NewTopic(spec))
+}
 
-func (t Topic[K, V]) spec() ops.TopicSpec[K, V] { return ops.Topic[K, V](t).Spec() }
+func (t Topic[K, V]) spec() operator.TopicSpec[K, V] { return operator.Topic[K, V](t).Spec() }
 
 // Name returns the topic's name, or its pattern.
 func (t Topic[K, V]) Name() string { return t.spec().Name }
@@ -39,7 +41,7 @@ func (t Topic[K, V]) WithTimestamp(extract func(Record[K, V]) (time.Time, error)
 	if extract == nil {
 		spec.GivenNil = "WithTimestamp"
 	}
-	spec.Timestamp = func(r flow.Record[K, V]) (int64, error) {
+	spec.Timestamp = func(r record.Record[K, V]) (int64, error) {
 		at, err := extract(publicRecord(r))
 		return at.UnixMilli(), err
 	}
@@ -55,7 +57,7 @@ func (t Topic[K, V]) WithPartitioner(partition func(key K, partitions int) int) 
 	if partition == nil {
 		spec.GivenNil = "WithPartitioner"
 	}
-	spec.ByKey, spec.ByRecord = (*ops.Partitioner[K])(&partition), nil
+	spec.ByKey, spec.ByRecord = (*operator.Partitioner[K])(&partition), nil
 	return topicOf(spec)
 }
 
@@ -68,6 +70,6 @@ func (t Topic[K, V]) WithRecordPartitioner(partition func(r Record[K, V], partit
 		spec.GivenNil = "WithRecordPartitioner"
 	}
 	spec.ByKey = nil
-	spec.ByRecord = func(r flow.Record[K, V], partitions int) int { return partition(publicRecord(r), partitions) }
+	spec.ByRecord = func(r record.Record[K, V], partitions int) int { return partition(publicRecord(r), partitions) }
 	return topicOf(spec)
 }

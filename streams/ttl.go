@@ -3,8 +3,8 @@ package streams
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/ops/due"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/timequeue"
 )
 
 // TTL removes a row once span has passed since its last write. It applies to a
@@ -18,5 +18,5 @@ import (
 // says. With [WallClock] the age runs from the moment of the write, so a replay
 // may give other results.
 func TTL(span time.Duration, domain TimeDomain) StepOption {
-	return StepOption(ops.TTL.Is(ops.Lifetime{Span: span, Domain: due.Domain(domain)}))
+	return StepOption(operator.TTL.Is(operator.Lifetime{Span: span, Domain: timequeue.Domain(domain)}))
 }

@@ -3,7 +3,7 @@ package streams
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/ops/window"
+	"github.com/millrace/millrace/internal/engine/operator/window"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/state"
 )

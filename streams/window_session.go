@@ -3,8 +3,8 @@ package streams
 import (
 	"context"
 
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/ops/window"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/window"
 )
 
 // SessionStream is a grouped stream that is ready to be aggregated in sessions. Its
@@ -12,7 +12,7 @@ import (
 // session's end. A session that grows gets a new key, so its updates include a
 // tombstone for the old one; [FinalResults] have none.
 type SessionStream[K, V any] struct {
-	s    ops.Stream[K, V]
+	s    operator.Stream[K, V]
 	spec window.Spec
 }
 
@@ -27,7 +27,7 @@ func (s SessionStream[K, V]) Count(name string, options ...StepOption) WindowedT
 	sum := func(_ context.Context, _ K, count int64, _ bool, other int64) (int64, error) {
 		return count + other, nil
 	}
-	return aggregateWindows(s.s, s.spec, name, options, ops.Counter[K, V](), sum)
+	return aggregateWindows(s.s, s.spec, name, options, operator.Counter[K, V](), sum)
 }
 
 // Reduce is [GroupedStream.Reduce] for each session. The function also combines
@@ -39,7 +39,7 @@ func (s SessionStream[K, V]) Reduce(name string, reduce func(acc, value V) V, op
 
 // TryReduce is the fallible form of [SessionStream.Reduce], and also sees the key.
 func (s SessionStream[K, V]) TryReduce(name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption) WindowedTable[K, V] {
-	return aggregateWindows(s.s, s.spec, name, options, ops.Reducer(reduce, reduce), reducingMerger(reduce))
+	return aggregateWindows(s.s, s.spec, name, options, operator.Reducer(reduce, reduce), reducingMerger(reduce))
 }
 
 // Aggregate is [GroupedStream.Aggregate] for each session. For each record, the
@@ -55,7 +55,7 @@ func (s SessionStream[K, V]) Aggregate[A any](name string, initial func() A, add
 // TryAggregate is the fallible form of [SessionStream.Aggregate]. [ErrTombstone]
 // from add deletes the session, and from merge discards what was merged so far.
 func (s SessionStream[K, V]) TryAggregate[A any](name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error), merge func(ctx context.Context, key K, acc, other A) (A, error), options ...StepOption) WindowedTable[K, A] {
-	a := ops.Folder(add, initial, add)
+	a := operator.Folder(add, initial, add)
 	a.Functions = append(a.Functions, merge)
 	return aggregateWindows(s.s, s.spec, name, options, a, foldingMerger(initial, merge))
 }

@@ -3,8 +3,8 @@ package streams
 import (
 	"context"
 
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/ops/window"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/window"
 )
 
 // WindowedStream is a grouped stream that is ready to be aggregated in windows.
@@ -12,7 +12,7 @@ import (
 // and also take [FinalResults], [IdleTimeout] and [WindowRetention]. A result is
 // dated by the latest record in its window.
 type WindowedStream[K, V any] struct {
-	s    ops.Stream[K, V]
+	s    operator.Stream[K, V]
 	spec window.Spec
 }
 
@@ -28,15 +28,15 @@ func (g GroupedStream[K, V]) Late[A any](table WindowedTable[K, A]) Stream[K, V]
 	return Stream[K, V]{window.Late(g.s, table.t)}
 }
 
-func aggregateWindows[K, V, A any](in ops.Stream[K, V], spec window.Spec, name string, options []StepOption, a ops.Aggregator[K, V, A], merge window.Merger[K, A]) WindowedTable[K, A] {
+func aggregateWindows[K, V, A any](in operator.Stream[K, V], spec window.Spec, name string, options []StepOption, a operator.Aggregator[K, V, A], merge window.Merger[K, A]) WindowedTable[K, A] {
 	step := in.Builder.Step("windowed-"+a.Kind, name, stepOptions(options))
-	return WindowedTable[K, A]{window.Aggregate(step, spec, []ops.Feed[K, A]{ops.NewFeed("", in, a)}, merge)}
+	return WindowedTable[K, A]{window.Aggregate(step, spec, []operator.Feed[K, A]{operator.NewFeed("", in, a)}, merge)}
 }
 
 // Count keeps the number of records of each key and window in the named store. As
 // in Java, tumbling and hopping windows count tombstones too.
 func (w WindowedStream[K, V]) Count(name string, options ...StepOption) WindowedTable[K, int64] {
-	return aggregateWindows(w.s, w.spec, name, options, ops.Counter[K, V](), nil)
+	return aggregateWindows(w.s, w.spec, name, options, operator.Counter[K, V](), nil)
 }
 
 // Reduce is [GroupedStream.Reduce] for each key and window.
@@ -46,7 +46,7 @@ func (w WindowedStream[K, V]) Reduce(name string, reduce func(acc, value V) V, o
 
 // TryReduce is the fallible form of [WindowedStream.Reduce], and also sees the key.
 func (w WindowedStream[K, V]) TryReduce(name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption) WindowedTable[K, V] {
-	return aggregateWindows(w.s, w.spec, name, options, ops.Reducer(reduce, reduce), nil)
+	return aggregateWindows(w.s, w.spec, name, options, operator.Reducer(reduce, reduce), nil)
 }
 
 // Aggregate is [GroupedStream.Aggregate] for each key and window.
@@ -57,5 +57,5 @@ func (w WindowedStream[K, V]) Aggregate[A any](name string, initial func() A, ad
 // TryAggregate is the fallible form of [WindowedStream.Aggregate]. [ErrTombstone]
 // deletes the window's row, and its next record starts afresh.
 func (w WindowedStream[K, V]) TryAggregate[A any](name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error), options ...StepOption) WindowedTable[K, A] {
-	return aggregateWindows(w.s, w.spec, name, options, ops.Folder(add, initial, add), nil)
+	return aggregateWindows(w.s, w.spec, name, options, operator.Folder(add, initial, add), nil)
 }

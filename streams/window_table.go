@@ -3,8 +3,8 @@ package streams
 import (
 	"context"
 
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/ops/window"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/window"
 )
 
 // WindowedTable is the value of each key in each window or session. [AsTable] gives
@@ -21,7 +21,7 @@ func AsTable[K, V any](table WindowedTable[K, V]) Table[Windowed[K], V] {
 // To writes the table's changes to a topic, whose key serde is usually a
 // [WindowedSerde] or a [SessionSerde].
 func (w WindowedTable[K, V]) To(topic Topic[Windowed[K], V]) {
-	ops.To(ops.ToStream(w.t.Table), topic.spec())
+	operator.To(operator.ToStream(w.t.Table), topic.spec())
 }
 
 // Map turns each of the table's changes into a record with a new key and value.
@@ -39,6 +39,6 @@ func (w WindowedTable[K, V]) TryMap[K2, V2 any](f func(context.Context, Windowed
 }
 
 func (w WindowedTable[K, V]) mapChanges[K2, V2 any](user any, f func(context.Context, Windowed[K], V) (K2, V2, error)) Stream[K2, V2] {
-	changes := ops.ToStream(w.t.Table)
-	return Stream[K2, V2]{ops.Map(changes.Builder.Step("map", "", nil).Uses(user), changes, f)}
+	changes := operator.ToStream(w.t.Table)
+	return Stream[K2, V2]{operator.Map(changes.Builder.Step("map", "", nil).Uses(user), changes, f)}
 }

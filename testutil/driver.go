@@ -10,11 +10,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/driver"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/driver"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 )
@@ -32,21 +32,21 @@ type TB interface {
 type Driver struct {
 	t      TB
 	core   *driver.Driver
-	hasher flow.Hasher
+	hasher record.Hasher
 	// read holds how many of each partition's records have been returned.
-	read map[flow.TopicPartition]int64
+	read map[record.TopicPartition]int64
 }
 
 // NewDriver starts a topology, and stops it when the test ends. By default every
 // topic has one partition, and each record is committed by itself, so every
 // update of a table is seen.
-func NewDriver(t TB, topology *streams.Topology, options ...DriverOption) *Driver {
+func NewDriver(t TB, topo *streams.Topology, options ...DriverOption) *Driver {
 	t.Helper()
-	d := &Driver{t: t, read: map[flow.TopicPartition]int64{}}
-	d.check((*graph.Handle)(topology).Check())
+	d := &Driver{t: t, read: map[record.TopicPartition]int64{}}
+	d.check((*topology.Handle)(topo).Check())
 	config, err := driverConfig(options)
 	d.check(err)
-	d.core, err = driver.New((*graph.Handle)(topology).Plan(), config)
+	d.core, err = driver.New((*topology.Handle)(topo).Plan(), config)
 	d.check(err)
 	t.Cleanup(d.Close)
 	return d
@@ -94,27 +94,27 @@ func (d *Driver) TryPipeRecords[K, V any](topic streams.Topic[K, V], records ...
 // that processes. Queue on several topics to test how they merge.
 func (d *Driver) Queue[K, V any](topic streams.Topic[K, V], records ...streams.Record[K, V]) {
 	d.t.Helper()
-	spec := ops.Topic[K, V](topic).Spec()
+	spec := operator.Topic[K, V](topic).Spec()
 	d.check(spec.Check())
 	layout := d.core.Layout()
-	if !slices.ContainsFunc(layout.Groups, func(g *graph.Group) bool { return slices.Contains(layout.Topics(g), spec.Name) }) {
+	if !slices.ContainsFunc(layout.Groups, func(g *topology.Group) bool { return slices.Contains(layout.Topics(g), spec.Name) }) {
 		d.t.Fatalf("the topology does not read topic %q: correct the name or, for a pattern, declare it with TopicPartitions", spec.Name)
 	}
 	for _, r := range records {
 		if r.Time.IsZero() {
 			r.Time = d.Now()
 		}
-		typed := flow.Record[K, V]{Key: r.Key, Value: r.Value, Time: r.Time.UnixMilli(), Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue}
+		typed := record.Record[K, V]{Key: r.Key, Value: r.Value, Time: r.Time.UnixMilli(), Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue}
 		key, value, err := spec.Encode(d.serdeContext(spec.Name), &typed, new([]byte), new([]byte))
 		d.check(err)
 		partition, err := spec.Place(&typed, key, d.core.Partitions(spec.Name), d.hash)
 		d.check(err)
-		d.core.Append(spec.Name, partition, flow.Raw{Key: key, Value: value, Time: typed.Time, Headers: flow.CloneHeaders(r.Headers)})
+		d.core.Append(spec.Name, partition, record.Raw{Key: key, Value: value, Time: typed.Time, Headers: record.CloneHeaders(r.Headers)})
 	}
 }
 
 func (d *Driver) serdeContext(topic string) serde.Context {
-	internal := slices.ContainsFunc(d.core.Layout().Internal, func(t graph.InternalTopic) bool { return t.Name == topic })
+	internal := slices.ContainsFunc(d.core.Layout().Internal, func(t topology.InternalTopic) bool { return t.Name == topic })
 	return serde.Context{Topic: topic, Internal: internal}
 }
 
@@ -140,20 +140,20 @@ func (d *Driver) ReadPartition[K, V any](topic streams.Topic[K, V], partition in
 
 func read[K, V any](d *Driver, topic streams.Topic[K, V], wanted func(int32) bool) (records []streams.Record[K, V]) {
 	d.t.Helper()
-	spec := ops.Topic[K, V](topic).Spec()
+	spec := operator.Topic[K, V](topic).Spec()
 	d.check(spec.Check())
-	routed := slices.ContainsFunc(d.core.Layout().Nodes, func(n *graph.Node) bool { return n.Sink != nil && *n.Sink == graph.Sink{} })
+	routed := slices.ContainsFunc(d.core.Layout().Nodes, func(n *topology.Node) bool { return n.Sink != nil && *n.Sink == topology.Sink{} })
 	if d.core.Partitions(spec.Name) == 0 && !routed {
 		d.t.Fatalf("the topology does not write topic %q: correct the name", spec.Name)
 	}
 	c := d.serdeContext(spec.Name)
 	for _, written := range d.core.Written(spec.Name) {
-		from := flow.TopicPartition{Topic: spec.Name, Partition: written.Partition}
+		from := record.TopicPartition{Topic: spec.Name, Partition: written.Partition}
 		if !wanted(written.Partition) || written.Offset < d.read[from] || task.IsMarker(&written.Raw) {
 			continue
 		}
 		d.read[from] = written.Offset + 1
-		var r flow.Record[K, V]
+		var r record.Record[K, V]
 		if err := spec.Decode(c, &written.Raw, &r); err != nil {
 			d.check(fmt.Errorf("read %s offset %d: %w", from, written.Offset, err))
 		}

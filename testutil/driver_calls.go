@@ -1,6 +1,6 @@
 package testutil
 
-import "github.com/millrace/millrace/internal/driver"
+import "github.com/millrace/millrace/internal/engine/driver"
 
 // LeaveCallsRunning lets the driver's methods return while calls of
 // streams.Stream.MapValuesAsync are unfinished, to test what happens meanwhile. By

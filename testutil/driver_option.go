@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/millrace/millrace/internal/driver"
-	"github.com/millrace/millrace/internal/flow"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/driver"
 )
 
 // DriverOption is a setting of a [Driver].
@@ -17,7 +17,7 @@ const maxPartitions = 10_000
 func driverConfig(options []DriverOption) (driver.Config, error) {
 	config := driver.Config{
 		App: "test", Partitions: 1, Topics: map[string]int32{}, Start: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC),
-		CommitEvery: 1, CacheBytes: 8 << 20, MaxRecordBytes: flow.DefaultMaxRecordBytes, CallWait: time.Minute,
+		CommitEvery: 1, CacheBytes: 8 << 20, MaxRecordBytes: record.DefaultMaxRecordBytes, CallWait: time.Minute,
 	}
 	for _, option := range options {
 		if option.apply == nil {

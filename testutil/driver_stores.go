@@ -3,7 +3,7 @@ package testutil
 import (
 	"reflect"
 
-	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/state"
 )
 
@@ -36,14 +36,14 @@ func typedStore[S any](d *Driver, name string, partition int32) S {
 // to fill. It is valid until the driver next processes a record or restarts.
 func (d *Driver) KeyValue[K, V any](name string, partition int32) *state.KeyValue[K, V] {
 	d.t.Helper()
-	return (*state.KeyValue[K, V])(typedStore[*store.KV[K, V]](d, name, partition))
+	return (*state.KeyValue[K, V])(typedStore[*typedstore.KV[K, V]](d, name, partition))
 }
 
 // Contents returns every row of a key-value store, from all its partitions.
 func (d *Driver) Contents[K comparable, V any](name string) map[K]V {
 	d.t.Helper()
 	rows := map[K]V{}
-	for _, kv := range typedStores[*store.KV[K, V]](d, name) {
+	for _, kv := range typedStores[*typedstore.KV[K, V]](d, name) {
 		for entry, err := range (*state.KeyValue[K, V])(kv).All(state.Ascending) {
 			d.check(err)
 			rows[entry.Key] = entry.Value

@@ -1,7 +1,7 @@
 package testutil
 
 import (
-	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/state"
 )
 
@@ -10,7 +10,7 @@ import (
 // or restarts.
 func (d *Driver) Window[K, V any](name string, partition int32) *state.Window[K, V] {
 	d.t.Helper()
-	windows := typedStore[*store.Windows[K, V]](d, name, partition)
+	windows := typedStore[*typedstore.Windows[K, V]](d, name, partition)
 	if windows.Layout().Sessions {
 		d.t.Fatalf("store %q holds sessions: use Driver.Session", name)
 	}
@@ -21,7 +21,7 @@ func (d *Driver) Window[K, V any](name string, partition int32) *state.Window[K,
 // next processes a record or restarts.
 func (d *Driver) Session[K, V any](name string, partition int32) *state.Session[K, V] {
 	d.t.Helper()
-	windows := typedStore[*store.Windows[K, V]](d, name, partition)
+	windows := typedStore[*typedstore.Windows[K, V]](d, name, partition)
 	if !windows.Layout().Sessions {
 		d.t.Fatalf("store %q holds windows of one size: use Driver.Window", name)
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"github.com/millrace/millrace/internal/avro"
+	"github.com/millrace/millrace/internal/codec/avro"
 	"github.com/millrace/millrace/serde/registry"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/group"
-	"github.com/millrace/millrace/internal/taskid"
+	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 type idleFolder struct {
@@ -30,7 +30,7 @@ func (in *instance) memberConfig() group.Config {
 		}
 		for _, store := range g.Stores {
 			if !store.Unlogged {
-				described.Changelogs = append(described.Changelogs, graph.Changelog(layout.App, store))
+				described.Changelogs = append(described.Changelogs, topology.Changelog(layout.App, store))
 			}
 		}
 		slices.Sort(described.Changelogs)
@@ -97,7 +97,7 @@ func (in *instance) reassign(a group.Assignment) {
 func (in *instance) addSlot(id taskid.ID) {
 	layout := in.catalog.Layout
 	// The leader gives a member only tasks of the groups that it described.
-	g := layout.Groups[slices.IndexFunc(layout.Groups, func(g *graph.Group) bool { return g.Name == id.Subtopology && !g.Global })]
+	g := layout.Groups[slices.IndexFunc(layout.Groups, func(g *topology.Group) bool { return g.Name == id.Subtopology && !g.Global })]
 	s := &slot{in: in, spec: layout.Task(g, id.Partition), logger: in.logger.With(zap.Stringer("task", id)), lag: unknownLag, position: in.idle[id].position}
 	in.slots[id] = s
 	delete(in.idle, id)

@@ -7,15 +7,15 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/bulletin"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/meta"
-	"github.com/millrace/millrace/internal/throttle"
+	"github.com/millrace/millrace/internal/base/throttle"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // followBoard takes up the limits and the redrives that commands post.
 func (in *instance) followBoard() {
-	p, topic := in.pacing(), in.catalog.Topics[graph.MetaTopic(in.config.ID)]
+	p, topic := in.pacing(), in.catalog.Topics[topology.MetaTopic(in.config.ID)]
 	for in.sleep(in.config.MaintenanceInterval) {
 		ctx, cancel := context.WithTimeout(in.alive, choreTimeout)
 		board, err := p.board.Load().Refresh(ctx, in.cluster, topic)
@@ -84,7 +84,7 @@ func (in *instance) post(name string, report any) bool {
 	writes[bulletin.ReportPrefix+name] = report
 	ctx, cancel := context.WithTimeout(in.alive, choreTimeout)
 	defer cancel()
-	err := meta.Write(ctx, in.cluster, graph.MetaTopic(in.config.ID), writes)
+	err := meta.Write(ctx, in.cluster, topology.MetaTopic(in.config.ID), writes)
 	if err != nil && ctx.Err() == nil {
 		in.logger.Warn("cannot post the instance's progress", zap.Error(err))
 	}

@@ -6,11 +6,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace/millrace/internal/fetch"
-	"github.com/millrace/millrace/internal/group"
-	"github.com/millrace/millrace/internal/lookup"
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/engine/storequery"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/fetch"
+	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/storage/bytestore"
 )
 
 // desk is where queries meet a task's state. It is open only while the state is
@@ -27,7 +27,7 @@ type desk struct {
 
 // shift is one spell for which a desk is open.
 type shift struct {
-	stores []*storage.Store
+	stores []*bytestore.Store
 	// era is zero for a copy that follows: a standby or a global table.
 	era    group.Era
 	wake   func()
@@ -55,7 +55,7 @@ const (
 )
 
 // open starts a shift, and returns the function that ends it. Wake must lead to a call of serve.
-func (d *desk) open(state *storage.State, era group.Era, offsets []task.Offset, wake func()) (closeDesk func()) {
+func (d *desk) open(state *bytestore.State, era group.Era, offsets []task.Offset, wake func()) (closeDesk func()) {
 	s := &shift{stores: state.Stores(), era: era, wake: wake, visits: make(chan visit, maxVisits), closed: make(chan struct{})}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -141,7 +141,7 @@ func (d *desk) followChangelogs(logs []*changelog) {
 }
 
 // read answers a request, if admit has nothing against the shift.
-func (d *desk) read(ctx context.Context, store *lookup.Store, r *lookup.Request, admit func(*shift) error) (result lookup.Result, err error) {
+func (d *desk) read(ctx context.Context, store *storequery.Store, r *storequery.Request, admit func(*shift) error) (result storequery.Result, err error) {
 	d.mu.RLock()
 	s := d.shift
 	if s == nil {
@@ -163,13 +163,13 @@ func (d *desk) read(ctx context.Context, store *lookup.Store, r *lookup.Request,
 	return result, admit(s)
 }
 
-func (s *shift) read(store *lookup.Store, r *lookup.Request) (lookup.Result, error) {
-	return store.Read(lookup.Copy{Stores: s.stores, Metadata: *s.metadata.Load(), Now: time.Now().UnixMilli()}, r)
+func (s *shift) read(store *storequery.Store, r *storequery.Request) (storequery.Result, error) {
+	return store.Read(storequery.Copy{Stores: s.stores, Metadata: *s.metadata.Load(), Now: time.Now().UnixMilli()}, r)
 }
 
-func (s *shift) visit(ctx context.Context, store *lookup.Store, r *lookup.Request) (lookup.Result, error) {
+func (s *shift) visit(ctx context.Context, store *storequery.Store, r *storequery.Request) (storequery.Result, error) {
 	type answer struct {
-		result lookup.Result
+		result storequery.Result
 		err    error
 	}
 	waiting, cancel := context.WithTimeout(ctx, visitTimeout)
@@ -187,12 +187,12 @@ func (s *shift) visit(ctx context.Context, store *lookup.Store, r *lookup.Reques
 		case a := <-answered:
 			return a.result, a.err
 		case <-s.closed:
-			return lookup.Result{}, r.Unavailable("its task is being restored or moved")
+			return storequery.Result{}, r.Unavailable("its task is being restored or moved")
 		case <-waiting.Done():
 			if ctx.Err() != nil {
-				return lookup.Result{}, ctx.Err()
+				return storequery.Result{}, ctx.Err()
 			}
-			return lookup.Result{}, r.Unavailable("its task has been too busy to answer for %v", visitTimeout)
+			return storequery.Result{}, r.Unavailable("its task has been too busy to answer for %v", visitTimeout)
 		}
 	}
 }

@@ -6,11 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/fatal"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/provision"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/base/fatal"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/serde"
 )
 
@@ -42,7 +42,7 @@ func newDestinations(ctx context.Context, c *cluster.Cluster, catalog *provision
 }
 
 func describe(topic cluster.Topic, configs cluster.Configs) *task.Destination {
-	limit := min(max(configs.Int("max.message.bytes", flow.DefaultMaxRecordBytes), smallestBatch), largestBatch)
+	limit := min(max(configs.Int("max.message.bytes", record.DefaultMaxRecordBytes), smallestBatch), largestBatch)
 	return &task.Destination{Topic: topic.Name, Partitions: topic.Partitions, MaxRecordBytes: int(limit)}
 }
 
@@ -99,5 +99,5 @@ func (d *destinations) maxBatchBytes(name string) int32 {
 			return int32(to.MaxRecordBytes)
 		}
 	}
-	return flow.DefaultMaxRecordBytes
+	return record.DefaultMaxRecordBytes
 }

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace/millrace/internal/group"
+	"github.com/millrace/millrace/internal/kafka/group"
 )
 
 // Peer is a member of the group, this instance included.

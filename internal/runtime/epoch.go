@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/millrace/millrace/internal/group"
+	"github.com/millrace/millrace/internal/kafka/group"
 )
 
 // checkNotReset keeps tasks from running on what the instance learnt before a

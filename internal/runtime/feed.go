@@ -3,10 +3,10 @@ package runtime
 import (
 	"sync/atomic"
 
-	"github.com/millrace/millrace/internal/bulletin"
-	"github.com/millrace/millrace/internal/fetch"
-	"github.com/millrace/millrace/internal/task"
-	"github.com/millrace/millrace/internal/throttle"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/kafka/fetch"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/base/throttle"
 )
 
 // feeder moves fetched records into a task, one batch an input at a time.

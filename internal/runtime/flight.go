@@ -9,15 +9,15 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/commit"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/txn"
 )
 
 // flight is a commit on its way to Kafka.
 type flight struct {
 	runs     []*run
-	batch    commit.Batch
+	batch    txn.Batch
 	sealedAt time.Time
 }
 
@@ -87,7 +87,7 @@ func (w *worker) land(err error) {
 		r.outcome.cause = err
 		r.end(dropping)
 	}
-	if rejected, ok := errors.AsType[*commit.RejectedError](err); ok {
+	if rejected, ok := errors.AsType[*txn.RejectedError](err); ok {
 		f.runs[rejected.Task].rejected(rejected, slices.Contains(f.batch.Tasks[rejected.Task].Suspect, rejected.Topic))
 	} else if permanent := cluster.Permanent("commit", err); permanent != nil {
 		w.in.fail(permanent)
@@ -134,7 +134,7 @@ func beyond(offsets, mark []task.Offset) (past bool) {
 // rejected narrows down which input led to a record that the broker refuses. The
 // broker names only the batch, so a careful replay sends the topic's records one
 // at a time. The replay after that fails the input, under the produce policy.
-func (r *run) rejected(e *commit.RejectedError, alone bool) {
+func (r *run) rejected(e *txn.RejectedError, alone bool) {
 	replay := r.task.NextReplay()
 	r.outcome.replay = replay
 	if !alone || !r.task.Careful() {

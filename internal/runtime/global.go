@@ -9,24 +9,24 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/fetch"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/task"
-	"github.com/millrace/millrace/internal/wake"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/fetch"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // global keeps one global table. It is a task that every instance runs, whose
 // offsets are in its own store and not in the group.
 type global struct {
 	in     *instance
-	spec   graph.Task
+	spec   topology.Task
 	logger *zap.Logger
-	state  *storage.State
+	state  *bytestore.State
 	desk   desk
 	// targets are the inputs' ends at the start. loaded is closed on passing them.
-	targets map[flow.TopicPartition]logRange
+	targets map[record.TopicPartition]logRange
 	loaded  chan struct{}
 }
 
@@ -34,7 +34,7 @@ type global struct {
 // looks a key up in half a table.
 func (in *instance) startGlobals() error {
 	var all []*global
-	in.globalDesks = map[*graph.Group]*desk{}
+	in.globalDesks = map[*topology.Group]*desk{}
 	for _, group := range in.catalog.Layout.Groups {
 		if !group.Global {
 			continue
@@ -79,11 +79,11 @@ func (g *global) open() (err error) {
 	if err := g.checkProof(now); err != nil {
 		return err
 	}
-	proof := map[string]storage.Position{}
+	proof := map[string]bytestore.Position{}
 	for tp, held := range g.targets {
 		position := g.state.Proof.Inputs[inputKey(tp)]
 		if position.Offset == 0 {
-			position = storage.Position{TopicID: held.topic.ID.String(), Offset: held.start, CaughtUp: now}
+			position = bytestore.Position{TopicID: held.topic.ID.String(), Offset: held.start, CaughtUp: now}
 		}
 		proof[inputKey(tp)] = position
 	}

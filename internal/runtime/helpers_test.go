@@ -10,15 +10,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
-	"github.com/millrace/millrace/internal/apptest"
-	"github.com/millrace/millrace/internal/kafkatest"
+	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 )
 
 func TestMain(m *testing.M) {
 	// A failed disk parks Pebble for good.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/millrace/millrace/internal/storage.(*guard).Fatalf"))
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/millrace/millrace/internal/storage/bytestore.(*guard).Fatalf"))
 }
 
 type counts = map[string]int64

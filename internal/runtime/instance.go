@@ -12,16 +12,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/commit"
-	"github.com/millrace/millrace/internal/fetch"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/group"
-	"github.com/millrace/millrace/internal/provision"
-	"github.com/millrace/millrace/internal/statedir"
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/taskid"
-	"github.com/millrace/millrace/internal/wake"
+	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/fetch"
+	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/kafka/txn"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/storage/statedir"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // instance is an application on one set of topics.
@@ -44,12 +44,12 @@ type instance struct {
 	cluster      *cluster.Cluster
 	catalog      *provision.Catalog
 	destinations *destinations
-	engine       *storage.Engine
+	engine       *bytestore.Engine
 	fetcher      *fetch.Fetcher
 	member       *group.Member
-	offsets      *commit.Offsets
-	globals      map[*graph.Store]*storage.Store
-	globalDesks  map[*graph.Group]*desk
+	offsets      *txn.Offsets
+	globals      map[*topology.Store]*bytestore.Store
+	globalDesks  map[*topology.Group]*desk
 	restorers    chan struct{}
 	closers      []func()
 
@@ -80,7 +80,7 @@ func newInstance(app *App, dir *statedir.Dir) *instance {
 	in := &instance{
 		app: app, config: &app.config, logger: app.config.Logger, dir: dir, budget: splitBudget(app.config.MemoryBytes),
 		closed: make(chan struct{}), released: wake.New(), restorers: make(chan struct{}, app.config.Workers), checkingEra: make(chan struct{}, 1),
-		globals: map[*graph.Store]*storage.Store{}, slots: map[taskid.ID]*slot{}, idle: map[taskid.ID]idleFolder{}, purgeable: kadm.Offsets{},
+		globals: map[*topology.Store]*bytestore.Store{}, slots: map[taskid.ID]*slot{}, idle: map[taskid.ID]idleFolder{}, purgeable: kadm.Offsets{},
 	}
 	for id, position := range dir.Positions() {
 		in.idle[id] = idleFolder{position: position, since: time.Now()}
@@ -129,7 +129,7 @@ func (in *instance) start() (err error) {
 		return err
 	}
 	in.destinations = newDestinations(in.alive, in.cluster, in.catalog)
-	in.engine = storage.NewEngine(storage.Config{CacheBytes: int64(in.budget.pebble), Logger: in.logger, Tune: in.config.Pebble})
+	in.engine = bytestore.NewEngine(bytestore.Config{CacheBytes: int64(in.budget.pebble), Logger: in.logger, Tune: in.config.Pebble})
 	in.fetcher = fetch.New(in.cluster, in.budget.fetched)
 	in.closers = append(in.closers, in.engine.Close, in.fetcher.Close)
 	// The last life of this process may have died in a transaction.
@@ -145,7 +145,7 @@ func (in *instance) fence(gone func(process string) bool) {
 	if in.config.AtLeastOnce {
 		return
 	}
-	if err := commit.Fence(in.alive, in.cluster, in.config.ID, in.config.TransactionTimeout, gone); err != nil && in.alive.Err() == nil {
+	if err := txn.Fence(in.alive, in.cluster, in.config.ID, in.config.TransactionTimeout, gone); err != nil && in.alive.Err() == nil {
 		in.logger.Warn("cannot abort the transactions of processes that have gone; they will time out instead", zap.Error(err))
 	}
 }
@@ -155,7 +155,7 @@ func (in *instance) join() (err error) {
 		return err
 	}
 	in.closers = append(in.closers, in.member.Close)
-	if in.offsets, err = commit.NewOffsets(in.cluster, in.member); err != nil {
+	if in.offsets, err = txn.NewOffsets(in.cluster, in.member); err != nil {
 		return err
 	}
 	in.closers = append(in.closers, in.offsets.Close)

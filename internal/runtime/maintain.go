@@ -10,10 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/provision"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // choreTimeout bounds a chore that an outage holds up. The next round tries again.
@@ -64,7 +64,7 @@ func (in *instance) topicChange(ctx context.Context) error {
 }
 
 // notePurgeable takes offsets whose commit Kafka has confirmed.
-func (in *instance) notePurgeable(spec graph.Task, offsets []task.Offset) {
+func (in *instance) notePurgeable(spec topology.Task, offsets []task.Offset) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for i, input := range spec.Inputs {

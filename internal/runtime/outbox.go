@@ -3,18 +3,18 @@ package runtime
 import (
 	"sync"
 
-	"github.com/millrace/millrace/internal/commit"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/txn"
 )
 
 // outbox holds the records of one task's commit.
 type outbox struct {
-	commit.Records
+	txn.Records
 	// origins holds, by record index, what a careful task knows of their causes.
 	origins map[int]task.Origin
 }
 
-func newOutbox(spare *sync.Pool) *outbox { return &outbox{Records: commit.Records{Spare: spare}} }
+func newOutbox(spare *sync.Pool) *outbox { return &outbox{Records: txn.Records{Spare: spare}} }
 
 func (o *outbox) add(out *task.Output) {
 	if out.Origin != nil {

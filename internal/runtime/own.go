@@ -10,15 +10,15 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/commit"
-	"github.com/millrace/millrace/internal/deadletter"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/group"
-	"github.com/millrace/millrace/internal/provision"
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/control/redrive"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/kafka/txn"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // own runs the task until ctx ends, starting it again from Kafka whenever a run
@@ -104,7 +104,7 @@ func (s *slot) recover(ctx context.Context, era group.Era) ([]task.Offset, error
 }
 
 // somePurged reports whether any input now begins after its committed offset.
-func somePurged(committed map[flow.TopicPartition]cluster.Committed, ranges map[flow.TopicPartition]logRange) bool {
+func somePurged(committed map[record.TopicPartition]cluster.Committed, ranges map[record.TopicPartition]logRange) bool {
 	for tp, offset := range committed {
 		if offset.At >= 0 && offset.At < ranges[tp].start {
 			return true
@@ -121,18 +121,18 @@ func explain(what string, err error) error {
 	return fmt.Errorf("%s: %w", what, err)
 }
 
-func inputPartitions(spec graph.Task) []flow.TopicPartition {
-	partitions := make([]flow.TopicPartition, len(spec.Inputs))
+func inputPartitions(spec topology.Task) []record.TopicPartition {
+	partitions := make([]record.TopicPartition, len(spec.Inputs))
 	for i, input := range spec.Inputs {
 		partitions[i] = input.TopicPartition
 	}
 	return partitions
 }
 
-func (s *slot) toCommit(offsets []task.Offset) []commit.Offset {
-	converted := make([]commit.Offset, len(offsets))
+func (s *slot) toCommit(offsets []task.Offset) []txn.Offset {
+	converted := make([]txn.Offset, len(offsets))
 	for i, input := range s.spec.Inputs {
-		converted[i] = commit.Offset{Topic: s.in.catalog.Topics[input.Topic], Partition: input.Partition, Committed: cluster.Committed(offsets[i])}
+		converted[i] = txn.Offset{Topic: s.in.catalog.Topics[input.Topic], Partition: input.Partition, Committed: cluster.Committed(offsets[i])}
 		if s.in.catalog.Stamps(s.in.cluster) {
 			converted[i].Committed = provision.Stamp(converted[i].Committed)
 		}
@@ -140,7 +140,7 @@ func (s *slot) toCommit(offsets []task.Offset) []commit.Offset {
 	return converted
 }
 
-func (s *slot) checkOffsetsExist(committed map[flow.TopicPartition]cluster.Committed) error {
+func (s *slot) checkOffsetsExist(committed map[record.TopicPartition]cluster.Committed) error {
 	for _, offset := range committed {
 		if offset.At >= 0 {
 			return nil
@@ -150,7 +150,7 @@ func (s *slot) checkOffsetsExist(committed map[flow.TopicPartition]cluster.Commi
 		if store.Changelog == "" {
 			continue
 		}
-		for _, err := range store.Scan(storage.Span{}) {
+		for _, err := range store.Scan(bytestore.Span{}) {
 			if err != nil {
 				return err
 			}
@@ -161,22 +161,22 @@ func (s *slot) checkOffsetsExist(committed map[flow.TopicPartition]cluster.Commi
 	return nil
 }
 
-func inputKey(tp flow.TopicPartition) string { return fmt.Sprintf("%s/%d", tp.Topic, tp.Partition) }
+func inputKey(tp record.TopicPartition) string { return fmt.Sprintf("%s/%d", tp.Topic, tp.Partition) }
 
 // inputProof records which input the stores with no changelog reflect.
-func (s *slot) inputProof(offsets []task.Offset) map[string]storage.Position {
-	proof := map[string]storage.Position{}
+func (s *slot) inputProof(offsets []task.Offset) map[string]bytestore.Position {
+	proof := map[string]bytestore.Position{}
 	for i, input := range s.spec.Inputs {
-		proof[inputKey(input.TopicPartition)] = storage.Position{TopicID: s.in.catalog.Topics[input.Topic].ID.String(), Offset: offsets[i].At}
+		proof[inputKey(input.TopicPartition)] = bytestore.Position{TopicID: s.in.catalog.Topics[input.Topic].ID.String(), Offset: offsets[i].At}
 		// A redriven letter changes the state, and not the offset.
-		if mark := deadletter.ReadMark(offsets[i].Metadata); mark.Position > 0 {
-			proof[inputKey(input.TopicPartition)+"/redrive"] = storage.Position{Offset: mark.Position}
+		if mark := redrive.ReadMark(offsets[i].Metadata); mark.Position > 0 {
+			proof[inputKey(input.TopicPartition)+"/redrive"] = bytestore.Position{Offset: mark.Position}
 		}
 	}
 	return proof
 }
 
-func (s *slot) checkUnloggedStores(committed map[flow.TopicPartition]cluster.Committed) error {
+func (s *slot) checkUnloggedStores(committed map[record.TopicPartition]cluster.Committed) error {
 	offsets, started := make([]task.Offset, len(s.spec.Inputs)), false
 	for i, input := range s.spec.Inputs {
 		offsets[i] = task.Offset(committed[input.TopicPartition])
@@ -199,7 +199,7 @@ func (s *slot) checkUnloggedStores(committed map[flow.TopicPartition]cluster.Com
 }
 
 // startOffset returns where to read an input, given its committed offset or -1.
-func (s *slot) startOffset(ctx context.Context, input graph.Input, committed int64, held logRange) (int64, error) {
+func (s *slot) startOffset(ctx context.Context, input topology.Input, committed int64, held logRange) (int64, error) {
 	source := input.Sources[0]
 	start := source.Source.Start
 	switch {
@@ -226,8 +226,8 @@ func (s *slot) startOffset(ctx context.Context, input graph.Input, committed int
 
 // offsetAt returns the first offset at or after a time. With none, or for the zero
 // time, it returns the stable end, so that an open transaction is read whole.
-func (in *instance) offsetAt(ctx context.Context, tp flow.TopicPartition, at time.Time) (int64, error) {
-	partitions := []flow.TopicPartition{tp}
+func (in *instance) offsetAt(ctx context.Context, tp record.TopicPartition, at time.Time) (int64, error) {
+	partitions := []record.TopicPartition{tp}
 	offsets, err := in.cluster.Offsets(ctx, cluster.StableEnd, partitions)
 	if err != nil || at.IsZero() {
 		return offsets[tp], err

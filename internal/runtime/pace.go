@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/bulletin"
-	"github.com/millrace/millrace/internal/taskid"
-	"github.com/millrace/millrace/internal/throttle"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/base/throttle"
 )
 
 // PaceConfig limits how fast input and changelogs are read, in records per second.

@@ -7,14 +7,14 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/storage"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // openState opens a task's stores, emptied if they are of another cluster or from
 // before a reset.
-func (in *instance) openState(folder string, spec graph.Task, logger *zap.Logger) (*storage.State, error) {
+func (in *instance) openState(folder string, spec topology.Task, logger *zap.Logger) (*bytestore.State, error) {
 	writeBytes := in.budget.writeBytes(in.databases())
 	state, err := in.engine.Open(folder, spec.Stores, writeBytes)
 	if err != nil && !hopeless(err) {
@@ -44,7 +44,7 @@ func (in *instance) openState(folder string, spec graph.Task, logger *zap.Logger
 			return nil, errors.Join(err, state.Close())
 		}
 	}
-	state.Proof = storage.Proof{Cluster: in.cluster.ID, Epoch: in.catalog.Epoch}
+	state.Proof = bytestore.Proof{Cluster: in.cluster.ID, Epoch: in.catalog.Epoch}
 	return state, nil
 }
 
@@ -71,7 +71,7 @@ func (in *instance) discard(folder string) error {
 // hopeless reports whether an empty folder would fail just the same, or the
 // folder is not ours to empty.
 func hopeless(err error) bool {
-	for _, cause := range []error{storage.ErrNewerFormat, fs.ErrPermission, syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EMFILE, syscall.ENFILE} {
+	for _, cause := range []error{bytestore.ErrNewerFormat, fs.ErrPermission, syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EMFILE, syscall.ENFILE} {
 		if errors.Is(err, cause) {
 			return true
 		}
@@ -80,7 +80,7 @@ func hopeless(err error) bool {
 }
 
 func damaged(err error) bool {
-	failure, ok := errors.AsType[*storage.Error](err)
+	failure, ok := errors.AsType[*bytestore.Error](err)
 	return ok && (failure.Corrupt || errors.Is(err, fs.ErrNotExist))
 }
 
@@ -92,7 +92,7 @@ type logRange struct {
 
 // distrust says why rows that reflect a partition up to a position cannot be
 // brought up to date by reading on. It is empty if they can.
-func (in *instance) distrust(p storage.Position, log logRange, now int64) string {
+func (in *instance) distrust(p bytestore.Position, log logRange, now int64) string {
 	switch {
 	case p.Offset == 0:
 		return ""

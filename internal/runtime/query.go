@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/millrace/millrace/internal/lookup"
+	"github.com/millrace/millrace/internal/engine/storequery"
 )
 
 // QueryConfig says how the stores are read from outside the topology.
@@ -18,7 +18,7 @@ type queries struct {
 }
 
 // AskPeer carries a request to [App.Answer] on another instance.
-type AskPeer func(context.Context, Peer, *lookup.Request) (lookup.Result, error)
+type AskPeer func(context.Context, Peer, *storequery.Request) (storequery.Result, error)
 
 // RouteBy gives the application its way to the other instances.
 func (a *App) RouteBy(ask AskPeer) { a.queries.ask.Store(&ask) }

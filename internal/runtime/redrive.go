@@ -7,16 +7,16 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/bulletin"
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/deadletter"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/redrive"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 func (in *instance) signature() string {
-	return deadletter.Signature(in.config.ID, in.catalog.Topics[graph.MetaTopic(in.config.ID)].ID, in.catalog.Epoch)
+	return redrive.Signature(in.config.ID, in.catalog.Topics[topology.MetaTopic(in.config.ID)].ID, in.catalog.Epoch)
 }
 
 // openOrder returns the redrive that is under way, or nil.
@@ -34,12 +34,12 @@ func (in *instance) closeOrder(ctx context.Context, board *bulletin.Board) error
 	if order == nil {
 		return nil
 	}
-	progress, err := deadletter.Measure(ctx, in.cluster, in.config.ID, order)
+	progress, err := redrive.Measure(ctx, in.cluster, in.config.ID, order)
 	if err != nil || !progress.Done {
 		return err
 	}
 	in.logger.Info("a redrive has ended", zap.Int64("letters", progress.Letters), zap.Int64("fed", progress.Fed))
-	return deadletter.Close(ctx, in.cluster, in.config.ID, order.ID)
+	return redrive.Close(ctx, in.cluster, in.config.ID, order.ID)
 }
 
 // redriver slips dead letters into a run's inputs, between their batches.
@@ -52,14 +52,14 @@ type redriver struct {
 	order *bulletin.Order
 	stop  context.CancelFunc
 	// marks has an entry for each input. moved says that one has changed since the last seal.
-	marks []deadletter.Mark
+	marks []redrive.Mark
 	moved bool
 }
 
 // letterbox is an input's share of an order.
 type letterbox struct {
 	share      bulletin.Share
-	deliveries chan deadletter.Delivery
+	deliveries chan redrive.Delivery
 }
 
 // waitingLetters bounds those that are read ahead for one input.
@@ -69,7 +69,7 @@ const waitingLetters = 16
 func (f *feeder) takeRedrives(ctx context.Context, in *instance, offsets []task.Offset, notify func()) {
 	f.redriver = &redriver{in: in, ctx: ctx, notify: notify, stop: func() {}}
 	for _, offset := range offsets {
-		f.redriver.marks = append(f.redriver.marks, deadletter.ReadMark(offset.Metadata))
+		f.redriver.marks = append(f.redriver.marks, redrive.ReadMark(offset.Metadata))
 	}
 }
 
@@ -100,16 +100,16 @@ func (f *feeder) followOrders() {
 			r.in.logger.Error("an input is left out of a redrive", zap.Error(err))
 			continue
 		}
-		box := &letterbox{share: order.Inputs[at], deliveries: make(chan deadletter.Delivery, waitingLetters)}
+		box := &letterbox{share: order.Inputs[at], deliveries: make(chan redrive.Delivery, waitingLetters)}
 		input.letters = box
 		r.in.background.Go(func() { r.read(ctx, order, box, mark) })
 	}
 }
 
 // read fills a letterbox. Nothing that goes wrong here is a reason to stop the input.
-func (r *redriver) read(ctx context.Context, order *bulletin.Order, box *letterbox, mark deadletter.Mark) {
+func (r *redriver) read(ctx context.Context, order *bulletin.Order, box *letterbox, mark redrive.Mark) {
 	for backoff := new(cluster.Backoff); ; {
-		err := deadletter.Follow(ctx, r.in.cluster, r.in.fetcher, order, box.share, mark, func(d deadletter.Delivery) error {
+		err := redrive.Follow(ctx, r.in.cluster, r.in.fetcher, order, box.share, mark, func(d redrive.Delivery) error {
 			select {
 			case box.deliveries <- d:
 				mark = d.Mark
@@ -148,7 +148,7 @@ func (f *feeder) feedLetter(index int) bool {
 	}
 	// A batch of one, so that the input's position never rests at the letter's old offset.
 	input.busy = true
-	f.task.Enqueue(index, task.Batch{Records: []flow.Raw{*d.Record}, Next: input.reader.Position(), Done: done})
+	f.task.Enqueue(index, task.Batch{Records: []record.Raw{*d.Record}, Next: input.reader.Position(), Done: done})
 	return true
 }
 

@@ -9,14 +9,14 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/bulletin"
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/fetch"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/task"
-	"github.com/millrace/millrace/internal/throttle"
-	"github.com/millrace/millrace/internal/wake"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/base/throttle"
+	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/fetch"
+	"github.com/millrace/millrace/internal/storage/bytestore"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 
 // changelog is one store on its way to a changelog's end.
 type changelog struct {
-	store  *storage.Store
+	store  *bytestore.Store
 	cursor *fetch.Cursor
 	// reader is the cursor under the limit on restores, until following is set: a
 	// standby that has caught up must keep up with the owner.
@@ -52,7 +52,7 @@ var errRecheck = errors.New("the changelog has changed under the restore")
 var errShort = errors.New("the changelog lacks records that were committed")
 
 // writtenKey names a changelog in offset metadata.
-func (s *slot) writtenKey(store *storage.Store) string {
+func (s *slot) writtenKey(store *bytestore.Store) string {
 	return task.ChangelogEntry(s.in.cluster.ID, store.Name, s.in.catalog.Topics[store.Changelog].ID)
 }
 
@@ -123,7 +123,7 @@ func (s *slot) restoreOnce(ctx context.Context, owner bool) error {
 }
 
 // ranges returns what each partition holds. The end is the high watermark.
-func (in *instance) ranges(ctx context.Context, partitions []flow.TopicPartition) (map[flow.TopicPartition]logRange, error) {
+func (in *instance) ranges(ctx context.Context, partitions []record.TopicPartition) (map[record.TopicPartition]logRange, error) {
 	starts, err := in.cluster.Offsets(ctx, cluster.Start, partitions)
 	if err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func (in *instance) ranges(ctx context.Context, partitions []flow.TopicPartition
 	if err == nil {
 		err = in.checkSameTopics(ctx, partitions)
 	}
-	ranges := map[flow.TopicPartition]logRange{}
+	ranges := map[record.TopicPartition]logRange{}
 	for _, tp := range partitions {
 		ranges[tp] = logRange{topic: in.catalog.Topics[tp.Topic], start: starts[tp], end: ends[tp]}
 	}
@@ -141,7 +141,7 @@ func (in *instance) ranges(ctx context.Context, partitions []flow.TopicPartition
 
 // checkSameTopics makes sure that offsets which were listed by name are of the
 // topics that the instance knows.
-func (in *instance) checkSameTopics(ctx context.Context, partitions []flow.TopicPartition) error {
+func (in *instance) checkSameTopics(ctx context.Context, partitions []record.TopicPartition) error {
 	names := []string{}
 	for _, tp := range partitions {
 		names = append(names, tp.Topic)
@@ -164,11 +164,11 @@ func (in *instance) checkSameTopics(ctx context.Context, partitions []flow.Topic
 // checkChangelogs empties each store that cannot prove that it is a prefix of its changelog.
 func (s *slot) checkChangelogs(ctx context.Context) ([]*changelog, error) {
 	var logs []*changelog
-	var partitions []flow.TopicPartition
+	var partitions []record.TopicPartition
 	for _, store := range s.state.Stores() {
 		if store.Changelog != "" {
 			logs = append(logs, &changelog{store: store})
-			partitions = append(partitions, flow.TopicPartition{Topic: store.Changelog, Partition: s.spec.ID.Partition})
+			partitions = append(partitions, record.TopicPartition{Topic: store.Changelog, Partition: s.spec.ID.Partition})
 		}
 	}
 	now := time.Now().UnixMilli()
@@ -192,7 +192,7 @@ func (s *slot) checkChangelogs(ctx context.Context) ([]*changelog, error) {
 			}
 		}
 		if log.rebuilt = position.Offset == 0; log.rebuilt {
-			*position = storage.Position{TopicID: held.topic.ID.String(), Offset: held.start, CaughtUp: now}
+			*position = bytestore.Position{TopicID: held.topic.ID.String(), Offset: held.start, CaughtUp: now}
 		}
 		log.from, log.target = position.Offset, held.end
 	}
@@ -230,7 +230,7 @@ func (s *slot) applyChangelogs(ctx context.Context, logs []*changelog) (moved bo
 }
 
 // readChangelog logs a batch of records in the store, and returns the position after them.
-func (s *slot) readChangelog(log *changelog) (storage.Position, error) {
+func (s *slot) readChangelog(log *changelog) (bytestore.Position, error) {
 	position, observed := log.store.Position, log.cursor.Observed()
 	if limit := s.in.catalog.TombstoneMillis(log.store.Changelog); position.Offset < observed.End && observed.At-position.CaughtUp > limit {
 		if !log.rebuilt {

@@ -20,11 +20,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace/millrace/internal/apptest"
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/kafkatest"
-	"github.com/millrace/millrace/internal/meta"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/test/kafkatest"
+	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/streams"
 )
 

@@ -7,25 +7,25 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/commit"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/group"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/kafka/txn"
 )
 
 // offer is the newest offsets that Kafka can hold for a task, while an era lasts.
 type offer struct {
-	offsets map[flow.TopicPartition]cluster.Committed
+	offsets map[record.TopicPartition]cluster.Committed
 	// They were sent in this era, under this generation or an earlier one.
 	era        group.Era
 	generation int32
 }
 
 // sending notes offsets that are about to be committed.
-func (o *offer) sending(offsets []commit.Offset) []commit.Offset {
-	o.offsets = make(map[flow.TopicPartition]cluster.Committed, len(offsets))
+func (o *offer) sending(offsets []txn.Offset) []txn.Offset {
+	o.offsets = make(map[record.TopicPartition]cluster.Committed, len(offsets))
 	for _, offset := range offsets {
-		o.offsets[flow.TopicPartition{Topic: offset.Topic.Name, Partition: offset.Partition}] = offset.Committed
+		o.offsets[record.TopicPartition{Topic: offset.Topic.Name, Partition: offset.Partition}] = offset.Committed
 	}
 	return offsets
 }
@@ -40,7 +40,7 @@ func (o *offer) sent(member *group.Member, era group.Era) {
 // double records. It cannot complete a round, though. So the answer counts if it comes
 // from the member's coordinator, and that has completed a round since the last commit
 // was sent, or has that very commit.
-func (s *slot) resumeOffsets(ctx context.Context, era group.Era) (map[flow.TopicPartition]cluster.Committed, error) {
+func (s *slot) resumeOffsets(ctx context.Context, era group.Era) (map[record.TopicPartition]cluster.Committed, error) {
 	for after := int32(-1); ; after = s.offer.generation {
 		committed, lease, err := s.stableOffsets(ctx, era, after)
 		if err != nil {
@@ -56,7 +56,7 @@ func (s *slot) resumeOffsets(ctx context.Context, era group.Era) (map[flow.Topic
 
 // stableOffsets reads the task's offsets under a lease later than a generation. A deposed
 // coordinator never hears that a transaction has ended, so a long wait starts a round.
-func (s *slot) stableOffsets(ctx context.Context, era group.Era, after int32) (map[flow.TopicPartition]cluster.Committed, group.Lease, error) {
+func (s *slot) stableOffsets(ctx context.Context, era group.Era, after int32) (map[record.TopicPartition]cluster.Committed, group.Lease, error) {
 	for {
 		lease, err := s.in.member.Lease(ctx, era, after)
 		if err != nil {
@@ -79,7 +79,7 @@ var errOvertaken = errors.New("another instance has committed the task's input s
 
 // checkNotOvertaken tells data that is lost from the work of another owner, done while
 // this instance was evicted and did not know.
-func (s *slot) checkNotOvertaken(ctx context.Context, era group.Era, committed map[flow.TopicPartition]cluster.Committed) error {
+func (s *slot) checkNotOvertaken(ctx context.Context, era group.Era, committed map[record.TopicPartition]cluster.Committed) error {
 	latest, _, err := s.stableOffsets(ctx, era, -1)
 	if err != nil {
 		return err

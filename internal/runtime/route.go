@@ -7,14 +7,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/lookup"
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/taskid"
+	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/engine/storequery"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // Plan implements [lookup.Shell].
-func (a *App) Plan() *graph.Plan { return a.config.Plan }
+func (a *App) Plan() *topology.Plan { return a.config.Plan }
 
 // joined returns the instance, once it has its topics and its global tables.
 func (a *App) joined() (*instance, error) {
@@ -31,7 +31,7 @@ func (a *App) joined() (*instance, error) {
 }
 
 // CurrentLayout implements [lookup.Shell].
-func (a *App) CurrentLayout() (*graph.Layout, error) {
+func (a *App) CurrentLayout() (*topology.Layout, error) {
 	in, err := a.joined()
 	if err != nil {
 		return nil, err
@@ -41,10 +41,10 @@ func (a *App) CurrentLayout() (*graph.Layout, error) {
 
 // ReadStore implements [lookup.Shell]. It tries this instance's copy, then the
 // owner's, and then the standbys' if the request allows them.
-func (a *App) ReadStore(ctx context.Context, store *lookup.Store, r *lookup.Request) (lookup.Result, error) {
+func (a *App) ReadStore(ctx context.Context, store *storequery.Store, r *storequery.Request) (storequery.Result, error) {
 	in, err := a.joined()
 	if err != nil {
-		return lookup.Result{}, r.Unavailable("%v", err)
+		return storequery.Result{}, r.Unavailable("%v", err)
 	}
 	result, err := in.readHere(ctx, store, r)
 	if !unavailable(err) || store.Group().Global {
@@ -68,17 +68,17 @@ func (a *App) ReadStore(ctx context.Context, store *lookup.Store, r *lookup.Requ
 		}
 	}
 	in.directory.doubt()
-	return lookup.Result{}, err
+	return storequery.Result{}, err
 }
 
 func unavailable(err error) bool {
-	_, ok := errors.AsType[*lookup.UnavailableError](err)
+	_, ok := errors.AsType[*storequery.UnavailableError](err)
 	return ok
 }
 
 // holders returns the other instances that may answer a request, the owner first.
-func (in *instance) holders(peers []Peer, store *lookup.Store, r *lookup.Request) (found []Peer) {
-	changelog, standbys := graph.Changelog(in.config.ID, store.Store), r.StaleMillis > 0 && !store.Unlogged
+func (in *instance) holders(peers []Peer, store *storequery.Store, r *storequery.Request) (found []Peer) {
+	changelog, standbys := topology.Changelog(in.config.ID, store.Store), r.StaleMillis > 0 && !store.Unlogged
 	for _, peer := range peers {
 		id := taskid.ID{Subtopology: store.Group().Name, Partition: r.Partition}
 		// In a rolling deploy, the peer's topology may have the store under another name.
@@ -101,10 +101,10 @@ func (in *instance) holders(peers []Peer, store *lookup.Store, r *lookup.Request
 // patienceWithSpare is how long a silent peer is waited for when another may answer.
 const patienceWithSpare = time.Second
 
-func (a *App) readThere(ctx context.Context, peer Peer, r *lookup.Request, hasSpare bool) (lookup.Result, error) {
+func (a *App) readThere(ctx context.Context, peer Peer, r *storequery.Request, hasSpare bool) (storequery.Result, error) {
 	ask := a.queries.ask.Load()
 	if ask == nil || peer.Profile.Address == "" {
-		return lookup.Result{}, fmt.Errorf("partition %d of store %q is on instance %s, and there is no way there: serve a handler of package web, with Advertise, on every instance",
+		return storequery.Result{}, fmt.Errorf("partition %d of store %q is on instance %s, and there is no way there: serve a handler of package web, with Advertise, on every instance",
 			r.Partition, r.Store, peer.Name)
 	}
 	if hasSpare {
@@ -116,33 +116,33 @@ func (a *App) readThere(ctx context.Context, peer Peer, r *lookup.Request, hasSp
 }
 
 // Answer reads this instance's own copy, for a peer.
-func (a *App) Answer(ctx context.Context, store *lookup.Store, r *lookup.Request) (lookup.Result, error) {
+func (a *App) Answer(ctx context.Context, store *storequery.Store, r *storequery.Request) (storequery.Result, error) {
 	if err := r.Check(); err != nil {
-		return lookup.Result{}, err
+		return storequery.Result{}, err
 	}
 	in, err := a.joined()
 	if err != nil {
-		return lookup.Result{}, r.Unavailable("%v", err)
+		return storequery.Result{}, r.Unavailable("%v", err)
 	}
 	return in.readHere(ctx, store, r)
 }
 
-func (in *instance) readHere(ctx context.Context, store *lookup.Store, r *lookup.Request) (lookup.Result, error) {
+func (in *instance) readHere(ctx context.Context, store *storequery.Store, r *storequery.Request) (storequery.Result, error) {
 	if r.App != in.config.ID || r.Kind != store.Kind || r.Partitions != in.catalog.Layout.TaskCount(store.Group()) {
-		return lookup.Result{}, r.Unavailable("the instances disagree on the application, or on the store's kind or size")
+		return storequery.Result{}, r.Unavailable("the instances disagree on the application, or on the store's kind or size")
 	}
 	d := in.deskOf(store.Group(), r.Partition)
 	if d == nil {
-		return lookup.Result{}, r.Unavailable("its task is changing hands")
+		return storequery.Result{}, r.Unavailable("its task is changing hands")
 	}
 	result, err := d.read(ctx, store, r, func(s *shift) error { return in.admit(s, store, r) })
-	if _, disk := errors.AsType[*storage.Error](err); disk {
+	if _, disk := errors.AsType[*bytestore.Error](err); disk {
 		err = r.Unavailable("%v", err) // The task is rebuilt, or its instance stops and another takes it.
 	}
 	return result, err
 }
 
-func (in *instance) deskOf(g *graph.Group, partition int32) *desk {
+func (in *instance) deskOf(g *topology.Group, partition int32) *desk {
 	if g.Global {
 		return in.globalDesks[g]
 	}
@@ -155,7 +155,7 @@ func (in *instance) deskOf(g *graph.Group, partition int32) *desk {
 }
 
 // admit refuses a request that a copy cannot show itself to be current enough for.
-func (in *instance) admit(s *shift, store *lookup.Store, r *lookup.Request) error {
+func (in *instance) admit(s *shift, store *storequery.Store, r *storequery.Request) error {
 	now := time.Now()
 	if s.era != 0 {
 		// The group gives a task away no sooner than a session after it last heard from

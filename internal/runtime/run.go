@@ -9,12 +9,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/commit"
-	"github.com/millrace/millrace/internal/fetch"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/group"
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/fetch"
+	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/kafka/txn"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 )
 
@@ -118,10 +118,10 @@ func (s *slot) lend(ctx context.Context, era group.Era, offsets []task.Offset, l
 	return r.outcome
 }
 
-func (in *instance) taskConfig(ctx context.Context, spec graph.Task, state *storage.State, offsets []task.Offset) task.Config {
+func (in *instance) taskConfig(ctx context.Context, spec topology.Task, state *bytestore.State, offsets []task.Offset) task.Config {
 	return task.Config{
 		Context: ctx, Layout: in.catalog.Layout, Spec: spec, State: state, Offsets: offsets, Topic: in.destinations.get,
-		Global: func(def *graph.Store) *storage.Store { return in.globals[def] },
+		Global: func(def *topology.Store) *bytestore.Store { return in.globals[def] },
 		Now:    time.Now, Wake: func() {}, Stats: in.app.stats, Tracing: in.config.Tracing, PaceMarkers: true, IdleAfter: in.config.IdleAfter,
 		Signature: []byte(in.signature()), AtLeastOnce: in.config.AtLeastOnce,
 	}
@@ -222,7 +222,7 @@ func (r *run) seal(paused bool) bool {
 }
 
 // part returns the sealed work, for another goroutine to commit.
-func (r *run) part() commit.Part {
+func (r *run) part() txn.Part {
 	s, sealed, offsets := r.slot, r.sealed, r.sealedOffsets
 	stores, written := s.state.Stores(), map[string]int64{}
 	for _, store := range stores {
@@ -230,7 +230,7 @@ func (r *run) part() commit.Part {
 			written[s.writtenKey(store)] = store.Position.Offset
 		}
 	}
-	part := commit.Part{Records: &sealed.Records, Offsets: func() []commit.Offset {
+	part := txn.Part{Records: &sealed.Records, Offsets: func() []txn.Offset {
 		for _, store := range stores {
 			if end, ok := sealed.End(store.Changelog); ok {
 				written[s.writtenKey(store)] = end

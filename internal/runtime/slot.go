@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/group"
-	"github.com/millrace/millrace/internal/storage"
+	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // wish is what the group wants of a slot. The zero value wants it gone.
@@ -28,12 +28,12 @@ const unknownLag = -1
 // is closed.
 type slot struct {
 	in     *instance
-	spec   graph.Task
+	spec   topology.Task
 	logger *zap.Logger
 	desk   desk
 
 	// These belong to the slot's goroutine, or to the worker that has its run.
-	state   *storage.State
+	state   *bytestore.State
 	savedAt time.Time
 	// written holds, by writtenKey, how far the last commit says that each changelog goes.
 	written map[string]int64
@@ -88,7 +88,7 @@ func (s *slot) live() {
 
 // naming says which stores share the folder that a disk error is about.
 func (s *slot) naming(err error) error {
-	if _, disk := errors.AsType[*storage.Error](err); !disk {
+	if _, disk := errors.AsType[*bytestore.Error](err); !disk {
 		return err
 	}
 	var names []string
@@ -132,8 +132,8 @@ func (s *slot) retire() bool {
 	return true
 }
 
-func onDisk(spec graph.Task) bool {
-	return slices.ContainsFunc(spec.Stores, func(store storage.Spec) bool { return !store.InMemory })
+func onDisk(spec topology.Task) bool {
+	return slices.ContainsFunc(spec.Stores, func(store bytestore.Spec) bool { return !store.InMemory })
 }
 
 // serve returns nil when ctx has ended.

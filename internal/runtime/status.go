@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/millrace/millrace/internal/task"
-	"github.com/millrace/millrace/internal/taskid"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/base/taskid"
 )
 
 // State is where an application is in its life.

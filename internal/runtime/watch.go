@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/task"
-	"github.com/millrace/millrace/internal/taskid"
+	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/storage/bytestore"
 )
 
 // WatchConfig says who observes the application.
@@ -51,7 +51,7 @@ type Commits struct {
 type StoreStatus struct {
 	Name     string
 	InMemory bool
-	storage.Size
+	bytestore.Size
 	Restore *RestoreProgress
 }
 

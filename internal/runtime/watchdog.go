@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/taskid"
+	"github.com/millrace/millrace/internal/base/taskid"
 )
 
 // Stall is a task that has been inside one step for too long.

@@ -6,16 +6,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace/millrace/internal/commit"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/wake"
+	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/kafka/txn"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // worker processes runs in turn on one goroutine. It seals their work at each
 // commit interval, and carries on while another goroutine commits it.
 type worker struct {
 	in     *instance
-	writer *commit.Writer
+	writer *txn.Writer
 	news   wake.Signal
 	// Its runs share the memory of their outboxes and their tasks' output.
 	chunks, outputs sync.Pool
@@ -41,14 +41,14 @@ type worker struct {
 const smallestWindow = 512 << 10
 
 func startWorker(in *instance, number int) *worker {
-	config := commit.Config{Cluster: in.cluster, Offsets: in.offsets, Timeout: in.config.TransactionTimeout, MaxBatchBytes: in.destinations.maxBatchBytes}
+	config := txn.Config{Cluster: in.cluster, Offsets: in.offsets, Timeout: in.config.TransactionTimeout, MaxBatchBytes: in.destinations.maxBatchBytes}
 	config.WindowBytes = max(in.budget.uncommitted/in.config.Workers/4, smallestWindow)
 	if in.config.AtLeastOnce {
 		config.Stages = changelogStages(in.catalog.Layout)
 	} else {
-		config.TransactionalID = commit.TransactionalID(in.config.ID, in.dir.Process, number)
+		config.TransactionalID = txn.TransactionalID(in.config.ID, in.dir.Process, number)
 	}
-	w := &worker{in: in, writer: commit.NewWriter(config), news: wake.New(), results: make(chan error, 1)}
+	w := &worker{in: in, writer: txn.NewWriter(config), news: wake.New(), results: make(chan error, 1)}
 	in.background.Go(w.work)
 	return w
 }
@@ -56,11 +56,11 @@ func startWorker(in *instance, number int) *worker {
 // changelogStages puts changelogs after the output, and downstream ones first. A
 // store that has let a record go, or has noted it as seen, is then never ahead of
 // what the record led to, so a crash between two writes can only repeat it.
-func changelogStages(layout *graph.Layout) map[string]int {
+func changelogStages(layout *topology.Layout) map[string]int {
 	stages := map[string]int{}
 	for _, g := range layout.Groups {
 		for i, store := range g.Stores {
-			stages[graph.StoreTopic(layout.App, store)] = len(g.Stores) - i
+			stages[topology.StoreTopic(layout.App, store)] = len(g.Stores) - i
 		}
 	}
 	return stages

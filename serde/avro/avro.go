@@ -38,8 +38,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"github.com/millrace/millrace/internal/avro"
-	"github.com/millrace/millrace/internal/schemareg"
+	"github.com/millrace/millrace/internal/codec/avro"
+	"github.com/millrace/millrace/internal/codec/schemareg"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/serde/registry"
 )

@@ -19,7 +19,7 @@ import (
 	validator "github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"github.com/millrace/millrace/internal/schemareg"
+	"github.com/millrace/millrace/internal/codec/schemareg"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/serde/registry"
 )

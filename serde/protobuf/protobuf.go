@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/millrace/millrace/internal/schemareg"
+	"github.com/millrace/millrace/internal/codec/schemareg"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/serde/registry"
 )

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 
-	"github.com/millrace/millrace/internal/schemareg"
+	"github.com/millrace/millrace/internal/codec/schemareg"
 )
 
 const (

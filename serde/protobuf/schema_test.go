@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"github.com/millrace/millrace/internal/schemareg"
+	"github.com/millrace/millrace/internal/codec/schemareg"
 )
 
 // FuzzSchema varies the schema, since a registry supplies it.

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/schemareg"
+	"github.com/millrace/millrace/internal/codec/schemareg"
 	"github.com/millrace/millrace/serde"
 )
 

@@ -6,8 +6,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/deadletter"
+	"github.com/millrace/millrace/internal/control/redrive"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
@@ -37,9 +37,9 @@ func DeadLetters(ctx context.Context, app *streams.App) iter.Seq2[DeadLetter, er
 		err := connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) error {
 			topics := config.Plan.DeadLetterTopics()
 			if len(topics) == 0 {
-				return deadletter.ErrNoTopic
+				return redrive.ErrNoTopic
 			}
-			return deadletter.Read(ctx, c, topics, patience(config), func(l deadletter.Letter) error {
+			return redrive.Read(ctx, c, topics, patience(config), func(l redrive.Letter) error {
 				letter := DeadLetter{Place: offsetOf(l.At), Origin: offsetOf(l.Origin), Key: l.Key, Value: l.Value, Time: l.Time, Headers: l.Headers, Error: l.Error, Trace: l.Trace}
 				if !yield(letter, nil) {
 					return errEnough
@@ -53,6 +53,6 @@ func DeadLetters(ctx context.Context, app *streams.App) iter.Seq2[DeadLetter, er
 	}
 }
 
-func offsetOf(p deadletter.Place) Offset {
+func offsetOf(p redrive.Place) Offset {
 	return Offset{Topic: p.Topic, Partition: p.Partition, Offset: p.Offset}
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"io"
 
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/savepoint/edit"
+	"github.com/millrace/millrace/internal/admin/savepoint/edit"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -19,11 +19,11 @@ type Editor struct{ core *edit.Editor }
 
 // EditSavepoint verifies a savepoint, and opens it until [Editor.Close] or the end of
 // ctx. The topology gives the stores' serdes. It is the one that will run next.
-func EditSavepoint(ctx context.Context, topology *streams.Topology, dir string, options SavepointOptions) (*Editor, error) {
-	if err := (*graph.Handle)(topology).Check(); err != nil {
+func EditSavepoint(ctx context.Context, topo *streams.Topology, dir string, options SavepointOptions) (*Editor, error) {
+	if err := (*topology.Handle)(topo).Check(); err != nil {
 		return nil, err
 	}
-	core, err := edit.Open(ctx, (*graph.Handle)(topology).Plan(), dir, reporter(options.Progress))
+	core, err := edit.Open(ctx, (*topology.Handle)(topo).Plan(), dir, reporter(options.Progress))
 	if err != nil {
 		return nil, err
 	}

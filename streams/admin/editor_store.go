@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/savepoint/edit"
+	"github.com/millrace/millrace/internal/admin/savepoint/edit"
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 )
@@ -195,7 +195,7 @@ func (s *SavedStore[K, V]) Scan() iter.Seq2[SavedRow[K, V], error] {
 
 // Put sets a key's value. The row keeps its timestamp. A new one gets the savepoint's
 // stream time, its window's start, or its session's end.
-func (s *SavedStore[K, V]) Put(key K, value V) error { return s.put(key, value, flow.NoTime) }
+func (s *SavedStore[K, V]) Put(key K, value V) error { return s.put(key, value, record.NoTime) }
 
 // PutAt is [SavedStore.Put] with a timestamp for the row.
 func (s *SavedStore[K, V]) PutAt(key K, value V, at time.Time) error {
@@ -214,7 +214,7 @@ func (s *SavedStore[K, V]) put(key K, value V, at int64) error {
 }
 
 // Delete removes a key's row, if it has one.
-func (s *SavedStore[K, V]) Delete(key K) error { return s.set(key, nil, flow.NoTime) }
+func (s *SavedStore[K, V]) Delete(key K) error { return s.set(key, nil, record.NoTime) }
 
 func (s *SavedStore[K, V]) set(key K, value []byte, at int64) error {
 	encoded, err := s.encodeKey(key)

@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/millrace/millrace/internal/bulletin"
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/meta"
-	"github.com/millrace/millrace/internal/provision"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/runtime"
-	"github.com/millrace/millrace/internal/throttle"
+	"github.com/millrace/millrace/internal/base/throttle"
 	"github.com/millrace/millrace/streams"
 )
 

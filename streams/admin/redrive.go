@@ -5,17 +5,17 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/millrace/millrace/internal/bulletin"
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/deadletter"
-	"github.com/millrace/millrace/internal/flow"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/redrive"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
 )
 
 // ErrRedriving is wrapped by the error of a plan that was refused because an earlier
 // redrive has not ended.
-var ErrRedriving = deadletter.ErrUnfinished
+var ErrRedriving = redrive.ErrUnfinished
 
 // RedriveOptions widen a redrive.
 type RedriveOptions struct {
@@ -41,7 +41,7 @@ type RedrivePlan struct {
 	Skipped map[string]int64 `json:"skipped"`
 
 	app  *streams.App
-	core *deadletter.Plan
+	core *redrive.Plan
 }
 
 // Redrive is the progress of an application's latest redrive.
@@ -59,9 +59,9 @@ type Redrive struct {
 // A redrive makes the task that failed on each record process it again, exactly once
 // and in no order with its new input. Nothing is written to the input topics.
 func PlanRedrive(ctx context.Context, app *streams.App, options RedriveOptions) (*RedrivePlan, error) {
-	vouched := map[flow.TopicPartition]bulletin.Span{}
+	vouched := map[record.TopicPartition]bulletin.Span{}
 	for _, span := range options.Vouch {
-		tp := flow.TopicPartition{Topic: span.Topic, Partition: span.Partition}
+		tp := record.TopicPartition{Topic: span.Topic, Partition: span.Partition}
 		if _, twice := vouched[tp]; twice {
 			return nil, fmt.Errorf("two spans were given for %s: give one", tp)
 		}
@@ -71,7 +71,7 @@ func PlanRedrive(ctx context.Context, app *streams.App, options RedriveOptions) 
 	err := connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) error {
 		bounded, cancel := context.WithTimeout(ctx, patience(config))
 		defer cancel()
-		office, err := deadletter.Look(bounded, c, config.Application)
+		office, err := redrive.Look(bounded, c, config.Application)
 		if plan.Application = config.ID; err == nil {
 			plan.core, err = office.Plan(ctx, vouched, patience(config))
 		}
@@ -98,7 +98,7 @@ func (p *RedrivePlan) Apply(ctx context.Context) error {
 		return nil
 	}
 	return inspect(ctx, p.app, func(ctx context.Context, c *cluster.Cluster, config runtime.Config) error {
-		return deadletter.Post(ctx, c, config.Application, p.core)
+		return redrive.Post(ctx, c, config.Application, p.core)
 	})
 }
 
@@ -106,7 +106,7 @@ func (p *RedrivePlan) Apply(ctx context.Context) error {
 // one feeds the letters that it had left.
 func CancelRedrive(ctx context.Context, app *streams.App) error {
 	return inspect(ctx, app, func(ctx context.Context, c *cluster.Cluster, config runtime.Config) error {
-		office, err := deadletter.Look(ctx, c, config.Application)
+		office, err := redrive.Look(ctx, c, config.Application)
 		if err != nil {
 			return err
 		}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/reset"
+	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
 )
@@ -124,9 +124,9 @@ func shownSteps(core *reset.Plan) (deleted, created []string, moves []Move) {
 }
 
 func (o ResetOptions) target() (reset.Target, error) {
-	target := reset.Target{At: o.To.at, Offsets: map[flow.TopicPartition]int64{}}
+	target := reset.Target{At: o.To.at, Offsets: map[record.TopicPartition]int64{}}
 	for _, offset := range o.Offsets {
-		tp := flow.TopicPartition{Topic: offset.Topic, Partition: offset.Partition}
+		tp := record.TopicPartition{Topic: offset.Topic, Partition: offset.Partition}
 		if _, twice := target.Offsets[tp]; twice {
 			return target, fmt.Errorf("two offsets were given for %s: give one", tp)
 		}

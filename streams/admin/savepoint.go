@@ -4,12 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/reset"
+	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/savepoint"
+	"github.com/millrace/millrace/internal/admin/savepoint/transfer"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
-	"github.com/millrace/millrace/internal/savepoint"
-	"github.com/millrace/millrace/internal/savepoint/transfer"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -85,7 +85,7 @@ type RepartitionInfo struct {
 
 func savepointInfo(s *savepoint.Savepoint) *SavepointInfo {
 	info := &SavepointInfo{Application: s.Application, Cluster: s.Cluster, Created: s.Created, Checksum: s.Checksum, EditedFrom: s.EditedFrom, Stores: storeInfos(s.Stores)}
-	if latest := s.StreamTime(); latest != flow.NoTime {
+	if latest := s.StreamTime(); latest != record.NoTime {
 		info.StreamTime = time.UnixMilli(latest).UTC()
 	}
 	for _, input := range s.Inputs {

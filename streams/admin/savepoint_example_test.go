@@ -11,7 +11,7 @@ import (
 	"github.com/millrace/millrace/streams/admin"
 )
 
-const shopSavepoint = "../../internal/savepoint/testdata/format1"
+const shopSavepoint = "../../internal/admin/savepoint/testdata/format1"
 
 func shopTopology() *streams.Topology {
 	b := streams.NewBuilder()

@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace/millrace/internal/bulletin"
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/overview"
+	"github.com/millrace/millrace/internal/admin/appstatus"
+	"github.com/millrace/millrace/internal/base/throttle"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
-	"github.com/millrace/millrace/internal/throttle"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -119,10 +119,10 @@ type Input struct {
 
 // Status returns the application's members, tasks and lag, whether or not it runs.
 func Status(ctx context.Context, app *streams.App) (status GroupStatus, err error) {
-	var o overview.Overview
+	var o appstatus.Overview
 	err = inspect(ctx, app, func(ctx context.Context, c *cluster.Cluster, config runtime.Config) (err error) {
 		status.Application = config.ID
-		o, err = overview.Read(ctx, c, config.Application)
+		o, err = appstatus.Read(ctx, c, config.Application)
 		return err
 	})
 	if err != nil {

@@ -3,7 +3,7 @@ package admin_test
 import (
 	"testing"
 
-	"github.com/millrace/millrace/internal/apptest"
+	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 )

@@ -19,7 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/graph"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 )
@@ -122,7 +122,7 @@ func (t *tool) describe() *cobra.Command {
 		if err := t.settings.readEnvironment(); err != nil {
 			return err
 		}
-		if err := (*graph.Handle)(t.topology).Check(); err != nil {
+		if err := (*topology.Handle)(t.topology).Check(); err != nil {
 			return err
 		}
 		text := t.topology.Describe()

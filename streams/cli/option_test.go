@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/millrace/millrace/internal/apptest"
+	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/cli"
 )

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/apptest"
-	"github.com/millrace/millrace/internal/kafkatest"
+	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/streams/admin"
 )
 
@@ -47,7 +47,7 @@ func TestASavepointIsCreatedEditedAndRestored(t *testing.T) {
 }
 
 func TestABadImportOrCallWritesNothing(t *testing.T) {
-	const saved = "../../internal/savepoint/testdata/format1"
+	const saved = "../../internal/admin/savepoint/testdata/format1"
 	s := &shell{Site: &apptest.Site{T: t, ID: "shop", In: "orders", Out: "out"}, store: "counts", typed: "{\"key\":\"a\",\"value\":1}\n{\"key\":\"b\"}\n"}
 	to := filepath.Join(t.TempDir(), "edited")
 	apptest.WantError(t, s.refusal("state", "import", saved, "counts", "-", "--to", to), "line 2")

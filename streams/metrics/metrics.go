@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/millrace/millrace/internal/runtime"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/streams"
 )
 

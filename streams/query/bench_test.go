@@ -12,9 +12,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace/millrace/internal/apptest"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/kafkatest"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/state"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/query"
@@ -120,7 +120,7 @@ func startPair(b *testing.B, brokers []string, input string) *pair {
 	}
 	awaitShares(b, benchPartitions/2, p.nodes[:]...)
 	p.counts = p.nodes[0].counts()
-	own, hasher := p.nodes[0].partitions(streams.Active), new(flow.Hasher)
+	own, hasher := p.nodes[0].partitions(streams.Active), new(record.Hasher)
 	for i := range benchKeys {
 		if key := benchKey(i); slices.Contains(own, hasher.Partition([]byte(key), benchPartitions)) {
 			p.local = append(p.local, key)

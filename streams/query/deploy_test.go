@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/millrace/millrace/internal/apptest"
-	"github.com/millrace/millrace/internal/kafkatest"
+	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/streams"
 )
 

@@ -10,12 +10,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/apptest"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/lookup"
-	"github.com/millrace/millrace/internal/storage"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/storequery"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -36,16 +36,16 @@ func TestExpiredRowsAreHiddenBeforeTheyAreSwept(t *testing.T) {
 			return p.Session(sessions).Put(r.Key, r.Time, r.Time, "")
 		}, nil
 	}, streams.Stores(windows, sessions))
-	plan := (*graph.Handle)(must(b.Build())).Plan()
+	plan := (*topology.Handle)(must(b.Build())).Plan()
 
 	const written = 1_000_000
 	visible := func(name string, now int64) []int {
 		_, clocks := stateAfter(t, plan, "other", now)
 		stores, _ := stateAfter(t, plan, "k", written)
-		store, counts := must(lookup.Find(plan, name)), []int{}
+		store, counts := must(storequery.Find(plan, name)), []int{}
 		for _, oneKey := range []bool{true, false} {
-			request := &lookup.Request{OneKey: oneKey, Key: []byte("k"), Last: math.MaxInt64, Limit: 10}
-			counts = append(counts, len(must(store.Read(lookup.Copy{Stores: stores, Metadata: clocks, Now: now}, request)).Rows))
+			request := &storequery.Request{OneKey: oneKey, Key: []byte("k"), Last: math.MaxInt64, Limit: 10}
+			counts = append(counts, len(must(store.Read(storequery.Copy{Stores: stores, Metadata: clocks, Now: now}, request)).Rows))
 		}
 		return counts
 	}
@@ -58,10 +58,10 @@ func TestExpiredRowsAreHiddenBeforeTheyAreSwept(t *testing.T) {
 }
 
 // stateAfter commits one record in a new task, at one event and wall time.
-func stateAfter(t *testing.T, plan *graph.Plan, key string, now int64) (stores []*storage.Store, metadata string) {
+func stateAfter(t *testing.T, plan *topology.Plan, key string, now int64) (stores []*bytestore.Store, metadata string) {
 	layout := must(plan.Layout("app", map[string]int32{"in": 1}))
 	spec := layout.Task(plan.Groups[0], 0)
-	engine := storage.NewEngine(storage.Config{CacheBytes: 1 << 20})
+	engine := bytestore.NewEngine(bytestore.Config{CacheBytes: 1 << 20})
 	state := must(engine.Open(t.TempDir(), spec.Stores, 256<<10))
 	running := must(task.New(task.Config{
 		Context: t.Context(), Layout: layout, Spec: spec, State: state, Offsets: make([]task.Offset, 1), Stats: task.NewStats(zap.NewNop()),
@@ -75,7 +75,7 @@ func stateAfter(t *testing.T, plan *graph.Plan, key string, now int64) (stores [
 		apptest.Must(t, state.Close())
 		engine.Close()
 	})
-	running.Enqueue(0, task.Batch{Records: []flow.Raw{{Key: []byte(key), Value: []byte("v"), Time: now}}, Next: 1})
+	running.Enqueue(0, task.Batch{Records: []record.Raw{{Key: []byte(key), Value: []byte("v"), Time: now}}, Next: 1})
 	apptest.Equal(t, must(running.Process(1, new(atomic.Bool))), 1)
 	apptest.Must(t, running.Flush())
 	running.Drain(func(*task.Output) {})

@@ -3,7 +3,7 @@ package query_test
 import (
 	"testing"
 
-	"github.com/millrace/millrace/internal/apptest"
+	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/serde/avro"
 	"github.com/millrace/millrace/streams"

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace/millrace/internal/apptest"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/kafkatest"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/state"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/query"
@@ -30,7 +30,7 @@ func signing(s *apptest.Site, name string, options ...streams.Option) *node {
 // keyIn returns a key of a partition, other than those of keyNames.
 func keyIn(partition, partitions int32) string {
 	for key := "x"; ; key += "x" {
-		if new(flow.Hasher).Partition([]byte(key), partitions) == partition {
+		if new(record.Hasher).Partition([]byte(key), partitions) == partition {
 			return key
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/millrace/millrace/internal/lookup"
+	"github.com/millrace/millrace/internal/engine/storequery"
 	"github.com/millrace/millrace/state"
 )
 
@@ -15,7 +15,7 @@ type KeyValue[K, V any] struct{ h handle }
 
 // KeyValue opens the key-value store of a name.
 func (s *Stores) KeyValue[K, V any](name string) (*KeyValue[K, V], error) {
-	h, err := s.open(name, lookup.KeyValue, reflect.TypeFor[K](), reflect.TypeFor[V]())
+	h, err := s.open(name, storequery.KeyValue, reflect.TypeFor[K](), reflect.TypeFor[V]())
 	if err != nil {
 		return nil, err
 	}
@@ -25,8 +25,8 @@ func (s *Stores) KeyValue[K, V any](name string) (*KeyValue[K, V], error) {
 // Get returns the value of key, and whether there is one. It fails if several
 // partitions of a processor's store hold the key.
 func (s *KeyValue[K, V]) Get(ctx context.Context, key K, options ...Option) (V, bool, error) {
-	q := lookup.NewQuery()
-	q.Key = &lookup.Key{Value: key}
+	q := storequery.NewQuery()
+	q.Key = &storequery.Key{Value: key}
 	entry, found, err := s.h.one(ctx, q, options)
 	return as[V](entry.Value), found, err
 }
@@ -39,7 +39,7 @@ func (s *KeyValue[K, V]) All(ctx context.Context, order state.Order, options ...
 // Range returns a page of the entries with keys between from and to, both included.
 func (s *KeyValue[K, V]) Range(ctx context.Context, from, to K, order state.Order, options ...Option) (Page[K, V], error) {
 	q := ordered(order)
-	q.From, q.To = &lookup.Key{Value: from}, &lookup.Key{Value: to}
+	q.From, q.To = &storequery.Key{Value: from}, &storequery.Key{Value: to}
 	return keyedPage[K, V](s.h.run(ctx, q, options))
 }
 
@@ -47,11 +47,11 @@ func (s *KeyValue[K, V]) Range(ctx context.Context, from, to K, order state.Orde
 // prefix. It suits string and byte keys.
 func (s *KeyValue[K, V]) Prefix(ctx context.Context, prefix K, order state.Order, options ...Option) (Page[K, V], error) {
 	q := ordered(order)
-	q.Prefix = &lookup.Key{Value: prefix}
+	q.Prefix = &storequery.Key{Value: prefix}
 	return keyedPage[K, V](s.h.run(ctx, q, options))
 }
 
-func keyedPage[K, V any](page lookup.Page, err error) (Page[K, V], error) {
+func keyedPage[K, V any](page storequery.Page, err error) (Page[K, V], error) {
 	typed := Page[K, V]{Next: page.Next}
 	for _, e := range page.Entries {
 		typed.Entries = append(typed.Entries, state.Entry[K, V]{Key: as[K](e.Key), Value: as[V](e.Value), Time: utc(e.Time)})
@@ -64,7 +64,7 @@ type Versioned[K, V any] struct{ latest KeyValue[K, V] }
 
 // Versioned opens the versioned store of a name.
 func (s *Stores) Versioned[K, V any](name string) (*Versioned[K, V], error) {
-	h, err := s.open(name, lookup.Versioned, reflect.TypeFor[K](), reflect.TypeFor[V]())
+	h, err := s.open(name, storequery.Versioned, reflect.TypeFor[K](), reflect.TypeFor[V]())
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (s *Stores) Versioned[K, V any](name string) (*Versioned[K, V], error) {
 
 // Get returns the latest version of key, and whether it has a value.
 func (s *Versioned[K, V]) Get(ctx context.Context, key K, options ...Option) (state.Version[V], bool, error) {
-	return s.get(ctx, key, lookup.Latest, options)
+	return s.get(ctx, key, storequery.Latest, options)
 }
 
 // GetAsOf returns the version of key that held at a time, and whether it had a
@@ -83,8 +83,8 @@ func (s *Versioned[K, V]) GetAsOf(ctx context.Context, key K, at time.Time, opti
 }
 
 func (s *Versioned[K, V]) get(ctx context.Context, key K, asOf int64, options []Option) (state.Version[V], bool, error) {
-	q := lookup.NewQuery()
-	q.Key, q.Last = &lookup.Key{Value: key}, asOf
+	q := storequery.NewQuery()
+	q.Key, q.Last = &storequery.Key{Value: key}, asOf
 	entry, found, err := s.latest.h.one(ctx, q, options)
 	if !found {
 		return state.Version[V]{}, false, err

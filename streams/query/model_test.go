@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/apptest"
+	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/state"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/query"

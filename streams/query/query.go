@@ -19,7 +19,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/millrace/millrace/internal/lookup"
+	"github.com/millrace/millrace/internal/engine/storequery"
 	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/state"
 	"github.com/millrace/millrace/streams"
@@ -27,18 +27,18 @@ import (
 
 // Stores is an application's stores. Its methods check a store's name, kind and
 // types, and return a handle that lasts as long as the application.
-type Stores lookup.Client
+type Stores storequery.Client
 
 // From returns the stores of an application, which need not have started. In a test,
 // testutil.Driver.Stores takes its place.
-func From(app *streams.App) *Stores { return (*Stores)(lookup.NewClient((*runtime.App)(app))) }
+func From(app *streams.App) *Stores { return (*Stores)(storequery.NewClient((*runtime.App)(app))) }
 
 // UnavailableError is the error of a query that may succeed when it is tried again:
 //
 //	Store     the store's name
 //	Partition the partition that could not be read, or -1 for all
 //	Reason    why, for people
-type UnavailableError = lookup.UnavailableError
+type UnavailableError = storequery.UnavailableError
 
 // IsRetryable reports whether err is or wraps an [UnavailableError].
 func IsRetryable(err error) bool {
@@ -55,35 +55,35 @@ type Page[K, V any] struct {
 }
 
 // Option is a setting of one query.
-type Option struct{ apply func(*lookup.Query) }
+type Option struct{ apply func(*storequery.Query) }
 
 // Limit sets the most entries in a page, from 1 to 1,000. The default is 100. A page
 // also ends once it holds 1 MiB.
-func Limit(entries int) Option { return Option{func(q *lookup.Query) { q.Limit = entries }} }
+func Limit(entries int) Option { return Option{func(q *storequery.Query) { q.Limit = entries }} }
 
 // After asks for the page that follows the one with this [Page.Next]. Empty text
 // asks for the first. Each page shows the rows as they are when it is read.
-func After(next string) Option { return Option{func(q *lookup.Query) { q.After = next }} }
+func After(next string) Option { return Option{func(q *storequery.Query) { q.After = next }} }
 
 // MaxStaleness lets a standby answer, if it had everything that was committed that
 // long ago. This instance's own standby is preferred to the owner, and the owner to
 // other standbys. For a global table it bounds how far this instance's copy may be behind.
 func MaxStaleness(bound time.Duration) Option {
-	return Option{func(q *lookup.Query) { q.Staleness = bound }}
+	return Option{func(q *storequery.Query) { q.Staleness = bound }}
 }
 
 // Everywhere looks for a key in every partition. Use it when an input's producer
 // places keys in a way that the topology does not declare.
-func Everywhere() Option { return Option{func(q *lookup.Query) { q.Everywhere = true }} }
+func Everywhere() Option { return Option{func(q *storequery.Query) { q.Everywhere = true }} }
 
 // handle is what the typed stores share.
 type handle struct {
-	client *lookup.Client
-	store  *lookup.Store
+	client *storequery.Client
+	store  *storequery.Store
 }
 
 func (s *Stores) open(name, kind string, key, value reflect.Type) (handle, error) {
-	client := (*lookup.Client)(s)
+	client := (*storequery.Client)(s)
 	store, err := client.Find(name)
 	switch {
 	case err != nil:
@@ -96,7 +96,7 @@ func (s *Stores) open(name, kind string, key, value reflect.Type) (handle, error
 	return handle{client, store}, nil
 }
 
-func (h handle) run(ctx context.Context, q lookup.Query, options []Option) (lookup.Page, error) {
+func (h handle) run(ctx context.Context, q storequery.Query, options []Option) (storequery.Page, error) {
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(&q)
@@ -106,7 +106,7 @@ func (h handle) run(ctx context.Context, q lookup.Query, options []Option) (look
 }
 
 // one runs a query that selects at most one row of a key.
-func (h handle) one(ctx context.Context, q lookup.Query, options []Option) (entry lookup.Entry, found bool, err error) {
+func (h handle) one(ctx context.Context, q storequery.Query, options []Option) (entry storequery.Entry, found bool, err error) {
 	page, err := h.run(ctx, q, append(options[:len(options):len(options)], Limit(2), After("")))
 	switch {
 	case err != nil || len(page.Entries) == 0:
@@ -117,8 +117,8 @@ func (h handle) one(ctx context.Context, q lookup.Query, options []Option) (entr
 	return page.Entries[0], true, nil
 }
 
-func ordered(order state.Order) lookup.Query {
-	q := lookup.NewQuery()
+func ordered(order state.Order) storequery.Query {
+	q := storequery.NewQuery()
 	q.Reverse = order == state.Descending
 	return q
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/apptest"
+	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/serde/avro"
 	"github.com/millrace/millrace/streams"

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/millrace/millrace/internal/lookup"
+	"github.com/millrace/millrace/internal/engine/storequery"
 	"github.com/millrace/millrace/state"
 )
 
@@ -16,7 +16,7 @@ type Window[K, V any] struct{ h handle }
 
 // Window opens the window store of a name. K is the type of the key inside a window.
 func (s *Stores) Window[K, V any](name string) (*Window[K, V], error) {
-	h, err := s.open(name, lookup.Window, reflect.TypeFor[K](), reflect.TypeFor[V]())
+	h, err := s.open(name, storequery.Window, reflect.TypeFor[K](), reflect.TypeFor[V]())
 	if err != nil {
 		return nil, err
 	}
@@ -26,13 +26,13 @@ func (s *Stores) Window[K, V any](name string) (*Window[K, V], error) {
 // Get returns the value of key in the window that begins at start, and whether
 // there is one.
 func (s *Window[K, V]) Get(ctx context.Context, key K, start time.Time, options ...Option) (V, bool, error) {
-	entry, found, err := s.h.one(ctx, period(&lookup.Key{Value: key}, start, start, state.Ascending), options)
+	entry, found, err := s.h.one(ctx, period(&storequery.Key{Value: key}, start, start, state.Ascending), options)
 	return as[V](entry.Value), found, err
 }
 
 // Fetch returns a page of the windows of key that start from first to last, both included.
 func (s *Window[K, V]) Fetch(ctx context.Context, key K, first, last time.Time, order state.Order, options ...Option) (Page[state.Windowed[K], V], error) {
-	return windowedPage[K, V](s.h.run(ctx, period(&lookup.Key{Value: key}, first, last, order), options))
+	return windowedPage[K, V](s.h.run(ctx, period(&storequery.Key{Value: key}, first, last, order), options))
 }
 
 // FetchAll is [Window.Fetch] for every key.
@@ -46,7 +46,7 @@ type Session[K, V any] struct{ h handle }
 
 // Session opens the session store of a name. K is the type of the key inside a session.
 func (s *Stores) Session[K, V any](name string) (*Session[K, V], error) {
-	h, err := s.open(name, lookup.Session, reflect.TypeFor[K](), reflect.TypeFor[V]())
+	h, err := s.open(name, storequery.Session, reflect.TypeFor[K](), reflect.TypeFor[V]())
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (s *Stores) Session[K, V any](name string) (*Session[K, V], error) {
 // Fetch returns a page of the sessions of key that overlap the time from first to
 // last, both included.
 func (s *Session[K, V]) Fetch(ctx context.Context, key K, first, last time.Time, order state.Order, options ...Option) (Page[state.Windowed[K], V], error) {
-	return windowedPage[K, V](s.h.run(ctx, period(&lookup.Key{Value: key}, first, last, order), options))
+	return windowedPage[K, V](s.h.run(ctx, period(&storequery.Key{Value: key}, first, last, order), options))
 }
 
 // FetchAll is [Session.Fetch] for every key.
@@ -64,13 +64,13 @@ func (s *Session[K, V]) FetchAll(ctx context.Context, first, last time.Time, ord
 	return windowedPage[K, V](s.h.run(ctx, period(nil, first, last, order), options))
 }
 
-func period(key *lookup.Key, first, last time.Time, order state.Order) lookup.Query {
+func period(key *storequery.Key, first, last time.Time, order state.Order) storequery.Query {
 	q := ordered(order)
 	q.Key, q.First, q.Last = key, first.UnixMilli(), last.UnixMilli()
 	return q
 }
 
-func windowedPage[K, V any](page lookup.Page, err error) (Page[state.Windowed[K], V], error) {
+func windowedPage[K, V any](page storequery.Page, err error) (Page[state.Windowed[K], V], error) {
 	typed := Page[state.Windowed[K], V]{Next: page.Next}
 	for _, e := range page.Entries {
 		key := state.Windowed[K]{Key: as[K](e.Key), Start: utc(e.Start), End: utc(e.End)}

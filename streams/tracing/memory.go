@@ -10,9 +10,9 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/ops"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/state"
 )
 
@@ -38,7 +38,7 @@ type visit struct {
 
 // row is a key at a step. The key is hashed, so that a long one takes no more room.
 type row struct {
-	node *graph.Node
+	node *topology.Node
 	key  uint64
 }
 
@@ -51,7 +51,7 @@ type memory struct {
 
 func (m *memory) empty() bool { return m.young == nil }
 
-func (m *memory) rowOf(node *graph.Node, key any) row {
+func (m *memory) rowOf(node *topology.Node, key any) row {
 	if text, ok := key.(string); ok {
 		return row{node, maphash.String(m.seed, text)}
 	}
@@ -59,7 +59,7 @@ func (m *memory) rowOf(node *graph.Node, key any) row {
 }
 
 // of returns a key's visits, oldest first.
-func (m *memory) of(node *graph.Node, key any) []visit { return m.find(m.rowOf(node, key)) }
+func (m *memory) of(node *topology.Node, key any) []visit { return m.find(m.rowOf(node, key)) }
 
 func (m *memory) find(r row) []visit {
 	if visits, ok := m.young[r]; ok {
@@ -68,7 +68,7 @@ func (m *memory) find(r row) []visit {
 	return m.old[r]
 }
 
-func (m *memory) note(node *graph.Node, key any, v visit) {
+func (m *memory) note(node *topology.Node, key any, v visit) {
 	if !v.span.IsSampled() {
 		if !m.empty() {
 			if visits := m.of(node, key); len(visits) > 0 {
@@ -93,7 +93,7 @@ func (m *memory) note(node *graph.Node, key any, v visit) {
 }
 
 // writerOf returns the record that wrote the row which a step has looked up.
-func (t *tracer) writerOf(store *graph.Store, hop task.Hop) []trace.SpanContext {
+func (t *tracer) writerOf(store *topology.Store, hop task.Hop) []trace.SpanContext {
 	visits := t.memory.of(store.Owner, hop.Key)
 	// A foreign-key join looks up the key that it received, and answers under another.
 	if received := t.inHand[hop.From.Node]; len(visits) == 0 && received != nil && reflect.TypeOf(received) != reflect.TypeOf(hop.Key) {
@@ -101,7 +101,7 @@ func (t *tracer) writerOf(store *graph.Store, hop task.Hop) []trace.SpanContext 
 	}
 	var writer *visit
 	for i, v := range visits {
-		if store.Kind != ops.VersionedKind || v.time <= hop.Time && (writer == nil || v.time >= writer.time) {
+		if store.Kind != operator.VersionedKind || v.time <= hop.Time && (writer == nil || v.time >= writer.time) {
 			writer = &visits[i]
 		}
 	}
@@ -137,7 +137,7 @@ func (t *tracer) contributors(hop task.Hop) []trace.SpanContext {
 }
 
 // endsOutside tells tumbling and hopping windows from those that include their end.
-func endsOutside(store *graph.Store) bool { return strings.HasPrefix(store.Shape, "size=") }
+func endsOutside(store *topology.Store) bool { return strings.HasPrefix(store.Shape, "size=") }
 
 // windowOf takes a [state.Windowed] of any key apart.
 func windowOf(windowed any) (key any, start, end int64, ok bool) {

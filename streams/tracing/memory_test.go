@@ -5,12 +5,12 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/millrace/millrace/internal/graph"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 func TestMemoryIsBoundedAndKeepsTheLatest(t *testing.T) {
 	sampled := trace.NewSpanContext(trace.SpanContextConfig{TraceFlags: trace.FlagsSampled})
-	node := &graph.Node{}
+	node := &topology.Node{}
 	for _, keys := range []int{1, 300, 1_000_000} {
 		var m memory
 		const records = 5 * generationVisits

@@ -20,10 +20,10 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/graph"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/runtime"
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 )
@@ -38,8 +38,8 @@ func Enable(app *streams.App, provider trace.TracerProvider) error {
 	}
 	core := (*runtime.App)(app)
 	spans, group := provider.Tracer(scope), core.Config().ID
-	return core.Trace(func(t graph.Task) task.Tracer {
-		return &tracer{spans: spans, inHand: map[*graph.Node]any{}, attributes: []attribute.KeyValue{
+	return core.Trace(func(t topology.Task) task.Tracer {
+		return &tracer{spans: spans, inHand: map[*topology.Node]any{}, attributes: []attribute.KeyValue{
 			attribute.String("messaging.system", "kafka"),
 			attribute.String("messaging.consumer.group.name", group),
 			attribute.String("millrace.task", t.ID.String()),
@@ -56,7 +56,7 @@ type tracer struct {
 	current stamp
 	memory  memory
 	// inHand holds the key of the last record to reach each step that looks rows up.
-	inHand map[*graph.Node]any
+	inHand map[*topology.Node]any
 }
 
 // Forward implements [task.Tracer].
@@ -116,12 +116,12 @@ func (t *tracer) within(ctx context.Context, hop task.Hop, parent trace.SpanCont
 }
 
 // Received implements [task.Tracer].
-func (t *tracer) Received(node *graph.Node, input int, record flow.Envelope) {
+func (t *tracer) Received(node *topology.Node, input int, rec record.Envelope) {
 	if len(node.Reads) > 0 {
-		t.inHand[node] = record.Key
+		t.inHand[node] = rec.Key
 	}
-	if len(node.Stores) > 0 && record.Key != nil {
-		t.memory.note(node, record.Key, visit{span: t.current.span, input: input, time: record.Time})
+	if len(node.Stores) > 0 && rec.Key != nil {
+		t.memory.note(node, rec.Key, visit{span: t.current.span, input: input, time: rec.Time})
 	}
 }
 

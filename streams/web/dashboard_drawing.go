@@ -4,7 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 
-	"github.com/millrace/millrace/internal/graph"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // drawing is a topology as the page draws it. Steps name each other by index.
@@ -32,7 +32,7 @@ type drawnStep struct {
 	Writer *int `json:"writer,omitempty"`
 }
 
-func drawingOf(plan *graph.Plan) drawing {
+func drawingOf(plan *topology.Plan) drawing {
 	digest := sha256.Sum256([]byte(plan.Text()))
 	d := drawing{Digest: hex.EncodeToString(digest[:8])}
 	for _, n := range plan.Nodes {

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/millrace/millrace/internal/task"
+	"github.com/millrace/millrace/internal/engine/task"
 )
 
 // Option is a setting of the handler.

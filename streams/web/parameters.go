@@ -11,16 +11,16 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/millrace/millrace/internal/lookup"
+	"github.com/millrace/millrace/internal/engine/storequery"
 )
 
 // parametersOf lists what a query of each kind of store may say.
 func parametersOf(kind string) []string {
 	common := []string{"key", "order", "limit", "after", "maxStaleness", "everywhere"}
 	switch kind {
-	case lookup.KeyValue:
+	case storequery.KeyValue:
 		return append(common, "from", "to", "prefix")
-	case lookup.Versioned:
+	case storequery.Versioned:
 		return append(common, "from", "to", "prefix", "asOf")
 	default:
 		return append(common, "first", "last")
@@ -29,8 +29,8 @@ func parametersOf(kind string) []string {
 
 // parseQuery refuses what it would otherwise ignore, so that a slip is not answered
 // with other rows than were meant.
-func parseQuery(store *lookup.Store, raw string) (lookup.Query, error) {
-	q, allowed := lookup.NewQuery(), parametersOf(store.Kind)
+func parseQuery(store *storequery.Store, raw string) (storequery.Query, error) {
+	q, allowed := storequery.NewQuery(), parametersOf(store.Kind)
 	values, err := url.ParseQuery(raw)
 	if err != nil {
 		return q, fmt.Errorf("the URL's query is malformed: %w", err)
@@ -52,7 +52,7 @@ func parseQuery(store *lookup.Store, raw string) (lookup.Query, error) {
 	return q, nil
 }
 
-func setParameter(q *lookup.Query, store *lookup.Store, name, text string) (err error) {
+func setParameter(q *storequery.Query, store *storequery.Store, name, text string) (err error) {
 	switch name {
 	case "key":
 		q.Key, err = parseKey(store.Keys.Type(), text)
@@ -74,7 +74,7 @@ func setParameter(q *lookup.Query, store *lookup.Store, name, text string) (err 
 		}
 	case "limit":
 		if q.Limit, err = strconv.Atoi(text); err != nil {
-			return fmt.Errorf("use 1 to %d", lookup.MaxLimit)
+			return fmt.Errorf("use 1 to %d", storequery.MaxLimit)
 		}
 	case "maxStaleness":
 		if q.Staleness, err = time.ParseDuration(text); err != nil {
@@ -90,18 +90,18 @@ func setParameter(q *lookup.Query, store *lookup.Store, name, text string) (err 
 
 // parseKey reads a string as it is, and anything else as JSON. A key that JSON
 // writes as a string, such as a UUID, needs no quotes.
-func parseKey(t reflect.Type, text string) (*lookup.Key, error) {
+func parseKey(t reflect.Type, text string) (*storequery.Key, error) {
 	key := reflect.New(t)
 	if t.Kind() == reflect.String {
 		key.Elem().SetString(text)
-		return &lookup.Key{Value: key.Elem().Interface()}, nil
+		return &storequery.Key{Value: key.Elem().Interface()}, nil
 	}
 	var anything any
 	if json.Unmarshal([]byte(text), &anything) != nil || anything != nil { // Null would be read as the zero key.
 		quoted, _ := json.Marshal(text)
 		for _, data := range [][]byte{[]byte(text), quoted} {
 			if key.Elem().SetZero(); json.Unmarshal(data, key.Interface(), json.RejectUnknownMembers(true)) == nil {
-				return &lookup.Key{Value: key.Elem().Interface()}, nil
+				return &storequery.Key{Value: key.Elem().Interface()}, nil
 			}
 		}
 	}

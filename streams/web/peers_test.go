@@ -3,7 +3,7 @@ package web
 import (
 	"testing"
 
-	"github.com/millrace/millrace/internal/group"
+	"github.com/millrace/millrace/internal/kafka/group"
 	"github.com/millrace/millrace/internal/runtime"
 )
 

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/millrace/millrace/internal/lookup"
+	"github.com/millrace/millrace/internal/engine/storequery"
 	"github.com/millrace/millrace/internal/runtime"
 )
 
@@ -19,13 +19,13 @@ func readPath(store string) string { return "/v1/stores/" + store + "/peer-read"
 // peerAnswer is the body of a read that was understood.
 type peerAnswer struct {
 	// Result is a member of its own, so that a stranger's JSON is not taken for "no rows".
-	Result *lookup.Result `json:"result,omitempty"`
+	Result *storequery.Result `json:"result,omitempty"`
 	// Unavailable says why there is no result.
 	Unavailable string `json:"unavailable,omitempty"`
 }
 
 func (h *handler) answerPeer(w http.ResponseWriter, r *http.Request) {
-	request := lookup.Request{Store: r.PathValue("name")}
+	request := storequery.Request{Store: r.PathValue("name")}
 	if err := json.UnmarshalRead(r.Body, &request); err != nil {
 		status := http.StatusBadRequest
 		if _, long := errors.AsType[*http.MaxBytesError](err); long {
@@ -39,7 +39,7 @@ func (h *handler) answerPeer(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	result, err := h.core.Answer(r.Context(), store, &request)
-	if unavailable, ok := errors.AsType[*lookup.UnavailableError](err); ok {
+	if unavailable, ok := errors.AsType[*storequery.UnavailableError](err); ok {
 		respond(w, http.StatusOK, peerAnswer{Unavailable: unavailable.Reason})
 	} else if err != nil {
 		refuse(w, statusOf(err), "%v", err)
@@ -48,25 +48,25 @@ func (h *handler) answerPeer(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (h *handler) askPeer(ctx context.Context, peer runtime.Peer, request *lookup.Request) (lookup.Result, error) {
+func (h *handler) askPeer(ctx context.Context, peer runtime.Peer, request *storequery.Request) (storequery.Result, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return lookup.Result{}, err
+		return storequery.Result{}, err
 	}
 	data, err := h.call(ctx, peer, http.MethodPost, readPath(request.Store), body)
 	if refusal, ok := errors.AsType[*peerRefusal](err); ok && !refusal.passing() {
-		return lookup.Result{}, fmt.Errorf("cannot read partition %d of store %q: %w", request.Partition, request.Store, err)
+		return storequery.Result{}, fmt.Errorf("cannot read partition %d of store %q: %w", request.Partition, request.Store, err)
 	} else if err != nil {
-		return lookup.Result{}, request.Unavailable("%v", err)
+		return storequery.Result{}, request.Unavailable("%v", err)
 	}
 	var answer peerAnswer
 	switch err := json.Unmarshal(data, &answer); {
 	case err == nil && answer.Result != nil:
 		return *answer.Result, nil
 	case err == nil && answer.Unavailable != "":
-		return lookup.Result{}, request.Unavailable("on instance %s, %.500s", peer.Name, answer.Unavailable)
+		return storequery.Result{}, request.Unavailable("on instance %s, %.500s", peer.Name, answer.Unavailable)
 	}
-	return lookup.Result{}, fmt.Errorf("cannot read partition %d of store %q: what answers at %s is not the handler of instance %s: correct its web.Advertise",
+	return storequery.Result{}, fmt.Errorf("cannot read partition %d of store %q: what answers at %s is not the handler of instance %s: correct its web.Advertise",
 		request.Partition, request.Store, peer.Profile.Address, peer.Name)
 }
 

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/lookup"
+	"github.com/millrace/millrace/internal/engine/storequery"
 )
 
 // queryTimeout bounds a whole query, which may take several turns with its peers.
@@ -20,7 +20,7 @@ const queryTimeout = 10 * time.Second
 
 // addStores adds the routes that read the named stores.
 func (h *handler) addStores() (err error) {
-	h.queries, h.exposed = lookup.NewClient(h.core), map[string]*lookup.Store{}
+	h.queries, h.exposed = storequery.NewClient(h.core), map[string]*storequery.Store{}
 	for _, name := range h.stores {
 		if h.exposed[name], err = h.queries.Find(name); err != nil {
 			return fmt.Errorf("cannot expose a store: %w", err)
@@ -49,7 +49,7 @@ func (h *handler) listStores(w http.ResponseWriter, _ *http.Request) {
 }
 
 // exposedStore refuses a store that is hidden as it does one that is not there.
-func (h *handler) exposedStore(w http.ResponseWriter, name string) *lookup.Store {
+func (h *handler) exposedStore(w http.ResponseWriter, name string) *storequery.Store {
 	store := h.exposed[name]
 	if store == nil {
 		refuse(w, http.StatusNotFound, "no store %.250q is exposed: name it in web.Stores, on every instance", name)
@@ -99,10 +99,10 @@ func (h *handler) queryStore(w http.ResponseWriter, r *http.Request) {
 }
 
 func statusOf(err error) int {
-	if _, ok := errors.AsType[*lookup.InvalidError](err); ok {
+	if _, ok := errors.AsType[*storequery.InvalidError](err); ok {
 		return http.StatusBadRequest
 	}
-	if _, ok := errors.AsType[*lookup.UnavailableError](err); ok || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+	if _, ok := errors.AsType[*storequery.UnavailableError](err); ok || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusInternalServerError

@@ -23,7 +23,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/millrace/millrace/internal/lookup"
+	"github.com/millrace/millrace/internal/engine/storequery"
 	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
 )
@@ -36,8 +36,8 @@ type handler struct {
 	mux    *http.ServeMux
 	client *http.Client
 	// exposed holds the stores that were named.
-	exposed map[string]*lookup.Store
-	queries *lookup.Client
+	exposed map[string]*storequery.Store
+	queries *storequery.Client
 	// busy holds a token for each guarded request in hand.
 	busy chan struct{}
 }

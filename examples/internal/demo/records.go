@@ -7,10 +7,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/fetch"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/ops"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/fetch"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 )
@@ -18,8 +18,8 @@ import (
 // Send writes a record in the background, placed by its key. One with no time is
 // dated now. Its error may be that of an earlier record.
 func (d *Demo) Send[K, V any](ctx context.Context, topic streams.Topic[K, V], r streams.Record[K, V]) error {
-	spec := ops.Topic[K, V](topic).Spec()
-	typed := flow.Record[K, V]{Key: r.Key, Value: r.Value, Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue}
+	spec := operator.Topic[K, V](topic).Spec()
+	typed := record.Record[K, V]{Key: r.Key, Value: r.Value, Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue}
 	key, value, err := spec.Encode(serde.Context{Topic: spec.Name}.WithContext(ctx), &typed, new([]byte), new([]byte))
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ const readBudget = 16 << 20
 
 // Read visits a topic's committed records, one partition after another.
 func (d *Demo) Read[K, V any](ctx context.Context, topic streams.Topic[K, V], visit func(streams.Record[K, V])) error {
-	spec := ops.Topic[K, V](topic).Spec()
+	spec := operator.Topic[K, V](topic).Spec()
 	found, err := d.cluster.Topics(ctx, []string{spec.Name})
 	if err != nil {
 		return err
@@ -70,8 +70,8 @@ func (d *Demo) Read[K, V any](ctx context.Context, topic streams.Topic[K, V], vi
 	fetcher := fetch.New(d.cluster, readBudget)
 	defer fetcher.Close()
 	for i := 0; i < len(partitions) && err == nil; i++ {
-		err = fetcher.Read(ctx, found[spec.Name], int32(i), 0, ends[partitions[i]], func(raw *flow.Raw) error {
-			var r flow.Record[K, V]
+		err = fetcher.Read(ctx, found[spec.Name], int32(i), 0, ends[partitions[i]], func(raw *record.Raw) error {
+			var r record.Record[K, V]
 			if err := spec.Decode(serde.Context{Topic: spec.Name}.WithContext(ctx), raw, &r); err != nil {
 				return fmt.Errorf("%s offset %d: %w", partitions[i], raw.Offset, err)
 			}

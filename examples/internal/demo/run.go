@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/cluster"
-	"github.com/millrace/millrace/internal/flow"
-	"github.com/millrace/millrace/internal/graph"
-	"github.com/millrace/millrace/internal/provision"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -20,14 +20,14 @@ const pollInterval = 50 * time.Millisecond
 
 // Run runs a topology until it has committed all that was sent, through every
 // repartition, and then until done, if given, returns true. It may be called again.
-func (d *Demo) Run(ctx context.Context, topology *streams.Topology, done func(streams.Counts) bool, options ...streams.Option) (streams.Counts, error) {
+func (d *Demo) Run(ctx context.Context, topo *streams.Topology, done func(streams.Counts) bool, options ...streams.Option) (streams.Counts, error) {
 	dir, err := os.MkdirTemp("", "millrace-demo-")
 	if err != nil {
 		return streams.Counts{}, err
 	}
 	defer os.RemoveAll(dir)
 	own := []streams.Option{streams.Brokers(d.Brokers), streams.StateDir(dir), streams.Logger(d.logger)}
-	app, err := streams.New(d.ID, topology, append(own, options...)...)
+	app, err := streams.New(d.ID, topo, append(own, options...)...)
 	if err = errors.Join(err, d.Flush(ctx)); err != nil {
 		return streams.Counts{}, err
 	}
@@ -35,7 +35,7 @@ func (d *Demo) Run(ctx context.Context, topology *streams.Topology, done func(st
 	waited := make(chan error, 1)
 	go func() {
 		defer stop()
-		waited <- d.await(running, app, (*graph.Handle)(topology).Plan(), done)
+		waited <- d.await(running, app, (*topology.Handle)(topo).Plan(), done)
 	}()
 	err = app.Run(running)
 	stop()
@@ -45,7 +45,7 @@ func (d *Demo) Run(ctx context.Context, topology *streams.Topology, done func(st
 	return app.Status().Counts, err
 }
 
-func (d *Demo) await(ctx context.Context, app *streams.App, plan *graph.Plan, done func(streams.Counts) bool) error {
+func (d *Demo) await(ctx context.Context, app *streams.App, plan *topology.Plan, done func(streams.Counts) bool) error {
 	reportedAt := time.Now()
 	wait := func(holds func() (bool, error)) error {
 		for {
@@ -71,7 +71,7 @@ func (d *Demo) await(ctx context.Context, app *streams.App, plan *graph.Plan, do
 	if err != nil {
 		return err
 	}
-	var inputs []flow.TopicPartition
+	var inputs []record.TopicPartition
 	for _, g := range plan.Groups {
 		if !g.Global {
 			inputs = append(inputs, catalog.InputPartitions(g)...)
@@ -96,7 +96,7 @@ func (d *Demo) await(ctx context.Context, app *streams.App, plan *graph.Plan, do
 	return errors.Join(wait(func() (bool, error) { return done(app.Status().Counts), nil }), drain())
 }
 
-func (d *Demo) committedPast(ctx context.Context, ends map[flow.TopicPartition]int64) (bool, error) {
+func (d *Demo) committedPast(ctx context.Context, ends map[record.TopicPartition]int64) (bool, error) {
 	committed, err := d.cluster.Committed(ctx, d.ID, slices.Collect(maps.Keys(ends)), false)
 	for tp, end := range ends {
 		if committed[tp].At < end {

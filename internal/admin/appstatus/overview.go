@@ -1,0 +1,115 @@
+// Package appstatus describes a whole application from what Kafka knows of it.
+package appstatus
+
+import (
+	"context"
+	"slices"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/control/redrive"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+// Overview is an application at about one moment.
+type Overview struct {
+	Group group.Description
+	// Unfinished names an operation that has begun and not ended.
+	Unfinished string
+	// Tasks are sorted by id.
+	Tasks []Task
+	Board *bulletin.Board
+	// Redrive is nil if there has been none since the last reset.
+	Redrive *redrive.Progress
+}
+
+// Task is a task of the caller's topology.
+type Task struct {
+	ID taskid.ID
+	// Owner is a member's name, or empty.
+	Owner  string
+	Lag    int64
+	Inputs []Input
+}
+
+// Input is the group's place in one partition.
+type Input struct {
+	Topic     string
+	Partition int32
+	// Committed is -1 if the group has no offset.
+	Committed, End, Lag int64
+}
+
+// Read looks at the group, its offsets and the meta topic.
+func Read(ctx context.Context, c *cluster.Cluster, app provision.Application) (o Overview, err error) {
+	catalog, err := provision.Survey(ctx, c, app)
+	if err != nil {
+		return o, err
+	}
+	record, err := catalog.Record(ctx, c)
+	if err != nil {
+		return o, err
+	}
+	o.Unfinished = record.Operation
+	if o.Board, err = catalog.ReadBoard(ctx, c); err != nil {
+		return o, err
+	}
+	if o.Redrive, err = redrive.NewOffice(c, catalog, record, o.Board).Progress(ctx); err != nil {
+		return o, err
+	}
+	if o.Group, err = group.Describe(ctx, c, app.ID); err != nil {
+		return o, err
+	}
+	owners := map[taskid.ID]string{}
+	for _, member := range o.Group.Members {
+		for _, id := range member.Assignment.Active {
+			owners[id] = member.Name
+		}
+	}
+	for _, g := range catalog.Layout.Groups {
+		if g.Global {
+			continue
+		}
+		tasks, err := readTasks(ctx, c, catalog, g, owners)
+		if err != nil {
+			return o, err
+		}
+		o.Tasks = append(o.Tasks, tasks...)
+	}
+	slices.SortFunc(o.Tasks, func(a, b Task) int { return a.ID.Compare(b.ID) })
+	return o, nil
+}
+
+func readTasks(ctx context.Context, c *cluster.Cluster, catalog *provision.Catalog, g *topology.Group, owners map[taskid.ID]string) (tasks []Task, err error) {
+	partitions := catalog.InputPartitions(g)
+	committed, err := c.Committed(ctx, catalog.Layout.App, partitions, false)
+	if err != nil {
+		return nil, err
+	}
+	var starts, ends map[record.TopicPartition]int64
+	if starts, err = c.Offsets(ctx, cluster.Start, partitions); err != nil {
+		return nil, err
+	}
+	if ends, err = c.Offsets(ctx, cluster.StableEnd, partitions); err != nil {
+		return nil, err
+	}
+	for partition := range catalog.Layout.TaskCount(g) {
+		spec := catalog.Layout.Task(g, partition)
+		task := Task{ID: spec.ID, Owner: owners[spec.ID]}
+		for _, source := range spec.Inputs {
+			tp := source.TopicPartition
+			input := Input{Topic: tp.Topic, Partition: tp.Partition, Committed: -1, End: ends[tp]}
+			if offset, exists := committed[tp]; exists { // A repartition topic may not, yet.
+				input.Committed = offset.At
+			}
+			input.Lag = max(0, input.End-max(input.Committed, starts[tp]))
+			task.Inputs, task.Lag = append(task.Inputs, input), task.Lag+input.Lag
+		}
+		tasks = append(tasks, task)
+	}
+	return tasks, nil
+}

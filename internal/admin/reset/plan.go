@@ -1,0 +1,199 @@
+// Package reset empties an application's state, and moves it in its input.
+package reset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+// ErrRunning refuses a reset while the group has members.
+var ErrRunning = errors.New("the application is running")
+
+// Target is where a reset puts the input.
+type Target struct {
+	// At is a time for [cluster.Cluster.Offsets]. If it is nil, Offsets must be complete.
+	At *int64
+	// Offsets override At.
+	Offsets map[record.TopicPartition]int64
+}
+
+// Move is what a reset does to one input partition.
+type Move struct {
+	Topic     string
+	Partition int32
+	// From is -1 if the group has no offset.
+	From, To   int64
+	Start, End int64
+}
+
+// Plan is what a reset will do.
+type Plan struct {
+	// Unfinished names an operation that was interrupted, if there is one.
+	Unfinished string
+	Delete     []cluster.Topic
+	Create     []cluster.TopicSpec
+	Moves      []Move
+
+	catalog *provision.Catalog
+	epoch   string
+}
+
+// NewPlan works out a reset, and changes nothing.
+func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application, target Target) (*Plan, error) {
+	described, err := stopped(ctx, c, app.ID)
+	if err != nil {
+		return nil, err
+	}
+	catalog, err := provision.Survey(ctx, c, app)
+	if err != nil {
+		return nil, err
+	}
+	record, err := catalog.Record(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{Unfinished: record.Operation, Create: app.InternalTopics(catalog.Layout)[1:], catalog: catalog, epoch: record.Epoch}
+	if p.Delete, err = ownTopics(ctx, c, catalog.Layout, record); err != nil {
+		return nil, err
+	}
+	if p.Moves, err = moves(ctx, c, app.ID, Inputs(catalog), target); err != nil {
+		return nil, err
+	}
+	return p, checkRights(ctx, c, app.ID, described, p.Delete)
+}
+
+func stopped(ctx context.Context, c *cluster.Cluster, app string) (group.Description, error) {
+	described, err := group.Describe(ctx, c, app)
+	switch {
+	case err != nil:
+		return described, err
+	case described.Foreign != "":
+		return described, fmt.Errorf("%w: group %q has members under protocol %s: stop every instance, and wait until its session times out", ErrRunning, app, described.Foreign)
+	case len(described.Members) == 0:
+		return described, nil
+	}
+	first := described.Members[0]
+	return described, fmt.Errorf("%w: group %q has %d member(s), such as %q on %q: stop every instance; one that was killed, or has an InstanceID, stays a member until its session times out",
+		ErrRunning, app, len(described.Members), first.Name, first.Host)
+}
+
+// CheckStopped returns [ErrRunning] while the group has members, whatever its type.
+func CheckStopped(ctx context.Context, c *cluster.Cluster, app string) error {
+	_, err := stopped(ctx, c, app)
+	return err
+}
+
+const pollInterval = 200 * time.Millisecond
+
+// AwaitStop returns when the group is empty or patience has run out.
+func AwaitStop(ctx context.Context, c *cluster.Cluster, app string, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for ctx.Err() == nil {
+		if _, err := stopped(ctx, c, app); !errors.Is(err, ErrRunning) {
+			return
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Inputs lists the partitions of users' topics in which the group has a position.
+func Inputs(catalog *provision.Catalog) (partitions []record.TopicPartition) {
+	for _, g := range catalog.Layout.Groups {
+		if !g.Global {
+			partitions = append(partitions, catalog.InputPartitions(g)...)
+		}
+	}
+	return slices.DeleteFunc(partitions, func(tp record.TopicPartition) bool { return isInternal(catalog.Layout, tp.Topic) })
+}
+
+func isInternal(layout *topology.Layout, name string) bool {
+	return slices.ContainsFunc(layout.Internal, func(t topology.InternalTopic) bool { return t.Name == name })
+}
+
+func moves(ctx context.Context, c *cluster.Cluster, app string, partitions []record.TopicPartition, target Target) ([]Move, error) {
+	for tp := range target.Offsets {
+		if !slices.Contains(partitions, tp) {
+			return nil, fmt.Errorf("an offset was given for %s, which is not an input of application %q: correct it, or leave it out", tp, app)
+		}
+	}
+	committed, err := c.Committed(ctx, app, partitions, false)
+	if err != nil {
+		return nil, err
+	}
+	times := []int64{cluster.Start, cluster.StableEnd}
+	if target.At != nil {
+		times = append(times, *target.At)
+	}
+	// The end is listed last, so that it is never behind another answer.
+	listed := map[int64]map[record.TopicPartition]int64{}
+	for _, at := range append(times, cluster.End) {
+		if listed[at], err = c.Offsets(ctx, at, partitions); err != nil {
+			return nil, err
+		}
+	}
+	var all []Move
+	for _, tp := range partitions {
+		move := Move{Topic: tp.Topic, Partition: tp.Partition, From: committed[tp].At, Start: listed[cluster.Start][tp], End: listed[cluster.End][tp]}
+		given, isGiven := target.Offsets[tp]
+		switch {
+		case isGiven && (given < move.Start || given > move.End):
+			return nil, fmt.Errorf("%s has no offset %d: use %d to %d", tp, given, move.Start, move.End)
+		case isGiven:
+			move.To = given
+		case target.At == nil:
+			return nil, fmt.Errorf("the reset does not say where %s goes: give the start, the end or a time, or an offset for every input partition", tp)
+		case listed[*target.At][tp] < 0:
+			move.To = listed[cluster.StableEnd][tp] // Nothing is that recent.
+		default:
+			move.To = listed[*target.At][tp]
+		}
+		all = append(all, move)
+	}
+	return all, nil
+}
+
+// ownTopics finds the existing topics that this topology needs, or that an earlier
+// one has recorded. A name's prefix alone proves nothing.
+func ownTopics(ctx context.Context, c *cluster.Cluster, layout *topology.Layout, record *meta.Meta) (own []cluster.Topic, err error) {
+	all, err := c.Topics(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	_, outputs := layout.UserTopics()
+	neighbours := neighbours{cluster: c, app: layout.App, topics: all, records: map[string]*meta.Meta{}}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		recorded := claims(c, record, all[name]) && strings.HasPrefix(name, layout.App+"-")
+		users := layout.Partitions(name) > 0 || slices.Contains(outputs, name)
+		if !isInternal(layout, name) && (!recorded || users) {
+			continue
+		}
+		if err := neighbours.checkUnclaimed(ctx, all[name], recorded); err != nil {
+			return nil, err
+		}
+		own = append(own, all[name])
+	}
+	return own, nil
+}
+
+// claims reports whether a record names this very topic, or the original of which
+// it is a mirror.
+func claims(c *cluster.Cluster, record *meta.Meta, topic cluster.Topic) bool {
+	last, known := record.Topics[topic.Name]
+	return known && (last.ID == topic.ID.String() || last.Cluster != c.ID)
+}

@@ -1,0 +1,217 @@
+// Package transfer moves an application's state from Kafka to a savepoint, and back.
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/savepoint"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator/async"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/fetch"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+// Limits bound a transfer.
+type Limits struct {
+	MemoryBytes int
+	// Patience is how long it may make no progress.
+	Patience time.Duration
+	// Progress may be nil.
+	Progress func(savepoint.Progress)
+}
+
+func (l Limits) meter(ctx context.Context) *savepoint.Meter {
+	return savepoint.NewMeter(ctx, l.Progress, l.Patience)
+}
+
+// scanner reads whole ranges of partitions.
+type scanner struct {
+	cluster *cluster.Cluster
+	budget  int
+	meter   *savepoint.Meter
+}
+
+func newScanner(c *cluster.Cluster, limits Limits, meter *savepoint.Meter) scanner {
+	return scanner{cluster: c, budget: limits.MemoryBytes / 10, meter: meter}
+}
+
+type span struct{ from, to int64 }
+
+// scan counts a span's offsets as progress.
+func (s scanner) scan(topic cluster.Topic, partition int32, span span, visit func(*record.Raw) error) error {
+	if span.from >= span.to {
+		return nil
+	}
+	// A fetcher of its own, as the last one's request may be waiting at a log's end.
+	fetcher, at := fetch.New(s.cluster, s.budget), span.from
+	defer fetcher.Close()
+	err := fetcher.Read(s.meter.Context, topic, partition, span.from, span.to, func(r *record.Raw) error {
+		passed := r.Offset - at
+		at = r.Offset
+		return cmp.Or(visit(r), s.meter.Add(passed))
+	})
+	return cmp.Or(err, s.meter.Add(span.to-at))
+}
+
+// capture is the making of one savepoint.
+type capture struct {
+	scanner
+	*snapshot
+	writer   *savepoint.Writer
+	scratch  *savepoint.Scratch
+	manifest savepoint.Manifest
+}
+
+// Create saves a stopped application. It goes by the application's record of
+// itself, so any topology may call it, and it writes nothing to Kafka.
+func Create(ctx context.Context, c *cluster.Cluster, app, dir string, limits Limits) (*savepoint.Savepoint, error) {
+	meter := limits.meter(ctx)
+	defer meter.Close()
+	if err := reset.CheckStopped(meter.Context, c, app); err != nil {
+		return nil, err
+	}
+	reset.AbortTransactions(meter.Context, c, app)
+	snapshot, err := takeSnapshot(meter.Context, c, app)
+	if err != nil {
+		return nil, err
+	}
+	writer, err := savepoint.NewWriter(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer writer.Close()
+	x := &capture{scanner: newScanner(c, limits, meter), snapshot: snapshot, writer: writer, scratch: savepoint.NewScratch(writer.ScratchDir(), limits.MemoryBytes, c.Logger)}
+	defer x.scratch.Close()
+	x.manifest = savepoint.Manifest{Application: app, Cluster: c.ID, Created: time.Now().UTC().Truncate(time.Millisecond), Inputs: snapshot.inputs()}
+	var total int64
+	for _, span := range snapshot.spans {
+		total += span.to - span.from
+	}
+	meter.Begin("save", total)
+	err = x.save()
+	// An instance that has started explains a failure best, since it purges what is being read.
+	if changed := snapshot.checkCurrent(meter.Context, c); err == nil || errors.Is(changed, reset.ErrRunning) || errors.Is(changed, errChanged) {
+		err = changed
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := meter.End(); err != nil {
+		return nil, err
+	}
+	return writer.Finish(x.manifest)
+}
+
+func (x *capture) save() error {
+	for _, name := range slices.Sorted(maps.Keys(x.repartitions)) {
+		if err := x.saveRepartition(name, x.repartitions[name]); err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(x.record.Stores)) {
+		part, changelog := x.record.Stores[name], x.changelogs[name]
+		if part.Retired {
+			continue
+		}
+		store := savepoint.NewStore(name, part)
+		store.Partitions = changelog.Partitions
+		for partition := range changelog.Partitions {
+			if err := x.saveRows(&store, changelog, partition); err != nil {
+				return fmt.Errorf("save partition %d of store %q: %w", partition, name, err)
+			}
+		}
+		if err := x.checkOffsetsExist(store); err != nil {
+			return err
+		}
+		x.manifest.Stores = append(x.manifest.Stores, store)
+	}
+	return nil
+}
+
+func (x *capture) saveRepartition(name string, topic cluster.Topic) error {
+	saved := savepoint.Repartition{Name: name, Positions: x.positions(topic.Name), Log: savepoint.Log{Partitions: topic.Partitions}}
+	for i := range saved.Positions {
+		saved.Positions[i].Offset = 0
+	}
+	for _, tp := range cluster.Partitions(topic) {
+		err := x.writer.Write(&saved.Log, savepoint.Repartitions, name, tp.Partition, func(add func(*record.Raw) error) error {
+			return x.scan(topic, tp.Partition, x.spans[tp], func(r *record.Raw) error {
+				if !task.IsMarker(r) {
+					saved.Waiting++
+				}
+				return add(r)
+			})
+		})
+		if err != nil {
+			return fmt.Errorf("save %s: %w", tp, err)
+		}
+	}
+	x.manifest.Repartitions = append(x.manifest.Repartitions, saved)
+	return nil
+}
+
+// saveRows keeps each key's latest record, which takes a pass through the disk.
+func (x *capture) saveRows(store *savepoint.Store, changelog cluster.Topic, partition int32) error {
+	span := x.spans[record.TopicPartition{Topic: changelog.Name, Partition: partition}]
+	if span.from == span.to {
+		return nil
+	}
+	table, err := x.scratch.Table()
+	if err != nil {
+		return err
+	}
+	defer table.Close()
+	err = x.scan(changelog, partition, span, func(r *record.Raw) error {
+		if r.Key == nil {
+			return fmt.Errorf("the record at offset %d of %q has no key: only the application may write to its changelogs", r.Offset, changelog.Name)
+		}
+		return table.Set(partition, r)
+	})
+	if err != nil {
+		return err
+	}
+	return x.writer.Write(&store.Log, savepoint.Stores, store.Name, partition, func(add func(*record.Raw) error) error {
+		return table.Each(partition, func(r *record.Raw) (err error) {
+			if store.Kind == async.Kind {
+				// A restore numbers the records of a repartition topic afresh.
+				if r.Value, err = async.ForgetOrigin(r.Value, x.isRepartition); err != nil {
+					return err
+				}
+			}
+			return cmp.Or(add(r), x.meter.Add(0))
+		})
+	})
+}
+
+func (x *capture) isRepartition(topic string) bool {
+	for name := range x.record.Repartitions {
+		if topic == topology.RepartitionTopic(x.app, &topology.Repartition{Name: name}) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkOffsetsExist refuses rows whose input a restore would count again.
+func (x *capture) checkOffsetsExist(store savepoint.Store) error {
+	fed := map[int32]bool{}
+	for tp := range x.committed {
+		fed[tp.Partition] = fed[tp.Partition] || store.FedBy(tp.Topic)
+	}
+	for _, file := range store.Files {
+		if !fed[file.Partition] {
+			return fmt.Errorf("partition %d of store %q has rows, but group %q has no offset there for %q, so their input could be counted twice: the offsets have expired or been deleted; commit the right ones, or reset the application",
+				file.Partition, store.Name, x.app, store.Inputs)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,207 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/savepoint"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+const (
+	// latestInterval paces the checks that no later attempt has taken over.
+	latestInterval = 2 * time.Second
+	// recordCost is about what the client needs for a record, beyond its bytes.
+	recordCost = 256
+	// The client allows no batch outside these sizes.
+	smallestBatch = 512
+	largestBatch  = 1 << 30
+)
+
+// each visits a load's records, each partition's in order.
+func (p *Plan) each(load *Load, visit func(from int32, r *record.Raw) error) error {
+	if load.interleave {
+		return p.eachByTime(load.Files, visit)
+	}
+	for _, file := range load.Files {
+		if err := p.Saved.Each(file, func(r *record.Raw) error { return visit(file.Partition, r) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// eachByTime merges partitions as a task merges its inputs, which joins rely on.
+func (p *Plan) eachByTime(files []savepoint.File, visit func(from int32, r *record.Raw) error) (err error) {
+	readers, heads := make([]*savepoint.Reader, len(files)), make([]*record.Raw, len(files))
+	for i, file := range files {
+		if readers[i], err = p.Saved.Read(file); err != nil {
+			return err
+		}
+		defer readers[i].Close()
+		if heads[i], err = readers[i].Next(); err != nil {
+			return err
+		}
+	}
+	for err == nil {
+		next := -1
+		for i, head := range heads {
+			// A marker is dated by the wall clock, and must not hold its partition back.
+			if head != nil && (next < 0 || task.IsMarker(head) || head.Time < heads[next].Time && !task.IsMarker(heads[next])) {
+				next = i
+			}
+		}
+		if next < 0 {
+			break
+		}
+		if err = visit(files[next].Partition, heads[next]); err == nil {
+			heads[next], err = readers[next].Next()
+		}
+	}
+	return err
+}
+
+// filler writes a savepoint's records to new topics.
+type filler struct {
+	*Plan
+	cluster     *cluster.Cluster
+	meter       *savepoint.Meter
+	checkLatest func() error
+	checkedAt   time.Time
+	written     map[record.TopicPartition]int64
+}
+
+func (p *Plan) fill(ctx context.Context, c *cluster.Cluster, catalog *provision.Catalog, checkLatest func() error) (contents reset.Contents, err error) {
+	f := &filler{Plan: p, cluster: c, meter: p.request.meter(ctx), checkLatest: checkLatest, checkedAt: time.Now(), written: map[record.TopicPartition]int64{}}
+	defer f.meter.Close()
+	ctx = f.meter.Context
+	configs, err := c.Configs(ctx, catalog.Names())
+	if err != nil {
+		return contents, err
+	}
+	var total int64
+	for _, load := range p.Loads {
+		total += load.Records()
+	}
+	f.meter.Begin("restore", total)
+	for _, load := range p.Loads {
+		if err := checkLatest(); err != nil {
+			return contents, err
+		}
+		if err := f.write(load, configs[load.Topic]); err != nil {
+			return contents, fmt.Errorf("fill topic %q: %w", load.Topic, err)
+		}
+	}
+	if err := cmp.Or(f.checkEnds(catalog), f.meter.End()); err != nil {
+		return contents, err
+	}
+	contents.Offsets = f.offsets(catalog)
+	contents.Record, err = catalog.FirstDeploy(ctx, c)
+	return contents, err
+}
+
+func (f *filler) write(load *Load, configs cluster.Configs) error {
+	if len(load.Files) == 0 {
+		return nil
+	}
+	largest := slices.MaxFunc(load.Files, func(a, b savepoint.File) int { return cmp.Compare(a.Largest, b.Largest) }).Largest
+	buffer := f.request.MemoryBytes / 8
+	batch := min(max(min(sizeLimit(configs), buffer/4), largest, smallestBatch), largestBatch)
+	client, err := f.cluster.NewClient(
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(),
+		kgo.ProducerBatchMaxBytes(int32(batch)), kgo.MaxBufferedBytes(max(buffer, largest)), kgo.MaxBufferedRecords(buffer/recordCost),
+		kgo.RecordDeliveryTimeout(0), kgo.UnknownTopicRetries(-1))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	// Only closing the client abandons a write for certain.
+	ctx, fail := context.WithCancelCause(f.meter.Context)
+	defer fail(nil)
+	defer context.AfterFunc(ctx, client.Close)()
+	promise := func(r *kgo.Record, err error) {
+		if err != nil {
+			place := fmt.Sprint("write to partition ", r.Partition)
+			fail(cmp.Or(cluster.Permanent(place, err), fmt.Errorf("%s: %w", place, err)))
+		}
+	}
+	err = f.each(load, func(from int32, r *record.Raw) error {
+		to, err := load.route(from, r)
+		if err == nil && to != leftOut {
+			f.written[record.TopicPartition{Topic: load.Topic, Partition: to}]++
+			client.Produce(context.Background(), newRecord(load.Topic, to, r), promise)
+		}
+		return cmp.Or(err, context.Cause(ctx), f.meter.Add(1), f.checkNowAndThen())
+	})
+	if err == nil {
+		err = client.Flush(ctx)
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func newRecord(topic string, partition int32, r *record.Raw) *kgo.Record {
+	record := &kgo.Record{Topic: topic, Partition: partition, Key: slices.Clone(r.Key), Value: slices.Clone(r.Value), Timestamp: time.UnixMilli(r.Time)}
+	for _, h := range r.Headers {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: h.Key, Value: slices.Clone(h.Value)})
+	}
+	return record
+}
+
+func (f *filler) checkNowAndThen() error {
+	if time.Since(f.checkedAt) < latestInterval {
+		return nil
+	}
+	defer func() { f.checkedAt = time.Now() }()
+	return f.checkLatest()
+}
+
+var errStray = errors.New("something else writes to it, such as an earlier restore: stop that")
+
+// checkEnds proves that the topics hold what was written, once, and nothing else.
+func (f *filler) checkEnds(catalog *provision.Catalog) error {
+	var partitions []record.TopicPartition
+	for _, topic := range catalog.Layout.Internal {
+		partitions = append(partitions, cluster.Partitions(catalog.Topics[topic.Name])...)
+	}
+	ends, err := f.cluster.Offsets(f.meter.Context, cluster.End, partitions)
+	for _, tp := range partitions {
+		if err == nil && ends[tp] != f.written[tp] {
+			err = fmt.Errorf("%s has %d records, and %d were written: %w", tp, ends[tp], f.written[tp], errStray)
+		}
+	}
+	return err
+}
+
+func (f *filler) offsets(catalog *provision.Catalog) map[record.TopicPartition]cluster.Committed {
+	offsets, at := map[record.TopicPartition]cluster.Committed{}, map[record.TopicPartition]int64{}
+	for _, move := range f.Moves {
+		at[record.TopicPartition{Topic: move.Topic, Partition: move.Partition}] = move.To
+	}
+	for _, g := range f.groups {
+		for partition, merged := range g.merged {
+			for i, input := range catalog.Layout.Task(g.Group, int32(partition)).Inputs {
+				numbers := maps.Clone(merged)
+				for _, def := range g.Stores {
+					changelog := catalog.Topics[topology.Changelog(f.request.App.ID, def)]
+					if end := f.written[record.TopicPartition{Topic: changelog.Name, Partition: input.Partition}]; i == 0 && end > 0 {
+						numbers[task.ChangelogEntry(f.cluster.ID, def.Name, changelog.ID)] = end
+					}
+				}
+				offsets[input.TopicPartition] = cluster.Committed{At: at[input.TopicPartition], Metadata: task.JoinMetadata(f.partitionTime(g, input), numbers)}
+			}
+		}
+	}
+	return offsets
+}

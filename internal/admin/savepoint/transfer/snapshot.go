@@ -1,0 +1,189 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/savepoint"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+// namesOffset reports whether an entry is a place in some topic, such as a changelog's
+// end or a redrive's position, and no task's cell. A restore makes all those void.
+func namesOffset(name string, _ int64) bool {
+	return strings.HasPrefix(name, "@") || strings.HasPrefix(name, "#")
+}
+
+// snapshot is where a stopped application stands.
+type snapshot struct {
+	app       string
+	record    *meta.Meta
+	committed map[record.TopicPartition]cluster.Committed
+	topics    map[string]cluster.Topic
+	// These go by the names of the stores and steps.
+	changelogs, repartitions map[string]cluster.Topic
+	// spans holds what is to be saved of each partition.
+	spans map[record.TopicPartition]span
+}
+
+// takeSnapshot reads stable offsets before the topics' ends, which then include
+// all that those offsets have committed.
+func takeSnapshot(ctx context.Context, c *cluster.Cluster, app string) (s *snapshot, err error) {
+	s = &snapshot{app: app, changelogs: map[string]cluster.Topic{}, repartitions: map[string]cluster.Topic{}, spans: map[record.TopicPartition]span{}}
+	if s.record, s.committed, err = readStanding(ctx, c, app); err != nil {
+		return nil, err
+	}
+	if s.record.Operation != "" {
+		return nil, fmt.Errorf("a %s of application %q has begun and not ended, so its state is not whole: let it finish, or run it again", s.record.Operation, app)
+	}
+	if s.record.Application == "" {
+		return nil, fmt.Errorf("application %q has never run on this cluster, so there is nothing to save: check the id and the brokers", app)
+	}
+	if s.topics, err = c.Topics(ctx, nil); err != nil {
+		return nil, err
+	}
+	var errs []error
+	for name, part := range s.record.Stores {
+		if part.Logged && !part.Retired {
+			s.changelogs[name], err = s.ownTopic(c, topology.StoreTopic(app, &topology.Store{Name: name}))
+			errs = append(errs, err)
+		}
+	}
+	for name, part := range s.record.Repartitions {
+		if !part.Retired {
+			s.repartitions[name], err = s.ownTopic(c, topology.RepartitionTopic(app, &topology.Repartition{Name: name}))
+			errs = append(errs, err)
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return s, s.findSpans(ctx, c)
+}
+
+// readStanding returns the application's record, and all the group's stable offsets.
+func readStanding(ctx context.Context, c *cluster.Cluster, app string) (*meta.Meta, map[record.TopicPartition]cluster.Committed, error) {
+	found, err := c.Topics(ctx, []string{topology.MetaTopic(app)})
+	if err != nil {
+		return nil, nil, err
+	}
+	rec, err := meta.Read(ctx, c, found[topology.MetaTopic(app)])
+	if err != nil {
+		return nil, nil, err
+	}
+	var listed kadm.OffsetResponses
+	err = c.Retry(ctx, fmt.Sprintf("list the offsets of group %q", app), func() (err error) {
+		if listed, err = c.Admin.FetchOffsets(ctx, app); errors.Is(err, kerr.GroupIDNotFound) {
+			return nil
+		}
+		return cmp.Or(err, listed.Error())
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	var partitions []record.TopicPartition
+	listed.Each(func(o kadm.OffsetResponse) {
+		partitions = append(partitions, record.TopicPartition{Topic: o.Topic, Partition: o.Partition})
+	})
+	committed, err := c.Committed(ctx, app, partitions, true)
+	maps.DeleteFunc(committed, func(_ record.TopicPartition, offset cluster.Committed) bool { return offset.At < 0 })
+	return rec, committed, err
+}
+
+func (s *snapshot) ownTopic(c *cluster.Cluster, name string) (cluster.Topic, error) {
+	topic, exists := s.topics[name]
+	if last := s.record.Topics[name]; !exists || last.Cluster == c.ID && last.ID != topic.ID.String() {
+		return topic, fmt.Errorf("internal topic %q has been deleted, or is closed to this user, so a savepoint would lack its records: restore an earlier one, or reset the application", name)
+	}
+	return topic, nil
+}
+
+func (s *snapshot) findSpans(ctx context.Context, c *cluster.Cluster) error {
+	changelogs, repartitions := cluster.Partitions(slices.Collect(maps.Values(s.changelogs))...), cluster.Partitions(slices.Collect(maps.Values(s.repartitions))...)
+	starts, err := c.Offsets(ctx, cluster.Start, slices.Concat(changelogs, repartitions))
+	if err != nil {
+		return err
+	}
+	ends, err := c.Offsets(ctx, cluster.End, slices.Concat(changelogs, repartitions))
+	if err != nil {
+		return err
+	}
+	written := map[int32]map[string]int64{}
+	for tp, offset := range s.committed {
+		if written[tp.Partition] == nil {
+			written[tp.Partition] = map[string]int64{}
+		}
+		task.ReadMetadata(offset.Metadata, written[tp.Partition])
+	}
+	entries := map[string]string{}
+	for store, changelog := range s.changelogs {
+		entries[changelog.Name] = task.ChangelogEntry(c.ID, store, changelog.ID)
+	}
+	for _, tp := range changelogs {
+		if reached := written[tp.Partition][entries[tp.Topic]]; ends[tp] < reached {
+			return fmt.Errorf("%s ends at offset %d, and the group's last commit reached %d: bring back the broker that has the rest", tp, ends[tp], reached)
+		}
+		s.spans[tp] = span{starts[tp], ends[tp]}
+	}
+	for _, tp := range repartitions {
+		offset, started := s.committed[tp]
+		if started && (offset.At < starts[tp] || offset.At > ends[tp]) {
+			return fmt.Errorf("group %q is at offset %d of %s, which holds %d to %d, so records have been lost: restore an earlier savepoint, or reset the application", s.app, offset.At, tp, starts[tp], ends[tp])
+		}
+		s.spans[tp] = span{max(offset.At, starts[tp]), ends[tp]}
+	}
+	return nil
+}
+
+var errChanged = errors.New("the application ran or was reset while it was being saved, so no savepoint was made: keep it stopped, and try again")
+
+// checkCurrent stands in for a lock, which a crash would leave behind. No state
+// changes without a member in the group, other offsets or another epoch.
+func (s *snapshot) checkCurrent(ctx context.Context, c *cluster.Cluster) error {
+	if err := reset.CheckStopped(ctx, c, s.app); err != nil {
+		return err
+	}
+	record, committed, err := readStanding(ctx, c, s.app)
+	if err == nil && (record.Epoch != s.record.Epoch || record.Operation != "" || !maps.Equal(committed, s.committed)) {
+		return errChanged
+	}
+	return err
+}
+
+func (s *snapshot) positions(topic string) (positions []savepoint.Position) {
+	for _, tp := range cluster.Partitions(s.topics[topic]) {
+		if offset, started := s.committed[tp]; started {
+			position := savepoint.Position{Partition: tp.Partition, Offset: offset.At}
+			position.Time, position.Cells = task.SplitMetadata(offset.Metadata)
+			maps.DeleteFunc(position.Cells, namesOffset)
+			positions = append(positions, position)
+		}
+	}
+	return positions
+}
+
+func (s *snapshot) inputs() (inputs []savepoint.Input) {
+	names := map[string]bool{}
+	for tp := range s.committed {
+		if _, internal := s.record.Topics[tp.Topic]; !internal && s.topics[tp.Topic].Partitions > 0 {
+			names[tp.Topic] = true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		inputs = append(inputs, savepoint.Input{Topic: name, ID: s.topics[name].ID.String(), Partitions: s.topics[name].Partitions, Positions: s.positions(name)})
+	}
+	return inputs
+}

@@ -1,0 +1,236 @@
+package takeover
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+
+	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+)
+
+// attempt is one run of a takeover. No step harms what a later plan reads.
+type attempt struct {
+	*session
+	*Plan
+	*reset.Attempt
+}
+
+// Apply plans again, since time has passed, and carries that out unless it destroys more than was shown.
+func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, patience time.Duration) error {
+	plan, err := NewPlan(ctx, c, app, shown.options, patience)
+	if err != nil || plan.Done {
+		return err
+	}
+	if err := plan.Refusal(); err != nil {
+		return err
+	}
+	for _, topic := range plan.Replace {
+		if !slices.Contains(shown.Replace, topic) && !slices.ContainsFunc(shown.Stores, func(s Store) bool { return s.Changelog == topic && s.From != topic }) {
+			return fmt.Errorf("topic %q would now be deleted, which the plan did not show: plan again", topic)
+		}
+	}
+	ctx, s, done := open(ctx, c, app, patience)
+	defer done()
+	a := &attempt{session: s, Plan: plan, Attempt: reset.NewAttempt(c, app, plan.catalog, operation)}
+	if err := a.begin(ctx); err != nil {
+		return err
+	}
+	watch := func(step reset.Step) error {
+		defer a.moved()
+		return step(ctx)
+	}
+	return a.Finish(watch, a.declare, a.configure, a.makeTopics, a.copyStores, a.checkUnmoved, a.commitOffsets, a.writeRecord)
+}
+
+// begin gives way to an operation that has begun since the plan, which may have changed what that read.
+func (a *attempt) begin(ctx context.Context) error {
+	if _, err := a.catalog.EnsureMeta(ctx, a.cluster, a.app); err != nil {
+		return err
+	}
+	if now, err := a.catalog.Record(ctx, a.cluster); err != nil {
+		return err
+	} else if now.Attempt != a.record.Attempt || now.Operation != a.record.Operation {
+		return reset.ErrOvertaken
+	}
+	if err := a.Begin(ctx); err != nil {
+		return err
+	}
+	err := a.checkUnmoved(ctx)
+	if err != nil && !a.Unfinished && a.CheckLatest(ctx) == nil {
+		err = errors.Join(err, a.End(ctx))
+	}
+	return err
+}
+
+// checkUnmoved makes sure that Java, which knows nothing of the mark, has not run since the plan.
+func (a *attempt) checkUnmoved(ctx context.Context) error {
+	if err := reset.CheckStopped(ctx, a.cluster, a.app.ID); err != nil {
+		return err
+	}
+	now, err := a.groupOffsets(ctx, a.topics)
+	if err == nil && !maps.Equal(now, a.found) {
+		return fmt.Errorf("the offsets of group %q have moved since the plan was made: keep every instance stopped", a.app.ID)
+	}
+	return err
+}
+
+// declare notes the copies before they exist, so that half of one never passes for
+// Java's own changelog. The new epoch voids any local state.
+func (a *attempt) declare(ctx context.Context) error {
+	return a.Write(ctx, map[string]any{bulletin.TakeoverKey: bulletin.Takeover{Copied: a.copied, Epoch: a.ID, Cluster: a.cluster.ID}, meta.EpochKey: a.ID})
+}
+
+func (a *attempt) configure(ctx context.Context) error {
+	for topic, changes := range a.Configure {
+		var alterations []kadm.AlterConfig
+		for name, value := range changes {
+			alterations = append(alterations, kadm.AlterConfig{Name: name, Value: &value})
+		}
+		err := a.cluster.Retry(ctx, fmt.Sprintf("set %v on topic %q, which needs AlterConfigs", changes, topic), func() error {
+			responses, err := a.cluster.Admin.AlterTopicConfigs(ctx, alterations, topic)
+			for _, response := range responses {
+				err = errors.Join(err, response.Err)
+			}
+			return err
+		})
+		if a.moved(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *attempt) makeTopics(ctx context.Context) error {
+	for _, spec := range a.app.InternalTopics(a.catalog.Layout)[1:] {
+		old := a.catalog.Topics[spec.Name]
+		if old.Partitions > 0 && !slices.Contains(a.Replace, spec.Name) {
+			continue
+		}
+		err := a.CheckLatest(ctx)
+		if err == nil && old.Partitions > 0 {
+			err = a.DeleteTopic(ctx, old)
+		}
+		if err == nil {
+			err = a.CreateTopic(ctx, spec, old)
+		}
+		if a.moved(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *attempt) copyStores(ctx context.Context) error {
+	for _, store := range a.Stores {
+		if store.From == "" || store.From == store.Changelog {
+			continue
+		}
+		if err := a.copyChangelog(ctx, a.topics[store.From], store.Changelog); err != nil {
+			return fmt.Errorf("copy %q to %q: %w", store.From, store.Changelog, err)
+		}
+	}
+	return nil
+}
+
+const (
+	copyBuffer = 16 << 20
+	// Kafka's default, and the limits of what the client takes.
+	defaultBatchBytes, leastBatchBytes, mostBatchBytes = 1 << 20, 512, 100 << 20
+)
+
+func (a *attempt) copyChangelog(ctx context.Context, from cluster.Topic, to string) error {
+	configs, err := a.cluster.Configs(ctx, []string{to})
+	if err != nil {
+		return err
+	}
+	batch := min(max(configs[to].Int("max.message.bytes", defaultBatchBytes), leastBatchBytes), mostBatchBytes)
+	client, err := a.cluster.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(),
+		kgo.ProducerBatchMaxBytes(int32(batch)), kgo.MaxBufferedBytes(max(copyBuffer, 2*int(batch))), kgo.RecordDeliveryTimeout(0))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	written := func(_ *kgo.Record, err error) {
+		if a.moved(); err != nil {
+			fail(err)
+		}
+	}
+	for partition := range from.Partitions {
+		var count int64
+		_, err := a.scan(ctx, from, partition, func(r *record.Raw) error {
+			count++
+			client.Produce(ctx, &kgo.Record{Topic: to, Partition: partition, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Timestamp: time.UnixMilli(r.Time)}, written)
+			return nil
+		})
+		if err == nil {
+			err = client.Flush(ctx)
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
+			return err
+		}
+		if err := a.checkCopy(ctx, record.TopicPartition{Topic: to, Partition: partition}, count); err != nil {
+			return err
+		}
+		a.cluster.Logger.Info("copied a changelog's partition", zap.String("topic", to), zap.Int32("partition", partition), zap.Int64("records", count))
+	}
+	return nil
+}
+
+// checkCopy finds the records of an earlier attempt that has not noticed this one.
+func (a *attempt) checkCopy(ctx context.Context, tp record.TopicPartition, count int64) error {
+	if err := a.CheckLatest(ctx); err != nil {
+		return err
+	}
+	ends, err := a.cluster.Offsets(ctx, cluster.End, []record.TopicPartition{tp})
+	if err == nil && ends[tp] != count {
+		return fmt.Errorf("%s has %d records, and %d were copied: run one takeover at a time", tp, ends[tp], count)
+	}
+	return err
+}
+
+func (a *attempt) commitOffsets(ctx context.Context) error {
+	offsets := kadm.Offsets{}
+	for tp, offset := range a.offsets {
+		offsets.Add(kadm.Offset{Topic: tp.Topic, Partition: tp.Partition, At: offset.At, LeaderEpoch: -1, Metadata: offset.Metadata})
+	}
+	var moved error
+	err := a.cluster.Retry(ctx, fmt.Sprintf("commit the offsets of group %q", a.app.ID), func() error {
+		responses, err := a.cluster.Admin.CommitOffsets(ctx, a.app.ID, offsets)
+		// The group has members, whose commits a retry could undo.
+		if err = errors.Join(err, responses.Error()); errors.Is(err, kerr.UnknownMemberID) {
+			moved, err = fmt.Errorf("an instance has joined group %q: keep every instance stopped", a.app.ID), nil
+		}
+		return err
+	})
+	return errors.Join(err, moved)
+}
+
+// writeRecord makes the topology the deployed one, so that Run refuses one that would misread the rows.
+func (a *attempt) writeRecord(ctx context.Context) error {
+	deploy, err := a.catalog.FirstDeploy(ctx, a.cluster)
+	if err != nil {
+		return err
+	}
+	writes := a.record.Forget()
+	maps.Copy(writes, a.catalog.TopicNews(a.cluster, meta.Empty()))
+	maps.Copy(writes, deploy)
+	return a.Write(ctx, writes)
+}

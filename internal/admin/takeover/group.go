@@ -1,0 +1,128 @@
+package takeover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+func (s *session) groups(ctx context.Context) (groups kadm.ListedGroups, err error) {
+	err = s.cluster.Retry(ctx, "list groups", func() (err error) {
+		groups, err = s.cluster.Admin.ListGroups(ctx)
+		return err
+	})
+	return groups, err
+}
+
+// groupOffsets returns all that the group has committed in the given topics, once its
+// open transactions have ended.
+func (s *session) groupOffsets(ctx context.Context, topics map[string]cluster.Topic) (provision.Offsets, error) {
+	var partitions []record.TopicPartition
+	err := s.cluster.Retry(ctx, fmt.Sprintf("fetch the offsets of group %q", s.app.ID), func() error {
+		fetched, err := s.cluster.Admin.FetchOffsets(ctx, s.app.ID)
+		if partitions = nil; errors.Is(err, kerr.GroupIDNotFound) {
+			return nil
+		}
+		for name := range fetched {
+			partitions = append(partitions, cluster.Partitions(topics[name])...)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	offsets, err := s.cluster.Committed(ctx, s.app.ID, partitions, true)
+	maps.DeleteFunc(offsets, func(_ record.TopicPartition, offset cluster.Committed) bool { return offset.At < 0 })
+	return offsets, err
+}
+
+// closeTimes returns, by partition, the time up to which Java has emitted a store's
+// final results. It keeps that in the metadata of whichever topics its task read.
+func (p *planner) closeTimes(javaName string) map[int32]int64 {
+	times := map[int32]int64{}
+	for tp, offset := range p.found {
+		_, numbers := task.SplitMetadata(offset.Metadata)
+		if time, ok := numbers[javaName]; ok {
+			times[tp.Partition] = max(times[tp.Partition], time)
+		}
+	}
+	return times
+}
+
+// planOffsets keeps Java's offsets, and gives each task's its clocks.
+func (p *planner) planOffsets(ctx context.Context) error {
+	layout := p.catalog.Layout
+	p.offsets = provision.Offsets{}
+	for _, g := range layout.Groups {
+		if g.Global {
+			continue
+		}
+		partitions := p.catalog.InputPartitions(g)
+		starts, err := p.cluster.Offsets(ctx, cluster.Start, partitions)
+		if err != nil {
+			return err
+		}
+		ends, err := p.cluster.Offsets(ctx, cluster.End, partitions)
+		if err != nil {
+			return err
+		}
+		for _, name := range layout.Topics(g) {
+			p.checkInput(name, starts, ends)
+		}
+		for partition := range layout.TaskCount(g) {
+			for _, input := range layout.Task(g, partition).Inputs {
+				offset, known := p.found[input.TopicPartition]
+				// Its records have all been read, or are waived. A new one ends at zero.
+				if input.Sources[0].Source.Repartition != nil {
+					offset.At, known = ends[input.TopicPartition], true
+				}
+				if known {
+					p.offsets[input.TopicPartition] = p.withClocks(offset, g, partition)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (p *planner) checkInput(name string, starts, ends map[record.TopicPartition]int64) {
+	layout, topic := p.catalog.Layout, p.catalog.Topics[name]
+	if slices.ContainsFunc(layout.Internal, func(t topology.InternalTopic) bool { return t.Name == name }) {
+		if topic.Partitions > 0 && topic.Partitions != layout.Partitions(name) {
+			p.obstruct("partitions", name, "", "Java's topic has %d partitions and the topology needs %d: give the step Partitions(%[1]d), or another name", topic.Partitions, layout.Partitions(name))
+		}
+		return
+	}
+	var read, filled bool
+	for _, tp := range cluster.Partitions(topic) {
+		_, known := p.found[tp]
+		read, filled = read || known, filled || ends[tp] > starts[tp]
+	}
+	if filled && !read {
+		p.obstruct("unread", name, "the topic is read as a new input is", "Java has no offset in this input: correct its name, or reset the application if the offsets have expired")
+	}
+}
+
+// withClocks keeps Java's own entries, so that a second attempt finds what the first did.
+func (p *planner) withClocks(offset cluster.Committed, g *topology.Group, partition int32) cluster.Committed {
+	time, numbers := task.SplitMetadata(offset.Metadata)
+	maps.DeleteFunc(numbers, func(name string, _ int64) bool { return !provision.IsJavaEntry(name) })
+	for _, store := range g.Stores {
+		if clocks := p.clocks[store.Name]; clocks != nil {
+			maps.Copy(numbers, clocks[partition])
+		}
+	}
+	offset.Metadata = task.JoinMetadata(time, numbers)
+	return provision.Stamp(offset)
+}

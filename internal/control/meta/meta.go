@@ -1,0 +1,246 @@
+// Package meta reads and writes an application's record of itself, a compacted
+// topic of JSON values. Each fact has a key of its own, so instances that start
+// together never overwrite each other with something different.
+package meta
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json/v2"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/fetch"
+)
+
+// Version is the format of the values; see docs/formats.md.
+const Version = 1
+
+// The keys.
+const (
+	ApplicationKey = "application"
+	EpochKey       = "epoch"
+	OperationKey   = "operation"
+	AttemptKey     = "attempt"
+	// These are followed by a name.
+	TopicPrefix       = "topic/"
+	LayoutPrefix      = "layout/"
+	StartPrefix       = "start/"
+	TopologyPrefix    = "topology/"
+	StorePrefix       = "store/"
+	RepartitionPrefix = "repartition/"
+)
+
+// Topic is the incarnation of an internal topic that the application last used.
+type Topic struct {
+	ID      string `json:"id"`
+	Cluster string `json:"cluster"`
+}
+
+// Part is a store or a repartition topic as it was last deployed. A repartition
+// topic has only the first three fields.
+type Part struct {
+	// Since is the number of the topology that brought it.
+	Since int64 `json:"since"`
+	// Retired says that it has been dropped on purpose, and its topic left behind.
+	Retired bool `json:"retired,omitzero"`
+	// Feeds are the stores and outputs downstream of a repartition topic, sorted.
+	Feeds []string `json:"feeds,omitzero"`
+
+	Kind   string `json:"kind,omitzero"`
+	Shape  string `json:"shape,omitzero"`
+	Keys   string `json:"keys,omitzero"`
+	Values string `json:"values,omitzero"`
+	Logged bool   `json:"logged,omitzero"`
+	Tasks  int32  `json:"tasks,omitzero"`
+	// Inputs are the topics and patterns whose records reach its writers, sorted.
+	Inputs []string `json:"inputs,omitzero"`
+}
+
+// Meta is what the topic holds.
+type Meta struct {
+	// Application is the id of the application, once it has started.
+	Application string
+	// Epoch changes whenever local state must no longer be trusted. It is empty
+	// until the first reset.
+	Epoch string
+	// Operation names a reset or a restore that has begun and not ended.
+	Operation string
+	// Attempt tells the latest run of the operation from earlier ones, which must stop.
+	Attempt string
+	// Topics holds each internal topic that the application has used.
+	Topics map[string]Topic
+	// Layouts numbers, by fingerprint, each arrangement of tasks that has run.
+	Layouts map[string]int64
+	// Starts holds, for a source that began at the latest offsets, the sizes of its topics then.
+	Starts map[string]map[string]int32
+	// Topologies numbers, by fingerprint, each set of parts that has run.
+	Topologies map[string]int64
+	// Stores and Repartitions go by their names without the application id.
+	Stores, Repartitions map[string]Part
+}
+
+type envelope[T any] struct {
+	Version int `json:"version"`
+	Value   T   `json:"value"`
+}
+
+const readBudget = 1 << 20
+
+// Empty returns the record of an application that has never started.
+func Empty() *Meta {
+	return &Meta{
+		Topics: map[string]Topic{}, Layouts: map[string]int64{}, Starts: map[string]map[string]int32{},
+		Topologies: map[string]int64{}, Stores: map[string]Part{}, Repartitions: map[string]Part{},
+	}
+}
+
+// Forget returns the writes that delete all that is known of topics and deploys.
+func (m *Meta) Forget() map[string]any {
+	writes := map[string]any{}
+	forget(writes, TopicPrefix, m.Topics)
+	forget(writes, LayoutPrefix, m.Layouts)
+	forget(writes, StartPrefix, m.Starts)
+	forget(writes, TopologyPrefix, m.Topologies)
+	forget(writes, StorePrefix, m.Stores)
+	forget(writes, RepartitionPrefix, m.Repartitions)
+	return writes
+}
+
+func forget[T any](writes map[string]any, prefix string, entries map[string]T) {
+	for name := range entries {
+		writes[prefix+name] = nil
+	}
+}
+
+// Read returns the topic's contents. The zero topic is one that does not exist.
+func Read(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Meta, error) {
+	if topic.Partitions == 0 {
+		return Empty(), nil
+	}
+	for backoff := new(cluster.Backoff); ; {
+		m, err := readOnce(ctx, c, topic)
+		// Compaction can move the topic's start while it is being read.
+		if _, moved := errors.AsType[*fetch.OutOfRangeError](err); !moved {
+			return m, err
+		}
+		if err := backoff.Wait(ctx, c.Logger, fmt.Sprintf("read topic %q", topic.Name), err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func readOnce(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Meta, error) {
+	partition := record.TopicPartition{Topic: topic.Name}
+	starts, err := c.Offsets(ctx, cluster.Start, []record.TopicPartition{partition})
+	if err != nil {
+		return nil, err
+	}
+	ends, err := c.Offsets(ctx, cluster.End, []record.TopicPartition{partition})
+	if err != nil {
+		return nil, err
+	}
+	fetcher := fetch.New(c, readBudget)
+	defer fetcher.Close()
+	m := Empty()
+	return m, fetcher.Read(ctx, topic, 0, starts[partition], ends[partition], func(r *record.Raw) error {
+		if err := m.apply(string(r.Key), r.Value); err != nil {
+			return fmt.Errorf("%s offset %d: %w", partition, r.Offset, err)
+		}
+		return nil
+	})
+}
+
+// apply skips keys that it does not know, which a later release may add.
+func (m *Meta) apply(key string, data []byte) (err error) {
+	_, name, _ := strings.Cut(key, "/")
+	switch {
+	case key == ApplicationKey:
+		m.Application, err = decode[string](data)
+	case key == EpochKey:
+		m.Epoch, err = decode[string](data)
+	case key == OperationKey:
+		m.Operation, err = decode[string](data)
+	case key == AttemptKey:
+		m.Attempt, err = decode[string](data)
+	case strings.HasPrefix(key, TopicPrefix):
+		err = setEntry(m.Topics, name, data)
+	case strings.HasPrefix(key, LayoutPrefix):
+		err = setEntry(m.Layouts, name, data)
+	case strings.HasPrefix(key, StartPrefix):
+		err = setEntry(m.Starts, name, data)
+	case strings.HasPrefix(key, TopologyPrefix):
+		err = setEntry(m.Topologies, name, data)
+	case strings.HasPrefix(key, StorePrefix):
+		err = setEntry(m.Stores, name, data)
+	case strings.HasPrefix(key, RepartitionPrefix):
+		err = setEntry(m.Repartitions, name, data)
+	}
+	return err
+}
+
+func setEntry[T any](entries map[string]T, name string, data []byte) (err error) {
+	if delete(entries, name); data != nil {
+		entries[name], err = decode[T](data)
+	}
+	return err
+}
+
+// decode returns the zero value for a tombstone.
+func decode[T any](data []byte) (value T, err error) {
+	if data == nil {
+		return value, nil
+	}
+	var e envelope[T]
+	err = json.Unmarshal(data, &e)
+	switch {
+	case e.Version > Version:
+		return value, fmt.Errorf("the value has version %d, and this release reads %d: upgrade this instance", e.Version, Version)
+	case err != nil || e.Version < 1:
+		return value, fmt.Errorf("the value is not one that Millrace wrote: keep this topic for the application alone, or choose another application id")
+	}
+	return e.Value, nil
+}
+
+// Write sets keys. A nil value deletes its key.
+func Write(ctx context.Context, c *cluster.Cluster, topic string, values map[string]any) error {
+	return write(ctx, c, topic, values, func() string { return "" })
+}
+
+// Append writes a value whose place in the topic matters. Each try has a key of its
+// own, name/<random>, so that compaction cannot keep a later copy in place of the first.
+func Append(ctx context.Context, c *cluster.Cluster, topic, name string, value any) error {
+	return write(ctx, c, topic, map[string]any{name + "/": value}, rand.Text)
+}
+
+func write(ctx context.Context, c *cluster.Cluster, topic string, values map[string]any, keySuffix func() string) error {
+	encoded := map[string][]byte{}
+	for key, value := range values {
+		var err error
+		if encoded[key] = nil; value != nil {
+			encoded[key], err = json.Marshal(envelope[any]{Version: Version, Value: value}, json.Deterministic(true))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return c.Retry(ctx, fmt.Sprintf("write to topic %q", topic), func() error {
+		// A client of its own, because only closing one abandons a write for certain.
+		client, err := c.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		defer context.AfterFunc(ctx, client.Close)()
+		var records []*kgo.Record
+		for key, value := range encoded {
+			records = append(records, &kgo.Record{Topic: topic, Key: []byte(key + keySuffix()), Value: value})
+		}
+		return client.ProduceSync(ctx, records...).FirstErr()
+	})
+}

@@ -1,0 +1,150 @@
+// Package provision fits a topology to a cluster. It finds the topics, creates the
+// internal ones, and refuses to start on any that would give wrong results.
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+// Application is a topology under an id.
+type Application struct {
+	ID   string
+	Plan *topology.Plan
+	// Defaults apply to each internal topic, beneath its step's own settings.
+	Defaults topology.TopicSettings
+	// Accepted names the unsafe changes that may be deployed.
+	Accepted []string
+}
+
+// Catalog is an application's topics at one moment. It never changes.
+type Catalog struct {
+	Layout *topology.Layout
+	// Topics holds those that the application uses and that exist.
+	Topics map[string]cluster.Topic
+
+	// Prepare sets the rest.
+	Configs map[string]cluster.Configs
+	Epoch   string
+	Board   *bulletin.Board
+	// Revision is higher for a layout that was first deployed later.
+	Revision int64
+	starts   map[string]map[string]int32
+}
+
+// Layout sizes an application by its input topics. It also returns the topics
+// that it saw: the inputs, and the outputs if asked.
+func Layout(ctx context.Context, c *cluster.Cluster, app Application, withOutputs bool) (*topology.Layout, map[string]cluster.Topic, error) {
+	names, outputs := app.Plan.UserTopics()
+	if withOutputs {
+		names = slices.Compact(slices.Sorted(slices.Values(append(names, outputs...))))
+	}
+	if slices.ContainsFunc(app.Plan.Nodes, func(n *topology.Node) bool { return n.Source != nil && n.Source.Pattern != nil }) {
+		names = nil
+	}
+	found, err := c.Topics(ctx, names)
+	if err != nil {
+		return nil, nil, err
+	}
+	sizes := map[string]int32{}
+	for name, topic := range found {
+		sizes[name] = topic.Partitions
+	}
+	layout, err := app.Plan.Layout(app.ID, sizes)
+	return layout, found, err
+}
+
+// Survey looks up an application's topics, and changes nothing.
+func Survey(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog, error) {
+	layout, found, err := Layout(ctx, c, app, true)
+	if err != nil && found != nil { // Whoever mends the inputs may as well mend the outputs.
+		err = errors.Join(err, checkOutputs(app.Plan, found))
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, outputs := app.Plan.UserTopics()
+	internal := []string{topology.MetaTopic(app.ID)}
+	for _, topic := range layout.Internal {
+		internal = append(internal, topic.Name)
+	}
+	catalog := &Catalog{Layout: layout}
+	if catalog.Topics, err = c.Topics(ctx, internal); err != nil {
+		return nil, err
+	}
+	for name, topic := range found {
+		if !slices.Contains(internal, name) && (layout.Partitions(name) > 0 || slices.Contains(outputs, name)) {
+			catalog.Topics[name] = topic
+		}
+	}
+	return catalog, nil
+}
+
+// Names returns the names of the catalog's topics, sorted.
+func (c *Catalog) Names() []string { return slices.Sorted(maps.Keys(c.Topics)) }
+
+// InputPartitions lists the existing partitions that a group reads.
+func (c *Catalog) InputPartitions(g *topology.Group) (partitions []record.TopicPartition) {
+	for _, name := range c.Layout.Topics(g) {
+		partitions = append(partitions, cluster.Partitions(c.Topics[name])...)
+	}
+	return partitions
+}
+
+const defaultTombstoneMillis = 24 * 60 * 60 * 1000
+
+// TombstoneMillis returns how long a compacted topic keeps a tombstone.
+func (c *Catalog) TombstoneMillis(topic string) int64 {
+	return c.Configs[topic].Int("delete.retention.ms", defaultTombstoneMillis)
+}
+
+// repartitionSegmentBytes is small, because only whole segments are purged.
+const repartitionSegmentBytes = 50 << 20
+
+// InternalTopics describes the topics that the application owns, its meta topic first.
+func (app Application) InternalTopics(layout *topology.Layout) []cluster.TopicSpec {
+	meta := topology.InternalTopic{Name: topology.MetaTopic(app.ID), Partitions: 1, Changelog: true}
+	var specs []cluster.TopicSpec
+	for _, topic := range slices.Concat([]topology.InternalTopic{meta}, layout.Internal) {
+		// Records keep their events' times, so no age and no date may count against them.
+		configs := map[string]string{
+			"cleanup.policy": "compact", "retention.ms": "-1", "retention.bytes": "-1",
+			"message.timestamp.type": "CreateTime", cluster.FutureLimitConfig: strconv.FormatInt(math.MaxInt64, 10),
+		}
+		if !topic.Changelog {
+			configs["cleanup.policy"], configs["segment.bytes"] = "delete", strconv.Itoa(repartitionSegmentBytes)
+		}
+		maps.Copy(configs, app.Defaults.Configs)
+		maps.Copy(configs, topic.Settings.Configs)
+		spec := cluster.TopicSpec{Name: topic.Name, Partitions: topic.Partitions, Replication: topic.Settings.Replication, Configs: configs}
+		if spec.Replication == 0 {
+			spec.Replication = app.Defaults.Replication
+		}
+		specs = append(specs, spec)
+	}
+	return specs
+}
+
+// CheckOutputs refuses missing output and dead-letter topics.
+func (c *Catalog) CheckOutputs() error { return checkOutputs(c.Layout.Plan, c.Topics) }
+
+func checkOutputs(plan *topology.Plan, existing map[string]cluster.Topic) error {
+	var errs []error
+	_, outputs := plan.UserTopics()
+	for _, name := range outputs {
+		if existing[name].Partitions == 0 {
+			errs = append(errs, fmt.Errorf("output topic %q does not exist: create it, or correct the name", name))
+		}
+	}
+	return errors.Join(errs...)
+}

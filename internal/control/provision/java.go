@@ -1,0 +1,73 @@
+package provision
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"strings"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/group"
+)
+
+// Offsets are a group's positions.
+type Offsets = map[record.TopicPartition]cluster.Committed
+
+// Stamp marks an offset as committed by Millrace. Kafka Streams hands on entries that
+// it does not know, so only one that goes stale can show that it has run again.
+func Stamp(offset cluster.Committed) cluster.Committed {
+	time, numbers := task.SplitMetadata(offset.Metadata)
+	numbers[task.StampEntry] = offset.At
+	offset.Metadata = task.JoinMetadata(time, numbers)
+	return offset
+}
+
+// Stamps reports whether the application's offsets need a [Stamp].
+func (c *Catalog) Stamps(cl *cluster.Cluster) bool { return takenOver(cl, c.Board, c.Epoch) }
+
+// takenOver is false after a restore and on a mirror, which move offsets and keep their metadata.
+func takenOver(cl *cluster.Cluster, board *bulletin.Board, epoch string) bool {
+	return board.Takeover != nil && board.Takeover.Epoch == epoch && board.Takeover.Cluster == cl.ID
+}
+
+// IsJavaEntry reports whether a name in offset metadata is a store's, as Java's are.
+// Each of Millrace's has a character that no store's name can.
+func IsJavaEntry(name string) bool { return !strings.ContainsAny(name, ":@#") }
+
+// LeftByJava reports whether Kafka Streams was the last to commit the offsets.
+func LeftByJava(cl *cluster.Cluster, record *meta.Meta, board *bulletin.Board, committed Offsets) bool {
+	var streams, ours, stamped, stale bool
+	for _, offset := range committed {
+		data, err := base64.StdEncoding.DecodeString(offset.Metadata)
+		streams = streams || err == nil && len(data) >= 9 && (data[0] == 1 || data[0] == 2)
+		_, numbers := task.SplitMetadata(offset.Metadata)
+		for name := range numbers {
+			ours = ours || !IsJavaEntry(name)
+		}
+		if at, ok := numbers[task.StampEntry]; ok {
+			stamped, stale = true, stale || at != offset.At
+		}
+	}
+	if takenOver(cl, board, record.Epoch) {
+		return stale || streams && !stamped
+	}
+	return record.Application == "" && streams && !ours
+}
+
+// checkNotJava keeps an application from starting on what Kafka Streams has left.
+func (c *Catalog) checkNotJava(ctx context.Context, cl *cluster.Cluster, record *meta.Meta, committed Offsets) error {
+	app := c.Layout.App
+	if LeftByJava(cl, record, c.Board, committed) {
+		return fmt.Errorf("the offsets of group %q were committed by Kafka Streams, or the meta topic has been deleted, so state could be missed and final results repeated: stop every instance and run a takeover, or reset the application", app)
+	}
+	// It may be running and not have committed yet. Once a first start is on record, its offsets would pass for ours.
+	described, err := group.Describe(ctx, cl, app)
+	if err == nil && (described.Foreign != "" || record.Application == "" && described.State == "Stable" && described.Unsettled()) {
+		return fmt.Errorf("another kind of consumer is in group %q: stop it, and run a takeover if it is Kafka Streams; or choose another application id", app)
+	}
+	return err
+}

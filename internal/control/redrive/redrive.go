@@ -1,0 +1,174 @@
+package redrive
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/fetch"
+)
+
+// A redrive copies nothing. The task that failed on a record reads it from the
+// dead-letter topic, and commits how far it has come with the results.
+
+// Signature names an application's state from one reset or restore to the next.
+// The letters of any other may be of records that this state has counted.
+func Signature(app string, metaTopic cluster.TopicID, epoch string) string {
+	return app + " " + metaTopic.String() + ":" + epoch
+}
+
+// The reasons for which a letter is not fed back.
+const (
+	Foreign  = "written by another application"
+	Earlier  = "written before a reset, a restore or a takeover, or not by Millrace"
+	Held     = "a result or a slow call, whose input has been processed"
+	Unplaced = "not from an input of this topology"
+)
+
+// objection says why a letter is no part of an order, or nothing if it is.
+func objection(letter Letter, signature string, r bulletin.Range) string {
+	app, _, _ := strings.Cut(signature, " ")
+	switch {
+	case letter.Signature != "" && !strings.HasPrefix(letter.Signature, app+" "):
+		return Foreign
+	case strings.HasSuffix(letter.Signature, task.HeldSuffix):
+		return Held
+	case letter.Signature != signature && (letter.At.Offset < r.Vouched.From || letter.At.Offset >= r.Vouched.To):
+		return Earlier
+	case letter.Origin.Topic == "" || letter.Origin.Offset < 0:
+		return Unplaced
+	}
+	return ""
+}
+
+// Mark is how far one input has come: to a position of an order, with so many of its letters.
+type Mark struct {
+	Order         bulletin.Tag
+	Position, Fed int64
+}
+
+// ReadMark takes an input's mark from its offset's metadata.
+func ReadMark(metadata string) Mark {
+	_, numbers := task.SplitMetadata(metadata)
+	return Mark{Order: bulletin.Tag(numbers[task.RedriveOrderEntry]), Position: numbers[task.RedrivePositionEntry], Fed: numbers[task.RedriveFedEntry]}
+}
+
+// AddTo returns a task's offset metadata with the mark.
+func (m Mark) AddTo(metadata string) string {
+	if m == (Mark{}) {
+		return metadata
+	}
+	return task.AddToMetadata(metadata, map[string]int64{task.RedriveOrderEntry: int64(m.Order), task.RedrivePositionEntry: m.Position, task.RedriveFedEntry: m.Fed})
+}
+
+// Check refuses an input's mark if the board has lost its order. A position means
+// the same letters only in that order and in those that follow it.
+func (m Mark) Check(input record.TopicPartition, board *bulletin.Board, signature string) error {
+	if !board.Lacks(m.Order, signature) {
+		return nil
+	}
+	return fmt.Errorf("%s has had letters from a redrive that the meta topic no longer shows, so some could be fed twice: "+
+		"keep that topic's records from being deleted or copied; then make a savepoint, restore it, and vouch for the letters that are missing", input)
+}
+
+// In returns the mark as it counts in a share, which may be of a later order.
+func (m Mark) In(share bulletin.Share) Mark {
+	if m.Position <= share.First {
+		return Mark{Position: share.First}
+	}
+	return m
+}
+
+// Delivery is a step of a redrive.
+type Delivery struct {
+	// Record is as it was first read, offset and all. It is nil in a step that only passes other letters.
+	Record *record.Raw
+	// Mark is the input's once the record has been processed.
+	Mark Mark
+}
+
+// passEvery bounds the letters that are read again after a restart.
+const passEvery = 1000
+
+// Follow delivers the letters of a share that lie past a mark. The last delivery is at the share's end.
+func Follow(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, order *bulletin.Order, share bulletin.Share, mark Mark, deliver func(Delivery) error) error {
+	mark = mark.In(share)
+	tag, next := order.Tag(), order.Base
+	for _, r := range order.Ranges {
+		shift := next - r.From // From an offset to its position.
+		next += r.To - r.From
+		tp := record.TopicPartition{Topic: r.Topic, Partition: r.Partition}
+		err := readRange(ctx, c, fetcher, r, max(r.From, mark.Position-shift), min(r.To, share.End-shift), func(raw *record.Raw) error {
+			letter, step := open(tp, raw), Delivery{Mark: Mark{Order: tag, Position: raw.Offset + shift + 1, Fed: mark.Fed}}
+			if letter.Origin.Topic == share.Topic && letter.Origin.Partition == share.Partition && objection(letter, order.Signature, r) == "" {
+				step.Record = &record.Raw{Key: letter.Key, Value: letter.Value, Headers: letter.Headers, Time: raw.Time, Offset: letter.Origin.Offset}
+				step.Mark.Fed++
+			} else if step.Mark.Position-mark.Position < passEvery {
+				return nil
+			}
+			mark = step.Mark
+			return deliver(step)
+		})
+		if err != nil {
+			return fmt.Errorf("read dead letters from %s: %w", tp, err)
+		}
+	}
+	if mark.Position >= share.End {
+		return nil
+	}
+	return deliver(Delivery{Mark: Mark{Order: tag, Position: share.End, Fed: mark.Fed}})
+}
+
+// readRange visits what is left of some offsets of a range, which retention may have taken.
+func readRange(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, r bulletin.Range, from, to int64, visit func(*record.Raw) error) error {
+	if from >= to {
+		return nil
+	}
+	found, err := c.Topics(ctx, []string{r.Topic})
+	topic, exists := found[r.Topic]
+	switch {
+	case err != nil:
+		return err
+	case !exists: // One broker's view may lag, so only a successor proves the letters gone.
+		return errMissing
+	case topic.ID.String() != r.TopicID:
+		return nil
+	}
+	tp := record.TopicPartition{Topic: r.Topic, Partition: r.Partition}
+	starts, err := c.Offsets(ctx, cluster.Start, []record.TopicPartition{tp})
+	if err != nil {
+		return err
+	}
+	return fetcher.Read(ctx, topic, r.Partition, max(from, starts[tp]), to, visit)
+}
+
+// Progress is how far an order has come, by what is committed.
+type Progress struct {
+	Letters, Fed int64
+	Done         bool
+}
+
+// Measure returns an order's progress.
+func Measure(ctx context.Context, c *cluster.Cluster, app string, order *bulletin.Order) (Progress, error) {
+	topics, err := c.Topics(ctx, nil)
+	if err != nil {
+		return Progress{}, err
+	}
+	var partitions []record.TopicPartition
+	for _, share := range order.Inputs {
+		if share.Partition < topics[share.Topic].Partitions {
+			partitions = append(partitions, record.TopicPartition{Topic: share.Topic, Partition: share.Partition})
+		}
+	}
+	committed, err := c.Committed(ctx, app, partitions, false)
+	progress := Progress{Done: true}
+	for _, share := range order.Inputs {
+		mark := ReadMark(committed[record.TopicPartition{Topic: share.Topic, Partition: share.Partition}].Metadata).In(share)
+		progress = Progress{Letters: progress.Letters + share.Letters, Fed: progress.Fed + mark.Fed, Done: progress.Done && mark.Position >= share.End}
+	}
+	return progress, err
+}

@@ -1,0 +1,127 @@
+package join
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/serde"
+)
+
+// formatVersion starts each value in a format of our own; see docs/joins.md.
+const formatVersion = 1
+
+var errFormat = errors.New("the bytes are not in a format that this release's joins write: upgrade, or give the join a new name")
+
+// appendSized appends data after its length.
+func appendSized(dst, data []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(data))), data...)
+}
+
+// cutSized undoes [appendSized].
+func cutSized(data []byte) (sized, rest []byte, err error) {
+	length, n := binary.Uvarint(data)
+	if n <= 0 || length > uint64(len(data)-n) {
+		return nil, nil, errFormat
+	}
+	return data[n : n+int(length)], data[n+int(length):], nil
+}
+
+// instruction is what a left row asks of a right one.
+type instruction byte
+
+const (
+	leave instruction = iota
+	leaveAndAnswer
+	follow
+	// followQuietly is answered too if there is no right row, since that may be
+	// the only word to remove an earlier result. It makes no idle tombstone.
+	followQuietly
+)
+
+// request is the value of a record in the registration topic, whose key is the foreign key.
+type request struct {
+	instruction instruction
+	// partition is that of the left row's task.
+	partition int32
+	primary   []byte
+}
+
+const requestHeaderSize = 1 + 1 + 4
+
+type requestSerde struct{}
+
+func (requestSerde) Encode(_ serde.Context, dst []byte, r request) ([]byte, error) {
+	dst = binary.BigEndian.AppendUint32(append(dst, formatVersion, byte(r.instruction)), uint32(r.partition))
+	return append(dst, r.primary...), nil
+}
+
+func (requestSerde) Decode(_ serde.Context, data []byte) (request, error) {
+	if len(data) < requestHeaderSize || data[0] != formatVersion || instruction(data[1]) > followQuietly {
+		return request{}, errFormat
+	}
+	return request{instruction: instruction(data[1]), partition: int32(binary.BigEndian.Uint32(data[2:])), primary: bytes.Clone(data[requestHeaderSize:])}, nil
+}
+
+func appendSubscription(dst []byte, partition int32) []byte {
+	return binary.BigEndian.AppendUint32(append(dst, formatVersion), uint32(partition))
+}
+
+func parseSubscription(data []byte) (partition int32, err error) {
+	if len(data) != 1+4 || data[0] != formatVersion {
+		return 0, errFormat
+	}
+	return int32(binary.BigEndian.Uint32(data[1:])), nil
+}
+
+// response is the value of a record in the response topic, whose key is the left row's.
+type response[R any] struct {
+	// foreignKey is nil in the answer to a row that has none.
+	foreignKey []byte
+	row        Side[R]
+	quiet      bool
+	// partition places the record, and is not written.
+	partition int32
+}
+
+// The flags of a response.
+const (
+	hasForeignKey = 1 << iota
+	hasRow
+	isQuiet
+)
+
+type responseSerde[R any] struct{ rows *operator.Slot[R] }
+
+func (s responseSerde[R]) Encode(c serde.Context, dst []byte, r response[R]) ([]byte, error) {
+	var flags byte
+	if r.foreignKey != nil {
+		flags |= hasForeignKey
+	}
+	if r.quiet {
+		flags |= isQuiet
+	}
+	if !r.row.Present {
+		return appendSized(append(dst, formatVersion, flags), r.foreignKey), nil
+	}
+	return s.rows.Encode(c, appendSized(append(dst, formatVersion, flags|hasRow), r.foreignKey), r.row.Value)
+}
+
+func (s responseSerde[R]) Decode(c serde.Context, data []byte) (r response[R], err error) {
+	if len(data) < 2 || data[0] != formatVersion {
+		return r, errFormat
+	}
+	foreignKey, rest, err := cutSized(data[2:])
+	if err != nil {
+		return r, err
+	}
+	flags := data[1]
+	if r.quiet = flags&isQuiet != 0; flags&hasForeignKey != 0 {
+		r.foreignKey = append([]byte{}, foreignKey...)
+	}
+	if r.row.Present = flags&hasRow != 0; r.row.Present {
+		r.row.Value, err = s.rows.Decode(c, rest)
+	}
+	return r, err
+}

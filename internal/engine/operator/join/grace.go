@@ -1,0 +1,86 @@
+package join
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/window"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+// Grace is the option that makes a stream's records wait for a versioned table.
+const Grace operator.Setting[time.Duration] = "JoinGrace"
+
+// graceBuffer delays the records of a stream-table join.
+type graceBuffer[K, V any] struct {
+	def         *topology.Store
+	grace       int64
+	idle        time.Duration
+	keys        *operator.Slot[K]
+	values      *operator.Slot[V]
+	keepHistory func(*task.Step, func() int64)
+}
+
+// newGraceBuffer returns nil if the step has no grace period.
+func newGraceBuffer[K, V, R any](step *operator.Step, in operator.Stream[K, V], rows operator.Table[K, R]) *graceBuffer[K, V] {
+	grace, set := Grace.Get(step)
+	switch {
+	case !set:
+		return nil
+	case !rows.Versioned:
+		step.Fail("JoinGrace needs a table with a history: give the table the option Versioned")
+	case grace > rows.History:
+		step.Fail("JoinGrace is %v, and the table's history is only %v, so a record's row could expire as it waits: lengthen the history", grace, rows.History)
+	}
+	step.Node.Clocked = true
+	return &graceBuffer[K, V]{
+		def: step.Store(step.Node.Name+"-Buffer", "join-queue", ""), grace: window.Millis(step, "JoinGrace", grace, 0), idle: window.Idle(step),
+		keepHistory: rows.KeepHistory, keys: operator.Need(step, "keys", in.Keys.Serde), values: operator.Need(step, "input values", in.Values),
+	}
+}
+
+// before returns a handler that passes each record to join once its grace has passed.
+func (g *graceBuffer[K, V]) before(s *task.Step, join func(record.Record[K, V]) error) func(record.Record[K, V]) error {
+	q := openQueue(s, g.def, leftLane, task.StoreCodec(s, g.def, g.keys.Serde, true), task.StoreCodec(s, g.def, g.values.Serde, false))
+	clock, sequence := s.Clock(s.Node.Name), s.Durable(s.Node.Name+":sequence", 0)
+	// idled is the time through which an idle timeout has yet to finish releasing.
+	idled := s.Volatile(record.NoTime)
+	var backlog *task.Backlog
+	backlog = s.Backlog(clock, func() error {
+		err := q.drain(max(clock.Now()-g.grace, idled.Get()), backlog, join)
+		if !backlog.Cut() {
+			idled.Set(record.NoTime)
+		}
+		return err
+	}, q.held)
+	if q.held() <= clock.Now()-g.grace {
+		backlog.Resume()
+	}
+	if g.idle > 0 {
+		clock.OnIdle(g.idle, func() error {
+			idled.Set(clock.Seen())
+			return backlog.Release()
+		})
+	}
+	g.keepHistory(s, q.held) // The table's clock may run on while this one is held.
+	s.Holds(func() (int64, bool) { return q.held(), q.held() != never })
+	var key, value []byte
+	return func(r record.Record[K, V]) (err error) {
+		if r.Time < clock.Observe(r.Time)-g.grace {
+			return join(r)
+		}
+		if key, err = q.keys.Encode(key[:0], r.Key); err == nil {
+			value, err = q.values.Encode(value[:0], r.Value)
+		}
+		if err != nil {
+			return fmt.Errorf("store %q: encode a record: %w", g.def.Name, err)
+		}
+		if err := q.add(record.Raw{Key: key, Value: value, Time: r.Time, Headers: r.Headers}, nextSequence(sequence)); err != nil {
+			return err
+		}
+		return backlog.Release()
+	}
+}

@@ -1,0 +1,328 @@
+// Package process runs users' processors, with their stores, punctuation and timers.
+package process
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/timequeue"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/serde"
+)
+
+// Start makes a processor's handler in one task.
+type Start[K, V, K2, V2 any] func(r *Runner, forward func(record.Record[K2, V2]) error) (func(record.Record[K, V]) error, error)
+
+// Runner is one processor in one task.
+type Runner struct {
+	Step *task.Step
+
+	opened  map[*Store]any
+	started bool
+	// calling is set inside the user's handlers and callbacks.
+	calling  bool
+	occasion occasion
+	// failed is the call's first failure. The call fails with it even if the user
+	// lets it pass, because a forward may have been half done.
+	failed error
+	// keyInHand is a *heldKey[K] if the processor must keep its keys.
+	keyInHand any
+
+	// clock and backlog are nil unless timers or sweeps follow event time.
+	clock       *task.Clock
+	backlog     *task.Backlog
+	idleTimeout time.Duration
+	timers      []eventTimers
+	sweeps      []expiry
+	// around is told the event time of a call before it, and flow.NoTime after.
+	around []func(time int64)
+	// punctuations counts the processor's schedules.
+	punctuations int
+	// chain counts the timers that timers have set in the past, since none was due.
+	chain int
+	// firing holds the time of the timer in hand under its domain, and else flow.NoTime.
+	firing map[timequeue.Domain]int64
+}
+
+// expiry is an ops.Expiry on event time, whatever its rows.
+type expiry interface {
+	Sweep(s *task.Step, now int64, batch *task.Batches) error
+	Next() int64
+}
+
+// occasion is what a call is for.
+type occasion int
+
+const (
+	// onClock is a wall-clock callback, or no call at all.
+	onClock occasion = iota
+	onEventTime
+	onRecord
+)
+
+type heldKey[K any] struct {
+	key        K
+	null, held bool
+}
+
+// ChangeKeys adds a processor that may forward any key.
+func ChangeKeys[K, V, K2, V2 any](step *operator.Step, in operator.Stream[K, V], start Start[K, V, K2, V2]) operator.Stream[K2, V2] {
+	stores, in := connect(step, in)
+	idle := idleTimeout(step, stores)
+	port := step.Add(func(s *task.Step) error {
+		r := &Runner{Step: s, idleTimeout: idle}
+		return run(r, stores, func() (func(record.Record[K, V]) error, error) { return start(r, forwarder[K2, V2](r)) })
+	}, in.Port)
+	return operator.Stream[K2, V2]{Port: port, Keys: operator.Keying[K2]{Serde: inherited[K2](in.Keys.Serde), Moved: true}, Values: inherited[V2](in.Values)}
+}
+
+// KeepKeys adds a processor whose results have the key of the record or timer in hand.
+func KeepKeys[K, V, V2 any](step *operator.Step, in operator.Stream[K, V], start Start[K, V, K, V2]) operator.Stream[K, V2] {
+	stores, in := connect(step, in)
+	idle := idleTimeout(step, stores)
+	port := step.Add(func(s *task.Step) error {
+		hand := &heldKey[K]{}
+		r := &Runner{Step: s, idleTimeout: idle, keyInHand: hand}
+		forward := forwarder[K, V2](r)
+		return run(r, stores, func() (func(record.Record[K, V]) error, error) {
+			handle, err := start(r, func(out record.Record[K, V2]) error {
+				if r.calling && !hand.held {
+					return r.Fail(errors.New("a punctuation has no key for ProcessValues to keep: forward from a timer, or use Process"))
+				}
+				out.Key, out.NullKey = hand.key, hand.null
+				return forward(out)
+			})
+			return func(in record.Record[K, V]) error {
+				*hand = heldKey[K]{key: in.Key, null: in.NullKey, held: true}
+				defer func() { *hand = heldKey[K]{} }()
+				return handle(in)
+			}, err
+		})
+	}, in.Port)
+	return operator.Stream[K, V2]{Port: port, Keys: in.Keys, Values: inherited[V2](in.Values)}
+}
+
+// inherited returns known if it also serves the results' type.
+func inherited[T, Known any](known serde.Serde[Known]) serde.Serde[T] {
+	s, _ := known.(serde.Serde[T])
+	return s
+}
+
+func run[K, V any](r *Runner, stores []*Store, start func() (func(record.Record[K, V]) error, error)) error {
+	var handle func(record.Record[K, V]) error
+	if err := r.open(stores, func() (err error) {
+		handle, err = start()
+		return err
+	}); err != nil {
+		return err
+	}
+	task.Receive(r.Step, 0, func(in record.Record[K, V]) error {
+		r.Step.Enter()
+		if r.clock != nil {
+			if err := r.backlog.Before(in.Time, len(r.timers) > 0, r.releaseDue); err != nil {
+				return err
+			}
+		}
+		if err := r.call(in.Time, onRecord, func() error { return handle(in) }); err != nil {
+			return err
+		}
+		return r.catchUp() // The handler may have set a timer that is already due.
+	})
+	return nil
+}
+
+func (r *Runner) open(stores []*Store, start func() error) error {
+	r.opened, r.firing = map[*Store]any{}, map[timequeue.Domain]int64{timequeue.EventTime: record.NoTime, timequeue.WallClock: record.NoTime}
+	for _, store := range stores {
+		var err error
+		if r.opened[store], err = store.open(r); err != nil {
+			return err
+		}
+	}
+	if len(r.timers)+len(r.sweeps) > 0 {
+		r.clock = r.Step.Clock(r.Step.Node.Name + ":process")
+		r.backlog = r.Step.Backlog(r.clock, r.releaseDue, func() int64 {
+			oldest, _ := r.oldestHeld()
+			return oldest
+		})
+		if r.due() {
+			r.backlog.Resume()
+		}
+	}
+	if r.idleTimeout > 0 {
+		r.clock.OnIdle(r.idleTimeout, r.fireAll)
+	}
+	if err := r.outcome(task.Protect(start)); err != nil {
+		return err
+	}
+	if r.started = true; len(r.timers) > 0 {
+		r.Step.Holds(r.oldestHeld)
+	}
+	return r.checkTimersHandled(stores)
+}
+
+func (r *Runner) oldestHeld() (int64, bool) {
+	oldest := int64(math.MaxInt64)
+	for _, timers := range r.timers {
+		if time, holding := timers.earliest(); holding {
+			oldest = min(oldest, time)
+		}
+	}
+	return oldest, oldest != math.MaxInt64
+}
+
+func (r *Runner) due() bool {
+	first, _ := r.oldestHeld()
+	return first < r.clock.Now() || slices.ContainsFunc(r.sweeps, func(e expiry) bool { return e.Next() <= r.clock.Now() })
+}
+
+// fireAll moves the clock just past the last timer.
+func (r *Runner) fireAll() error {
+	for _, timers := range r.timers {
+		last, found, err := timers.latest()
+		if err != nil {
+			return err
+		}
+		if found {
+			r.clock.Jump(last + 1)
+		}
+	}
+	return r.catchUp()
+}
+
+func (r *Runner) catchUp() error {
+	if r.clock == nil {
+		return nil
+	}
+	return r.backlog.Release()
+}
+
+// releaseDue fires the timers before the clock's time. Records of that very time may
+// still come, and one of them may be what a timer waits for. Rows expire after
+// that, so a timer finds those that were alive at its own time.
+func (r *Runner) releaseDue() error {
+	if !r.backlog.Behind() {
+		r.chain = 0
+	}
+	for {
+		first, found := r.oldestHeld()
+		if !found || first >= r.clock.Now() {
+			break
+		}
+		// One time at a go, which keeps the order across the processor's timer stores.
+		for _, timers := range r.timers {
+			if err := timers.fireThrough(first, r.backlog.Batches); err != nil || r.backlog.Cut() {
+				return err
+			}
+		}
+	}
+	for _, rows := range r.sweeps {
+		if err := rows.Sweep(r.Step, r.clock.Now(), r.backlog.Batches); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// call runs the user's code, whose writes and results are dated time.
+func (r *Runner) call(time int64, occasion occasion, user func() error) error {
+	scope := r.Step.Scope()
+	outer := scope.Time
+	r.Step.Enter()
+	scope.Time, r.calling, r.occasion = time, true, occasion
+	if occasion != onClock {
+		r.tell(time)
+	}
+	err := task.Protect(user)
+	r.tell(record.NoTime)
+	scope.Time, r.calling, r.occasion = outer, false, onClock
+	return r.outcome(err)
+}
+
+func (r *Runner) tell(time int64) {
+	for _, hook := range r.around {
+		hook(time)
+	}
+}
+
+func (r *Runner) outcome(err error) error {
+	if r.failed != nil {
+		err, r.failed = r.failed, nil
+	}
+	return err
+}
+
+// Fail makes the call in hand fail, whatever it returns.
+func (r *Runner) Fail(err error) error {
+	if r.failed == nil {
+		r.failed = err
+	}
+	return r.failed
+}
+
+// Starting reports whether the processor is still being set up, and fails the
+// call in hand if it is not.
+func (r *Runner) Starting(method string) bool {
+	if r.started {
+		_ = r.Fail(errors.New(method + " was called after the processor started: call it in the function that makes the processor"))
+	}
+	return !r.started
+}
+
+// Origin returns the place of the input record behind the record in hand.
+func (r *Runner) Origin() (from record.TopicPartition, offset int64, ok bool) {
+	if r.occasion != onRecord {
+		return from, -1, false
+	}
+	return r.Step.Origin()
+}
+
+// LookupTime returns the time as of which tables are read.
+func (r *Runner) LookupTime() int64 {
+	if r.occasion != onClock {
+		return r.Step.Scope().Time
+	}
+	return operator.Latest
+}
+
+// Resume takes the blame back from another step whose code has run, unless that failed.
+func (r *Runner) Resume() {
+	if r.failed == nil {
+		r.Step.Enter()
+	}
+}
+
+// OnClose runs the user's function when the task closes.
+func (r *Runner) OnClose(release func()) {
+	r.Step.OnClose(func() {
+		// Nothing is left to fail, and a panic must not keep the task from closing.
+		_ = task.Protect(func() error {
+			release()
+			return nil
+		})
+	})
+}
+
+func forwarder[K, V any](r *Runner) func(record.Record[K, V]) error {
+	next := task.Forward[record.Record[K, V]](r.Step, 0)
+	scope := r.Step.Scope()
+	return func(out record.Record[K, V]) error {
+		if !r.calling {
+			return r.Fail(errors.New("there is nothing in hand to forward for: call Forward from the processor, a punctuation or a timer"))
+		}
+		if r.failed != nil {
+			return r.failed
+		}
+		time := scope.Time
+		if err := task.Protect(func() error { return operator.ForwardDated(out, next) }); err != nil {
+			return r.Fail(err)
+		}
+		scope.Time = time
+		r.Resume()
+		return nil
+	}
+}

@@ -1,0 +1,207 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/join"
+	"github.com/millrace/millrace/internal/engine/operator/table"
+	"github.com/millrace/millrace/internal/engine/operator/timequeue"
+	"github.com/millrace/millrace/internal/engine/operator/window"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/storage/typedstore"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+// Stores is the option that connects stores to a processor.
+const Stores operator.Setting[[]*Store] = "Stores"
+
+// Store is state that processors can be connected to.
+type Store struct {
+	name          string
+	builder       *operator.Builder
+	writes, reads []*topology.Store
+	// clocked stores need their processor to follow event time.
+	clocked bool
+	// exclusive stores serve one processor; global ones are whole in every task.
+	exclusive, global bool
+	// placed is the ops.Keying that decides which keys each task holds: a table's
+	// own, or that of the first processor's input.
+	placed any
+	users  int
+	open   func(*Runner) (any, error)
+	// table identifies a table, whose Store is made afresh for each use.
+	table any
+}
+
+// declare returns the store that step has declared. The step itself never joins
+// the topology: the store runs wherever its processors do.
+func declare(step *operator.Step, open func(*Runner) (any, error)) *Store {
+	store := &Store{name: step.Node.Name, builder: step.Builder, writes: step.Node.Stores, clocked: step.Node.Clocked, open: open}
+	step.AtBuild(func() {
+		if store.users == 0 {
+			step.Fail("no processor uses it: pass it to one with Stores, or remove it")
+		}
+	})
+	return store
+}
+
+func serdes[K, V any](step *operator.Step) (*operator.Slot[K], *operator.Slot[V]) {
+	return operator.Need(step, "keys", operator.Chosen[K](step, operator.KeySerde, nil)), operator.Need(step, "values", operator.Chosen[V](step, operator.ValueSerde, nil))
+}
+
+// KeyValue declares a key-value store.
+func KeyValue[K, V any](step *operator.Step) *Store {
+	def := step.Store(step.Node.Name, "key-value", "")
+	keys, values := serdes[K, V](step)
+	aging := operator.DeclareAging(step, def)
+	readable := operator.Readable(def, keys, values)
+	aging.HideExpired(processorTime(def))
+	return routed[K](step, readable, declare(step, func(r *Runner) (any, error) {
+		rows := task.OpenKV(r.Step, def, keys.Serde, values.Serde)
+		if aging == nil {
+			return rows, nil
+		}
+		expiry, err := operator.OpenExpiry(r.Step, aging, rows)
+		if aging.Domain == timequeue.EventTime {
+			r.around = append(r.around, expiry.At)
+			r.sweeps = append(r.sweeps, expiry)
+		}
+		return rows, err
+	}))
+}
+
+// Windows declares a window or session store.
+func Windows[K, V any](step *operator.Step, spec window.StoreSpec) *Store {
+	def := spec.Declare(step, step.Node.Name)
+	keys, values := serdes[K, V](step)
+	return routed[K](step, spec.HideExpired(operator.Readable(def, keys, values)), declare(step, func(r *Runner) (any, error) {
+		return window.OpenStore(r.Step, def, spec, keys.Serde, values.Serde), nil
+	}))
+}
+
+// Versioned declares a versioned store.
+func Versioned[K, V any](step *operator.Step, history time.Duration) *Store {
+	def := step.VersionedStore(step.Node.Name, history)
+	keys, values := serdes[K, V](step)
+	return routed[K](step, operator.KeepsHistory(operator.Readable(def, keys, values), history.Milliseconds()), declare(step, func(r *Runner) (any, error) {
+		return operator.OpenVersioned(r.Step, def, history, keys.Serde, values.Serde), nil
+	}))
+}
+
+// Table returns a table as a store that can only be read, through an ops.Getter.
+func Table[K, V any](t operator.Table[K, V]) *Store {
+	if t.Builder == nil {
+		return nil
+	}
+	return &Store{
+		name: t.Edge.From.Label(), builder: t.Builder, reads: t.Stores, placed: t.Keys, table: t.Edge,
+		open: func(r *Runner) (any, error) { return t.Open(r.Step), nil },
+	}
+}
+
+// Global is [Table] for a global table.
+func Global[K, V any](g table.Global[K, V]) *Store {
+	if g.Builder == nil {
+		return nil
+	}
+	return &Store{
+		name: g.Store.Name, builder: g.Builder, reads: []*topology.Store{g.Store}, global: true, table: g.Store,
+		open: func(r *Runner) (any, error) {
+			get := g.Open(r.Step)
+			return operator.Getter[K, V](func(key K, _ int64) (typedstore.Stamped[V], bool, error) {
+				value, found, err := get(key)
+				return typedstore.Stamped[V]{Value: value}, found, err
+			}), nil
+		},
+	}
+}
+
+// Opened returns what a connected store is in the runner's task. Otherwise it
+// fails the call in hand.
+func Opened[S any](r *Runner, store *Store) (opened S) {
+	if store == nil {
+		_ = r.Fail(errors.New("a store is the zero value: get it from the Builder"))
+		return opened
+	}
+	for connected, value := range r.opened {
+		if connected == store || store.table != nil && connected.table == store.table {
+			return value.(S)
+		}
+	}
+	_ = r.Fail(fmt.Errorf("store %q is not connected to this processor: pass it in the Stores option", store.name))
+	return opened
+}
+
+// connect gives step its stores, and brings its input to the tasks that own the keys.
+func connect[K, V any](step *operator.Step, in operator.Stream[K, V]) ([]*Store, operator.Stream[K, V]) {
+	var stores []*Store
+	for _, store := range slices.Concat(Stores.All(step.CheckName())...) {
+		switch {
+		case store == nil || store.builder != step.Builder:
+			step.Fail("one of its Stores does not come from this Builder: declare it with the same one")
+		case slices.Contains(stores, store):
+		case store.exclusive && store.users > 0:
+			step.Fail("another processor has the timers %q: declare timers for each", store.name)
+		default:
+			store.users++
+			stores = append(stores, store)
+			step.Node.Stores, step.Node.Reads = append(step.Node.Stores, store.writes...), append(step.Node.Reads, store.reads...)
+			step.Node.Clocked = step.Node.Clocked || store.clocked
+		}
+	}
+	step.ClaimName("processor")
+	local := slices.DeleteFunc(slices.Clone(stores), func(s *Store) bool { return s.global })
+	if len(local) == 0 {
+		return stores, in
+	}
+	step.Node.Keyed = true
+	in = place(step, in, local)
+	for _, store := range local {
+		if store.placed == nil {
+			store.placed = in.Keys
+		} else {
+			checkPlaced(step, in.Keys, store)
+		}
+	}
+	return stores, in
+}
+
+// idleTimeout reads the option only where there are event-time timers for it to fire.
+func idleTimeout(step *operator.Step, stores []*Store) time.Duration {
+	if slices.ContainsFunc(stores, func(s *Store) bool { return s.exclusive && s.clocked }) {
+		return window.Idle(step)
+	}
+	return 0
+}
+
+// place repartitions moved keys, as the stores' keys already are if that is settled.
+func place[K, V any](step *operator.Step, in operator.Stream[K, V], stores []*Store) operator.Stream[K, V] {
+	if !in.Keys.Moved {
+		return in
+	}
+	keys := operator.Keying[K]{Serde: in.Keys.Serde}
+	for _, store := range slices.Backward(stores) {
+		if placed, ok := store.placed.(operator.Keying[K]); ok {
+			keys = placed
+		}
+	}
+	keys.Serde, in.Values = operator.Chosen(step, operator.KeySerde, keys.Serde), operator.Chosen(step, operator.ValueSerde, in.Values)
+	return operator.Through(step, in, operator.Crossing[K, V]{Topic: step.InternalTopic(step.Node.Name + "-repartition"), Keys: keys, KeepNullKeys: true})
+}
+
+func checkPlaced[K any](step *operator.Step, keys operator.Keying[K], store *Store) {
+	placed, sameType := store.placed.(operator.Keying[K])
+	if !sameType {
+		// A partitioner of the user's own may well place two key types alike.
+		if keys.Partitioner == nil {
+			step.Fail("its input has keys of type %v, and %q is partitioned by another type, so rows would be in other tasks: select the same key first", reflect.TypeFor[K](), store.name)
+		}
+		return
+	}
+	join.CheckPlacedAlike(step, keys, placed)
+}

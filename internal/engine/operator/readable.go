@@ -1,0 +1,80 @@
+package operator
+
+import (
+	"reflect"
+
+	"github.com/millrace/millrace/internal/engine/operator/timequeue"
+	"github.com/millrace/millrace/internal/engine/storequery"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/topology"
+	"github.com/millrace/millrace/serde"
+)
+
+// Readable lets queries read a store. The caller adds what it knows of where keys
+// are placed and when rows expire.
+func Readable[K, V any](def *topology.Store, keys *Slot[K], values *Slot[V]) *storequery.Store {
+	readable := &storequery.Store{Store: def, Keys: coding[K]{keys}, Values: coding[V]{values}}
+	def.Lookup = readable
+	return readable
+}
+
+// Placing tells queries where keys are. It is nil if they have moved. Settled has
+// the serde of keys that name none.
+func Placing[K any](keys Keying[K], settled *Slot[K]) *storequery.Placing {
+	if keys.Moved {
+		return nil
+	}
+	placing := &storequery.Placing{Keys: coding[K]{settled}}
+	if place := keys.Partitioner; place != nil {
+		placing.Partitioner = func(key any, partitions int) int { return (*place)(key.(K), partitions) }
+	}
+	return placing
+}
+
+type coding[T any] struct{ slot *Slot[T] }
+
+func (coding[T]) Type() reflect.Type { return reflect.TypeFor[T]() }
+
+func (c coding[T]) Serde() any { return c.slot.Serde }
+
+func (c coding[T]) Encode(context serde.Context, value any) ([]byte, error) {
+	data, err := c.slot.Encode(context, nil, value.(T))
+	if data == nil {
+		data = []byte{} // Nil would be a null key.
+	}
+	return data, err
+}
+
+func (c coding[T]) Decode(context serde.Context, data []byte) (any, error) {
+	return c.slot.Decode(context, data)
+}
+
+// HideExpired makes queries pass over the rows that have outlived the TTL, if there
+// is one. Clock returns the event time of the step that removes them.
+func (a *Aging) HideExpired(clock func(storequery.Cells) int64) {
+	if a == nil {
+		return
+	}
+	readable := storequery.Of(a.def)
+	if a.Domain == timequeue.EventTime {
+		readable.Floor = func(cells storequery.Cells) int64 { return clock(cells) - a.span + 1 }
+		return
+	}
+	indexed := a.age.Name + ":" + a.Domain.String()
+	readable.Ages, readable.Outlived = a.age, func(ages *bytestore.Store, cells storequery.Cells, key []byte, now int64) (bool, error) {
+		if cells[indexed] == 0 {
+			return false, nil
+		}
+		written, found, err := timequeue.Committed(ages, key)
+		return found && a.over(written, now), err
+	}
+}
+
+// tableTime is the event time of a table's own expiry.
+func (a *Aging) tableTime(cells storequery.Cells) int64 { return cells.Time(a.age.Name) }
+
+// KeepsHistory tells queries how far back a versioned store answers.
+func KeepsHistory(readable *storequery.Store, millis int64) *storequery.Store {
+	readable.Floor = func(cells storequery.Cells) int64 { return cells.Time(readable.Name+":history") - millis }
+	return readable
+}

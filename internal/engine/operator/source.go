@@ -1,0 +1,122 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/millrace/millrace/internal/base/copartition"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/topology"
+	"github.com/millrace/millrace/serde"
+)
+
+// The settings of sources.
+const (
+	StartAtLatest      Setting[bool]          = "StartAtLatest"
+	StartAt            Setting[time.Time]     = "StartAt"
+	SkipLostInput      Setting[bool]          = "SkipLostInput"
+	MaxFuture          Setting[time.Duration] = "MaxFuture"
+	VerifyPartitioning Setting[bool]          = "VerifyPartitioning"
+)
+
+// Source adds step as the reader of a user's topic. A global source is read
+// whole by every instance, always from its start.
+func Source[K, V any](step *Step, topic TopicSpec[K, V], global bool) Stream[K, V] {
+	source, err := topic.source()
+	if err != nil {
+		step.Fail("%w", err)
+	}
+	source.KeySerde, source.CustomPlaced = topic.Keys, topic.ByKey != nil || topic.ByRecord != nil
+	if source.Global = global; !global {
+		source.Start = topology.Start{Latest: StartAtLatest.Of(step), At: StartAt.Of(step), SkipLost: SkipLostInput.Of(step)}
+	}
+	if at := source.Start.At; !at.IsZero() && (source.Start.Latest || at.UnixMilli() < 0) {
+		step.Fail("StartAt needs a time after 1970, and excludes StartAtLatest: give one start")
+	}
+	step.Node.Source = source
+	maxFuture, limited := MaxFuture.Get(step)
+	if maxFuture < 0 {
+		step.Fail("MaxFuture is %v: it cannot be negative", maxFuture)
+	}
+	verify := VerifyPartitioning.Of(step)
+	port := step.Add(func(s *task.Step) error {
+		next := task.Forward[record.Record[K, V]](s, 0)
+		s.Read(func(from record.TopicPartition) task.Reader {
+			r := newReader(s, topic, from, next)
+			r.maxFuture, r.limited, r.verify = maxFuture.Milliseconds(), limited, verify
+			return r
+		})
+		return nil
+	})
+	return Stream[K, V]{Port: port, Values: topic.Values, Keys: Keying[K]{Serde: topic.Keys, Partitioner: topic.ByKey, Moved: topic.ByRecord != nil}}
+}
+
+type reader[K, V any] struct {
+	step      *task.Step
+	topic     TopicSpec[K, V]
+	from      record.TopicPartition
+	context   serde.Context
+	next      func(record.Record[K, V]) error
+	record    record.Record[K, V]
+	maxFuture int64
+	limited   bool
+	verify    bool
+}
+
+func newReader[K, V any](s *task.Step, topic TopicSpec[K, V], from record.TopicPartition, next func(record.Record[K, V]) error) *reader[K, V] {
+	c := serde.Context{Topic: from.Topic, Internal: s.Node.Source.Repartition != nil}.WithContext(keyedContext(s, s.Node, topic))
+	return &reader[K, V]{step: s, topic: topic, from: from, context: c, next: next}
+}
+
+// keyedContext tells serdes which topics must agree with a source's on the bytes
+// of its keys. A user's partitioner goes by the keys themselves, not their bytes.
+func keyedContext[K, V any](s *task.Step, source *topology.Node, topic TopicSpec[K, V]) context.Context {
+	if topic.ByKey != nil {
+		return s.Context()
+	}
+	return copartition.With(s.Context(), s.Layout().Copartitioned(source))
+}
+
+func (r *reader[K, V]) Prepare(raw *record.Raw) (int64, error) {
+	if err := r.topic.Decode(r.context, raw, &r.record); err != nil {
+		return 0, err
+	}
+	if r.verify && raw.Key != nil {
+		if err := r.checkPlace(raw.Key); err != nil {
+			return 0, err
+		}
+	}
+	if r.topic.Timestamp != nil {
+		var err error
+		if r.record.Time, err = r.topic.Timestamp(r.record); err != nil {
+			return 0, fmt.Errorf("timestamp: %w", err)
+		}
+	}
+	return r.record.Time, r.checkTime(r.record.Time)
+}
+
+func (r *reader[K, V]) checkPlace(key []byte) error {
+	right, err := r.topic.Place(&r.record, key, r.step.Layout().Partitions(r.from.Topic), r.step.Partition)
+	if err != nil || right == r.from.Partition {
+		return err
+	}
+	return fmt.Errorf("its key belongs in partition %d, so its producer uses another partitioner: declare that with Topic.WithPartitioner, or Repartition the stream", right)
+}
+
+func (r *reader[K, V]) checkTime(time int64) error {
+	switch {
+	case time < 0 && r.topic.Timestamp != nil:
+		return &task.Refusal{Reason: "timestamp before 1970", Err: fmt.Errorf("the extractor gave %d ms", time)}
+	case time < 0:
+		return fmt.Errorf("its timestamp is %d ms, which is before 1970: give the topic an extractor with WithTimestamp", time)
+	case r.limited && time > r.step.Wall()+r.maxFuture && time > r.step.Now()+r.maxFuture:
+		return &task.Refusal{Reason: "timestamp too far in the future", Err: fmt.Errorf("%d ms is past the limit that MaxFuture sets", time)}
+	case time > record.MaxTime:
+		return fmt.Errorf("its timestamp is %d ms, which is after the year 2262: check the unit, or divert such records with MaxFuture", time)
+	}
+	return nil
+}
+
+func (r *reader[K, V]) Deliver() error { return r.next(r.record) }

@@ -1,0 +1,120 @@
+package operator
+
+import (
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator/timequeue"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/storage/typedstore"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+// Expiring applies the step's TTL, if it has one, to the table. It returns the port
+// that the step must read in the place of in: that of a step which removes expired
+// rows around each record. Without a TTL that is in's own.
+func Expiring[K, V, In any](step *Step, m *Materialized[K, V], in Stream[K, In]) Port {
+	gate := step.Part("expire", step.Node.Name)
+	aging := m.age(gate)
+	if aging == nil {
+		return in.Port
+	}
+	gate.Node.Reads, gate.Node.Keyed = []*topology.Store{m.def}, true
+	return gate.Add(func(s *task.Step) error {
+		g, err := openGuard(s, aging, m.open(s))
+		next := task.Forward[record.Record[K, In]](s, 0)
+		task.Receive(s, 0, func(r record.Record[K, In]) error {
+			if r.NullKey {
+				return next(r)
+			}
+			return g.around(r.Key, r.Time, func() error { return next(r) })
+		})
+		return err
+	}, in.Port)
+}
+
+// expiringTarget is [Expiring] for a step of several feeds. Aging may be nil.
+func expiringTarget[K, A any](s *task.Step, aging *Aging, rows *typedstore.KV[K, A], target Target[K, A]) (Target[K, A], error) {
+	if aging == nil {
+		return target, nil
+	}
+	g, err := openGuard(s, aging, rows)
+	add := target.Add
+	target.Add = func(e *Event[K, A]) (taken bool, err error) {
+		err = g.around(e.Key, e.Time, func() (err error) {
+			taken, err = add(e)
+			return err
+		})
+		return taken, err
+	}
+	return target, err
+}
+
+// age declares the table's TTL on the step that will remove its rows, or returns nil.
+func (m *Materialized[K, V]) age(step *Step) *Aging {
+	aging := DeclareAging(step, m.def)
+	aging.HideExpired(aging.tableTime)
+	if aging == nil || aging.Domain != timequeue.EventTime {
+		return aging
+	}
+	// A lookup goes by the time of the record that asks, as the table's own clock
+	// may have stood still.
+	open := m.table.Open
+	m.table.Open = func(s *task.Step) Getter[K, V] {
+		get := open(s)
+		return func(key K, asOf int64) (typedstore.Stamped[V], bool, error) {
+			row, found, err := get(key, asOf)
+			if found && asOf != Latest && aging.over(row.Time, asOf) {
+				return typedstore.Stamped[V]{}, false, err
+			}
+			return row, found, err
+		}
+	}
+	return aging
+}
+
+// guard keeps a table's writes from meeting expired rows.
+type guard[K, V any] struct {
+	step   *task.Step
+	expiry *Expiry[K, V]
+	// clock and backlog are nil under the wall clock, where ticks sweep.
+	clock   *task.Clock
+	backlog *task.Backlog
+}
+
+func openGuard[K, V any](s *task.Step, aging *Aging, rows *typedstore.KV[K, V]) (*guard[K, V], error) {
+	expiry, err := OpenExpiry(s, aging, rows)
+	if err != nil {
+		return nil, err
+	}
+	g := &guard[K, V]{step: s, expiry: expiry}
+	if aging.Domain == timequeue.EventTime {
+		g.clock = s.Clock(aging.age.Name)
+		if g.backlog = s.Backlog(g.clock, g.sweep, expiry.Next); expiry.Next() <= g.clock.Now() {
+			g.backlog.Resume()
+		}
+	}
+	return g, nil
+}
+
+func (g *guard[K, V]) sweep() error {
+	g.step.Enter()
+	return g.expiry.Sweep(g.step, g.clock.Now(), g.backlog.Batches)
+}
+
+// around runs the write that a record of the given key and time causes.
+func (g *guard[K, V]) around(key K, time int64, write func() error) error {
+	if g.step.Enter(); g.backlog == nil {
+		time = g.step.Wall()
+	} else {
+		if err := g.backlog.Before(time, false, g.sweep); err != nil {
+			return err
+		}
+		time = max(time, g.clock.Now()) // The sweep may have yet to reach the row.
+	}
+	if err := g.expiry.removeIfExpired(g.step, key, time); err != nil {
+		return err
+	}
+	if err := write(); err != nil || g.backlog == nil {
+		return err
+	}
+	return g.backlog.Release() // A record older than the TTL makes a row that has already expired.
+}

@@ -1,0 +1,156 @@
+package window
+
+import (
+	"bytes"
+	"math"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/storage/typedstore"
+	"github.com/millrace/millrace/serde"
+)
+
+const never = math.MaxInt64
+
+// finals forwards each window once, when it closes. Closed rows never change, and
+// leave in the store's order, so two numbers say which have left.
+type finals[K, A any] struct {
+	*windows[K, A]
+	// emitted is the place of the last row to leave, and emittedRows is how many
+	// have left from that place.
+	emitted, emittedRows *task.Cell
+	// first is at or before the place of the next row to leave.
+	first, pending *task.Cell
+	backlog        *task.Backlog
+	// bookmark saves counting through a crowded place again.
+	bookmark struct {
+		place, rows int64
+		key         []byte
+	}
+}
+
+func openFinals[K, A any](w *windows[K, A]) (*finals[K, A], error) {
+	s := w.step
+	f := &finals[K, A]{
+		windows: w, first: s.Volatile(never), pending: s.Volatile(0),
+		emitted: s.Durable(w.def.Name+":emitted", record.NoTime), emittedRows: s.Durable(w.def.Name+":emitted-rows", 0),
+	}
+	w.finals = f
+	err := f.eachWaiting(f.emitted.Get(), func(place int64, _ bytestore.Row) (bool, error) {
+		w.track(place, false, true)
+		return true, nil
+	})
+	s.ReportPending(f.pending)
+	s.Holds(func() (int64, bool) { return f.first.Get(), f.pending.Get() > 0 })
+	f.backlog = s.Backlog(w.clock, func() error { return f.releaseBatch(nil) }, f.first.Get)
+	if w.idleTimeout > 0 {
+		w.clock.OnIdle(w.idleTimeout, f.closeAll)
+	}
+	if f.due() {
+		f.backlog.Resume()
+	}
+	return f, err
+}
+
+func (f *finals[K, A]) closedBefore() int64 { return f.clock.Now() - f.lifetime() + 1 }
+
+func (f *finals[K, A]) due() bool {
+	return f.first.Get() < f.closedBefore() || f.first.Get() <= f.emitted.Get()
+}
+
+// eachWaiting visits the rows that have not left, from a place onwards, until
+// visit returns false.
+func (f *finals[K, A]) eachWaiting(from int64, visit func(place int64, row bytestore.Row) (bool, error)) error {
+	layout := f.store.Layout()
+	key, left, skip := layout.FirstKey(from), f.emitted.Get(), f.emittedRows.Get()
+	if b := &f.bookmark; b.key != nil && from == left && b.place == left && b.rows == skip {
+		key, skip = b.key, 0
+	}
+	for row, err := range f.store.ScanFrom(key) {
+		if err != nil {
+			return err
+		}
+		place := layout.Place(layout.Bounds(row.Key))
+		if place == left && skip > 0 {
+			skip--
+		} else if more, err := visit(place, row); !more || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// release forwards the windows that have closed, with the headers of the record
+// that closed them, if one did.
+func (f *finals[K, A]) release(headers []serde.Header) error {
+	return f.backlog.Run(func() error { return f.releaseBatch(headers) })
+}
+
+func (f *finals[K, A]) releaseBatch(headers []serde.Header) error {
+	if !f.due() {
+		return nil
+	}
+	scope := f.step.Scope()
+	defer func(time int64) { scope.Time = time }(scope.Time)
+	openFrom, next := f.openFrom(), int64(never)
+	err := f.eachWaiting(f.first.Get(), func(place int64, row bytestore.Row) (bool, error) {
+		if place >= openFrom {
+			next = place
+			return false, nil
+		}
+		if !f.backlog.Take() {
+			next = place
+			f.bookmark.place, f.bookmark.rows, f.bookmark.key = f.emitted.Get(), f.emittedRows.Get(), bytes.Clone(row.Key)
+			return false, nil
+		}
+		return true, f.emit(place, row, headers)
+	})
+	if err != nil {
+		f.bookmark.key = nil
+		return err
+	}
+	f.first.Set(next)
+	return nil
+}
+
+func (f *finals[K, A]) emit(place int64, row bytestore.Row, headers []serde.Header) error {
+	layout := f.store.Layout()
+	_, end := layout.Bounds(row.Key)
+	time := f.resultTime(end, row.Time)
+	f.step.Scope().Time = time
+	err := f.step.Release(func() error {
+		r, err := f.store.Decode(row)
+		if err != nil {
+			return err
+		}
+		r.Headers = headers
+		return f.forward(record.Change[typedstore.WindowKey[K], A]{Record: r})
+	}, func() record.Raw {
+		return record.Raw{Key: layout.OutputKey(row.Key), Value: row.Value, Time: time}
+	})
+	if err != nil {
+		return err
+	}
+	f.step.Enter()
+	if place != f.emitted.Get() {
+		f.emitted.Set(place)
+		f.emittedRows.Set(0)
+	}
+	f.emittedRows.Add(1)
+	f.pending.Add(-1)
+	return nil
+}
+
+// closeAll moves the clock just far enough to close every window.
+func (f *finals[K, A]) closeAll() error {
+	layout := f.store.Layout()
+	for row, err := range f.store.Scan(typedstore.Period{First: f.first.Get(), Last: never, Reverse: true}) {
+		if err != nil {
+			return err
+		}
+		f.clock.Jump(layout.Place(layout.Bounds(row.Key)) + f.lifetime())
+		break
+	}
+	return f.release(nil)
+}

@@ -1,0 +1,16 @@
+package window
+
+import "github.com/millrace/millrace/internal/engine/storequery"
+
+// HideExpired makes queries pass over the rows that the store no longer retains.
+func (spec StoreSpec) HideExpired(readable *storequery.Store) *storequery.Store {
+	readable.Floor = func(cells storequery.Cells) int64 {
+		return cells.Time(readable.Name+":rows") - spec.Retention.Milliseconds() + 1
+	}
+	return readable
+}
+
+func (g geometry) hideExpired(readable *storequery.Store) *storequery.Store {
+	readable.Floor = func(cells storequery.Cells) int64 { return g.floor(cells.Time(readable.Name)) }
+	return readable
+}

@@ -1,0 +1,102 @@
+package task
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/topology"
+	"github.com/millrace/millrace/serde"
+)
+
+// ErrorHeaderPrefix starts the headers that Java's dead letters carry too.
+const ErrorHeaderPrefix = "__streams.errors."
+
+// SignatureHeader comes last in a dead letter, and says who wrote it. Its value ends
+// in HeldSuffix if a step had held the record, so that its earlier effects stay.
+const (
+	SignatureHeader = "__millrace.writer"
+	HeldSuffix      = " held"
+)
+
+// maxErrorText bounds a dead letter's message and its stack trace.
+const maxErrorText = 4 << 10
+
+// discard counts a failed record, and dead-letters it if the policy says so.
+func (t *Task) discard(e *RecordError, policy topology.Policy, raw *record.Raw) error {
+	step := t.steps[t.activeStep.Load()]
+	reason := string(e.Stage) + " error"
+	if refusal := asRefusal(e.Err); refusal != nil {
+		reason = refusal.Reason
+	}
+	// Every instance reads a global table, outside any transaction, so its dead
+	// letters could not be written once.
+	if policy.DeadLetter != "" && !t.config.Spec.Group.Global {
+		reason += deadLettered
+		if err := step.deadLetter(policy.DeadLetter, e, raw); err != nil {
+			failed := *e
+			failed.Err = fmt.Errorf("%w; and it cannot be dead-lettered: %w", e.Err, err)
+			return &Failure{RecordError: &failed}
+		}
+	}
+	step.dropFailed(reason, e)
+	t.config.Stats.logger.Debug("record skipped", zap.String("reason", reason), zap.Error(e))
+	return nil
+}
+
+func (s *Step) deadLetter(topic string, e *RecordError, raw *record.Raw) error {
+	to, err := s.Topic(topic)
+	if err != nil {
+		return err
+	}
+	trace := "in step " + e.Step
+	if panicked, ok := errors.AsType[*PanicError](e.Err); ok {
+		trace += "\n" + string(panicked.Stack)
+	}
+	headers := slices.Clip(raw.Headers)
+	for _, h := range [][2]string{
+		{"exception", exceptionName(e.Err)},
+		{"message", e.Err.Error()},
+		{"stacktrace", trace},
+		{"topic", e.Topic},
+		{"partition", strconv.Itoa(int(e.Partition))},
+		{"offset", strconv.FormatInt(e.Offset, 10)},
+	} {
+		text := strings.ToValidUTF8(h[1][:min(len(h[1]), maxErrorText)], "?")
+		headers = append(headers, serde.Header{Key: ErrorHeaderPrefix + h[0], Value: []byte(text)})
+	}
+	if signature := s.task.config.Signature; signature != nil {
+		if e.Offset < 0 || s.task.rejecting {
+			signature = append(slices.Clip(signature), HeldSuffix...)
+		}
+		headers = append(headers, serde.Header{Key: SignatureHeader, Value: signature})
+	}
+	time := raw.Time
+	if time < 0 || time > record.MaxTime || asRefusal(e.Err) != nil {
+		time = s.task.wall // The broker would refuse the record's own.
+	}
+	return s.Send(to, s.Partition(raw.Key, to.Partitions), raw.Key, raw.Value, time, headers)
+}
+
+// exceptionName returns the Go type of the innermost error. Readers of dead letters match on
+// these names, so the library's own errors keep theirs wherever their types are declared.
+func exceptionName(err error) string {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	switch err.(type) { //nolint:errorlint // It is the innermost.
+	case *record.TooLargeError:
+		return "*flow.TooLargeError"
+	case *PanicError:
+		return "*task.PanicError"
+	case *Refusal:
+		return "*task.Refusal"
+	default:
+		return fmt.Sprintf("%T", err)
+	}
+}

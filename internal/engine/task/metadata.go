@@ -1,0 +1,82 @@
+package task
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"github.com/millrace/millrace/internal/base/record"
+)
+
+// metadataVersion is Java's: a partition time, then named numbers. Its version 1
+// has only the time.
+const metadataVersion = 2
+
+// The entries that a shell may add to any offset's metadata.
+const (
+	// StampEntry repeats the offset, after a takeover.
+	StampEntry = "#at"
+	// These say how far an input has come in a redrive.
+	RedriveOrderEntry    = "#redrive-order"
+	RedrivePositionEntry = "#redrive"
+	RedriveFedEntry      = "#redriven"
+)
+
+// ChangelogEntry names the entry with the end of a store's changelog. It goes by
+// the topic's id, as offsets mean nothing in a mirrored copy.
+func ChangelogEntry(clusterID, store string, topicID [16]byte) string {
+	if topicID == [16]byte{} { // Brokers before Kafka 2.8 give none.
+		sum := sha256.Sum256([]byte(clusterID + "/" + store))
+		topicID = [16]byte(sum[:])
+	}
+	return "@" + base64.RawURLEncoding.EncodeToString(topicID[:])
+}
+
+func encodeMetadata(partitionTime int64, named map[string]int64) string {
+	data := binary.BigEndian.AppendUint64([]byte{metadataVersion}, uint64(partitionTime))
+	if len(named) > 0 {
+		data = binary.BigEndian.AppendUint32(data, uint32(len(named)))
+	}
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		data = append(binary.BigEndian.AppendUint32(data, uint32(len(name))), name...)
+		data = binary.BigEndian.AppendUint64(data, uint64(named[name]))
+	}
+	return base64.StdEncoding.EncodeToString(data)
+}
+
+// decodeMetadata returns the partition time and adds the named numbers to into,
+// where the larger value wins. Text that other tools wrote reads as no time.
+func decodeMetadata(text string, into map[string]int64) int64 {
+	data, err := base64.StdEncoding.DecodeString(text)
+	if err != nil || len(data) < 9 || data[0] != 1 && data[0] != metadataVersion {
+		return record.NoTime
+	}
+	partitionTime := int64(binary.BigEndian.Uint64(data[1:]))
+	for rest := data[min(len(data), 13):]; len(rest) >= 12; {
+		size := binary.BigEndian.Uint32(rest)
+		if uint64(size) > uint64(len(rest)-12) {
+			break
+		}
+		name, value := string(rest[4:4+size]), int64(binary.BigEndian.Uint64(rest[4+size:]))
+		if old, ok := into[name]; !ok || value > old {
+			into[name] = value
+		}
+		rest = rest[12+size:]
+	}
+	return partitionTime
+}
+
+// AddToMetadata returns an offset's metadata with more named numbers, which are
+// the shell's own. A task ignores them.
+func AddToMetadata(text string, numbers map[string]int64) string {
+	if len(numbers) == 0 {
+		return text
+	}
+	all := maps.Clone(numbers)
+	return encodeMetadata(decodeMetadata(text, all), all)
+}
+
+// ReadMetadata adds an offset's named numbers to into.
+func ReadMetadata(text string, into map[string]int64) { decodeMetadata(text, into) }

@@ -1,0 +1,175 @@
+package task
+
+import (
+	"context"
+	"slices"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/storage/typedstore"
+	"github.com/millrace/millrace/internal/topology"
+	"github.com/millrace/millrace/serde"
+)
+
+// Operator starts one step inside one task: it opens stores, finds its
+// receivers with [Forward], and registers its own with [Receive].
+//
+// An operator keeps all changing state in stores and in cells. Those are what a
+// task can commit, and undo when a record fails.
+type Operator func(*Step) error
+
+// Step is a node's place in a task.
+type Step struct {
+	Node *topology.Node
+
+	task      *Task
+	index     int32
+	receivers map[int]any
+	stepHooks
+	// sentAt is the wall time of the step's last output to Kafka.
+	sentAt int64
+}
+
+// Receive registers the handler of one of a step's inputs.
+func Receive[M any](s *Step, input int, handle func(M) error) {
+	if s.receivers == nil {
+		s.receivers = map[int]any{}
+	}
+	s.receivers[input] = handle
+}
+
+// Forward returns the function that sends to everything attached to one of a
+// step's ports, in the order in which it was attached.
+func Forward[M any](s *Step, port int) func(M) error {
+	out := s.openOutlet(port)
+	var handlers []func(M) error
+	for _, to := range out.to {
+		handlers = append(handlers, to.step.receivers[to.input].(func(M) error))
+	}
+	forward := func(m M) error {
+		out.count++
+		for _, handle := range handlers {
+			if err := handle(m); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if s.task.tracer == nil {
+		return forward
+	}
+	return func(m M) error { return out.trace(&m, func() error { return forward(m) }) }
+}
+
+// Attached reports whether anything listens to a port.
+func (s *Step) Attached(port int) bool { return len(s.attached(port)) > 0 }
+
+// inlet is one input of a step.
+type inlet struct {
+	step  *Step
+	input int
+}
+
+func (s *Step) attached(port int) (inlets []inlet) {
+	for _, child := range s.task.steps[s.index+1:] {
+		for i, edge := range child.Node.Inputs {
+			if child.receivers[i] != nil && edge == (topology.Edge{From: s.Node, Port: port}) {
+				inlets = append(inlets, inlet{step: child, input: i})
+			}
+		}
+	}
+	return inlets
+}
+
+// Read gives a source step a reader for each of its input partitions.
+func (s *Step) Read(open func(record.TopicPartition) Reader) {
+	for _, in := range s.task.inputs {
+		if slices.Contains(in.Sources, s.Node) {
+			in.readers = slices.Insert(in.readers, 0, boundReader{Reader: open(in.TopicPartition), step: s})
+		}
+	}
+}
+
+// Enter marks the step as the one to blame for what fails next. Call it before
+// user code or a serde runs, and again after forwarding.
+func (s *Step) Enter() { s.task.activeStep.Store(s.index) }
+
+// Context ends when the task is taken away. It holds the span of the work in hand,
+// except for a step that makes calls, which may ask from any goroutine.
+func (s *Step) Context() context.Context {
+	if s.activeCalls != nil {
+		return s.task.ctx
+	}
+	return s.task.workCtx
+}
+
+// Layout returns the application's topics.
+func (s *Step) Layout() *topology.Layout { return s.task.config.Layout }
+
+// TaskPartition returns the task's partition number.
+func (s *Step) TaskPartition() int32 { return s.task.config.Spec.ID.Partition }
+
+// Scope returns what the task's stores share. A step that changes something
+// outside stores and cells raises its Touched, so that a failure replays the task.
+func (s *Step) Scope() *typedstore.Scope { return &s.task.scope }
+
+// Wall returns the wall clock, as read at the start of this run of records.
+func (s *Step) Wall() int64 { return s.task.wall }
+
+// Now reads the wall clock afresh.
+func (s *Step) Now() int64 { return s.task.config.Now().UnixMilli() }
+
+// StreamTime returns the largest timestamp that the task has taken up.
+func (s *Step) StreamTime() int64 { return s.task.streamTime }
+
+// Origin returns the place of the input record in hand. There is none in a
+// flush or a hook.
+func (s *Step) Origin() (from record.TopicPartition, offset int64, ok bool) {
+	if in := s.task.current; in != nil {
+		return in.TopicPartition, in.head().Offset, true
+	}
+	return from, -1, false
+}
+
+// Wake asks for a tick soon. Any goroutine may call it.
+func (s *Step) Wake() { s.task.config.Wake() }
+
+// Shared returns the task's one value for a key, making it on first use. The
+// value for a *graph.Store is its typed store, which tests inspect.
+func Shared[T any](s *Step, key any, create func() T) T {
+	if _, ok := s.task.shared[key]; !ok {
+		s.task.shared[key] = create()
+	}
+	return s.task.shared[key].(T)
+}
+
+// Bytes returns the bytes of one of the task's stores, or of a global table,
+// where only GetCommitted may be used. Writes to it can always be undone.
+func (s *Step) Bytes(def *topology.Store) *bytestore.Store {
+	if i := slices.Index(s.Node.Group.Stores, def); i >= 0 {
+		return s.task.config.State.Stores()[i]
+	}
+	return s.task.config.Global(def)
+}
+
+// StoreCodec binds a serde to the keys or the values of a store.
+func StoreCodec[T any](s *Step, def *topology.Store, sd serde.Serde[T], isKey bool) typedstore.Codec[T] {
+	return typedstore.NewCodec(sd, serde.Context{Topic: topology.StoreTopic(s.Layout().App, def), Internal: true, IsKey: isKey}.WithContext(s.task.ctx))
+}
+
+// NewKV puts a write-back cache, which the task flushes and trims, over a store.
+// Call it once a store and task, inside [Shared].
+func NewKV[K, V any](s *Step, def *topology.Store, keys serde.Serde[K], values serde.Serde[V]) *typedstore.KV[K, V] {
+	kv := typedstore.NewKV(s.Bytes(def), &s.task.scope, StoreCodec(s, def, keys, true), StoreCodec(s, def, values, false))
+	kv.Listen(typedstore.Listener[K, V]{Each: def.InStep})
+	s.task.caches[slices.Index(s.Node.Group.Stores, def)] = kv
+	return kv
+}
+
+// Cache has the task flush and trim a cache that is no typed store.
+func (s *Step) Cache(c typedstore.Cache) { s.task.caches = append(s.task.caches, c) }
+
+// OpenKV returns the task's typed view of a key-value store.
+func OpenKV[K, V any](s *Step, def *topology.Store, keys serde.Serde[K], values serde.Serde[V]) *typedstore.KV[K, V] {
+	return Shared(s, def, func() *typedstore.KV[K, V] { return NewKV(s, def, keys, values) })
+}

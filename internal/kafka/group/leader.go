@@ -1,0 +1,193 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/kafka/assign"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+)
+
+// peer is a member as the leader sees it.
+type peer struct {
+	id string
+	subscription
+}
+
+// sizeTimeout keeps one offline changelog from holding up the whole group.
+const sizeTimeout = 3 * time.Second
+
+// unknownSize is large enough that no member without state counts as caught up.
+const unknownSize = 1 << 40
+
+// lead plans a round.
+func (m *Member) lead(ctx context.Context, members []kmsg.JoinGroupResponseMember) ([]kmsg.SyncGroupRequestGroupAssignment, error) {
+	peers := make([]peer, len(members))
+	processes := make([]string, len(members))
+	for i, member := range members {
+		s, err := decodeSubscription(member.ProtocolMetadata)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read what member %q joined with: %w", member.MemberID, err)
+		}
+		peers[i], processes[i] = peer{id: member.MemberID, subscription: s}, s.Profile.Process
+	}
+	m.config.Led(processes)
+	groups := chooseVariants(peers)
+	assignments, err := plan(peers, groups, m.changelogSizes(ctx, groups, len(peers)), m.config.Settings, m.config.Assign)
+	if err != nil {
+		return nil, err
+	}
+	replies := make([]kmsg.SyncGroupRequestGroupAssignment, len(peers))
+	for i, p := range peers {
+		replies[i].MemberID = p.id
+		r := reply{Version: wireVersion, Join: p.Join, Assignment: assignments[p.id]}
+		if replies[i].MemberAssignment, err = r.encode(groups); err != nil {
+			return nil, err
+		}
+	}
+	return replies, nil
+}
+
+func (g TaskGroup) equal(other TaskGroup) bool {
+	return g.Name == other.Name && maps.Equal(g.Inputs, other.Inputs) && slices.Equal(g.Changelogs, other.Changelogs)
+}
+
+// overlaps reports whether tasks of the two would share an offset or a changelog.
+func (g TaskGroup) overlaps(other TaskGroup) bool {
+	for topic := range g.Inputs {
+		if other.Inputs[topic] > 0 {
+			return true
+		}
+	}
+	return g.Name == other.Name || slices.ContainsFunc(g.Changelogs, func(topic string) bool { return slices.Contains(other.Changelogs, topic) })
+}
+
+// chooseVariants picks the groups to run in a rolling deploy. Where two overlap,
+// the one that was first deployed last wins.
+func chooseVariants(peers []peer) (chosen []TaskGroup) {
+	oldestFirst := slices.SortedFunc(slices.Values(peers), func(a, b peer) int {
+		return cmp.Or(cmp.Compare(a.Profile.Revision, b.Profile.Revision), cmp.Compare(a.id, b.id))
+	})
+	var variants []TaskGroup
+	for _, p := range oldestFirst {
+		for _, g := range p.Profile.Groups {
+			if !slices.ContainsFunc(variants, g.equal) {
+				variants = append(variants, g)
+			}
+		}
+	}
+	for _, g := range slices.Backward(variants) {
+		if !slices.ContainsFunc(chosen, g.overlaps) {
+			chosen = append(chosen, g)
+		}
+	}
+	return chosen
+}
+
+// changelogSizes returns the sum of each task's changelog end offsets, or nil if
+// the brokers do not answer.
+func (m *Member) changelogSizes(ctx context.Context, groups []TaskGroup, members int) map[taskid.ID]int64 {
+	sizes := map[taskid.ID]int64{}
+	if members == 1 {
+		return sizes // There is no choice to make.
+	}
+	var partitions []record.TopicPartition
+	var owners []taskid.ID
+	for _, g := range groups {
+		for _, topic := range g.Changelogs {
+			for _, tp := range cluster.Partitions(cluster.Topic{Name: topic, Partitions: g.Tasks}) {
+				partitions, owners = append(partitions, tp), append(owners, taskid.ID{Subtopology: g.Name, Partition: tp.Partition})
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(sizeTimeout, m.config.SessionTimeout/2))
+	defer cancel()
+	ends, err := m.config.Cluster.Offsets(ctx, cluster.End, partitions)
+	if err != nil {
+		return nil
+	}
+	for i, tp := range partitions {
+		sizes[owners[i]] += ends[tp]
+	}
+	return sizes
+}
+
+func plan(peers []peer, groups []TaskGroup, sizes map[taskid.ID]int64, settings assign.Config, assignor func(assign.Input) (assign.Assignment, error)) (map[string]Assignment, error) {
+	in := assign.Input{Config: settings}
+	size := func(id taskid.ID) int64 {
+		if sizes == nil {
+			return unknownSize
+		}
+		return sizes[id]
+	}
+	for _, g := range groups {
+		for p := range g.Tasks {
+			id := taskid.ID{Subtopology: g.Name, Partition: p}
+			in.Tasks = append(in.Tasks, assign.Task{ID: id, Stateful: len(g.Changelogs) > 0, ChangelogSize: size(id)})
+		}
+	}
+	blocked := map[taskid.ID]bool{}
+	for _, p := range peers {
+		in.Members = append(in.Members, p.member(groups, size, blocked))
+	}
+	planned, err := assignor(in)
+	if err == nil {
+		err = assign.Validate(in, planned)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the assignor failed: %w: correct it, or use the built-in one", err)
+	}
+	safe, followUp := assign.Withhold(in, planned)
+	assignments := map[string]Assignment{}
+	for _, p := range peers {
+		tasks := safe.Members[p.id]
+		assignments[p.id] = Assignment{
+			Active:  slices.DeleteFunc(tasks.Active, func(id taskid.ID) bool { return blocked[id] }),
+			Standby: tasks.Standby, Warmup: tasks.Warmup, FollowUp: followUp || len(blocked) > 0,
+		}
+	}
+	return assignments, nil
+}
+
+// member describes a peer to the assignor. It adds to blocked the tasks that must
+// wait until the peer gives up a task of a variant that was not chosen.
+func (p peer) member(chosen []TaskGroup, size func(taskid.ID) int64, blocked map[taskid.ID]bool) assign.Member {
+	m := assign.Member{
+		ID: p.id, Workers: p.Profile.Workers, Tags: p.Profile.Tags, Generation: p.Generation,
+		Standby: p.Holdings.Standby, Lag: map[taskid.ID]int64{},
+	}
+	for id, position := range p.Holdings.Position {
+		if position <= size(id) { // Otherwise the changelog is not the one that it followed.
+			m.Lag[id] = size(id) - position
+		}
+	}
+	maps.Copy(m.Lag, p.Holdings.Lag)
+	for _, g := range p.Profile.Groups {
+		runs := slices.ContainsFunc(chosen, g.equal)
+		if runs {
+			m.Subtopologies = append(m.Subtopologies, g.Name)
+		}
+		for _, id := range p.Holdings.Active {
+			switch {
+			case id.Subtopology != g.Name:
+			case runs:
+				m.Active = append(m.Active, id)
+			default:
+				for _, winner := range chosen {
+					if winner.overlaps(g) {
+						blocked[taskid.ID{Subtopology: winner.Name, Partition: id.Partition}] = true
+					}
+				}
+			}
+		}
+	}
+	return m
+}

@@ -1,0 +1,186 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/group"
+)
+
+// Offset is a position to commit.
+type Offset struct {
+	Topic     cluster.Topic
+	Partition int32
+	cluster.Committed
+}
+
+// Offsets commits positions under a member's lease. It is safe for concurrent use.
+type Offsets struct {
+	cluster *cluster.Cluster
+	member  *group.Member
+	// once never resends a request, so that an unknown outcome is seen as one.
+	once atomic.Pointer[kgo.Client]
+}
+
+// NewOffsets returns a committer for a member.
+func NewOffsets(c *cluster.Cluster, member *group.Member) (*Offsets, error) {
+	o := &Offsets{cluster: c, member: member}
+	return o, o.connect()
+}
+
+// connect takes a new client, which looks the coordinator up afresh.
+func (o *Offsets) connect() error {
+	client, err := o.cluster.NewClient(kgo.RequestRetries(0))
+	if err != nil {
+		return err
+	}
+	if old := o.once.Swap(client); old != nil {
+		old.Close()
+	}
+	return nil
+}
+
+// Close releases the committer's connections.
+func (o *Offsets) Close() { o.once.Load().Close() }
+
+// suspectAfter is how many leases in a row are refused before the broker is suspected
+// of having been deposed as coordinator.
+const suspectAfter = 3
+
+// Commit commits offsets outside any transaction. It returns only when that has
+// passed, the era or ctx has ended, or it never can pass.
+func (o *Offsets) Commit(ctx context.Context, era group.Era, offsets []Offset) error {
+	refusals := 0
+	return o.underLease(ctx, era, func(lease group.Lease) error {
+		if refusals == suspectAfter {
+			if err := o.connect(); err != nil {
+				return err
+			}
+			refusals = 0
+		}
+		request := kmsg.NewPtrOffsetCommitRequest()
+		request.Group, request.MemberID, request.InstanceID, request.Generation = lease.Group, lease.Member, &lease.Instance, lease.Generation
+		for topic, some := range byTopic(offsets) {
+			t := kmsg.OffsetCommitRequestTopic{Topic: topic.Name, TopicID: topic.ID}
+			for _, offset := range some {
+				p := kmsg.NewOffsetCommitRequestTopicPartition()
+				p.Partition, p.Offset, p.Metadata = offset.Partition, offset.At, &offset.Metadata
+				t.Partitions = append(t.Partitions, p)
+			}
+			request.Topics = append(request.Topics, t)
+		}
+		response, err := request.RequestWith(ctx, o.once.Load())
+		if _, answered := errors.AsType[*kerr.Error](err); err != nil && !answered && cluster.Remedy(err) == "" {
+			// The request may yet arrive, and undo a later commit. A new generation voids it.
+			o.member.Rejoin()
+			return fmt.Errorf("%w: %w", kerr.RebalanceInProgress, err)
+		} else if err != nil {
+			return err
+		}
+		for _, t := range response.Topics {
+			for _, p := range t.Partitions {
+				err = errors.Join(err, kerr.ErrorForCode(p.ErrorCode))
+			}
+		}
+		if outdated(err) {
+			refusals++
+		}
+		return err
+	})
+}
+
+// inTransaction adds offsets to the client's open transaction.
+func (o *Offsets) inTransaction(ctx context.Context, era group.Era, offsets []Offset, client *kgo.Client, id string, implicit bool) error {
+	producer, epoch, err := client.ProducerID(ctx)
+	if err != nil {
+		return err
+	}
+	return o.underLease(ctx, era, func(lease group.Lease) error {
+		if !implicit {
+			add := kmsg.NewPtrAddOffsetsToTxnRequest()
+			add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = id, producer, epoch, lease.Group
+			response, err := add.RequestWith(ctx, client)
+			if err == nil {
+				err = kerr.ErrorForCode(response.ErrorCode)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		request := kmsg.NewPtrTxnOffsetCommitRequest()
+		request.TransactionalID, request.ProducerID, request.ProducerEpoch = id, producer, epoch
+		request.Group, request.MemberID, request.InstanceID, request.Generation = lease.Group, lease.Member, &lease.Instance, lease.Generation
+		for topic, some := range byTopic(offsets) {
+			t := kmsg.TxnOffsetCommitRequestTopic{Topic: topic.Name, TopicID: topic.ID}
+			for _, offset := range some {
+				p := kmsg.NewTxnOffsetCommitRequestTopicPartition()
+				p.Partition, p.Offset, p.Metadata = offset.Partition, offset.At, &offset.Metadata
+				t.Partitions = append(t.Partitions, p)
+			}
+			request.Topics = append(request.Topics, t)
+		}
+		response, err := request.RequestWith(ctx, client)
+		if err != nil {
+			return err
+		}
+		if response.Version < 3 {
+			return fmt.Errorf("brokers before Kafka 2.5 cannot fence a task's earlier owner: %w", kerr.UnsupportedVersion)
+		}
+		for _, t := range response.Topics {
+			for _, p := range t.Partitions {
+				err = errors.Join(err, kerr.ErrorForCode(p.ErrorCode))
+			}
+		}
+		return err
+	})
+}
+
+// underLease repeats send while a round of the group or a passing fault is in its way.
+func (o *Offsets) underLease(ctx context.Context, era group.Era, send func(group.Lease) error) error {
+	var backoff cluster.Backoff
+	for after := int32(-1); ; {
+		lease, err := o.member.Lease(ctx, era, after)
+		if err != nil {
+			return err
+		}
+		switch err := send(lease); {
+		case outdated(err):
+			if after >= 0 { // Each refusal costs the group a round.
+				if err := backoff.Wait(ctx, o.cluster.Logger, "commit offsets", err); err != nil {
+					return err
+				}
+			}
+			after = lease.Generation
+			o.member.Doubt(lease)
+		case kerr.IsRetriable(err) || errors.Is(err, kerr.ConcurrentTransactions):
+			if err := backoff.Wait(ctx, o.cluster.Logger, "commit offsets", err); err != nil {
+				return err
+			}
+		default:
+			return err
+		}
+	}
+}
+
+// outdated reports whether the broker has refused a lease. It calls one fenced if
+// this very instance has since rejoined; the next round is what finds a real twin.
+func outdated(err error) bool {
+	refusals := []error{kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.UnknownMemberID, kerr.GroupIDNotFound, kerr.FencedInstanceID}
+	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })
+}
+
+func byTopic(offsets []Offset) map[cluster.Topic][]Offset {
+	topics := map[cluster.Topic][]Offset{}
+	for _, offset := range offsets {
+		topics[offset.Topic] = append(topics[offset.Topic], offset)
+	}
+	return topics
+}

@@ -1,3 +1,0 @@
-// Package quiettest checks that time passes two repartition topics in series once
-// input has gone quiet, and never runs ahead of input that is in order.
-package quiettest

@@ -1,2 +1,0 @@
-// Package replaytest tests rate limits, progress and redrives on whole applications.
-package replaytest

@@ -1,0 +1,65 @@
+package bytestore
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Point reads never spill, so this keeps rows in the table across many commits.
+func TestCombinedCommitsReadBackAndReachTheDiskAsAPrefix(t *testing.T) {
+	for _, keys := range []int{20, 2000} { // The table holds the first, and overflows on the second.
+		random, disk := rand.New(rand.NewPCG(uint64(keys), 0)), vfs.NewCrashableMem()
+		specs := []Spec{{Name: "a", Changelog: "a"}, {Name: "b", Changelog: "b"}}
+		open := func(fs vfs.FS) *State {
+			engine := NewEngine(Config{CacheBytes: 1 << 20, FS: fs})
+			state, err := engine.Open("task", specs, 64<<10)
+			must(t, err)
+			t.Cleanup(func() {
+				must(t, state.Close())
+				engine.Close()
+			})
+			return state
+		}
+		type place struct{ store, key int }
+		check := func(state *State, model map[place][]byte, p place) {
+			row, found, err := state.Stores()[p.store].Get(fmt.Append(nil, p.key))
+			if want, ok := model[p]; err != nil || found != ok || found && (!bytes.Equal(row.Value, want) || row.Value == nil) {
+				t.Fatalf("%v is %q (found: %v, error: %v), want %q", p, row.Value, found, err, want)
+			}
+		}
+		state, history := open(disk), []map[place][]byte{{}}
+		for commit := 1; commit <= 300; commit++ {
+			model := maps.Clone(history[commit-1])
+			for range random.IntN(60) {
+				p := place{random.IntN(2), random.IntN(keys)}
+				check(state, model, p)
+				if store := state.Stores()[p.store]; random.IntN(4) == 0 {
+					delete(model, p)
+					must(t, store.Delete(fmt.Append(nil, p.key), 1))
+				} else {
+					model[p] = bytes.Repeat([]byte{byte(commit)}, random.IntN(3)*random.IntN(50))
+					must(t, store.Put(fmt.Append(nil, p.key), model[p], 1))
+				}
+			}
+			state.Stores()[0].Position.Offset, history = int64(commit), append(history, model)
+			if must(t, state.Commit()); commit%50 != 0 {
+				continue
+			}
+			must(t, state.disk.(*combiner).db.Flush())
+			crashed := open(disk.CrashClone(vfs.CrashCloneCfg{}))
+			for i := range 2 * keys {
+				check(crashed, history[crashed.Stores()[0].Position.Offset], place{i % 2, i / 2})
+			}
+			if commit == 150 {
+				must(t, state.disk.startFlush())
+			} else if commit > 150 && crashed.Stores()[0].Position.Offset < 150 {
+				t.Fatal("a flush left commits in the table")
+			}
+		}
+	}
+}

@@ -1,0 +1,240 @@
+package bytestore
+
+import (
+	"encoding/binary"
+	"encoding/json/v2"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"go.uber.org/zap"
+)
+
+// A Pebble key is a store's id and the row's key. A Pebble value is the row's
+// timestamp and its value.
+const (
+	idSize     = 2
+	timeSize   = 8
+	manifestID = 0
+	// manifestRoom is what a batch keeps free for the manifest.
+	manifestRoom = 4 << 10
+)
+
+// disk is one task's Pebble database.
+type disk struct {
+	*guard
+	db       *pebble.DB
+	tether   *tether
+	seeker   seeker
+	throttle throttle
+	// unclosed holds the iterators that were let go after a failure. Closing one can
+	// need the lock that Pebble keeps while it is paused.
+	unclosed []*pebble.Iterator
+}
+
+func openDisk(dir string, options *pebble.Options, logger *zap.Logger) (*disk, error) {
+	d := &disk{guard: newGuard(dir, options, logger), tether: &tether{FS: options.FS}}
+	options.FS = d.tether
+	d.throttle.install(options)
+	err := d.do(func() (err error) {
+		if d.db, err = pebble.Open(dir, options); err != nil {
+			return err
+		}
+		return checkNoHiddenRows(d.db)
+	})
+	if err == nil {
+		return d, nil
+	}
+	// A failure can overtake an Open that then succeeds or never returns. Either
+	// would keep the directory locked against the next attempt.
+	_ = d.finish(func() error {
+		if d.db == nil {
+			return nil
+		}
+		return d.db.Close()
+	})
+	d.tether.cut()
+	return nil, err
+}
+
+// checkNoHiddenRows finds a manifest that is cut short between its list of tables
+// and the last sequence number. Pebble opens it without complaint and numbers new
+// writes from the start, so the tables' rows are hidden now, and replace them later.
+func checkNoHiddenRows(db *pebble.DB) error {
+	snapshot := db.NewSnapshot()
+	next := db.Metrics().Snapshots.EarliestSeqNum
+	levels, err := db.SSTables()
+	for _, table := range slices.Concat(levels...) {
+		if table.LargestSeqNum >= next {
+			err = fmt.Errorf("%w: the manifest ends before the writes of table %s", pebble.ErrCorruption, table.FileNum)
+		}
+	}
+	return errors.Join(err, snapshot.Close())
+}
+
+func diskKey(dst []byte, id uint16, key []byte) []byte {
+	return append(binary.BigEndian.AppendUint16(dst, id), key...)
+}
+
+func diskRow(key, stamped []byte) Row {
+	return Row{Key: key, Time: int64(binary.BigEndian.Uint64(stamped)), Value: stamped[timeSize:]}
+}
+
+// stampedSize returns the size of a write's Pebble value, which is zero for a delete.
+func stampedSize(w *Write) int {
+	if w.Value == nil {
+		return 0
+	}
+	return timeSize + len(w.Value)
+}
+
+func stamp(dst []byte, w *Write) {
+	if w.Value != nil {
+		binary.BigEndian.PutUint64(dst, uint64(w.Time))
+		copy(dst[timeSize:], w.Value)
+	}
+}
+
+// reserve makes room in a batch for a row, or with no value for a delete.
+func reserve(batch *pebble.Batch, keySize, valueSize int) *pebble.DeferredBatchOp {
+	if valueSize == 0 {
+		op := batch.DeleteDeferred(keySize)
+		op.Value = nil // It may be left from the last row.
+		return op
+	}
+	return batch.SetDeferred(keySize, valueSize)
+}
+
+func (d *disk) commitLog(batch *pebble.Batch, log []Write, m manifest) error {
+	for i := range log {
+		if w := &log[i]; !w.Store.InMemory {
+			op := reserve(batch, idSize+len(w.Key), stampedSize(w))
+			diskKey(op.Key[:0], w.Store.id, w.Key)
+			stamp(op.Value, w)
+			if err := op.Finish(); err != nil {
+				return d.fail(err)
+			}
+		}
+	}
+	return d.commit(batch, m)
+}
+
+func (d *disk) drop(ids []uint16, m manifest) error {
+	batch := d.db.NewBatch()
+	for _, id := range ids {
+		if err := batch.DeleteRange(diskKey(nil, id, nil), diskKey(nil, id+1, nil), nil); err != nil {
+			return d.fail(err)
+		}
+	}
+	return d.commit(batch, m)
+}
+
+// commit writes the manifest in the rows' own batch. Pebble never splits a
+// batch across flushes, so the two agree after any crash.
+func (d *disk) commit(batch *pebble.Batch, m manifest) error {
+	d.closeSeeker()
+	return d.do(func() error {
+		data, err := json.Marshal(m, json.Deterministic(true))
+		if err == nil {
+			err = d.awaitRoom(uint64(batch.Len()))
+		}
+		if err == nil {
+			err = batch.Set(diskKey(nil, manifestID, nil), data, nil)
+		}
+		if err == nil {
+			err = batch.Commit(pebble.NoSync)
+		}
+		return errors.Join(err, batch.Close())
+	})
+}
+
+func (d *disk) startFlush() error {
+	return d.do(func() error {
+		d.throttle.unchecked += d.throttle.memtable // A flush takes up a whole one.
+		_, err := d.db.AsyncFlush()
+		return err
+	})
+}
+
+func (d *disk) size() int64 { return int64(d.db.Metrics().DiskSpaceUsage()) }
+
+func (d *disk) close() error {
+	defer d.tether.cut()
+	d.closeSeeker()
+	d.throttle.compactions.stop()
+	d.tether.closing.Store(true)
+	// With no write-ahead log, Pebble's Close would discard the memtables.
+	err := d.do(func() error {
+		// Flush would wait for ever on a failing disk, and keep the directory locked.
+		flushed, err := d.db.AsyncFlush()
+		if err == nil {
+			select {
+			case <-flushed:
+			case <-d.failed:
+				return d.cause
+			}
+		}
+		return err
+	})
+	return errors.Join(err, d.finish(func() error {
+		for _, iter := range d.unclosed {
+			_ = iter.Close() // The failure is known.
+		}
+		return d.db.Close()
+	}))
+}
+
+// diskCursor walks a span of one store.
+type diskCursor struct {
+	disk    *disk
+	iter    *pebble.Iterator
+	reverse bool
+	started bool
+	err     error
+}
+
+func (d *disk) scan(id uint16, span Span) (rowCursor, error) {
+	if err := d.err(); err != nil {
+		return nil, err
+	}
+	bounds := pebble.IterOptions{LowerBound: diskKey(nil, id, span.From)}
+	if span.To != nil {
+		bounds.UpperBound = diskKey(nil, id, span.To)
+	} else {
+		bounds.UpperBound = diskKey(nil, id+1, nil)
+	}
+	iter, err := d.db.NewIter(&bounds)
+	if err != nil {
+		return nil, d.fail(err)
+	}
+	return &diskCursor{disk: d, iter: iter, reverse: span.Reverse}, nil
+}
+
+func (c *diskCursor) next() (Row, bool) {
+	var ok bool
+	switch {
+	case c.started && c.reverse:
+		ok = c.iter.Prev()
+	case c.started:
+		ok = c.iter.Next()
+	case c.reverse:
+		ok = c.iter.Last()
+	default:
+		ok = c.iter.First()
+	}
+	c.started = true
+	err := c.iter.Error()
+	if ok {
+		var stamped []byte
+		if stamped, err = c.iter.ValueAndErr(); err == nil {
+			return diskRow(c.iter.Key()[idSize:], stamped), true
+		}
+	}
+	c.err = c.disk.fail(err)
+	return Row{}, false
+}
+
+func (c *diskCursor) failure() error { return c.err }
+
+func (c *diskCursor) close() { _ = c.disk.fail(c.iter.Close()) }

@@ -1,0 +1,64 @@
+package bytestore
+
+import (
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+)
+
+// shape is how a database divides its memory for writes, and how soon it compacts.
+type shape struct {
+	memtable, combiner int
+	// sublevels is how many flushes are merged at once. More of them cost fewer
+	// rewrites, and slower scans. Gets have filters.
+	sublevels int
+}
+
+const (
+	smallestMemtable = 128 << 10
+	// A file's filter is read whole, so a larger one might not fit the cache.
+	smallestFile, largestFile = 2 << 20, 16 << 20
+)
+
+func shapeFor(specs []Spec, writeBytes int) shape {
+	// Two or three memtables exist at a time.
+	s := shape{memtable: writeBytes / 6, combiner: writeBytes * 2 / 3, sublevels: 8}
+	if slices.ContainsFunc(specs, func(s Spec) bool { return s.Keys != nil }) {
+		s.sublevels = 4
+	}
+	if slices.ContainsFunc(specs, indexed) { // Each record scans, which the combiner cannot serve.
+		s = shape{memtable: writeBytes / 3, combiner: writeBytes / 8, sublevels: 2}
+	}
+	s.memtable = max(s.memtable, smallestMemtable)
+	return s
+}
+
+func indexed(s Spec) bool {
+	index, ok := s.Keys.(KeyIndex)
+	return ok && index.HasIndex()
+}
+
+func (e *Engine) options(s shape) *pebble.Options {
+	o := &pebble.Options{
+		FS:                    e.config.FS,
+		Cache:                 e.blocks,
+		FileCache:             e.files,
+		MemTableSize:          uint64(s.memtable),
+		FormatMajorVersion:    pebble.FormatColumnarBlocks,
+		L0CompactionThreshold: 2 * s.sublevels, // Pebble compacts at half of this.
+		// Small memtables make many small files; stalling writes on them would stall commits.
+		L0StopWritesThreshold: 80,
+	}
+	// A flush makes one file, which an iterator can then keep open.
+	for level := range o.TargetFileSizes {
+		o.TargetFileSizes[level] = int64(min(max(2*s.combiner, smallestFile), largestFile))
+	}
+	o.Experimental.ReadSamplingMultiplier = -1 // Gets would set off compactions.
+	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	if e.config.Tune != nil {
+		e.config.Tune(o)
+	}
+	o.DisableWAL = true // The changelog is the log.
+	return o
+}

@@ -1,0 +1,67 @@
+package bytestore
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// seeker is an iterator that serves gets until the next write. Pebble's own Get
+// opens every file afresh, and never asks the filters of the last level.
+type seeker struct {
+	iter  *pebble.Iterator
+	seeks uint64
+	// unfiltered counts the iterators that do without those filters, because they
+	// have outgrown the cache and cost more to read than they save.
+	unfiltered int
+}
+
+const (
+	thrashingSeeks, thrashingBytes = 64, 32 << 10
+	unfilteredIterators            = 200
+)
+
+// get returns a key's value, or nil, in the key's own memory. Any goroutine may call it.
+func (d *disk) get(key []byte) ([]byte, error) {
+	data, closer, err := d.db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, d.fail(err)
+	}
+	return append(key[:0], data...), closer.Close()
+}
+
+// seek is get for the state's own goroutine.
+func (d *disk) seek(key []byte) (_ []byte, err error) {
+	s := &d.seeker
+	if s.iter == nil {
+		if s.iter, err = d.db.NewIter(&pebble.IterOptions{UseL6Filters: s.unfiltered == 0}); err != nil {
+			return nil, d.fail(err)
+		}
+	}
+	if s.seeks++; !s.iter.SeekPrefixGE(key) {
+		return nil, d.fail(s.iter.Error())
+	}
+	data, err := s.iter.ValueAndErr()
+	return append(key[:0], data...), d.fail(err)
+}
+
+func (d *disk) closeSeeker() {
+	s := &d.seeker
+	if s.iter == nil {
+		return
+	}
+	stats := s.iter.Stats().InternalStats
+	if s.unfiltered > 0 {
+		s.unfiltered--
+	} else if s.seeks >= thrashingSeeks && (stats.BlockBytes-stats.BlockBytesInCache)/s.seeks > thrashingBytes {
+		s.unfiltered = unfilteredIterators
+	}
+	if d.err() != nil {
+		d.unclosed = append(d.unclosed, s.iter)
+	} else {
+		_ = d.fail(s.iter.Close())
+	}
+	s.iter, s.seeks = nil, 0
+}

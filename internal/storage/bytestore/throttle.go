@@ -1,0 +1,61 @@
+package bytestore
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/millrace/millrace/internal/base/wake"
+)
+
+// throttle makes writes wait for flushes and compactions. Pebble would, but its
+// wait cannot be ended when the disk fails, and the database could never close.
+type throttle struct {
+	memtable     uint64
+	maxSublevels int32
+	// unchecked is what has been written since the last look at the database.
+	unchecked uint64
+	// loading holds compactions back, up to half of maxSublevels.
+	loading     atomic.Bool
+	compactions compactions
+	progress    wake.Signal
+}
+
+// throttleRecheck covers progress that Pebble reports before it shows.
+const throttleRecheck = 20 * time.Millisecond
+
+func (t *throttle) install(o *pebble.Options) {
+	t.memtable, t.maxSublevels, t.progress = o.MemTableSize, int32(o.L0StopWritesThreshold), wake.New()
+	o.MemTableStopWritesThreshold, o.L0StopWritesThreshold = math.MaxInt16, math.MaxInt16
+	o.Experimental.CompactionScheduler = &t.compactions
+	o.AddEventListener(pebble.EventListener{FlushEnd: func(pebble.FlushInfo) { t.progress.Raise() }})
+}
+
+// awaitRoom returns when the database can take so many more bytes, or has failed.
+func (d *disk) awaitRoom(bytes uint64) error {
+	t := &d.throttle
+	if t.unchecked += bytes; t.unchecked < t.memtable/4 {
+		return nil
+	}
+	for t.unchecked = 0; ; {
+		m := d.db.Metrics()
+		sublevels := m.Levels[0].Sublevels
+		t.compactions.hold(t.loading.Load() && sublevels < t.maxSublevels/2)
+		if m.MemTable.Size <= 2*t.memtable && sublevels < t.maxSublevels {
+			return nil
+		}
+		select {
+		case <-t.progress:
+		case <-time.After(throttleRecheck):
+		case <-d.failed:
+			return d.cause
+		}
+	}
+}
+
+func (d *disk) setLoading(loading bool) {
+	d.throttle.loading.Store(loading)
+	d.throttle.compactions.hold(loading)
+}

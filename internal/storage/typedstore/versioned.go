@@ -1,0 +1,280 @@
+package typedstore
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/millrace/millrace/internal/base/fatal"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+)
+
+// Each version is a row with a changelog key of its own, so compaction cannot
+// remove history. A key's first byte says what the row is; see docs/joins.md.
+const (
+	latestRow  = 1 // ‖ key
+	historyRow = 2 // ‖ length of key ‖ key ‖ time
+	expiryRow  = 3 // ‖ time ‖ key: from this time on, the key's older versions are not needed
+)
+
+// A version's value starts with one of these.
+const (
+	deletedVersion = 0
+	presentVersion = 1
+)
+
+// ErrTooOld refuses a version from before a store's history.
+var ErrTooOld = errors.New("the version is older than the history that the store keeps")
+
+// VersionClock is a versioned store's event time.
+type VersionClock interface {
+	Now() int64
+	Observe(time int64) int64
+}
+
+// Number is a value that is undone with a failed record.
+type Number interface {
+	Get() int64
+	Set(int64)
+}
+
+// Version is a key's value from Time on. A deleted one has no value.
+type Version[V any] struct {
+	Stamped[V]
+	Deleted bool
+}
+
+// Versioned keeps each key's recent versions. Its writes go straight to bytes. It
+// exports no field, because the public state.Versioned is defined as this struct.
+type Versioned[K, V any] struct {
+	keys      Codec[K]
+	values    Codec[V]
+	bytes     *bytestore.Store
+	retention int64
+	clock     VersionClock
+	// waiting gives, for each step that holds records to look up later, their oldest time.
+	waiting []func() int64
+	// swept is the time before which no expiry row is left.
+	swept                    Number
+	keyBuf, rowBuf, valueBuf []byte
+}
+
+// NewVersioned returns a typed view of bytes, which needs [Versioned.SetClock].
+func NewVersioned[K, V any](bytes *bytestore.Store, keys Codec[K], values Codec[V], retention int64) *Versioned[K, V] {
+	return &Versioned[K, V]{bytes: bytes, keys: keys, values: values, retention: retention}
+}
+
+// SetClock gives the store its time, and a number for its own use that starts at zero.
+func (s *Versioned[K, V]) SetClock(clock VersionClock, swept Number) { s.clock, s.swept = clock, swept }
+
+// horizon returns the earliest time of the history.
+func (s *Versioned[K, V]) horizon() int64 { return s.clock.Now() - s.retention }
+
+// KeepHistory keeps versions readable back to the time that oldest returns, even
+// where that is before the history.
+func KeepHistory[K, V any](s *Versioned[K, V], oldest func() int64) {
+	s.waiting = append(s.waiting, oldest)
+}
+
+// keptFrom returns the earliest time that a lookup can reach.
+func (s *Versioned[K, V]) keptFrom() int64 {
+	from := s.horizon()
+	for _, oldest := range s.waiting {
+		from = min(from, oldest())
+	}
+	return from
+}
+
+func (s *Versioned[K, V]) describe(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("store %q: %s: %w", s.bytes.Name, what, err)
+}
+
+func historyKey(dst, key []byte, time int64) []byte {
+	dst = append(binary.AppendUvarint(append(dst, historyRow), uint64(len(key))), key...)
+	return binary.BigEndian.AppendUint64(dst, uint64(time))
+}
+
+// historySpan covers a key's superseded versions from first to last.
+func historySpan(key []byte, first, last int64, reverse bool) bytestore.Span {
+	return bytestore.Span{From: historyKey(nil, key, max(first, 0)), To: historyKey(nil, key, min(max(last, -1), record.MaxTime)+1), Reverse: reverse}
+}
+
+// latest returns a key's newest row, and leaves the row's key in keyBuf.
+func (s *Versioned[K, V]) latest(key K) (row bytestore.Row, found bool, err error) {
+	if s.keyBuf, err = s.keys.Encode(append(s.keyBuf[:0], latestRow), key); err != nil {
+		return row, false, s.describe("encode a key", err)
+	}
+	return s.bytes.Get(s.keyBuf)
+}
+
+func (s *Versioned[K, V]) decode(row bytestore.Row) (v Version[V], err error) {
+	if len(row.Value) == 0 || row.Value[0] > presentVersion {
+		return v, fatal.Mark(fmt.Errorf("store %q holds a row that no versioned store of this release wrote: give the step a new name", s.bytes.Name))
+	}
+	if v.Time, v.Deleted = row.Time, row.Value[0] == deletedVersion; !v.Deleted {
+		v.Value, err = s.values.Decode(row.Value[1:])
+	}
+	return v, s.describe("decode a stored value", err)
+}
+
+// Get returns the version of a key that held at a time. Before the history, only
+// a key's latest version can be found.
+func (s *Versioned[K, V]) Get(key K, asOf int64) (Stamped[V], bool, error) {
+	v, found, err := s.versionAt(key, asOf)
+	if err != nil || !found || v.Deleted {
+		return Stamped[V]{}, false, err
+	}
+	return v.Stamped, true, nil
+}
+
+func (s *Versioned[K, V]) versionAt(key K, asOf int64) (v Version[V], found bool, err error) {
+	row, found, err := s.latest(key)
+	if err != nil || !found {
+		return v, false, err
+	}
+	if row.Time <= asOf {
+		v, err = s.decode(row)
+		return v, true, err
+	}
+	if asOf < s.keptFrom() {
+		return v, false, nil
+	}
+	for row, err := range s.bytes.Scan(historySpan(s.keyBuf[1:], 0, asOf, true)) {
+		if err == nil {
+			v, err = s.decode(row)
+		}
+		return v, true, err
+	}
+	return v, false, nil
+}
+
+// Put writes a version, and reports whether it is now the key's latest. It
+// returns [ErrTooOld], and changes nothing, for one from before the history.
+func (s *Versioned[K, V]) Put(key K, v Version[V]) (isLatest bool, err error) {
+	if v.Time < 0 || v.Time > record.MaxTime {
+		return false, fmt.Errorf("store %q cannot keep a version dated %d ms: use a time between 1970 and 2262", s.bytes.Name, v.Time)
+	}
+	if v.Time < s.horizon() {
+		return false, ErrTooOld
+	}
+	if s.valueBuf = append(s.valueBuf[:0], deletedVersion); !v.Deleted {
+		s.valueBuf[0] = presentVersion
+		if s.valueBuf, err = s.values.Encode(s.valueBuf, v.Value); err != nil {
+			return false, s.describe("encode a value", err)
+		}
+	}
+	latest, found, err := s.latest(key)
+	if err != nil {
+		return false, err
+	}
+	isLatest = !found || v.Time >= latest.Time
+	switch {
+	case !isLatest:
+		err = s.archive(s.valueBuf, v.Time, latest.Time)
+	case found && v.Time > latest.Time:
+		err = s.archive(latest.Value, latest.Time, v.Time)
+	case v.Deleted:
+		err = s.expireAt(v.Time)
+	}
+	if err == nil && isLatest {
+		err = s.bytes.Put(s.keyBuf, s.valueBuf, v.Time)
+	}
+	if err != nil {
+		return false, err
+	}
+	s.clock.Observe(v.Time)
+	return isLatest, s.Expire()
+}
+
+// archive keeps a superseded version of the key in keyBuf until the history starts at until.
+func (s *Versioned[K, V]) archive(value []byte, time, until int64) error {
+	s.rowBuf = historyKey(s.rowBuf[:0], s.keyBuf[1:], time)
+	if err := s.bytes.Put(s.rowBuf, value, time); err != nil {
+		return err
+	}
+	return s.expireAt(until)
+}
+
+// History yields the versions of a key that held at any time from first to last,
+// deletions included.
+func (s *Versioned[K, V]) History(key K, first, last int64, reverse bool) iter.Seq2[Version[V], error] {
+	return func(yield func(Version[V], error) bool) {
+		for row, err := range s.historyRows(key, max(first, s.horizon()), last, reverse) {
+			var v Version[V]
+			if err == nil {
+				v, err = s.decode(row)
+			}
+			// A deletion with nothing before it may or may not have been swept.
+			if err == nil && (first > last || v.Deleted && v.Time <= max(first, s.horizon())) {
+				continue
+			}
+			if !yield(v, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (s *Versioned[K, V]) historyRows(key K, first, last int64, reverse bool) iter.Seq2[bytestore.Row, error] {
+	return func(yield func(bytestore.Row, error) bool) {
+		latest, found, err := s.latest(key)
+		if err != nil {
+			yield(latest, err)
+		}
+		if !found {
+			return
+		}
+		latest.Value = bytes.Clone(latest.Value)
+		span, hasLatest := historySpan(s.keyBuf[1:], 0, -1, reverse), latest.Time <= last
+		if first < latest.Time && first <= last {
+			for row, err := range s.bytes.Scan(historySpan(s.keyBuf[1:], 0, first, true)) {
+				if first = row.Time; err != nil {
+					yield(row, err)
+					return
+				}
+				break
+			}
+			span = historySpan(s.keyBuf[1:], first, last, reverse)
+		}
+		if hasLatest && reverse && !yield(latest, nil) {
+			return
+		}
+		for row, err := range s.bytes.Scan(span) {
+			if !yield(row, err) {
+				return
+			}
+		}
+		if hasLatest && !reverse {
+			yield(latest, nil)
+		}
+	}
+}
+
+// All yields the latest value of every key, in the order of the keys' bytes.
+func (s *Versioned[K, V]) All(reverse bool) iter.Seq2[record.Record[K, V], error] {
+	return func(yield func(record.Record[K, V], error) bool) {
+		for row, err := range s.bytes.Scan(bytestore.Span{From: []byte{latestRow}, To: []byte{latestRow + 1}, Reverse: reverse}) {
+			var v Version[V]
+			if err == nil {
+				v, err = s.decode(row)
+			}
+			if v.Deleted {
+				continue
+			}
+			r := record.Record[K, V]{Value: v.Value, Time: v.Time}
+			if err == nil {
+				r.Key, err = s.keys.Decode(row.Key[1:])
+				err = s.describe("decode a stored key", err)
+			}
+			if !yield(r, err) || err != nil {
+				return
+			}
+		}
+	}
+}

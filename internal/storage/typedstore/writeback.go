@@ -1,0 +1,182 @@
+package typedstore
+
+import (
+	"unsafe"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/serde"
+)
+
+// Cache is the side of a store that its task manages.
+type Cache interface {
+	// Flush encodes and forwards every changed row.
+	Flush() error
+	// Dirty returns the number of changed rows and an estimate of their memory.
+	Dirty() (rows, bytes int)
+	// Size estimates the cache's memory.
+	Size() int
+	// Trim evicts unchanged rows until the cache is within size bytes.
+	Trim(size int)
+}
+
+// mapSlotSize estimates what an entry costs in the map, spare room included.
+const mapSlotSize = 40
+
+func footprint[K, V any](e *Entry[K, V]) int {
+	// Keys and values may each be held both encoded and decoded.
+	return int(unsafe.Sizeof(*e)) + mapSlotSize + 2*len(e.raw) + 2*int(e.size)
+}
+
+func (s *KV[K, V]) changed(e *Entry[K, V], time int64, headers []serde.Header) error {
+	e.Time, e.headers = time, headers
+	if s.expiry != nil {
+		if err := s.expiry.Written(e.raw, e.Present, time); err != nil {
+			return err
+		}
+	}
+	if s.scope.Careful {
+		if err := s.write(e); err != nil {
+			return err
+		}
+		return s.emit(e)
+	}
+	s.markDirty(e)
+	if s.listener.Each {
+		return s.emit(e)
+	}
+	return nil
+}
+
+// markDirty moves e to the end of the dirty list, so that updates leave in the
+// order of their last write, and in-order input stays in order.
+func (s *KV[K, V]) markDirty(e *Entry[K, V]) {
+	switch slot := int(e.slot); {
+	case slot == 0:
+		s.dirtyCount++
+	case slot == len(s.dirty) && slot > s.spilled:
+		return
+	default:
+		s.dirty[slot-1] = nil
+	}
+	s.dirty = append(s.dirty, e)
+	e.slot = int32(len(s.dirty))
+}
+
+func (s *KV[K, V]) write(e *Entry[K, V]) error {
+	s.keyBuf = append(s.keyBuf[:0], e.raw...)
+	transient := s.skipTransient && e.unborn
+	if e.unborn = !e.Present; e.unborn {
+		if transient {
+			return nil
+		}
+		return s.bytes.Delete(s.keyBuf, e.Time)
+	}
+	data, err := s.encode(e)
+	if err != nil {
+		return err
+	}
+	if !s.scope.Careful {
+		s.size += 2 * (len(data) - int(e.size))
+		e.size = int32(len(data))
+	}
+	return s.bytes.Put(s.keyBuf, data, e.Time)
+}
+
+func (s *KV[K, V]) emit(e *Entry[K, V]) (err error) {
+	c := record.Change[K, V]{
+		Record: record.Record[K, V]{Key: e.key, Time: e.Time, Headers: e.headers, NullValue: !e.Present},
+		Old:    e.old,
+		HasOld: e.hasOld,
+	}
+	e.old, e.hasOld, e.headers = *new(V), false, nil
+	if s.listener.Emit == nil {
+		return nil
+	}
+	if !s.keys.flat {
+		if c.Key, err = s.keys.Decode([]byte(e.raw)); err != nil {
+			return s.describe("decode a key", err)
+		}
+	}
+	if e.Present {
+		if c.Value, err = s.copyOf(e); err != nil {
+			return err
+		}
+	}
+	return s.listener.Emit(c)
+}
+
+// Bytes returns the store's bytes, with every change written to them.
+func (s *KV[K, V]) Bytes() (*bytestore.Store, error) { return s.bytes, s.spill() }
+
+// spill writes changed rows to bytes, where scans see them, without forwarding.
+func (s *KV[K, V]) spill() error {
+	if s.spilled < len(s.dirty) {
+		s.scope.Touched++
+	}
+	for ; s.spilled < len(s.dirty); s.spilled++ {
+		if e := s.dirty[s.spilled]; e != nil {
+			if err := s.write(e); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Flush implements [Cache].
+func (s *KV[K, V]) Flush() error {
+	// Forwarding may read or write this store again, so the list can grow.
+	for i := 0; i < len(s.dirty); i++ {
+		e := s.dirty[i]
+		unwritten := i >= s.spilled
+		s.spilled = max(s.spilled, i+1)
+		if e == nil {
+			continue
+		}
+		s.dirty[i], e.slot = nil, 0
+		s.dirtyCount--
+		if unwritten {
+			if err := s.write(e); err != nil {
+				return err
+			}
+		}
+		if !s.listener.Each {
+			s.scope.Time = e.Time
+			if err := s.emit(e); err != nil {
+				return err
+			}
+		}
+	}
+	s.dirty, s.spilled = s.dirty[:0], 0
+	return nil
+}
+
+// Dirty implements [Cache].
+func (s *KV[K, V]) Dirty() (rows, bytes int) {
+	if s.dirtyCount == 0 {
+		return 0, 0
+	}
+	return s.dirtyCount, s.dirtyCount*(s.size/len(s.entries)) + len(s.dirty)*int(unsafe.Sizeof(s.dirty[0]))
+}
+
+// Size implements [Cache].
+func (s *KV[K, V]) Size() int { return s.size }
+
+// Trim implements [Cache]. A row used since the last sweep gets a second chance.
+func (s *KV[K, V]) Trim(size int) {
+	for range 2 {
+		for key, e := range s.entries {
+			switch {
+			case s.size <= size || len(s.entries) == s.dirtyCount:
+				return
+			case e.slot != 0:
+			case e.used:
+				e.used = false
+			default:
+				delete(s.entries, key)
+				s.size -= footprint(e)
+			}
+		}
+	}
+}

@@ -1,0 +1,123 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"encoding/json/v2"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace/millrace/internal/test/chaos"
+	"github.com/millrace/millrace/internal/test/chaos/proxy"
+	"github.com/millrace/millrace/internal/test/kafkatest"
+)
+
+// machine is the world of real processes and real brokers.
+type machine struct {
+	program string
+	cluster *kafkatest.Cluster
+}
+
+func (m *machine) Start(in chaos.Instance, link *proxy.Link, log *os.File) (chaos.Process, error) {
+	settings, err := json.Marshal(in)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := link.Listen()
+	if err != nil {
+		return nil, err
+	}
+	command := exec.Command(m.program, listener.Addr().String(), string(settings))
+	command.Stdout, command.Stderr = log, log
+	// A shell hangs up on a whole process group when it leaves one with a frozen member.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if _, err = command.StdinPipe(); err == nil {
+		err = command.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	p := &process{os: command.Process, stateDir: in.StateDir, ended: make(chan struct{})}
+	go func() {
+		defer close(p.ended)
+		p.err = command.Wait()
+		_ = listener.Close()
+	}()
+	return p, nil
+}
+
+func (m *machine) KillBroker(ctx context.Context, broker int, down time.Duration, _ []*proxy.Link) error {
+	m.cluster.Kill(broker)
+	time.Sleep(down)
+	if err := m.cluster.Restart(ctx, broker); err != nil {
+		return err
+	}
+	return m.reinstate(ctx)
+}
+
+// reinstate waits until every replica is in sync, so that the next kill leaves a
+// quorum. Then it hands leadership back, or that kill might hit an idle broker.
+func (m *machine) reinstate(ctx context.Context) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(m.cluster.AdminAddrs()...), kgo.MetadataMinAge(100*time.Millisecond))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, kafkatest.Timeout)
+	defer cancel()
+	for admin := kadm.NewClient(client); ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+		topics, err := admin.ListTopicsWithInternal(ctx)
+		inSync := err == nil
+		topics.EachPartition(func(p kadm.PartitionDetail) { inSync = inSync && len(p.ISR) == len(p.Replicas) })
+		if inSync {
+			if _, err := admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, nil); err == nil {
+				return nil
+			}
+		}
+	}
+	return fmt.Errorf("waiting for the brokers to be in sync: %w", context.Cause(ctx))
+}
+
+type process struct {
+	os       *os.Process
+	stateDir string
+	ended    chan struct{}
+	err      error
+}
+
+// signal can fail only if the process has ended, which Wait reports.
+func (p *process) signal(s os.Signal) { _ = p.os.Signal(s) }
+
+func (p *process) Wait() error {
+	<-p.ended
+	return p.err
+}
+
+func (p *process) Stop() { p.signal(syscall.SIGTERM) }
+
+func (p *process) Kill() (string, error) {
+	p.signal(syscall.SIGKILL)
+	<-p.ended
+	return p.stateDir, nil
+}
+
+func (p *process) Freeze() func() {
+	p.signal(syscall.SIGSTOP)
+	return func() { p.signal(syscall.SIGCONT) }
+}
+
+func (p *process) Dump() {
+	p.signal(syscall.SIGQUIT)
+	select {
+	case <-p.ended:
+	case <-time.After(5 * time.Second):
+	}
+}

@@ -1,0 +1,210 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace/millrace/internal/test/chaos/audit"
+	"github.com/millrace/millrace/internal/test/chaos/proxy"
+)
+
+// Config describes a run.
+type Config struct {
+	Mode
+	World   World
+	Network *proxy.Network
+	Seed    uint64
+	// Faults is the least number that must take effect. Each kind that is dealt does at least once.
+	Faults int
+	// NoZombies leaves out the one fault whose late writes at-least-once cannot fence.
+	NoZombies bool
+	// Rate is the input, in payments a second.
+	Rate int
+	// Compacts says that the brokers compact, and must be seen to.
+	Compacts bool
+	// Dir gets each instance's log and state.
+	Dir string
+	// Out gets an account of the run.
+	Out io.Writer
+}
+
+// Result is what a run came to.
+type Result struct {
+	audit.Report
+	// Faults counts those that took effect.
+	Faults int
+}
+
+func (r Result) String() string {
+	return fmt.Sprintf("chaos: %d faults, %d records, %d lost, %d duplicated", r.Faults, r.Records, r.Lost, r.Duplicated)
+}
+
+// ErrWrongResult says that a run went through, and records were lost or doubled.
+var ErrWrongResult = errors.New("the output does not match the input")
+
+type run struct {
+	Config
+	auditor  *audit.Auditor
+	fleet    fleet
+	schedule schedule
+	lives    sync.WaitGroup
+	cancel   context.CancelCauseFunc
+	saying   sync.Mutex
+}
+
+// fail ends the run if err is not nil, and returns it. The first cause is kept.
+func (r *run) fail(err error) error {
+	if err != nil {
+		r.cancel(err)
+	}
+	return err
+}
+
+// say dates its line as the instances' logs are dated.
+func (r *run) say(format string, args ...any) {
+	r.saying.Lock()
+	defer r.saying.Unlock()
+	fmt.Fprintln(r.Out, time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
+}
+
+// Run returns nil only if every fault took effect, the group recovered, and
+// nothing was lost or doubled.
+func Run(ctx context.Context, config Config) (result Result, err error) {
+	r := &run{
+		Config:   config,
+		fleet:    fleet{taken: map[*member]bool{}, links: map[*member]*proxy.Link{}},
+		schedule: schedule{lanes: map[string]bool{}, counts: map[string]int{}},
+	}
+	checking, cancel := patiently(ctx)
+	defer cancel()
+	if r.auditor, err = audit.New(checking, kgo.SeedBrokers(r.Network.Brokers...), kgo.Dialer(r.Network.Dial)); err != nil {
+		return result, err
+	}
+	defer r.auditor.Close()
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	r.cancel = stop
+	entries, err := r.play(running)
+	_ = r.fail(err)
+	err = errors.Join(context.Cause(running), r.dismiss())
+
+	// Even a run that broke off is checked. What it had yet to process counts as lost.
+	checking, cancel = patiently(ctx)
+	defer cancel()
+	var checkErr error
+	result.Faults = r.summarize()
+	if result.Report, checkErr = r.auditor.Check(checking); err != nil || checkErr != nil {
+		return result, errors.Join(err, checkErr)
+	}
+	if result.Records != entries {
+		return result, fmt.Errorf("the brokers acknowledged %d entries, and hold %d", entries, result.Records)
+	}
+	if result.Lost > 0 || result.Duplicated > 0 {
+		return result, fmt.Errorf("%w:\n%s", ErrWrongResult, strings.Join(result.Findings, "\n"))
+	}
+	return result, nil
+}
+
+// play returns the number of entries that it fed, with every instance stopped.
+func (r *run) play(ctx context.Context) (entries int, err error) {
+	for range usualInstances {
+		m, err := r.hire()
+		if err == nil {
+			err = r.start(ctx, m)
+		}
+		if err != nil {
+			return 0, err
+		}
+		r.fleet.release(m)
+	}
+	stop, fed := make(chan struct{}), make(chan int, 1)
+	go func() {
+		entries, err := r.auditor.Feed(ctx, r.Seed, r.Rate, stop)
+		_ = r.fail(err)
+		fed <- entries
+	}()
+	if err = r.catchUp(ctx); err == nil {
+		err = r.inflictAll(ctx)
+	}
+	if close(stop); err != nil {
+		return 0, err
+	}
+	ctx, cancel := patiently(ctx)
+	defer cancel()
+	select {
+	case entries = <-fed:
+		return entries, r.conclude(ctx)
+	case <-ctx.Done():
+		return 0, fmt.Errorf("write the closing entries: %w", context.Cause(ctx))
+	}
+}
+
+func (r *run) catchUp(ctx context.Context) error {
+	ctx, cancel := patiently(ctx)
+	defer cancel()
+	began := time.Now()
+	if err := r.auditor.CatchUp(ctx); err != nil {
+		return fmt.Errorf("the group does not recover: %w", err)
+	}
+	r.say("the group caught up in %v", time.Since(began).Round(100*time.Millisecond))
+	return nil
+}
+
+// lastLooks bounds the wait for the last statements. The word that closes their
+// periods can follow the entries by a commit at each stage.
+const lastLooks = 4
+
+// conclude sees the group through the rest of its input, and stops it.
+func (r *run) conclude(ctx context.Context) error {
+	for range lastLooks {
+		if err := r.catchUp(ctx); err != nil {
+			return err
+		}
+		report, err := r.auditor.Check(ctx)
+		if err != nil {
+			return err
+		} else if report.Lost == 0 {
+			break
+		}
+		sleep(ctx, time.Second)
+	}
+	for _, m := range r.fleet.all() {
+		if err := r.auditor.AwaitMember(ctx, m.Name, true); err != nil {
+			return fmt.Errorf("the group does not recover: %w", err)
+		}
+	}
+	for _, m := range r.fleet.all() {
+		if err := m.stop(ctx); err != nil {
+			return err
+		}
+	}
+	if !r.Compacts {
+		return nil
+	}
+	removed, offsets, err := r.auditor.Compacted(ctx)
+	if err != nil {
+		return err
+	} else if removed == 0 {
+		return errors.New("compaction has removed nothing from the balances' changelog")
+	}
+	r.say("compaction has removed %d of the %d records in the balances' changelog", removed, offsets)
+	return nil
+}
+
+// summarize lists the faults that took effect, and returns their number.
+func (r *run) summarize() (faults int) {
+	var parts []string
+	for _, k := range kinds() {
+		faults += r.schedule.counts[k.name]
+		parts = append(parts, fmt.Sprint(k.name, " ", r.schedule.counts[k.name]))
+	}
+	r.say("%d commits; %s", r.Network.Commits.Load(), strings.Join(parts, ", "))
+	return faults
+}

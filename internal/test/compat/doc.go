@@ -1,0 +1,13 @@
+// Package compat keeps the stored formats open. Each folder of testdata is an
+// application that an earlier release stopped half way, and the tests carry on from it.
+//
+// A recording is never changed, nor are the steps and the input that made it. If a
+// test here fails, the change would break a deployed application. A new version of a
+// format gets a recording beside the old ones:
+//
+//	go test ./internal/test/compat -run 'Record$' -record v2
+//	go test ./internal/test/compat -run 'Record$' -record v2-wide
+//
+// The name chooses between two applications. The narrow one has nearly every operator
+// on one partition. The wide one has several partitions, and the formats that the other lacks.
+package compat

@@ -1,0 +1,88 @@
+package compat
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/topology"
+	"github.com/millrace/millrace/streams"
+)
+
+// What a recording holds, and the ids that it was made with.
+const (
+	topicsFile  = "topics.txt"
+	resultsFile = "results.txt"
+	stateFolder = "state"
+	// Only the wide application has these. The clock file has the wall clock before and after its run.
+	clockFile       = "clock.txt"
+	savepointFolder = "savepoint"
+
+	recordedApp     = "formats"
+	recordedCluster = "recorded"
+)
+
+// application is what a recording is made of.
+type application struct {
+	build func(t *testing.T, app string, stalled stall) *streams.Topology
+	// sizes has the partitions of its own topics, and inputs names those that its group reads.
+	sizes  map[string]int32
+	inputs []string
+	// processed has been through the whole topology when the recording is made, and
+	// underWay only as far as the internal topics. The results of rest depend on all that was stored.
+	processed, underWay, rest []input
+	// calls is the number of slow calls in the whole input.
+	calls int
+}
+
+// recording is a folder of testdata.
+type recording struct {
+	*application
+	dir string
+}
+
+func recordingNamed(name string) recording {
+	if strings.HasSuffix(name, "-wide") {
+		return recording{wide, filepath.Join("testdata", name)}
+	}
+	return recording{narrow, filepath.Join("testdata", name)}
+}
+
+// eachRecording runs a test on the recordings whose names match a pattern.
+func eachRecording(t *testing.T, pattern string, test func(t *testing.T, r recording)) {
+	dirs, err := filepath.Glob(filepath.Join("testdata", pattern))
+	if apptest.Must(t, err); len(dirs) == 0 {
+		t.Fatal("there are no recordings")
+	}
+	for _, dir := range dirs {
+		t.Run(filepath.Base(dir), func(t *testing.T) { test(t, recordingNamed(filepath.Base(dir))) })
+	}
+}
+
+func readLines(t *testing.T, dir, file string) []string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(dir, file))
+	apptest.Must(t, err)
+	return strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")
+}
+
+// start allows no upstream task to count as idle, since what is late would then depend on timing.
+func (a *application) start(s *apptest.Site, stalled stall, options ...streams.Option) *apptest.Instance {
+	return s.Start(a.build(s.T, s.ID, stalled), append(options, streams.InputIdleAfter(time.Hour))...)
+}
+
+// stopped returns the application for a tool to work on.
+func (a *application) stopped(s *apptest.Site) *streams.App {
+	app, err := streams.New(s.ID, a.build(s.T, s.ID, stall{}), streams.Brokers(s.Brokers...), streams.StateDir(s.T.TempDir()))
+	apptest.Must(s.T, err)
+	return app
+}
+
+func (a *application) layout(t *testing.T, all logs) *topology.Layout {
+	layout, err := (*topology.Handle)(a.build(t, recordedApp, stall{})).Plan().Layout(recordedApp, all.sizes())
+	apptest.Must(t, err)
+	return layout
+}

@@ -1,0 +1,2 @@
+// Package redrive tests rate limits, progress and redrives on whole applications.
+package redrive

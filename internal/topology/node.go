@@ -1,0 +1,171 @@
+// Package topology is the untyped shape of a topology. It compiles steps into
+// groups (sub-topologies), and lays the groups out over real topics as tasks.
+package topology
+
+import (
+	"reflect"
+	"regexp"
+	"time"
+
+	"github.com/millrace/millrace/internal/storage/bytestore"
+)
+
+// Node is one step.
+type Node struct {
+	// Kind is the operator, such as "filter". Name is empty for a step that
+	// owns nothing durable. Site is the user's file and line.
+	Kind, Name, Site string
+	// Inputs are the edges along which records arrive.
+	Inputs []Edge
+	Source *Source
+	Sink   *Sink
+	// Stores are written by this step; Reads are only looked up.
+	Stores, Reads []*Store
+	// Keyed steps need all records of a key in one task, so the topics behind
+	// their inputs and stores must be co-partitioned.
+	Keyed bool
+	// Clocked steps use event time, which repartition topics upstream of them
+	// must then carry.
+	Clocked bool
+	// Operator is a task.Operator, a type that this package cannot name.
+	Operator any
+	// Encodings lists the serdes that the step has asked for, in order.
+	Encodings []Encoding
+
+	// Index is the node's place in Plan.Nodes, where inputs come first.
+	Index int
+	Group *Group
+	// Drivers are the sources in the node's group whose records reach it.
+	Drivers []*Node
+}
+
+// Encoding is the type of some of a step's data, such as its "keys", and of their serde.
+type Encoding struct {
+	What        string
+	Data, Serde reflect.Type
+	// Instance is the serde itself, a serde.Serde of Data.
+	Instance any
+}
+
+// Label names the step for people.
+func (n *Node) Label() string {
+	if n.Name == "" {
+		return n.Kind + " at " + n.Site
+	}
+	return n.Kind + " " + n.Name
+}
+
+// Edge is one output of a node.
+type Edge struct {
+	From *Node
+	Port int
+}
+
+// Source reads topics: named ones, those matching a pattern, or a repartition topic.
+type Source struct {
+	Topics      []string
+	Pattern     *regexp.Regexp
+	Repartition *Repartition
+	// Global sources are read whole by every instance.
+	Global bool
+	Start  Start
+	// KeySerde is the serde.Serde of its keys.
+	KeySerde any
+	// CustomPlaced says that a function, and not the keys' hash, places its records.
+	CustomPlaced bool
+}
+
+// Start is where a source begins when it has no committed offset.
+type Start struct {
+	Latest bool
+	// At is the earliest timestamp to read, if it is not zero.
+	At time.Time
+	// SkipLost carries on at the log start when retention has deleted unread
+	// records, where the default is to stop.
+	SkipLost bool
+}
+
+// Sink writes a named topic, a repartition topic or, with neither, a topic
+// chosen for each record.
+type Sink struct {
+	Topic       string
+	Repartition *Repartition
+}
+
+// TopicSettings are the user's choices for an internal topic.
+type TopicSettings struct {
+	// Replication is zero for the application's default.
+	Replication int16
+	Configs     map[string]string
+}
+
+// Repartition is an internal topic between one sink and one source.
+type Repartition struct {
+	// Name is the topic's name without the application id.
+	Name string
+	// Partitions is zero when the layout should choose.
+	Partitions int32
+	Settings   TopicSettings
+	// Feedback topics never hold back time.
+	Feedback bool
+
+	Writer, Reader *Node
+	// Timed topics carry progress markers.
+	Timed bool
+}
+
+// Store describes a state store.
+type Store struct {
+	Name string
+	// Kind is "key-value", "window" and so on. Shape lists the parameters that
+	// give stored rows their meaning, such as a window's size.
+	Kind, Shape string
+	InMemory    bool
+	Unlogged    bool
+	Keys        bytestore.KeyMapping
+	Settings    TopicSettings
+	// InStep keeps the store from coalescing, for a step downstream whose lookups
+	// must never be ahead of the changes that it has received.
+	InStep bool
+	// KeyedByRecord is the promise that processors use the store only under the key in hand.
+	KeyedByRecord bool
+	// Lookup is a *lookup.Store, a type that this package cannot name, if queries can read the store.
+	Lookup any
+	// Lifetime is set on a windowed aggregate: how many milliseconds its clock must pass
+	// a window's start, or a session's end, to close it. Final says that it forwards only then.
+	Lifetime int64
+	Final    bool
+
+	// Declarer has the store's encodings. It may be outside the plan, and is nil for a global table.
+	Declarer *Node
+	// Owner is the first step that writes the store.
+	Owner *Node
+}
+
+// Group is a sub-topology: the steps that run together in each of its tasks.
+type Group struct {
+	// Name is the group's first source topic in alphabetical order, so it does
+	// not depend on the order of the steps.
+	Name    string
+	Nodes   []*Node
+	Sources []*Node
+	// Stores are ordered from upstream to downstream.
+	Stores []*Store
+	Global bool
+}
+
+// Policy says what happens to a record that fails. The zero value stops.
+type Policy struct {
+	// Retries come first, waiting Backoff and then twice as long each time.
+	Retries int
+	Backoff time.Duration
+	// Skip drops the record, after writing it to DeadLetter if that is set.
+	Skip       bool
+	DeadLetter string
+}
+
+// Policies holds a policy for each stage at which a record can fail.
+type Policies struct{ Decode, Process, Produce Policy }
+
+// CombinedSuffix follows a store's name in that of the topic which brings it partial results.
+const CombinedSuffix = "-combined-repartition"

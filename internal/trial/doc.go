@@ -1,3 +1,0 @@
-// Package trial has only tests and benchmarks. They run applications as processes
-// of their own, to kill them and to measure them.
-package trial
