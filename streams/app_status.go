@@ -3,8 +3,8 @@ package streams
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/runtime"
 )
 
 // State is where an [App] is in its life.

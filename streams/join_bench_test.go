@@ -39,7 +39,7 @@ func newJoinBench(b *testing.B, builder *streams.Builder) *joinBench {
 	plan := (*topology.Handle)(build(b, builder)).Plan()
 	layout, err := plan.Layout("bench", map[string]int32{"left": 1, "right": 1})
 	equal(b, err, nil)
-	spec, engine := layout.Task(plan.Groups[0], 0), bytestore.NewEngine(bytestore.Config{CacheBytes: 128 << 20})
+	spec, engine := layout.Task(plan.Subtopologies[0], 0), bytestore.NewEngine(bytestore.Config{CacheBytes: 128 << 20})
 	state, err := engine.Open(b.TempDir(), spec.Stores, 16<<20)
 	equal(b, err, nil)
 	j := &joinBench{b: b}

@@ -54,7 +54,7 @@ func (s Stream[K, V]) FlatMapRecords[K2, V2 any](f func(context.Context, Record[
 	return Stream[K2, V2]{operator.ChangeKeys(s.step("flat-map", f), s.s, func(step *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error {
 		out, err := f(step.Context(), publicRecord(r))
 		for i := 0; i < len(out) && err == nil; i++ {
-			step.Enter()
+			step.MarkActive()
 			err = operator.ForwardDated(flowRecord(out[i], r.Time), next)
 		}
 		return err

@@ -30,9 +30,8 @@ type TB interface {
 // causes is done, so a test never waits. A failure of the topology fails the
 // test, except in [Driver.TryPipeRecords]. It is not safe for concurrent use.
 type Driver struct {
-	t      TB
-	core   *driver.Driver
-	hasher record.Hasher
+	t    TB
+	core *driver.Driver
 	// read holds how many of each partition's records have been returned.
 	read map[record.TopicPartition]int64
 }
@@ -97,7 +96,7 @@ func (d *Driver) Queue[K, V any](topic streams.Topic[K, V], records ...streams.R
 	spec := operator.Topic[K, V](topic).Spec()
 	d.check(spec.Check())
 	layout := d.core.Layout()
-	if !slices.ContainsFunc(layout.Groups, func(g *topology.Group) bool { return slices.Contains(layout.Topics(g), spec.Name) }) {
+	if !slices.ContainsFunc(layout.Subtopologies, func(g *topology.Subtopology) bool { return slices.Contains(layout.Topics(g), spec.Name) }) {
 		d.t.Fatalf("the topology does not read topic %q: correct the name or, for a pattern, declare it with TopicPartitions", spec.Name)
 	}
 	for _, r := range records {
@@ -122,7 +121,7 @@ func (d *Driver) hash(key []byte, count int32) int32 {
 	if key == nil {
 		return 0
 	}
-	return d.hasher.Partition(key, count)
+	return record.Partition(key, count)
 }
 
 // Read returns the committed records of a topic that it has not yet returned, in
@@ -149,7 +148,7 @@ func read[K, V any](d *Driver, topic streams.Topic[K, V], wanted func(int32) boo
 	c := d.serdeContext(spec.Name)
 	for _, written := range d.core.Written(spec.Name) {
 		from := record.TopicPartition{Topic: spec.Name, Partition: written.Partition}
-		if !wanted(written.Partition) || written.Offset < d.read[from] || task.IsMarker(&written.Raw) {
+		if !wanted(written.Partition) || written.Offset < d.read[from] || task.IsWatermark(&written.Raw) {
 			continue
 		}
 		d.read[from] = written.Offset + 1

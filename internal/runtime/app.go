@@ -18,10 +18,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/storage/statedir"
-	"github.com/millrace/millrace/internal/engine/task"
-	"github.com/millrace/millrace/internal/base/wake"
 )
 
 // App is an application in one process.

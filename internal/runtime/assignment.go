@@ -20,11 +20,11 @@ type idleFolder struct {
 func (in *instance) memberConfig() group.Config {
 	layout := in.catalog.Layout
 	profile := group.Profile{Process: in.dir.Process, Workers: in.config.Workers, Tags: in.config.Tags, Address: in.app.Address(), Revision: in.catalog.Revision}
-	for _, g := range layout.Groups {
+	for _, g := range layout.Subtopologies {
 		if g.Global {
 			continue
 		}
-		described := group.TaskGroup{Name: g.Name, Tasks: layout.TaskCount(g), Inputs: map[string]int32{}}
+		described := group.Subtopology{Name: g.Name, Tasks: layout.TaskCount(g), Inputs: map[string]int32{}}
 		for _, topic := range layout.Topics(g) {
 			described.Inputs[topic] = layout.Partitions(topic)
 		}
@@ -34,19 +34,19 @@ func (in *instance) memberConfig() group.Config {
 			}
 		}
 		slices.Sort(described.Changelogs)
-		profile.Groups = append(profile.Groups, described)
+		profile.Subtopologies = append(profile.Subtopologies, described)
 	}
 	return group.Config{
 		Cluster: in.cluster, Group: in.config.ID, Instance: cmp.Or(in.config.Instance, in.dir.Process), SessionTimeout: in.config.SessionTimeout,
 		Profile: profile, Settings: in.config.Assignment, Assign: in.config.Assign,
-		Holdings: in.announce, Assigned: in.assigned, Evicted: in.evicted,
+		OwnedTasks: in.announce, Assigned: in.assigned, Evicted: in.evicted,
 		Led: func(live []string) {
 			in.background.Go(func() { in.fence(func(process string) bool { return !slices.Contains(live, process) }) })
 		},
 	}
 }
 
-func (in *instance) assigned(era group.Era, a group.Assignment) {
+func (in *instance) assigned(era group.MembershipEpoch, a group.Assignment) {
 	in.directory.doubt()
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -97,7 +97,7 @@ func (in *instance) reassign(a group.Assignment) {
 func (in *instance) addSlot(id taskid.ID) {
 	layout := in.catalog.Layout
 	// The leader gives a member only tasks of the groups that it described.
-	g := layout.Groups[slices.IndexFunc(layout.Groups, func(g *topology.Group) bool { return g.Name == id.Subtopology && !g.Global })]
+	g := layout.Subtopologies[slices.IndexFunc(layout.Subtopologies, func(g *topology.Subtopology) bool { return g.Name == id.Subtopology && !g.Global })]
 	s := &slot{in: in, spec: layout.Task(g, id.Partition), logger: in.logger.With(zap.Stringer("task", id)), lag: unknownLag, position: in.idle[id].position}
 	in.slots[id] = s
 	delete(in.idle, id)
@@ -108,10 +108,10 @@ func (in *instance) addSlot(id taskid.ID) {
 // lag jumps with each of the owner's commits.
 const recentlyFor = 3 * time.Second
 
-func (in *instance) holdings() group.Holdings {
+func (in *instance) holdings() group.OwnedTasks {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	h := group.Holdings{Lag: map[taskid.ID]int64{}, Position: map[taskid.ID]int64{}}
+	h := group.OwnedTasks{Lag: map[taskid.ID]int64{}, Position: map[taskid.ID]int64{}}
 	for id, folder := range in.idle {
 		h.Position[id] = folder.position
 	}
@@ -139,7 +139,7 @@ func (in *instance) holdings() group.Holdings {
 
 // announce returns the holdings for a join, and notes which followers the leader
 // will now know to be ready.
-func (in *instance) announce() group.Holdings {
+func (in *instance) announce() group.OwnedTasks {
 	h := in.holdings()
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -182,7 +182,7 @@ func (in *instance) workerFor(s *slot) *worker {
 	}
 	same, all := map[*worker]int{}, map[*worker]int{}
 	for _, other := range in.slots {
-		if all[other.worker]++; other.spec.Group == s.spec.Group {
+		if all[other.worker]++; other.spec.Subtopology == s.spec.Subtopology {
 			same[other.worker]++
 		}
 	}

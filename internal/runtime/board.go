@@ -8,7 +8,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/throttle"
-	"github.com/millrace/millrace/internal/control/bulletin"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -43,8 +42,8 @@ const (
 // it logs the progress and posts it for the status command.
 func (in *instance) reportProgress() {
 	p, name := in.pacing(), cmp.Or(in.config.Instance, in.dir.Process)
-	_, posted := in.catalog.Board.Reports[name]
-	var schedule bulletin.Schedule
+	_, posted := in.catalog.Control.Reports[name]
+	var schedule meta.ReportSchedule
 	for p.sample(); in.sleep(sampleInterval); {
 		report := p.sample()
 		left, _ := report.Input.TimeLeft()
@@ -78,10 +77,10 @@ func (in *instance) post(name string, report any) bool {
 	writes := map[string]any{}
 	for other, old := range in.app.pace.board.Load().Reports {
 		if time.Since(time.UnixMilli(old.At)) > reportsKept {
-			writes[bulletin.ReportPrefix+other] = nil
+			writes[meta.ReportPrefix+other] = nil
 		}
 	}
-	writes[bulletin.ReportPrefix+name] = report
+	writes[meta.ReportPrefix+name] = report
 	ctx, cancel := context.WithTimeout(in.alive, choreTimeout)
 	defer cancel()
 	err := meta.Write(ctx, in.cluster, topology.MetaTopic(in.config.ID), writes)

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/kafka/assign"
 	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/kafka/assign"
 )
 
 // Config is an application's settings, checked and with the defaults filled in.

@@ -29,7 +29,7 @@ type desk struct {
 type shift struct {
 	stores []*bytestore.Store
 	// era is zero for a copy that follows: a standby or a global table.
-	era    group.Era
+	era    group.MembershipEpoch
 	wake   func()
 	visits chan visit
 	closed chan struct{}
@@ -55,7 +55,7 @@ const (
 )
 
 // open starts a shift, and returns the function that ends it. Wake must lead to a call of serve.
-func (d *desk) open(state *bytestore.State, era group.Era, offsets []task.Offset, wake func()) (closeDesk func()) {
+func (d *desk) open(state *bytestore.State, era group.MembershipEpoch, offsets []task.Offset, wake func()) (closeDesk func()) {
 	s := &shift{stores: state.Stores(), era: era, wake: wake, visits: make(chan visit, maxVisits), closed: make(chan struct{})}
 	d.mu.Lock()
 	defer d.mu.Unlock()

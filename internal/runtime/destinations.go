@@ -80,7 +80,7 @@ func (d *destinations) lookUp(name string) (*task.Destination, error) {
 	if err == nil {
 		configs, err = d.cluster.Configs(ctx, []string{name})
 	}
-	if cluster.Remedy(err) != "" {
+	if cluster.PermanentErrorHint(err) != "" {
 		return nil, fatal.Mark(err)
 	}
 	return describe(topics[name], configs[name]), serde.Retryable(err)

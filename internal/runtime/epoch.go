@@ -10,7 +10,7 @@ import (
 // checkNotReset keeps tasks from running on what the instance learnt before a
 // reset. One can begin only while the instance is out of the group, so once in an
 // era is enough.
-func (in *instance) checkNotReset(ctx context.Context, era group.Era) error {
+func (in *instance) checkNotReset(ctx context.Context, era group.MembershipEpoch) error {
 	select {
 	case in.checkingEra <- struct{}{}:
 		defer func() { <-in.checkingEra }()

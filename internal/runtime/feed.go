@@ -3,10 +3,10 @@ package runtime
 import (
 	"sync/atomic"
 
-	"github.com/millrace/millrace/internal/control/bulletin"
-	"github.com/millrace/millrace/internal/kafka/fetch"
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/base/throttle"
+	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/fetch"
 )
 
 // feeder moves fetched records into a task, one batch an input at a time.
@@ -37,7 +37,7 @@ func (in *instance) newFeeder(t *task.Task, notify func()) *feeder {
 	for i, input := range t.Spec().Inputs {
 		next := &feed{cursor: in.fetcher.Open(in.catalog.Topics[input.Topic], input.Partition, t.Position(i), notify)}
 		switch {
-		case t.Spec().Group.Global:
+		case t.Spec().Subtopology.Global:
 			next.lane, f.loading = &f.pace.restore, append(f.loading, t.Position(i))
 		case input.Sources[0].Source.Repartition == nil:
 			next.lane = &f.pace.input
@@ -56,8 +56,8 @@ func (f *feeder) close() {
 		input.cursor.Close()
 	}
 	f.pace.noteInputLag(f.task.Spec().ID, 0)
-	if f.task.Spec().Group.Global {
-		f.pace.noteRestore(bulletin.Restore{Task: f.task.Spec().ID})
+	if f.task.Spec().Subtopology.Global {
+		f.pace.noteRestore(meta.RestoreProgress{Task: f.task.Spec().ID})
 	}
 }
 
@@ -95,7 +95,7 @@ func (f *feeder) fill() (filled bool, err error) {
 // noteLoading counts a global table as a restore until it has read each partition to
 // its end. From then on a limit would only make its lookups stale.
 func (f *feeder) noteLoading() {
-	progress, loaded := bulletin.Restore{Task: f.task.Spec().ID}, true
+	progress, loaded := meta.RestoreProgress{Task: f.task.Spec().ID}, true
 	for i, input := range f.inputs {
 		end, position := input.cursor.Observed().End, input.reader.Position()
 		if end >= 0 && position >= end {

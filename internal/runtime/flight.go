@@ -25,11 +25,11 @@ type flight struct {
 func (w *worker) seal() {
 	f := &flight{sealedAt: time.Now()}
 	for _, r := range w.runs {
-		f.batch.Era = max(f.batch.Era, r.era)
+		f.batch.Epoch = max(f.batch.Epoch, r.era)
 	}
 	paused := w.in.app.paused.Load()
 	for _, r := range w.runs {
-		if r.era != f.batch.Era { // It would be committed under a lease that is not its own.
+		if r.era != f.batch.Epoch { // It would be committed under a lease that is not its own.
 			r.end(dropping)
 		}
 		if r.ending == dropping {
@@ -137,7 +137,7 @@ func beyond(offsets, mark []task.Offset) (past bool) {
 func (r *run) rejected(e *txn.RejectedError, alone bool) {
 	replay := r.task.NextReplay()
 	r.outcome.replay = replay
-	if !alone || !r.task.Careful() {
+	if !alone || !r.task.WriteThrough() {
 		if !slices.Contains(r.outcome.suspects, e.Topic) {
 			r.outcome.suspects = append(r.outcome.suspects, e.Topic)
 		}

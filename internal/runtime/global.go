@@ -34,8 +34,8 @@ type global struct {
 // looks a key up in half a table.
 func (in *instance) startGlobals() error {
 	var all []*global
-	in.globalDesks = map[*topology.Group]*desk{}
-	for _, group := range in.catalog.Layout.Groups {
+	in.globalDesks = map[*topology.Subtopology]*desk{}
+	for _, group := range in.catalog.Layout.Subtopologies {
 		if !group.Global {
 			continue
 		}
@@ -59,7 +59,7 @@ func (in *instance) startGlobals() error {
 }
 
 func (g *global) open() (err error) {
-	in, folder := g.in, g.in.dir.Global(g.spec.Group.Name)
+	in, folder := g.in, g.in.dir.Global(g.spec.Subtopology.Name)
 	if g.state, err = in.openState(folder, g.spec, g.logger); err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (g *global) open() (err error) {
 		}
 	})
 	for i, store := range g.state.Stores() {
-		in.globals[g.spec.Group.Stores[i]] = store
+		in.globals[g.spec.Subtopology.Stores[i]] = store
 	}
 	now := time.Now().UnixMilli()
 	if g.targets, err = in.ranges(in.alive, inputPartitions(g.spec)); err != nil {
@@ -81,26 +81,26 @@ func (g *global) open() (err error) {
 	}
 	proof := map[string]bytestore.Position{}
 	for tp, held := range g.targets {
-		position := g.state.Proof.Inputs[inputKey(tp)]
+		position := g.state.Checkpoint.Inputs[inputKey(tp)]
 		if position.Offset == 0 {
 			position = bytestore.Position{TopicID: held.topic.ID.String(), Offset: held.start, CaughtUp: now}
 		}
 		proof[inputKey(tp)] = position
 	}
-	g.state.Proof.Inputs = proof
+	g.state.Checkpoint.Inputs = proof
 	return nil
 }
 
 func (g *global) checkProof(now int64) error {
 	reason, known := "", 0
 	for tp, held := range g.targets {
-		if position, ok := g.state.Proof.Inputs[inputKey(tp)]; ok {
+		if position, ok := g.state.Checkpoint.Inputs[inputKey(tp)]; ok {
 			if known++; reason == "" {
 				reason = g.in.distrust(position, held, now)
 			}
 		}
 	}
-	if known < len(g.state.Proof.Inputs) {
+	if known < len(g.state.Checkpoint.Inputs) {
 		reason = "it was read from another topic"
 	}
 	if reason == "" && known > 0 {
@@ -113,7 +113,7 @@ func (g *global) checkProof(now int64) error {
 			return err
 		}
 	}
-	g.state.Proof.Inputs = nil
+	g.state.Checkpoint.Inputs = nil
 	return nil
 }
 
@@ -130,9 +130,9 @@ func (g *global) keep() {
 		case blamed:
 			g.in.fail(failure.RecordError)
 		case outOfRange || damaged(err):
-			g.in.fail(fmt.Errorf("%w: global table %q must be read again: %w", errRestart, g.spec.Group.Name, err))
+			g.in.fail(fmt.Errorf("%w: global table %q must be read again: %w", errRestart, g.spec.Subtopology.Name, err))
 		case err != nil:
-			g.in.fail(fmt.Errorf("global table %q: %w", g.spec.Group.Name, err))
+			g.in.fail(fmt.Errorf("global table %q: %w", g.spec.Subtopology.Name, err))
 		}
 		return
 	}
@@ -141,7 +141,7 @@ func (g *global) keep() {
 func (g *global) follow(ctx context.Context, replay *task.Replay) error {
 	offsets := make([]task.Offset, len(g.spec.Inputs))
 	for i, input := range g.spec.Inputs {
-		offsets[i].At = g.state.Proof.Inputs[inputKey(input.TopicPartition)].Offset
+		offsets[i].At = g.state.Checkpoint.Inputs[inputKey(input.TopicPartition)].Offset
 	}
 	config := g.in.taskConfig(ctx, g.spec, g.state, offsets)
 	config.Replay = replay
@@ -170,7 +170,7 @@ func (g *global) follow(ctx context.Context, replay *task.Replay) error {
 			return err
 		}
 		g.desk.follow(len(keys), func(i int) (int64, fetch.Observation) {
-			return g.state.Proof.Inputs[keys[i]].Offset, feeder.inputs[i].cursor.Observed()
+			return g.state.Checkpoint.Inputs[keys[i]].Offset, feeder.inputs[i].cursor.Observed()
 		})
 		if !more {
 			select {
@@ -191,11 +191,11 @@ func (g *global) commit(t *task.Task, feeder *feeder) error {
 	loaded := true
 	for i, offset := range t.Seal() {
 		tp, observed := g.spec.Inputs[i].TopicPartition, feeder.inputs[i].cursor.Observed()
-		position := g.state.Proof.Inputs[inputKey(tp)]
+		position := g.state.Checkpoint.Inputs[inputKey(tp)]
 		if position.Offset = offset.At; observed.End >= 0 && offset.At >= observed.End {
 			position.CaughtUp = observed.At
 		}
-		g.state.Proof.Inputs[inputKey(tp)], loaded = position, loaded && offset.At >= g.targets[tp].end
+		g.state.Checkpoint.Inputs[inputKey(tp)], loaded = position, loaded && offset.At >= g.targets[tp].end
 	}
 	if err := t.Committed(); err != nil {
 		return err

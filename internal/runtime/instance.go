@@ -49,7 +49,7 @@ type instance struct {
 	member       *group.Member
 	offsets      *txn.Offsets
 	globals      map[*topology.Store]*bytestore.Store
-	globalDesks  map[*topology.Group]*desk
+	globalDesks  map[*topology.Subtopology]*desk
 	restorers    chan struct{}
 	closers      []func()
 
@@ -60,7 +60,7 @@ type instance struct {
 	caching atomic.Int64
 	// checkingEra is a lock on checkedEra, the last era known to have begun after any reset.
 	checkingEra chan struct{}
-	checkedEra  group.Era
+	checkedEra  group.MembershipEpoch
 	directory   directory
 
 	mu      sync.Mutex
@@ -69,7 +69,7 @@ type instance struct {
 	slots   map[taskid.ID]*slot
 	// idle describes the folders of tasks that have no slot.
 	idle           map[taskid.ID]idleFolder
-	era            group.Era // zero without an assignment
+	era            group.MembershipEpoch // zero without an assignment
 	stopping       bool
 	pendingRelease *time.Timer
 	purgeable      kadm.Offsets

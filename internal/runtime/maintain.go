@@ -85,7 +85,7 @@ func (in *instance) purge(ctx context.Context) bool {
 		return true
 	}
 	responses, err := in.cluster.Admin.DeleteRecords(ctx, offsets)
-	if err = errors.Join(err, responses.Error()); cluster.Remedy(err) != "" {
+	if err = errors.Join(err, responses.Error()); cluster.PermanentErrorHint(err) != "" {
 		in.logger.Warn("not allowed to purge repartition topics, so they will grow: grant Delete on them, or give them a retention", zap.Error(err))
 		return false
 	} else if err != nil {

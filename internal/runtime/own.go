@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/control/redrive"
@@ -23,7 +24,7 @@ import (
 
 // own runs the task until ctx ends, starting it again from Kafka whenever a run
 // is dropped.
-func (s *slot) own(ctx context.Context, era group.Era) error {
+func (s *slot) own(ctx context.Context, era group.MembershipEpoch) error {
 	var last outcome
 	var backoff cluster.Backoff
 	for ctx.Err() == nil {
@@ -53,7 +54,7 @@ func (s *slot) own(ctx context.Context, era group.Era) error {
 // recover brings the state to the committed offsets, and returns them. The order
 // matters: once the offsets are stable, no earlier owner can commit any more, so
 // the changelogs' ends read after that include all that it did.
-func (s *slot) recover(ctx context.Context, era group.Era) ([]task.Offset, error) {
+func (s *slot) recover(ctx context.Context, era group.MembershipEpoch) ([]task.Offset, error) {
 	if err := s.in.checkNotReset(ctx, era); err != nil {
 		return nil, err
 	}
@@ -64,7 +65,7 @@ func (s *slot) recover(ctx context.Context, era group.Era) ([]task.Offset, error
 	}
 	s.written = map[string]int64{}
 	for _, offset := range committed {
-		task.ReadMetadata(offset.Metadata, s.written)
+		offsetmeta.MergeInto(offset.Metadata, s.written)
 	}
 	if err := s.restore(ctx, true); err != nil {
 		return nil, err
@@ -99,7 +100,7 @@ func (s *slot) recover(ctx context.Context, era group.Era) ([]task.Offset, error
 	if err := s.in.offsets.Commit(ctx, era, s.offer.sending(s.toCommit(offsets))); err != nil {
 		return nil, explain("commit the first offsets", err)
 	}
-	s.state.Proof.Inputs = s.inputProof(offsets)
+	s.state.Checkpoint.Inputs = s.inputProof(offsets)
 	return offsets, nil
 }
 
@@ -169,8 +170,8 @@ func (s *slot) inputProof(offsets []task.Offset) map[string]bytestore.Position {
 	for i, input := range s.spec.Inputs {
 		proof[inputKey(input.TopicPartition)] = bytestore.Position{TopicID: s.in.catalog.Topics[input.Topic].ID.String(), Offset: offsets[i].At}
 		// A redriven letter changes the state, and not the offset.
-		if mark := redrive.ReadMark(offsets[i].Metadata); mark.Position > 0 {
-			proof[inputKey(input.TopicPartition)+"/redrive"] = bytestore.Position{Offset: mark.Position}
+		if mark := redrive.ReadPosition(offsets[i].Metadata); mark.At > 0 {
+			proof[inputKey(input.TopicPartition)+"/redrive"] = bytestore.Position{Offset: mark.At}
 		}
 	}
 	return proof
@@ -184,7 +185,7 @@ func (s *slot) checkUnloggedStores(committed map[record.TopicPartition]cluster.C
 	}
 	proof := s.inputProof(offsets)
 	for _, store := range s.state.Stores() {
-		if store.Changelog != "" || maps.Equal(proof, s.state.Proof.Inputs) {
+		if store.Changelog != "" || maps.Equal(proof, s.state.Checkpoint.Inputs) {
 			continue
 		}
 		if started {
@@ -194,7 +195,7 @@ func (s *slot) checkUnloggedStores(committed map[record.TopicPartition]cluster.C
 			return err
 		}
 	}
-	s.state.Proof.Inputs = proof
+	s.state.Checkpoint.Inputs = proof
 	return nil
 }
 

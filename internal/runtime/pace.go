@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/control/bulletin"
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/base/throttle"
+	"github.com/millrace/millrace/internal/control/meta"
 )
 
 // PaceConfig limits how fast input and changelogs are read, in records per second.
@@ -23,13 +23,13 @@ type PaceConfig struct{ InputRate, RestoreRate int }
 type pace struct {
 	input, restore lane
 	// board is the latest that an instance has read.
-	board atomic.Pointer[bulletin.Board]
+	board atomic.Pointer[meta.Control]
 
 	mu sync.Mutex
 	// reader is the instance whose board it is.
 	reader   *instance
 	inputLag map[taskid.ID]int64
-	restores map[taskid.ID]bulletin.Restore
+	restores map[taskid.ID]meta.RestoreProgress
 }
 
 // lane is one kind of reading.
@@ -55,7 +55,7 @@ func (a *App) changePace(change func(*pace)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change(p)
-	board := cmp.Or(p.board.Load(), &bulletin.Board{})
+	board := cmp.Or(p.board.Load(), &meta.Control{})
 	input, restore := *cmp.Or(board.InputLimit, p.input.own, &a.config.InputRate), *cmp.Or(board.RestoreLimit, p.restore.own, &a.config.RestoreRate)
 	if input, restore = max(input, 0), max(restore, 0); input != p.input.limiter.Rate() || restore != p.restore.limiter.Rate() {
 		p.input.limiter.Set(input)
@@ -68,8 +68,8 @@ func (a *App) changePace(change func(*pace)) {
 func (in *instance) pacing() *pace {
 	in.app.changePace(func(p *pace) {
 		if p.reader != in {
-			p.reader, p.inputLag, p.restores = in, map[taskid.ID]int64{}, map[taskid.ID]bulletin.Restore{}
-			p.board.Store(in.catalog.Board)
+			p.reader, p.inputLag, p.restores = in, map[taskid.ID]int64{}, map[taskid.ID]meta.RestoreProgress{}
+			p.board.Store(in.catalog.Control)
 		}
 	})
 	return &in.app.pace
@@ -83,7 +83,7 @@ func (p *pace) noteInputLag(id taskid.ID, lag int64) {
 }
 
 // noteRestore takes a task's progress, and forgets it once nothing is left.
-func (p *pace) noteRestore(r bulletin.Restore) {
+func (p *pace) noteRestore(r meta.RestoreProgress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if delete(p.restores, r.Task); r.Left > 0 {
@@ -92,7 +92,7 @@ func (p *pace) noteRestore(r bulletin.Restore) {
 }
 
 // Progress returns how far the instance has come in its input and its restores.
-func (a *App) Progress() (report bulletin.Report) {
+func (a *App) Progress() (report meta.ProgressReport) {
 	a.changePace(func(*pace) {})
 	a.pace.mu.Lock()
 	defer a.pace.mu.Unlock()
@@ -100,7 +100,7 @@ func (a *App) Progress() (report bulletin.Report) {
 }
 
 // sample is Progress after a new measurement of the pace.
-func (p *pace) sample() bulletin.Report {
+func (p *pace) sample() meta.ProgressReport {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	report, now := p.report(), time.Now()
@@ -109,9 +109,9 @@ func (p *pace) sample() bulletin.Report {
 	return p.report()
 }
 
-func (p *pace) report() bulletin.Report {
-	report := bulletin.Report{At: time.Now().UnixMilli(), Input: p.input.progress(), Restore: p.restore.progress()}
-	report.Tasks = slices.SortedFunc(maps.Values(p.restores), func(a, b bulletin.Restore) int { return a.Task.Compare(b.Task) })
+func (p *pace) report() meta.ProgressReport {
+	report := meta.ProgressReport{At: time.Now().UnixMilli(), Input: p.input.progress(), Restore: p.restore.progress()}
+	report.Tasks = slices.SortedFunc(maps.Values(p.restores), func(a, b meta.RestoreProgress) int { return a.Task.Compare(b.Task) })
 	for _, lag := range p.inputLag {
 		report.Input.Left += lag
 	}

@@ -27,7 +27,7 @@ func (in *instance) openState(folder string, spec topology.Task, logger *zap.Log
 	if err != nil {
 		return nil, err
 	}
-	old := state.Proof
+	old := state.Checkpoint
 	if old.Cluster == in.cluster.ID && old.Epoch == in.catalog.Epoch {
 		return state, nil
 	}
@@ -44,7 +44,7 @@ func (in *instance) openState(folder string, spec topology.Task, logger *zap.Log
 			return nil, errors.Join(err, state.Close())
 		}
 	}
-	state.Proof = bytestore.Proof{Cluster: in.cluster.ID, Epoch: in.catalog.Epoch}
+	state.Checkpoint = bytestore.Checkpoint{Cluster: in.cluster.ID, Epoch: in.catalog.Epoch}
 	return state, nil
 }
 
@@ -56,7 +56,7 @@ func (in *instance) databases() (count int) {
 			count++
 		}
 	}
-	for _, g := range in.catalog.Layout.Groups {
+	for _, g := range in.catalog.Layout.Subtopologies {
 		if g.Global {
 			count++
 		}

@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/redrive"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -20,16 +20,16 @@ func (in *instance) signature() string {
 }
 
 // openOrder returns the redrive that is under way, or nil.
-func (in *instance) openOrder(board *bulletin.Board) *bulletin.Order {
-	if board.Order == nil || board.Closed || board.Order.Signature != in.signature() {
+func (in *instance) openOrder(board *meta.Control) *meta.RedriveRequest {
+	if board.Redrive == nil || board.RedriveClosed || board.Redrive.Signature != in.signature() {
 		return nil
 	}
-	return board.Order
+	return board.Redrive
 }
 
 // closeOrder ends a redrive that is done, so that offsets which lose their
 // metadata later cannot start it again.
-func (in *instance) closeOrder(ctx context.Context, board *bulletin.Board) error {
+func (in *instance) closeOrder(ctx context.Context, board *meta.Control) error {
 	order := in.openOrder(board)
 	if order == nil {
 		return nil
@@ -48,17 +48,17 @@ type redriver struct {
 	ctx    context.Context
 	notify func()
 	// board is the last that was looked at, and order the one being fed.
-	board *bulletin.Board
-	order *bulletin.Order
+	board *meta.Control
+	order *meta.RedriveRequest
 	stop  context.CancelFunc
 	// marks has an entry for each input. moved says that one has changed since the last seal.
-	marks []redrive.Mark
+	marks []redrive.Position
 	moved bool
 }
 
 // letterbox is an input's share of an order.
 type letterbox struct {
-	share      bulletin.Share
+	share      meta.RedriveInput
 	deliveries chan redrive.Delivery
 }
 
@@ -69,7 +69,7 @@ const waitingLetters = 16
 func (f *feeder) takeRedrives(ctx context.Context, in *instance, offsets []task.Offset, notify func()) {
 	f.redriver = &redriver{in: in, ctx: ctx, notify: notify, stop: func() {}}
 	for _, offset := range offsets {
-		f.redriver.marks = append(f.redriver.marks, redrive.ReadMark(offset.Metadata))
+		f.redriver.marks = append(f.redriver.marks, redrive.ReadPosition(offset.Metadata))
 	}
 }
 
@@ -89,11 +89,11 @@ func (f *feeder) followOrders() {
 		if input.letters = nil; order == nil {
 			continue
 		}
-		at := slices.IndexFunc(order.Inputs, func(s bulletin.Share) bool {
+		at := slices.IndexFunc(order.Inputs, func(s meta.RedriveInput) bool {
 			return s.Topic == input.cursor.Topic && s.Partition == input.cursor.Partition
 		})
 		mark := r.marks[i]
-		if at < 0 || mark.Position >= order.Inputs[at].End {
+		if at < 0 || mark.At >= order.Inputs[at].End {
 			continue
 		}
 		if err := mark.Check(input.cursor.TopicPartition, r.board, order.Signature); err != nil {
@@ -107,19 +107,19 @@ func (f *feeder) followOrders() {
 }
 
 // read fills a letterbox. Nothing that goes wrong here is a reason to stop the input.
-func (r *redriver) read(ctx context.Context, order *bulletin.Order, box *letterbox, mark redrive.Mark) {
+func (r *redriver) read(ctx context.Context, order *meta.RedriveRequest, box *letterbox, mark redrive.Position) {
 	for backoff := new(cluster.Backoff); ; {
 		err := redrive.Follow(ctx, r.in.cluster, r.in.fetcher, order, box.share, mark, func(d redrive.Delivery) error {
 			select {
 			case box.deliveries <- d:
-				mark = d.Mark
+				mark = d.Position
 				r.notify()
 				return nil
 			case <-ctx.Done():
 				return ctx.Err()
 			}
 		})
-		if cluster.Remedy(err) != "" {
+		if cluster.PermanentErrorHint(err) != "" {
 			err = errors.Join(err, errors.New("a redrive also needs Read on the dead-letter topics"))
 		}
 		if err == nil || backoff.Wait(ctx, r.in.logger, "redrive dead letters", err) != nil {
@@ -137,8 +137,8 @@ func (f *feeder) feedLetter(index int) bool {
 	}
 	d := <-box.deliveries
 	done := func() {
-		input.busy, r.marks[index], r.moved = false, d.Mark, true
-		if lost := box.share.Letters - d.Mark.Fed; d.Mark.Position >= box.share.End && lost > 0 {
+		input.busy, r.marks[index], r.moved = false, d.Position, true
+		if lost := box.share.Letters - d.Position.Fed; d.Position.At >= box.share.End && lost > 0 {
 			r.in.app.stats.Add(task.Drop{Step: f.task.Spec().Inputs[index].Sources[0].Label(), Reason: "dead letter deleted before it was redriven", Count: lost})
 		}
 	}

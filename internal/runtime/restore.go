@@ -9,11 +9,11 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/throttle"
 	"github.com/millrace/millrace/internal/base/wake"
-	"github.com/millrace/millrace/internal/control/bulletin"
-	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 	"github.com/millrace/millrace/internal/storage/bytestore"
@@ -53,7 +53,7 @@ var errShort = errors.New("the changelog lacks records that were committed")
 
 // writtenKey names a changelog in offset metadata.
 func (s *slot) writtenKey(store *bytestore.Store) string {
-	return task.ChangelogEntry(s.in.cluster.ID, store.Name, s.in.catalog.Topics[store.Changelog].ID)
+	return offsetmeta.ChangelogEntry(s.in.cluster.ID, store.Name, s.in.catalog.Topics[store.Changelog].ID)
 }
 
 // restore applies changelogs to the stores. For an owner it returns at the high
@@ -79,7 +79,7 @@ func (s *slot) restoreOnce(ctx context.Context, owner bool) error {
 		return err
 	}
 	news, pace := wake.New(), s.in.pacing()
-	defer pace.noteRestore(bulletin.Restore{Task: s.spec.ID})
+	defer pace.noteRestore(meta.RestoreProgress{Task: s.spec.ID})
 	for _, log := range logs {
 		if !owner || log.from < log.target {
 			log.cursor = s.in.fetcher.Open(s.in.catalog.Topics[log.store.Changelog], s.spec.ID.Partition, log.from, news.Raise)
@@ -260,7 +260,7 @@ func (s *slot) readChangelog(log *changelog) (bytestore.Position, error) {
 
 // noteLag publishes the progress of a restore, and returns the offsets left.
 func (s *slot) noteLag(logs []*changelog, owner bool) (lag int64) {
-	progress := bulletin.Restore{Task: s.spec.ID, Standby: !owner}
+	progress := meta.RestoreProgress{Task: s.spec.ID, Standby: !owner}
 	for _, log := range logs {
 		end := log.target
 		if !owner {

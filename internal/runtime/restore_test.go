@@ -20,11 +20,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace/millrace/internal/test/apptest"
-	"github.com/millrace/millrace/internal/kafka/cluster"
-	"github.com/millrace/millrace/internal/test/kafkatest"
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/control/meta"
-	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -204,11 +204,11 @@ func TestChangelogThatEndsBeforeTheLastCommitIsNotTrusted(t *testing.T) {
 	apptest.Must(t, err)
 	offset, _ := offsets.Lookup(s.In, 0)
 	written := map[string]int64{}
-	task.ReadMetadata(offset.Metadata, written)
+	offsetmeta.MergeInto(offset.Metadata, written)
 	key := "@" + cluster.TopicID(s.Topics()[changelog(s)].ID).String()
 	apptest.Equal(t, written, map[string]int64{key: 1})
 
-	offset.Metadata = task.AddToMetadata(offset.Metadata, map[string]int64{key: 50})
+	offset.Metadata = offsetmeta.Add(offset.Metadata, map[string]int64{key: 50})
 	apptest.Must(t, s.Admin.CommitAllOffsets(t.Context(), s.ID, kadm.Offsets{s.In: {0: offset.Offset}}))
 	apptest.WantError(t, s.Start(counting(s), streams.SessionTimeout(time.Second)).Failure(), changelog(s), "reached 50")
 }

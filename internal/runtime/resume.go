@@ -17,7 +17,7 @@ import (
 type offer struct {
 	offsets map[record.TopicPartition]cluster.Committed
 	// They were sent in this era, under this generation or an earlier one.
-	era        group.Era
+	era        group.MembershipEpoch
 	generation int32
 }
 
@@ -31,7 +31,7 @@ func (o *offer) sending(offsets []txn.Offset) []txn.Offset {
 }
 
 // sent notes that no commit of the task is under way any more.
-func (o *offer) sent(member *group.Member, era group.Era) {
+func (o *offer) sent(member *group.Member, era group.MembershipEpoch) {
 	o.era, o.generation = era, member.Generation()
 }
 
@@ -40,7 +40,7 @@ func (o *offer) sent(member *group.Member, era group.Era) {
 // double records. It cannot complete a round, though. So the answer counts if it comes
 // from the member's coordinator, and that has completed a round since the last commit
 // was sent, or has that very commit.
-func (s *slot) resumeOffsets(ctx context.Context, era group.Era) (map[record.TopicPartition]cluster.Committed, error) {
+func (s *slot) resumeOffsets(ctx context.Context, era group.MembershipEpoch) (map[record.TopicPartition]cluster.Committed, error) {
 	for after := int32(-1); ; after = s.offer.generation {
 		committed, lease, err := s.stableOffsets(ctx, era, after)
 		if err != nil {
@@ -50,15 +50,15 @@ func (s *slot) resumeOffsets(ctx context.Context, era group.Era) (map[record.Top
 			s.offer.offsets = committed
 			return committed, nil
 		}
-		s.in.member.Doubt(lease)
+		s.in.member.RejoinIfCurrent(lease)
 	}
 }
 
 // stableOffsets reads the task's offsets under a lease later than a generation. A deposed
 // coordinator never hears that a transaction has ended, so a long wait starts a round.
-func (s *slot) stableOffsets(ctx context.Context, era group.Era, after int32) (map[record.TopicPartition]cluster.Committed, group.Lease, error) {
+func (s *slot) stableOffsets(ctx context.Context, era group.MembershipEpoch, after int32) (map[record.TopicPartition]cluster.Committed, group.Metadata, error) {
 	for {
-		lease, err := s.in.member.Lease(ctx, era, after)
+		lease, err := s.in.member.Metadata(ctx, era, after)
 		if err != nil {
 			return nil, lease, err
 		}
@@ -71,7 +71,7 @@ func (s *slot) stableOffsets(ctx context.Context, era group.Era, after int32) (m
 		}
 		s.logger.Warn("the task's offsets are not yet stable; it asks again after a round of the group", zap.Error(err))
 		after = lease.Generation
-		s.in.member.Doubt(lease)
+		s.in.member.RejoinIfCurrent(lease)
 	}
 }
 
@@ -79,7 +79,7 @@ var errOvertaken = errors.New("another instance has committed the task's input s
 
 // checkNotOvertaken tells data that is lost from the work of another owner, done while
 // this instance was evicted and did not know.
-func (s *slot) checkNotOvertaken(ctx context.Context, era group.Era, committed map[record.TopicPartition]cluster.Committed) error {
+func (s *slot) checkNotOvertaken(ctx context.Context, era group.MembershipEpoch, committed map[record.TopicPartition]cluster.Committed) error {
 	latest, _, err := s.stableOffsets(ctx, era, -1)
 	if err != nil {
 		return err

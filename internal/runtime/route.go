@@ -47,7 +47,7 @@ func (a *App) ReadStore(ctx context.Context, store *storequery.Store, r *storequ
 		return storequery.Result{}, r.Unavailable("%v", err)
 	}
 	result, err := in.readHere(ctx, store, r)
-	if !unavailable(err) || store.Group().Global {
+	if !unavailable(err) || store.Subtopology().Global {
 		return result, err
 	}
 	peers, listErr := in.directory.list(ctx, in)
@@ -80,9 +80,9 @@ func unavailable(err error) bool {
 func (in *instance) holders(peers []Peer, store *storequery.Store, r *storequery.Request) (found []Peer) {
 	changelog, standbys := topology.Changelog(in.config.ID, store.Store), r.StaleMillis > 0 && !store.Unlogged
 	for _, peer := range peers {
-		id := taskid.ID{Subtopology: store.Group().Name, Partition: r.Partition}
+		id := taskid.ID{Subtopology: store.Subtopology().Name, Partition: r.Partition}
 		// In a rolling deploy, the peer's topology may have the store under another name.
-		for _, g := range peer.Profile.Groups {
+		for _, g := range peer.Profile.Subtopologies {
 			if slices.Contains(g.Changelogs, changelog) {
 				id.Subtopology = g.Name
 			}
@@ -128,10 +128,10 @@ func (a *App) Answer(ctx context.Context, store *storequery.Store, r *storequery
 }
 
 func (in *instance) readHere(ctx context.Context, store *storequery.Store, r *storequery.Request) (storequery.Result, error) {
-	if r.App != in.config.ID || r.Kind != store.Kind || r.Partitions != in.catalog.Layout.TaskCount(store.Group()) {
+	if r.App != in.config.ID || r.Kind != store.Kind || r.Partitions != in.catalog.Layout.TaskCount(store.Subtopology()) {
 		return storequery.Result{}, r.Unavailable("the instances disagree on the application, or on the store's kind or size")
 	}
-	d := in.deskOf(store.Group(), r.Partition)
+	d := in.deskOf(store.Subtopology(), r.Partition)
 	if d == nil {
 		return storequery.Result{}, r.Unavailable("its task is changing hands")
 	}
@@ -142,7 +142,7 @@ func (in *instance) readHere(ctx context.Context, store *storequery.Store, r *st
 	return result, err
 }
 
-func (in *instance) deskOf(g *topology.Group, partition int32) *desk {
+func (in *instance) deskOf(g *topology.Subtopology, partition int32) *desk {
 	if g.Global {
 		return in.globalDesks[g]
 	}
@@ -167,7 +167,7 @@ func (in *instance) admit(s *shift, store *storequery.Store, r *storequery.Reque
 		}
 		return nil
 	}
-	switch global, at := store.Group().Global, s.currentAt.Load(); {
+	switch global, at := store.Subtopology().Global, s.currentAt.Load(); {
 	case global && r.StaleMillis == 0:
 	case !global && (r.StaleMillis == 0 || store.Unlogged):
 		return r.Unavailable("its task is changing hands")

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 	"github.com/millrace/millrace/internal/kafka/group"
@@ -53,7 +54,7 @@ type setbacks struct {
 // run is one life of an active task. Once lent, only its worker touches it.
 type run struct {
 	slot   *slot
-	era    group.Era
+	era    group.MembershipEpoch
 	task   *task.Task
 	feeder *feeder
 
@@ -75,7 +76,7 @@ type run struct {
 const recallGrace = time.Second
 
 // lend has a worker run the task, and returns when the run has ended.
-func (s *slot) lend(ctx context.Context, era group.Era, offsets []task.Offset, last outcome) outcome {
+func (s *slot) lend(ctx context.Context, era group.MembershipEpoch, offsets []task.Offset, last outcome) outcome {
 	in := s.in
 	w := in.workerFor(s)
 	r := &run{slot: s, era: era, pending: newOutbox(&w.chunks), sealed: newOutbox(&w.chunks), done: make(chan struct{}), provedAt: time.Now()}
@@ -122,7 +123,7 @@ func (in *instance) taskConfig(ctx context.Context, spec topology.Task, state *b
 	return task.Config{
 		Context: ctx, Layout: in.catalog.Layout, Spec: spec, State: state, Offsets: offsets, Topic: in.destinations.get,
 		Global: func(def *topology.Store) *bytestore.Store { return in.globals[def] },
-		Now:    time.Now, Wake: func() {}, Stats: in.app.stats, Tracing: in.config.Tracing, PaceMarkers: true, IdleAfter: in.config.IdleAfter,
+		Now:    time.Now, Wake: func() {}, Stats: in.app.stats, Tracing: in.config.Tracing, PaceWatermarks: true, IdleAfter: in.config.IdleAfter,
 		Signature: []byte(in.signature()), AtLeastOnce: in.config.AtLeastOnce,
 	}
 }
@@ -169,12 +170,12 @@ func (r *run) failed(err error) {
 const isolationRecords = 20
 
 // isolating reports whether the run is searching for a record that the broker refuses.
-func (r *run) isolating() bool { return len(r.outcome.suspects) > 0 && r.task.Careful() }
+func (r *run) isolating() bool { return len(r.outcome.suspects) > 0 && r.task.WriteThrough() }
 
 // turn lets the task work, and reports whether there may be more to do at once.
 func (r *run) turn(interrupt *atomic.Bool) bool {
 	// A careful task decides on each commit whether it is past its failure.
-	if r.ending != running || r.inFlight && r.task.Careful() || r.isolating() && r.pending.Len() >= isolationRecords {
+	if r.ending != running || r.inFlight && r.task.WriteThrough() || r.isolating() && r.pending.Len() >= isolationRecords {
 		return false
 	}
 	limit := turnRecords
@@ -222,7 +223,7 @@ func (r *run) seal(paused bool) bool {
 }
 
 // part returns the sealed work, for another goroutine to commit.
-func (r *run) part() txn.Part {
+func (r *run) part() txn.TaskBatch {
 	s, sealed, offsets := r.slot, r.sealed, r.sealedOffsets
 	stores, written := s.state.Stores(), map[string]int64{}
 	for _, store := range stores {
@@ -230,14 +231,14 @@ func (r *run) part() txn.Part {
 			written[s.writtenKey(store)] = store.Position.Offset
 		}
 	}
-	part := txn.Part{Records: &sealed.Records, Offsets: func() []txn.Offset {
+	part := txn.TaskBatch{Records: &sealed.Records, Offsets: func() []txn.Offset {
 		for _, store := range stores {
 			if end, ok := sealed.End(store.Changelog); ok {
 				written[s.writtenKey(store)] = end
 			}
 		}
 		all := s.toCommit(offsets)
-		all[0].Metadata = task.AddToMetadata(all[0].Metadata, written)
+		all[0].Metadata = offsetmeta.Add(all[0].Metadata, written)
 		return s.offer.sending(all)
 	}}
 	if r.isolating() {
@@ -255,7 +256,7 @@ func (r *run) committed(sealedAt time.Time) {
 		}
 	}
 	r.proveUpTo(sealedAt)
-	s.state.Proof.Inputs = s.inputProof(r.sealedOffsets)
+	s.state.Checkpoint.Inputs = s.inputProof(r.sealedOffsets)
 	s.in.notePurgeable(s.spec, r.sealedOffsets)
 	r.sealed.reset()
 	r.outcome.committed = true
@@ -263,7 +264,7 @@ func (r *run) committed(sealedAt time.Time) {
 		r.failed(err)
 	}
 	s.desk.committed(r.sealedOffsets)
-	if !r.task.Careful() {
+	if !r.task.WriteThrough() {
 		r.outcome.suspects = nil
 	}
 }
@@ -290,7 +291,7 @@ func (r *run) tidy(now time.Time) {
 	if err = errors.Join(err, s.saveIfDue(now)); err != nil {
 		r.failed(err)
 	}
-	lag, holders := r.feeder.noteLag(), r.task.TimeHolders()
+	lag, holders := r.feeder.noteLag(), r.task.WatermarkHolders()
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	s.inputLag, s.timeHolders = lag, holders

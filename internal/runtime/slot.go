@@ -17,7 +17,7 @@ import (
 // wish is what the group wants of a slot. The zero value wants it gone.
 type wish struct {
 	role Role
-	era  group.Era // of an active role
+	era  group.MembershipEpoch // of an active role
 }
 
 func (w wish) follows() bool { return w.role == Standby || w.role == Warmup }
@@ -47,7 +47,7 @@ type slot struct {
 	wish   wish
 	cancel context.CancelFunc // ends the work on an outdated wish
 	// claim is the era in which the task may still commit, or zero.
-	claim  group.Era
+	claim  group.MembershipEpoch
 	worker *worker
 	run    *run
 	// lag counts changelog offsets to restore; inputLag, a run's offsets to process.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/engine/task"
 )
 
 // State is where an application is in its life.

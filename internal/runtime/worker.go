@@ -42,7 +42,7 @@ const smallestWindow = 512 << 10
 
 func startWorker(in *instance, number int) *worker {
 	config := txn.Config{Cluster: in.cluster, Offsets: in.offsets, Timeout: in.config.TransactionTimeout, MaxBatchBytes: in.destinations.maxBatchBytes}
-	config.WindowBytes = max(in.budget.uncommitted/in.config.Workers/4, smallestWindow)
+	config.ChunkBytes = max(in.budget.uncommitted/in.config.Workers/4, smallestWindow)
 	if in.config.AtLeastOnce {
 		config.Stages = changelogStages(in.catalog.Layout)
 	} else {
@@ -58,7 +58,7 @@ func startWorker(in *instance, number int) *worker {
 // what the record led to, so a crash between two writes can only repeat it.
 func changelogStages(layout *topology.Layout) map[string]int {
 	stages := map[string]int{}
-	for _, g := range layout.Groups {
+	for _, g := range layout.Subtopologies {
 		for i, store := range g.Stores {
 			stages[topology.StoreTopic(layout.App, store)] = len(g.Stores) - i
 		}

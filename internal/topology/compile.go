@@ -11,10 +11,10 @@ import (
 
 // Plan is a compiled topology.
 type Plan struct {
-	Nodes        []*Node
-	Groups       []*Group
-	Repartitions []*Repartition
-	Policies     Policies
+	Nodes         []*Node
+	Subtopologies []*Subtopology
+	Repartitions  []*Repartition
+	Policies      Policies
 }
 
 // maxNameLength is Kafka's limit on a topic's name.
@@ -31,8 +31,8 @@ func CheckName(what, name string) error {
 	return nil
 }
 
-// Mistake is an error in a topology, tied to the user's line.
-func Mistake(n *Node, err error) error {
+// BuildError is an error in a topology, tied to the user's line.
+func BuildError(n *Node, err error) error {
 	return fmt.Errorf("%s: %s: %w", n.Site, strings.TrimSpace(n.Kind+" "+n.Name), err)
 }
 
@@ -46,7 +46,7 @@ func Compile(nodes []*Node, policies Policies) (*Plan, error) {
 		n.Index = i
 		p.link(n)
 	}
-	p.markTimed()
+	p.markWatermarked()
 	p.split()
 	if err := errors.Join(p.checkNames(), p.checkSources(), p.checkDeadLetters()); err != nil {
 		return nil, err
@@ -84,14 +84,14 @@ func appendNew[T comparable](list []T, items ...T) []T {
 	return list
 }
 
-func (p *Plan) markTimed() {
+func (p *Plan) markWatermarked() {
 	for _, n := range slices.Backward(p.Nodes) {
-		if !n.Clocked && (n.Sink == nil || n.Sink.Repartition == nil || !n.Sink.Repartition.Timed) {
+		if !n.Clocked && (n.Sink == nil || n.Sink.Repartition == nil || !n.Sink.Repartition.Watermarked) {
 			continue
 		}
 		for _, source := range n.Drivers {
 			if r := source.Source.Repartition; r != nil && !r.Feedback {
-				r.Timed = true
+				r.Watermarked = true
 			}
 		}
 	}
@@ -146,25 +146,25 @@ func (p *Plan) split() {
 			readers[topic] = n
 		}
 	}
-	groups := map[int]*Group{}
+	groups := map[int]*Subtopology{}
 	for _, n := range p.Nodes {
 		g := groups[together.find(n)]
 		if g == nil {
-			g = &Group{Global: isGlobal(n)}
+			g = &Subtopology{Global: isGlobal(n)}
 			groups[together.find(n)] = g
-			p.Groups = append(p.Groups, g)
+			p.Subtopologies = append(p.Subtopologies, g)
 		}
-		n.Group, g.Nodes, g.Stores = g, append(g.Nodes, n), appendNew(g.Stores, n.Stores...)
+		n.Subtopology, g.Nodes, g.Stores = g, append(g.Nodes, n), appendNew(g.Stores, n.Stores...)
 		if n.Source != nil {
 			g.Sources = append(g.Sources, n)
 		}
 	}
-	for _, g := range p.Groups {
-		g.Name = groupName(g)
+	for _, g := range p.Subtopologies {
+		g.Name = subtopologyName(g)
 	}
 }
 
-func groupName(g *Group) string {
+func subtopologyName(g *Subtopology) string {
 	if g.Global && len(g.Stores) > 0 {
 		return g.Stores[0].Name
 	}
@@ -196,16 +196,16 @@ func (p *Plan) checkNames() error {
 	owners := map[string]*Node{}
 	claim := func(n *Node, what, name string) {
 		if err := CheckName(what, name); err != nil {
-			errs = append(errs, Mistake(n, err))
+			errs = append(errs, BuildError(n, err))
 		}
 		// Kafka treats dots and underscores as the same, and some disks ignore case.
 		key := what + ":" + strings.ToLower(strings.ReplaceAll(name, ".", "_"))
 		if other := owners[key]; other != nil {
-			errs = append(errs, Mistake(n, fmt.Errorf("%s name %q is already used at %s: give each its own name", what, name, other.Site)))
+			errs = append(errs, BuildError(n, fmt.Errorf("%s name %q is already used at %s: give each its own name", what, name, other.Site)))
 		}
 		owners[key] = n
 	}
-	for _, g := range p.Groups {
+	for _, g := range p.Subtopologies {
 		for _, s := range g.Stores {
 			claim(s.Owner, "store", s.Name)
 		}
@@ -228,7 +228,7 @@ func (p *Plan) checkSources() error {
 			if other == nil {
 				first[topic] = n
 			} else if a, b := n.Source.Start, other.Source.Start; a.Latest != b.Latest || a.SkipLost != b.SkipLost || !a.At.Equal(b.At) {
-				errs = append(errs, Mistake(n, fmt.Errorf("topic %q is also read at %s with other start options: a topic has one position, so give both the same", topic, other.Site)))
+				errs = append(errs, BuildError(n, fmt.Errorf("topic %q is also read at %s with other start options: a topic has one position, so give both the same", topic, other.Site)))
 			}
 		}
 	}
@@ -241,7 +241,7 @@ func (p *Plan) checkDeadLetters() error {
 	for _, topic := range p.DeadLetterTopics() {
 		for _, n := range p.Nodes {
 			if n.Source != nil && !n.Source.Global && slices.Contains(n.Source.Topics, topic) {
-				errs = append(errs, Mistake(n, fmt.Errorf("topic %q is both an input and a dead-letter topic, so a record that fails would come back for ever: give DeadLetter another topic, and redrive its letters to process them again", topic)))
+				errs = append(errs, BuildError(n, fmt.Errorf("topic %q is both an input and a dead-letter topic, so a record that fails would come back for ever: give DeadLetter another topic, and redrive its letters to process them again", topic)))
 			}
 		}
 	}

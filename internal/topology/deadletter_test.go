@@ -33,7 +33,7 @@ func TestPatternLeavesOutTheDeadLetterTopic(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := layout.Topics(plan.Groups[0]); !slices.Equal(got, []string{"orders", "orders-eu"}) {
+	if got := layout.Topics(plan.Subtopologies[0]); !slices.Equal(got, []string{"orders", "orders-eu"}) {
 		t.Errorf("it reads %q", got)
 	}
 }

@@ -38,7 +38,7 @@ func storeText(s *Store) string {
 	return fmt.Sprintf("%s (%s)", s.Name, strings.Join(facts, ", "))
 }
 
-func groupTitle(g *Group) string {
+func subtopologyTitle(g *Subtopology) string {
 	if g.Global {
 		return "global table " + g.Name
 	}
@@ -48,8 +48,8 @@ func groupTitle(g *Group) string {
 // Text describes the plan, one step a line.
 func (p *Plan) Text() string {
 	var out strings.Builder
-	for _, g := range p.Groups {
-		fmt.Fprintln(&out, groupTitle(g))
+	for _, g := range p.Subtopologies {
+		fmt.Fprintln(&out, subtopologyTitle(g))
 		for _, n := range g.Nodes {
 			fmt.Fprintf(&out, "  %d: %s", n.Index, title(n))
 			for i, in := range n.Inputs {
@@ -92,8 +92,8 @@ func (p *Plan) Mermaid() string {
 	var topics []string
 	var stores []*Store
 	out.WriteString("flowchart TD\n")
-	for i, g := range p.Groups {
-		fmt.Fprintf(&out, "  subgraph g%d[%s]\n", i, mermaidLabel(groupTitle(g)))
+	for i, g := range p.Subtopologies {
+		fmt.Fprintf(&out, "  subgraph g%d[%s]\n", i, mermaidLabel(subtopologyTitle(g)))
 		for _, n := range g.Nodes {
 			fmt.Fprintf(&out, "    n%d(%s)\n", n.Index, mermaidLabel(title(n)))
 		}

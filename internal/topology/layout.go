@@ -65,7 +65,7 @@ func (p *Plan) Layout(app string, existing map[string]int32) (*Layout, error) {
 	if err := l.sizeRepartitions(); err != nil {
 		return nil, err
 	}
-	for _, g := range p.Groups {
+	for _, g := range p.Subtopologies {
 		for _, s := range g.Stores {
 			if !s.Unlogged {
 				count, sizedBy := l.widest(g.Sources)
@@ -97,17 +97,17 @@ func (l *Layout) resolveSources(existing map[string]int32) error {
 			continue
 		}
 		if len(l.topics[n]) == 0 {
-			errs = append(errs, Mistake(n, fmt.Errorf("no topic matches %q: create one, or correct the pattern", n.Source.Pattern)))
+			errs = append(errs, BuildError(n, fmt.Errorf("no topic matches %q: create one, or correct the pattern", n.Source.Pattern)))
 		}
 		for _, topic := range l.topics[n] {
 			if l.partitions[topic] = existing[topic]; existing[topic] == 0 {
-				errs = append(errs, Mistake(n, fmt.Errorf("input topic %q does not exist: create it, or correct the name", topic)))
+				errs = append(errs, BuildError(n, fmt.Errorf("input topic %q does not exist: create it, or correct the name", topic)))
 			}
 			if n.Source.Global {
 				continue
 			}
-			if other := readers[topic]; other != nil && other.Group != n.Group {
-				errs = append(errs, Mistake(n, fmt.Errorf("topic %q is also read at %s, and a topic has one position: narrow the pattern", topic, other.Site)))
+			if other := readers[topic]; other != nil && other.Subtopology != n.Subtopology {
+				errs = append(errs, BuildError(n, fmt.Errorf("topic %q is also read at %s, and a topic has one position: narrow the pattern", topic, other.Site)))
 			}
 			readers[topic] = n
 		}
@@ -128,7 +128,7 @@ func (l *Layout) match(s *Source, existing map[string]int32) []string {
 	for _, r := range l.Repartitions {
 		own = append(own, RepartitionTopic(l.App, r))
 	}
-	for _, g := range l.Groups {
+	for _, g := range l.Subtopologies {
 		for _, store := range g.Stores {
 			own = append(own, Changelog(l.App, store))
 		}
@@ -141,7 +141,7 @@ func (l *Layout) match(s *Source, existing map[string]int32) []string {
 // copartitioned joins the sources that must have the same partition count.
 func (l *Layout) copartitioned() (together sets, reasons map[int]*Node) {
 	together, reasons = newSets(len(l.Nodes)), map[int]*Node{}
-	keyed := slices.DeleteFunc(slices.Clone(l.Nodes), func(n *Node) bool { return !n.Keyed || n.Group.Global })
+	keyed := slices.DeleteFunc(slices.Clone(l.Nodes), func(n *Node) bool { return !n.Keyed || n.Subtopology.Global })
 	for _, n := range keyed {
 		sources := slices.Clone(n.Drivers)
 		for _, s := range localStores(n) {
@@ -174,7 +174,7 @@ func (l *Layout) sizeRepartitions() error {
 				continue
 			}
 			if other != "" && l.partitions[other] != count && reasons[set] != nil {
-				return Mistake(reasons[set], fmt.Errorf("topic %q has %d partitions and topic %q has %d, so one key would reach two tasks: give them the same count, or Repartition one of them",
+				return BuildError(reasons[set], fmt.Errorf("topic %q has %d partitions and topic %q has %d, so one key would reach two tasks: give them the same count, or Repartition one of them",
 					other, l.partitions[other], topic, count))
 			}
 			fixedBy[set] = topic
@@ -230,7 +230,7 @@ func (l *Layout) widest(sources []*Node) (count int32, topic string) {
 func (l *Layout) Partitions(topic string) int32 { return l.partitions[topic] }
 
 // TaskCount returns how many tasks a group has. A global group has one.
-func (l *Layout) TaskCount(g *Group) int32 {
+func (l *Layout) TaskCount(g *Subtopology) int32 {
 	if g.Global {
 		return 1
 	}
@@ -239,7 +239,7 @@ func (l *Layout) TaskCount(g *Group) int32 {
 }
 
 // Topics returns the real topics that a group reads, sorted.
-func (l *Layout) Topics(g *Group) []string {
+func (l *Layout) Topics(g *Subtopology) []string {
 	var topics []string
 	for _, source := range g.Sources {
 		topics = appendNew(topics, l.topics[source]...)
@@ -250,15 +250,15 @@ func (l *Layout) Topics(g *Group) []string {
 
 // Task is one group on one partition number.
 type Task struct {
-	ID     taskid.ID
-	Group  *Group
-	Inputs []Input
-	Stores []bytestore.Spec
+	ID          taskid.ID
+	Subtopology *Subtopology
+	Inputs      []Input
+	Stores      []bytestore.Spec
 }
 
 // Task describes one task of a group. A global task reads every partition.
-func (l *Layout) Task(g *Group, partition int32) Task {
-	t := Task{ID: taskid.ID{Subtopology: g.Name, Partition: partition}, Group: g}
+func (l *Layout) Task(g *Subtopology, partition int32) Task {
+	t := Task{ID: taskid.ID{Subtopology: g.Name, Partition: partition}, Subtopology: g}
 	for _, topic := range l.Topics(g) {
 		sources := slices.DeleteFunc(slices.Clone(g.Sources), func(n *Node) bool { return !slices.Contains(l.topics[n], topic) })
 		for p := range l.partitions[topic] {

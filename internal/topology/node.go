@@ -33,8 +33,8 @@ type Node struct {
 	Encodings []Encoding
 
 	// Index is the node's place in Plan.Nodes, where inputs come first.
-	Index int
-	Group *Group
+	Index       int
+	Subtopology *Subtopology
 	// Drivers are the sources in the node's group whose records reach it.
 	Drivers []*Node
 }
@@ -71,8 +71,8 @@ type Source struct {
 	Start  Start
 	// KeySerde is the serde.Serde of its keys.
 	KeySerde any
-	// CustomPlaced says that a function, and not the keys' hash, places its records.
-	CustomPlaced bool
+	// CustomPartitioned says that a function, and not the keys' hash, places its records.
+	CustomPartitioned bool
 }
 
 // Start is where a source begins when it has no committed offset.
@@ -110,8 +110,8 @@ type Repartition struct {
 	Feedback bool
 
 	Writer, Reader *Node
-	// Timed topics carry progress markers.
-	Timed bool
+	// Watermarked topics carry progress markers.
+	Watermarked bool
 }
 
 // Store describes a state store.
@@ -124,9 +124,9 @@ type Store struct {
 	Unlogged    bool
 	Keys        bytestore.KeyMapping
 	Settings    TopicSettings
-	// InStep keeps the store from coalescing, for a step downstream whose lookups
+	// Uncoalesced keeps the store from coalescing, for a step downstream whose lookups
 	// must never be ahead of the changes that it has received.
-	InStep bool
+	Uncoalesced bool
 	// KeyedByRecord is the promise that processors use the store only under the key in hand.
 	KeyedByRecord bool
 	// Lookup is a *lookup.Store, a type that this package cannot name, if queries can read the store.
@@ -142,8 +142,8 @@ type Store struct {
 	Owner *Node
 }
 
-// Group is a sub-topology: the steps that run together in each of its tasks.
-type Group struct {
+// Subtopology is a sub-topology: the steps that run together in each of its tasks.
+type Subtopology struct {
 	// Name is the group's first source topic in alphabetical order, so it does
 	// not depend on the order of the steps.
 	Name    string

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
 )

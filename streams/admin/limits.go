@@ -4,12 +4,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/millrace/millrace/internal/control/bulletin"
-	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/base/throttle"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
-	"github.com/millrace/millrace/internal/base/throttle"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -26,7 +25,7 @@ type Limits struct {
 // They last until they are set again, through resets too.
 func SetLimits(ctx context.Context, app *streams.App, limits Limits) error {
 	writes := map[string]any{}
-	for key, limit := range map[string]*int{bulletin.InputLimitKey: limits.Input, bulletin.RestoreLimitKey: limits.Restore} {
+	for key, limit := range map[string]*int{meta.InputLimitKey: limits.Input, meta.RestoreLimitKey: limits.Restore} {
 		if writes[key] = nil; limit == nil {
 			continue
 		}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/redrive"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
@@ -59,19 +59,19 @@ type Redrive struct {
 // A redrive makes the task that failed on each record process it again, exactly once
 // and in no order with its new input. Nothing is written to the input topics.
 func PlanRedrive(ctx context.Context, app *streams.App, options RedriveOptions) (*RedrivePlan, error) {
-	vouched := map[record.TopicPartition]bulletin.Span{}
+	vouched := map[record.TopicPartition]meta.OffsetSpan{}
 	for _, span := range options.Vouch {
 		tp := record.TopicPartition{Topic: span.Topic, Partition: span.Partition}
 		if _, twice := vouched[tp]; twice {
 			return nil, fmt.Errorf("two spans were given for %s: give one", tp)
 		}
-		vouched[tp] = bulletin.Span{From: span.First, To: span.Last + 1}
+		vouched[tp] = meta.OffsetSpan{From: span.First, To: span.Last + 1}
 	}
 	plan := &RedrivePlan{app: app, ByTopic: map[string]int64{}}
 	err := connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) error {
 		bounded, cancel := context.WithTimeout(ctx, patience(config))
 		defer cancel()
-		office, err := redrive.Look(bounded, c, config.Application)
+		office, err := redrive.Open(bounded, c, config.Application)
 		if plan.Application = config.ID; err == nil {
 			plan.core, err = office.Plan(ctx, vouched, patience(config))
 		}
@@ -106,7 +106,7 @@ func (p *RedrivePlan) Apply(ctx context.Context) error {
 // one feeds the letters that it had left.
 func CancelRedrive(ctx context.Context, app *streams.App) error {
 	return inspect(ctx, app, func(ctx context.Context, c *cluster.Cluster, config runtime.Config) error {
-		office, err := redrive.Look(ctx, c, config.Application)
+		office, err := redrive.Open(ctx, c, config.Application)
 		if err != nil {
 			return err
 		}

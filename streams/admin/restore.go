@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/admin/reset"
-	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/internal/admin/savepoint/transfer"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/millrace/millrace/internal/admin/appstatus"
 	"github.com/millrace/millrace/internal/base/throttle"
-	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
@@ -75,7 +75,7 @@ type TaskProgress struct {
 	Left    int64 `json:"left"`
 }
 
-func reportOf(board *bulletin.Board, member string) *Report {
+func reportOf(board *meta.Control, member string) *Report {
 	posted, ok := board.Reports[member]
 	if !ok {
 		return nil

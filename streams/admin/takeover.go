@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/admin/reset"
-	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/internal/admin/takeover"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
 )
 

@@ -120,9 +120,9 @@ func startPair(b *testing.B, brokers []string, input string) *pair {
 	}
 	awaitShares(b, benchPartitions/2, p.nodes[:]...)
 	p.counts = p.nodes[0].counts()
-	own, hasher := p.nodes[0].partitions(streams.Active), new(record.Hasher)
+	own := p.nodes[0].partitions(streams.Active)
 	for i := range benchKeys {
-		if key := benchKey(i); slices.Contains(own, hasher.Partition([]byte(key), benchPartitions)) {
+		if key := benchKey(i); slices.Contains(own, record.Partition([]byte(key), benchPartitions)) {
 			p.local = append(p.local, key)
 		} else {
 			p.remote = append(p.remote, key)

@@ -60,7 +60,7 @@ func TestExpiredRowsAreHiddenBeforeTheyAreSwept(t *testing.T) {
 // stateAfter commits one record in a new task, at one event and wall time.
 func stateAfter(t *testing.T, plan *topology.Plan, key string, now int64) (stores []*bytestore.Store, metadata string) {
 	layout := must(plan.Layout("app", map[string]int32{"in": 1}))
-	spec := layout.Task(plan.Groups[0], 0)
+	spec := layout.Task(plan.Subtopologies[0], 0)
 	engine := bytestore.NewEngine(bytestore.Config{CacheBytes: 1 << 20})
 	state := must(engine.Open(t.TempDir(), spec.Stores, 256<<10))
 	running := must(task.New(task.Config{

@@ -30,7 +30,7 @@ func signing(s *apptest.Site, name string, options ...streams.Option) *node {
 // keyIn returns a key of a partition, other than those of keyNames.
 func keyIn(partition, partitions int32) string {
 	for key := "x"; ; key += "x" {
-		if new(record.Hasher).Partition([]byte(key), partitions) == partition {
+		if record.Partition([]byte(key), partitions) == partition {
 			return key
 		}
 	}

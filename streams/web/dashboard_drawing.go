@@ -37,7 +37,7 @@ func drawingOf(plan *topology.Plan) drawing {
 	d := drawing{Digest: hex.EncodeToString(digest[:8])}
 	for _, n := range plan.Nodes {
 		step := drawnStep{
-			Kind: n.Kind, Name: n.Name, Site: n.Site, Label: n.Label(), Group: n.Group.Name, Global: n.Group.Global,
+			Kind: n.Kind, Name: n.Name, Site: n.Site, Label: n.Label(), Group: n.Subtopology.Name, Global: n.Subtopology.Global,
 			Source: n.Source != nil, Topics: n.Endpoints(),
 		}
 		for _, edge := range n.Inputs {

@@ -165,7 +165,7 @@ func (d *dashboard) overview(ctx context.Context) overview {
 	var asking sync.WaitGroup
 	slots := make(chan struct{}, reportsAtOnce)
 	for i, peer := range peers {
-		for _, g := range peer.Profile.Groups {
+		for _, g := range peer.Profile.Subtopologies {
 			o.Partitions[g.Name] = max(o.Partitions[g.Name], g.Tasks)
 		}
 		slots <- struct{}{}

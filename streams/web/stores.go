@@ -43,7 +43,7 @@ func (h *handler) listStores(w http.ResponseWriter, _ *http.Request) {
 	var all []store
 	for _, name := range slices.Sorted(maps.Keys(h.exposed)) {
 		s := h.exposed[name]
-		all = append(all, store{name, s.Kind, s.Keys.Type().String(), s.Values.Type().String(), s.Group().Global})
+		all = append(all, store{name, s.Kind, s.Keys.Type().String(), s.Values.Type().String(), s.Subtopology().Global})
 	}
 	respond(w, http.StatusOK, map[string][]store{"stores": all})
 }

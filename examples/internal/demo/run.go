@@ -72,7 +72,7 @@ func (d *Demo) await(ctx context.Context, app *streams.App, plan *topology.Plan,
 		return err
 	}
 	var inputs []record.TopicPartition
-	for _, g := range plan.Groups {
+	for _, g := range plan.Subtopologies {
 		if !g.Global {
 			inputs = append(inputs, catalog.InputPartitions(g)...)
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
-	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/control/redrive"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -22,7 +22,7 @@ type Overview struct {
 	Unfinished string
 	// Tasks are sorted by id.
 	Tasks []Task
-	Board *bulletin.Board
+	Board *meta.Control
 	// Redrive is nil if there has been none since the last reset.
 	Redrive *redrive.Progress
 }
@@ -58,7 +58,7 @@ func Read(ctx context.Context, c *cluster.Cluster, app provision.Application) (o
 	if o.Board, err = catalog.ReadBoard(ctx, c); err != nil {
 		return o, err
 	}
-	if o.Redrive, err = redrive.NewOffice(c, catalog, record, o.Board).Progress(ctx); err != nil {
+	if o.Redrive, err = redrive.NewService(c, catalog, record, o.Board).Progress(ctx); err != nil {
 		return o, err
 	}
 	if o.Group, err = group.Describe(ctx, c, app.ID); err != nil {
@@ -70,7 +70,7 @@ func Read(ctx context.Context, c *cluster.Cluster, app provision.Application) (o
 			owners[id] = member.Name
 		}
 	}
-	for _, g := range catalog.Layout.Groups {
+	for _, g := range catalog.Layout.Subtopologies {
 		if g.Global {
 			continue
 		}
@@ -84,7 +84,7 @@ func Read(ctx context.Context, c *cluster.Cluster, app provision.Application) (o
 	return o, nil
 }
 
-func readTasks(ctx context.Context, c *cluster.Cluster, catalog *provision.Catalog, g *topology.Group, owners map[taskid.ID]string) (tasks []Task, err error) {
+func readTasks(ctx context.Context, c *cluster.Cluster, catalog *provision.Catalog, g *topology.Subtopology, owners map[taskid.ID]string) (tasks []Task, err error) {
 	partitions := catalog.InputPartitions(g)
 	committed, err := c.Committed(ctx, catalog.Layout.App, partitions, false)
 	if err != nil {

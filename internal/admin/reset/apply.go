@@ -134,7 +134,7 @@ func AbortTransactions(ctx context.Context, c *cluster.Cluster, app string) {
 func (a *resetter) settleTransactions(ctx context.Context) error {
 	AbortTransactions(ctx, a.cluster, a.app.ID)
 	var partitions []record.TopicPartition
-	for _, g := range a.catalog.Layout.Groups {
+	for _, g := range a.catalog.Layout.Subtopologies {
 		if !g.Global {
 			partitions = append(partitions, a.catalog.InputPartitions(g)...)
 		}

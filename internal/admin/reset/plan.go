@@ -114,7 +114,7 @@ func AwaitStop(ctx context.Context, c *cluster.Cluster, app string, patience tim
 
 // Inputs lists the partitions of users' topics in which the group has a position.
 func Inputs(catalog *provision.Catalog) (partitions []record.TopicPartition) {
-	for _, g := range catalog.Layout.Groups {
+	for _, g := range catalog.Layout.Subtopologies {
 		if !g.Global {
 			partitions = append(partitions, catalog.InputPartitions(g)...)
 		}

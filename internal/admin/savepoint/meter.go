@@ -33,7 +33,7 @@ type Meter struct {
 func NewMeter(ctx context.Context, report func(Progress), patience time.Duration) *Meter {
 	m := &Meter{report: report, moved: func() {}}
 	if patience > 0 {
-		m.Context, m.moved, m.cancel = cluster.Patient(ctx, patience)
+		m.Context, m.moved, m.cancel = cluster.WithProgressTimeout(ctx, patience)
 	} else {
 		m.Context, m.cancel = context.WithCancel(ctx)
 	}

@@ -84,7 +84,6 @@ func queuedKey(key []byte) []byte {
 type Placer struct {
 	recordKey func([]byte) []byte
 	partly    operator.PartlyHashed
-	hasher    record.Hasher
 }
 
 // StorePlacer returns the placer of a store's changelog keys, or nil if its kind
@@ -112,7 +111,7 @@ func (p *Placer) Place(key []byte, count int32) (int32, error) {
 	if p.partly != nil {
 		hashed = p.partly.HashedBytes(hashed)
 	}
-	return p.hasher.Partition(hashed, count), nil
+	return record.Partition(hashed, count), nil
 }
 
 // Encoding returns how a store's "keys" or "values" are written, or the zero value.
@@ -126,7 +125,7 @@ func Encoding(def *topology.Store, what string) topology.Encoding {
 
 // Drivers returns the sources whose records reach the steps that write a store.
 func Drivers(def *topology.Store) (sources []*topology.Node) {
-	for _, n := range def.Owner.Group.Nodes {
+	for _, n := range def.Owner.Subtopology.Nodes {
 		if slices.Contains(n.Stores, def) {
 			sources = append(sources, n.Drivers...)
 		}
@@ -136,7 +135,7 @@ func Drivers(def *topology.Store) (sources []*topology.Node) {
 
 // CustomPlaced reports whether a function, and not their hash, brings keys to a store's tasks.
 func CustomPlaced(def *topology.Store) bool {
-	return slices.ContainsFunc(Drivers(def), func(n *topology.Node) bool { return n.Source.CustomPlaced })
+	return slices.ContainsFunc(Drivers(def), func(n *topology.Node) bool { return n.Source.CustomPartitioned })
 }
 
 // RecordKey returns the key inside a changelog key of a window or session store.

@@ -16,7 +16,6 @@ import (
 
 	"github.com/millrace/millrace/internal/admin/reset"
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/control/bulletin"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -91,7 +90,7 @@ func (a *attempt) checkUnmoved(ctx context.Context) error {
 // declare notes the copies before they exist, so that half of one never passes for
 // Java's own changelog. The new epoch voids any local state.
 func (a *attempt) declare(ctx context.Context) error {
-	return a.Write(ctx, map[string]any{bulletin.TakeoverKey: bulletin.Takeover{Copied: a.copied, Epoch: a.ID, Cluster: a.cluster.ID}, meta.EpochKey: a.ID})
+	return a.Write(ctx, map[string]any{meta.TakeoverKey: meta.Takeover{Copied: a.copied, Epoch: a.ID, Cluster: a.cluster.ID}, meta.EpochKey: a.ID})
 }
 
 func (a *attempt) configure(ctx context.Context) error {

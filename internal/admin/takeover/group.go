@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/provision"
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -52,7 +52,7 @@ func (s *session) groupOffsets(ctx context.Context, topics map[string]cluster.To
 func (p *planner) closeTimes(javaName string) map[int32]int64 {
 	times := map[int32]int64{}
 	for tp, offset := range p.found {
-		_, numbers := task.SplitMetadata(offset.Metadata)
+		_, numbers := offsetmeta.Decode(offset.Metadata)
 		if time, ok := numbers[javaName]; ok {
 			times[tp.Partition] = max(times[tp.Partition], time)
 		}
@@ -64,7 +64,7 @@ func (p *planner) closeTimes(javaName string) map[int32]int64 {
 func (p *planner) planOffsets(ctx context.Context) error {
 	layout := p.catalog.Layout
 	p.offsets = provision.Offsets{}
-	for _, g := range layout.Groups {
+	for _, g := range layout.Subtopologies {
 		if g.Global {
 			continue
 		}
@@ -115,14 +115,14 @@ func (p *planner) checkInput(name string, starts, ends map[record.TopicPartition
 }
 
 // withClocks keeps Java's own entries, so that a second attempt finds what the first did.
-func (p *planner) withClocks(offset cluster.Committed, g *topology.Group, partition int32) cluster.Committed {
-	time, numbers := task.SplitMetadata(offset.Metadata)
+func (p *planner) withClocks(offset cluster.Committed, g *topology.Subtopology, partition int32) cluster.Committed {
+	time, numbers := offsetmeta.Decode(offset.Metadata)
 	maps.DeleteFunc(numbers, func(name string, _ int64) bool { return !provision.IsJavaEntry(name) })
 	for _, store := range g.Stores {
 		if clocks := p.clocks[store.Name]; clocks != nil {
 			maps.Copy(numbers, clocks[partition])
 		}
 	}
-	offset.Metadata = task.JoinMetadata(time, numbers)
+	offset.Metadata = offsetmeta.Encode(time, numbers)
 	return provision.Stamp(offset)
 }

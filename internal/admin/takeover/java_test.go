@@ -16,9 +16,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
@@ -211,7 +211,7 @@ func TestHalfInJavaAndHalfInMillraceEqualsAllInJava(t *testing.T) {
 			apptest.WantError(t, s.Start(topology).Failure(), "committed by Kafka Streams")
 			offsets, err := s.Admin.FetchOffsets(t.Context(), s.ID)
 			apptest.Must(t, err)
-			if _, entries := task.SplitMetadata(offsets[s.ID+".single"][0].Metadata); entries["#at"] == 0 {
+			if _, entries := offsetmeta.Decode(offsets[s.ID+".single"][0].Metadata); entries["#at"] == 0 {
 				t.Errorf("Java no longer hands on the entries that it finds: %v", entries)
 			}
 		})

@@ -11,12 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/control/bulletin"
-	"github.com/millrace/millrace/internal/kafka/cluster"
-	"github.com/millrace/millrace/internal/kafka/fetch"
+	"github.com/millrace/millrace/internal/admin/reset"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
-	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/fetch"
 )
 
 const operation = "takeover"
@@ -99,7 +98,7 @@ type session struct {
 const readBudget = 8 << 20
 
 func open(ctx context.Context, c *cluster.Cluster, app provision.Application, patience time.Duration) (context.Context, *session, func()) {
-	ctx, moved, stop := cluster.Patient(ctx, patience)
+	ctx, moved, stop := cluster.WithProgressTimeout(ctx, patience)
 	s := &session{cluster: c, app: app, fetcher: fetch.New(c, readBudget), moved: moved}
 	return ctx, s, func() {
 		stop()
@@ -170,7 +169,7 @@ func (p *planner) look(ctx context.Context) (err error) {
 	return err
 }
 
-func (p *planner) decide(board *bulletin.Board) error {
+func (p *planner) decide(board *meta.Control) error {
 	id := p.app.ID
 	// Offsets in topics that the topology does not read are never stamped, so they prove nothing.
 	read := maps.Clone(p.found)

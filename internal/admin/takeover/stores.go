@@ -32,7 +32,7 @@ func (p *planner) planStores(ctx context.Context) error {
 	if err := p.checkMapping(); err != nil {
 		return err
 	}
-	for _, g := range p.catalog.Layout.Groups {
+	for _, g := range p.catalog.Layout.Subtopologies {
 		for _, store := range g.Stores {
 			if g.Global {
 				continue
@@ -49,7 +49,7 @@ func (p *planner) planStores(ctx context.Context) error {
 
 func (p *planner) checkMapping() error {
 	stores := map[string]*topology.Store{}
-	for _, g := range p.catalog.Layout.Groups {
+	for _, g := range p.catalog.Layout.Subtopologies {
 		for _, store := range g.Stores {
 			stores[store.Name] = store
 		}

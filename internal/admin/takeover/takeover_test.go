@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
@@ -79,7 +79,7 @@ func (l *legacy) internal(name string, configs []string, records ...*kgo.Record)
 
 func (l *legacy) commit(topic string, at int64, entries map[string]int64) {
 	offsets := kadm.Offsets{}
-	offsets.Add(kadm.Offset{Topic: topic, At: at, LeaderEpoch: -1, Metadata: task.JoinMetadata(l.at(2).UnixMilli(), entries)})
+	offsets.Add(kadm.Offset{Topic: topic, At: at, LeaderEpoch: -1, Metadata: offsetmeta.Encode(l.at(2).UnixMilli(), entries)})
 	kafkatest.Eventually(l.T, "the commit", func() bool { return l.Admin.CommitAllOffsets(l.T.Context(), l.ID, offsets) == nil })
 }
 

@@ -1,19 +1,32 @@
 package record
 
-import "github.com/twmb/franz-go/pkg/kgo"
+import "encoding/binary"
 
-// Hasher places keys as Java's default partitioner does. It is not safe for
-// concurrent use.
-type Hasher struct {
-	murmur2 kgo.TopicPartitioner
-	probe   kgo.Record
+// Partition returns the partition, out of count, in which Java's default partitioner puts a key that is not null.
+func Partition(key []byte, count int32) int32 {
+	return int32(murmur2(key)&0x7fffffff) % count
 }
 
-// Partition returns the partition, out of count, for a key that is not null.
-func (h *Hasher) Partition(key []byte, count int32) int32 {
-	if h.murmur2 == nil {
-		h.murmur2 = kgo.StickyKeyPartitioner(nil).ForTopic("")
+// murmur2 is the 32-bit MurmurHash2 with Kafka's seed. The engine imports no Kafka client, so
+// it has this of its own; a test holds it to franz-go's.
+func murmur2(data []byte) uint32 {
+	const (
+		seed       = 0x9747b28c
+		multiplier = 0x5bd1e995
+	)
+	hash := seed ^ uint32(len(data))
+	for ; len(data) >= 4; data = data[4:] {
+		word := binary.LittleEndian.Uint32(data) * multiplier
+		word ^= word >> 24
+		hash = hash*multiplier ^ word*multiplier
 	}
-	h.probe.Key = key
-	return int32(h.murmur2.Partition(&h.probe, int(count)))
+	if len(data) > 0 {
+		for i, b := range data {
+			hash ^= uint32(b) << (8 * i)
+		}
+		hash *= multiplier
+	}
+	hash ^= hash >> 13
+	hash *= multiplier
+	return hash ^ hash>>15
 }

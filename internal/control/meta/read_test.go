@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/test/kafkatest"
-	"github.com/millrace/millrace/internal/control/meta"
 )
 
 func TestReadStartsAgainWhenTheTopicsStartMoves(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"strconv"
 
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -36,7 +36,7 @@ type Catalog struct {
 	// Prepare sets the rest.
 	Configs map[string]cluster.Configs
 	Epoch   string
-	Board   *bulletin.Board
+	Control *meta.Control
 	// Revision is higher for a layout that was first deployed later.
 	Revision int64
 	starts   map[string]map[string]int32
@@ -94,7 +94,7 @@ func Survey(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog,
 func (c *Catalog) Names() []string { return slices.Sorted(maps.Keys(c.Topics)) }
 
 // InputPartitions lists the existing partitions that a group reads.
-func (c *Catalog) InputPartitions(g *topology.Group) (partitions []record.TopicPartition) {
+func (c *Catalog) InputPartitions(g *topology.Subtopology) (partitions []record.TopicPartition) {
 	for _, name := range c.Layout.Topics(g) {
 		partitions = append(partitions, cluster.Partitions(c.Topics[name])...)
 	}

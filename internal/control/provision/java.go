@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/control/bulletin"
 	"github.com/millrace/millrace/internal/control/meta"
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/group"
 )
@@ -20,17 +19,17 @@ type Offsets = map[record.TopicPartition]cluster.Committed
 // Stamp marks an offset as committed by Millrace. Kafka Streams hands on entries that
 // it does not know, so only one that goes stale can show that it has run again.
 func Stamp(offset cluster.Committed) cluster.Committed {
-	time, numbers := task.SplitMetadata(offset.Metadata)
-	numbers[task.StampEntry] = offset.At
-	offset.Metadata = task.JoinMetadata(time, numbers)
+	time, numbers := offsetmeta.Decode(offset.Metadata)
+	numbers[offsetmeta.StampEntry] = offset.At
+	offset.Metadata = offsetmeta.Encode(time, numbers)
 	return offset
 }
 
 // Stamps reports whether the application's offsets need a [Stamp].
-func (c *Catalog) Stamps(cl *cluster.Cluster) bool { return takenOver(cl, c.Board, c.Epoch) }
+func (c *Catalog) Stamps(cl *cluster.Cluster) bool { return takenOver(cl, c.Control, c.Epoch) }
 
 // takenOver is false after a restore and on a mirror, which move offsets and keep their metadata.
-func takenOver(cl *cluster.Cluster, board *bulletin.Board, epoch string) bool {
+func takenOver(cl *cluster.Cluster, board *meta.Control, epoch string) bool {
 	return board.Takeover != nil && board.Takeover.Epoch == epoch && board.Takeover.Cluster == cl.ID
 }
 
@@ -39,16 +38,16 @@ func takenOver(cl *cluster.Cluster, board *bulletin.Board, epoch string) bool {
 func IsJavaEntry(name string) bool { return !strings.ContainsAny(name, ":@#") }
 
 // LeftByJava reports whether Kafka Streams was the last to commit the offsets.
-func LeftByJava(cl *cluster.Cluster, record *meta.Meta, board *bulletin.Board, committed Offsets) bool {
+func LeftByJava(cl *cluster.Cluster, record *meta.Meta, board *meta.Control, committed Offsets) bool {
 	var streams, ours, stamped, stale bool
 	for _, offset := range committed {
 		data, err := base64.StdEncoding.DecodeString(offset.Metadata)
 		streams = streams || err == nil && len(data) >= 9 && (data[0] == 1 || data[0] == 2)
-		_, numbers := task.SplitMetadata(offset.Metadata)
+		_, numbers := offsetmeta.Decode(offset.Metadata)
 		for name := range numbers {
 			ours = ours || !IsJavaEntry(name)
 		}
-		if at, ok := numbers[task.StampEntry]; ok {
+		if at, ok := numbers[offsetmeta.StampEntry]; ok {
 			stamped, stale = true, stale || at != offset.At
 		}
 	}
@@ -61,7 +60,7 @@ func LeftByJava(cl *cluster.Cluster, record *meta.Meta, board *bulletin.Board, c
 // checkNotJava keeps an application from starting on what Kafka Streams has left.
 func (c *Catalog) checkNotJava(ctx context.Context, cl *cluster.Cluster, record *meta.Meta, committed Offsets) error {
 	app := c.Layout.App
-	if LeftByJava(cl, record, c.Board, committed) {
+	if LeftByJava(cl, record, c.Control, committed) {
 		return fmt.Errorf("the offsets of group %q were committed by Kafka Streams, or the meta topic has been deleted, so state could be missed and final results repeated: stop every instance and run a takeover, or reset the application", app)
 	}
 	// It may be running and not have committed yet. Once a first start is on record, its offsets would pass for ours.

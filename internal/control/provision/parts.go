@@ -18,7 +18,7 @@ import (
 // storeParts describes, by name, the stores whose rows outlive a process.
 func storeParts(layout *topology.Layout) map[string]meta.Part {
 	parts := map[string]meta.Part{}
-	for _, g := range layout.Groups {
+	for _, g := range layout.Subtopologies {
 		for _, s := range g.Stores {
 			if s.InMemory && s.Unlogged {
 				continue
@@ -34,7 +34,7 @@ func storeParts(layout *topology.Layout) map[string]meta.Part {
 	return parts
 }
 
-func feeders(app string, g *topology.Group, s *topology.Store) (names []string) {
+func feeders(app string, g *topology.Subtopology, s *topology.Store) (names []string) {
 	for _, n := range g.Nodes {
 		if !slices.Contains(n.Stores, s) {
 			continue

@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/control/bulletin"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
@@ -35,7 +34,7 @@ func Prepare(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog
 	if catalog, err = Survey(ctx, c, app); err != nil {
 		return nil, err
 	}
-	if catalog.Board, err = catalog.ReadBoard(ctx, c); err != nil {
+	if catalog.Control, err = catalog.ReadBoard(ctx, c); err != nil {
 		return nil, err
 	}
 	if err := catalog.checkNotJava(ctx, c, record, committed); err != nil {
@@ -109,7 +108,7 @@ func Check(ctx context.Context, c *cluster.Cluster, app Application) (report Rep
 	if catalog.Configs, err = c.Configs(ctx, catalog.Names()); err != nil {
 		return report, err
 	}
-	if catalog.Board, err = catalog.ReadBoard(ctx, c); err != nil {
+	if catalog.Control, err = catalog.ReadBoard(ctx, c); err != nil {
 		return report, err
 	}
 	if err := catalog.checkNotJava(ctx, c, record, committed); err != nil && record.Operation == "" {
@@ -138,7 +137,7 @@ func (c *Catalog) create(ctx context.Context, cl *cluster.Cluster, spec cluster.
 // committedInputs returns the group's offsets in all that the tasks read.
 func (c *Catalog) committedInputs(ctx context.Context, cl *cluster.Cluster) (Offsets, error) {
 	var partitions []record.TopicPartition
-	for _, g := range c.Layout.Groups {
+	for _, g := range c.Layout.Subtopologies {
 		if !g.Global {
 			partitions = append(partitions, c.InputPartitions(g)...)
 		}
@@ -147,7 +146,7 @@ func (c *Catalog) committedInputs(ctx context.Context, cl *cluster.Cluster) (Off
 }
 
 // started reports whether a sub-topology has committed some input.
-func (c *Catalog) started(g *topology.Group, committed Offsets) bool {
+func (c *Catalog) started(g *topology.Subtopology, committed Offsets) bool {
 	topics := c.Layout.Topics(g)
 	for tp, offset := range committed {
 		if offset.At > 0 && !g.Global && slices.Contains(topics, tp.Topic) {
@@ -189,8 +188,8 @@ func (c *Catalog) Record(ctx context.Context, cl *cluster.Cluster) (*meta.Meta, 
 }
 
 // ReadBoard reads what commands and instances have posted in the meta topic.
-func (c *Catalog) ReadBoard(ctx context.Context, cl *cluster.Cluster) (*bulletin.Board, error) {
-	return bulletin.Read(ctx, cl, c.Topics[topology.MetaTopic(c.Layout.App)])
+func (c *Catalog) ReadBoard(ctx context.Context, cl *cluster.Cluster) (*meta.Control, error) {
+	return meta.ReadControl(ctx, cl, c.Topics[topology.MetaTopic(c.Layout.App)])
 }
 
 // Current reports whether no reset has ended since Prepare, and fails during one.
@@ -223,12 +222,12 @@ func (c *Catalog) checkSizes() error {
 }
 
 // writers returns the sub-topology that writes each internal topic.
-func (c *Catalog) writers() map[string]*topology.Group {
-	groups := map[string]*topology.Group{}
+func (c *Catalog) writers() map[string]*topology.Subtopology {
+	groups := map[string]*topology.Subtopology{}
 	for _, r := range c.Layout.Repartitions {
-		groups[topology.RepartitionTopic(c.Layout.App, r)] = r.Writer.Group
+		groups[topology.RepartitionTopic(c.Layout.App, r)] = r.Writer.Subtopology
 	}
-	for _, g := range c.Layout.Groups {
+	for _, g := range c.Layout.Subtopologies {
 		for _, store := range g.Stores {
 			groups[topology.Changelog(c.Layout.App, store)] = g
 		}

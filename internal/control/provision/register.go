@@ -54,7 +54,7 @@ func (c *Catalog) TopicNews(cl *cluster.Cluster, record *meta.Meta) map[string]a
 			continue
 		}
 		sizes := map[string]int32{}
-		for _, topic := range c.Layout.Topics(n.Group) {
+		for _, topic := range c.Layout.Topics(n.Subtopology) {
 			sizes[topic] = c.Layout.Partitions(topic)
 		}
 		record.Starts[sourceName(n.Source)], news[meta.StartPrefix+sourceName(n.Source)] = sizes, sizes
@@ -65,7 +65,7 @@ func (c *Catalog) TopicNews(cl *cluster.Cluster, record *meta.Meta) map[string]a
 // fingerprint is the same for layouts whose tasks read and log the same partitions.
 func (c *Catalog) fingerprint() string {
 	var facts []string
-	for _, g := range c.Layout.Groups {
+	for _, g := range c.Layout.Subtopologies {
 		for _, topic := range c.Layout.Topics(g) {
 			facts = append(facts, fmt.Sprintf("%s reads %s %d", g.Name, topic, c.Layout.Partitions(topic)))
 		}

@@ -30,7 +30,7 @@ func Grants(layout *topology.Layout, transactional bool) []Grant {
 			g.Needed, g.Optional = append(g.Needed, needed), append(g.Optional, optional...)
 		}
 	}
-	for _, g := range layout.Groups {
+	for _, g := range layout.Subtopologies {
 		for _, name := range layout.Topics(g) {
 			topic(name, "Read")
 		}

@@ -285,7 +285,7 @@ func FirstUnread(ctx context.Context, c *cluster.Cluster, app, name string) (pla
 	defer fetcher.Close()
 	for _, tp := range partitions {
 		err := fetcher.Read(ctx, found[name], tp.Partition, max(committed[tp].At, starts[tp]), ends[tp], func(rec *record.Raw) error {
-			if task.IsMarker(rec) {
+			if task.IsWatermark(rec) {
 				return nil
 			}
 			place = fmt.Sprintf("partition %d offset %d", tp.Partition, rec.Offset)

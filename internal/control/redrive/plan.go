@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/control/bulletin"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -25,27 +24,27 @@ var ErrUnfinished = errors.New("a redrive is under way")
 
 // Plan is an order that has not been posted.
 type Plan struct {
-	Order bulletin.Order
+	Order meta.RedriveRequest
 	// Skipped counts the other letters in the order's ranges, by reason.
 	Skipped map[string]int64
 }
 
-// Office is an application's redrives at one moment.
-type Office struct {
+// Service is an application's redrives at one moment.
+type Service struct {
 	cluster   *cluster.Cluster
 	catalog   *provision.Catalog
-	board     *bulletin.Board
+	board     *meta.Control
 	signature string
 }
 
-// NewOffice takes what has been read of an application.
-func NewOffice(c *cluster.Cluster, catalog *provision.Catalog, record *meta.Meta, board *bulletin.Board) *Office {
+// NewService takes what has been read of an application.
+func NewService(c *cluster.Cluster, catalog *provision.Catalog, record *meta.Meta, board *meta.Control) *Service {
 	app := catalog.Layout.App
-	return &Office{cluster: c, catalog: catalog, board: board, signature: Signature(app, catalog.Topics[topology.MetaTopic(app)].ID, record.Epoch)}
+	return &Service{cluster: c, catalog: catalog, board: board, signature: Signature(app, catalog.Topics[topology.MetaTopic(app)].ID, record.Epoch)}
 }
 
-// Look reads an application's redrives. It fails during a reset or a restore.
-func Look(ctx context.Context, c *cluster.Cluster, app provision.Application) (*Office, error) {
+// Open reads an application's redrives. It fails during a reset or a restore.
+func Open(ctx context.Context, c *cluster.Cluster, app provision.Application) (*Service, error) {
 	catalog, err := provision.Survey(ctx, c, app)
 	if err != nil {
 		return nil, err
@@ -57,47 +56,47 @@ func Look(ctx context.Context, c *cluster.Cluster, app provision.Application) (*
 		return nil, fmt.Errorf("a %s of application %q has begun and not ended: let it finish, or run it again", record.Operation, app.ID)
 	}
 	board, err := catalog.ReadBoard(ctx, c)
-	return NewOffice(c, catalog, record, board), err
+	return NewService(c, catalog, record, board), err
 }
 
 // Progress returns that of the latest order, or nil if there has been none since
 // the last reset. One that was cancelled counts as done.
-func (o *Office) Progress(ctx context.Context) (*Progress, error) {
-	if o.board.Order == nil || o.board.Order.Signature != o.signature {
+func (o *Service) Progress(ctx context.Context) (*Progress, error) {
+	if o.board.Redrive == nil || o.board.Redrive.Signature != o.signature {
 		return nil, nil
 	}
-	progress, err := Measure(ctx, o.cluster, o.catalog.Layout.App, o.board.Order)
-	progress.Done = progress.Done || o.board.Closed
+	progress, err := Measure(ctx, o.cluster, o.catalog.Layout.App, o.board.Redrive)
+	progress.Done = progress.Done || o.board.RedriveClosed
 	return &progress, err
 }
 
 // Close ends an order, whether or not it is done.
 func Close(ctx context.Context, c *cluster.Cluster, app, order string) error {
-	return meta.Write(ctx, c, topology.MetaTopic(app), map[string]any{bulletin.ClosedPrefix + order: true})
+	return meta.Write(ctx, c, topology.MetaTopic(app), map[string]any{meta.RedriveClosedPrefix + order: true})
 }
 
 // Cancel closes the order that is under way.
-func (o *Office) Cancel(ctx context.Context) error {
+func (o *Service) Cancel(ctx context.Context) error {
 	if progress, err := o.Progress(ctx); err != nil {
 		return err
 	} else if progress == nil || progress.Done {
 		return errors.New("no redrive is under way, so there is none to cancel")
 	}
-	return Close(ctx, o.cluster, o.catalog.Layout.App, o.board.Order.ID)
+	return Close(ctx, o.cluster, o.catalog.Layout.App, o.board.Redrive.ID)
 }
 
 // Plan reads the letters that no order has passed. At the vouched offsets, it
 // takes those of earlier states too. It fails if the brokers are silent for as long as patience.
-func (o *Office) Plan(ctx context.Context, vouched map[record.TopicPartition]bulletin.Span, patience time.Duration) (*Plan, error) {
-	ctx, moved, stop := cluster.Patient(ctx, patience)
+func (o *Service) Plan(ctx context.Context, vouched map[record.TopicPartition]meta.OffsetSpan, patience time.Duration) (*Plan, error) {
+	ctx, moved, stop := cluster.WithProgressTimeout(ctx, patience)
 	defer stop()
 	layout := o.catalog.Layout
 	if len(layout.DeadLetterTopics()) == 0 {
 		return nil, ErrNoTopic
 	}
-	p := &Plan{Order: bulletin.Order{ID: rand.Text(), After: o.board.LastOrder(), Signature: o.signature}, Skipped: map[string]int64{}}
+	p := &Plan{Order: meta.RedriveRequest{ID: rand.Text(), After: o.board.LastRedrive(), Signature: o.signature}, Skipped: map[string]int64{}}
 	var inputs []record.TopicPartition
-	for _, g := range layout.Groups {
+	for _, g := range layout.Subtopologies {
 		if !g.Global {
 			inputs = append(inputs, o.catalog.InputPartitions(g)...)
 		}
@@ -118,9 +117,9 @@ func (o *Office) Plan(ctx context.Context, vouched map[record.TopicPartition]bul
 }
 
 // base is past every committed mark too, as those outlive a meta topic that is deleted.
-func (o *Office) base(ctx context.Context, inputs []record.TopicPartition) (base int64, err error) {
-	if o.board.Order != nil {
-		base = o.board.Order.End()
+func (o *Service) base(ctx context.Context, inputs []record.TopicPartition) (base int64, err error) {
+	if o.board.Redrive != nil {
+		base = o.board.Redrive.End()
 	}
 	committed, err := o.cluster.Committed(ctx, o.catalog.Layout.App, inputs, false)
 	if err != nil {
@@ -132,19 +131,19 @@ func (o *Office) base(ctx context.Context, inputs []record.TopicPartition) (base
 		return 0, err
 	}
 	for _, tp := range inputs {
-		mark := ReadMark(committed[tp].Metadata)
+		mark := ReadPosition(committed[tp].Metadata)
 		if err := mark.Check(tp, board, o.signature); err != nil {
 			return 0, err
 		}
-		base = max(base, mark.Position)
+		base = max(base, mark.At)
 	}
 	return base, nil
 }
 
 // ranges start where the last order's ended.
-func (o *Office) ranges(ctx context.Context, vouched map[record.TopicPartition]bulletin.Span) (ranges []bulletin.Range, err error) {
-	var passed []bulletin.Range
-	if last := o.board.Order; last != nil && last.Signature == o.signature {
+func (o *Service) ranges(ctx context.Context, vouched map[record.TopicPartition]meta.OffsetSpan) (ranges []meta.RedriveRange, err error) {
+	var passed []meta.RedriveRange
+	if last := o.board.Redrive; last != nil && last.Signature == o.signature {
 		passed = last.Ranges
 	}
 	names := o.catalog.Layout.DeadLetterTopics()
@@ -169,8 +168,8 @@ func (o *Office) ranges(ctx context.Context, vouched map[record.TopicPartition]b
 		return nil, err
 	}
 	for _, tp := range partitions {
-		r := bulletin.Range{Topic: tp.Topic, TopicID: o.catalog.Topics[tp.Topic].ID.String(), Partition: tp.Partition}
-		if i := slices.IndexFunc(passed, func(old bulletin.Range) bool {
+		r := meta.RedriveRange{Topic: tp.Topic, TopicID: o.catalog.Topics[tp.Topic].ID.String(), Partition: tp.Partition}
+		if i := slices.IndexFunc(passed, func(old meta.RedriveRange) bool {
 			return old.Topic == r.Topic && old.TopicID == r.TopicID && old.Partition == r.Partition
 		}); i >= 0 {
 			r.From = passed[i].To
@@ -185,7 +184,7 @@ func (o *Office) ranges(ctx context.Context, vouched map[record.TopicPartition]b
 	}
 	for _, old := range passed {
 		if !slices.Contains(names, old.Topic) { // A later topology may name it again.
-			ranges = append(ranges, bulletin.Range{Topic: old.Topic, TopicID: old.TopicID, Partition: old.Partition, From: old.To, To: old.To})
+			ranges = append(ranges, meta.RedriveRange{Topic: old.Topic, TopicID: old.TopicID, Partition: old.Partition, From: old.To, To: old.To})
 		}
 	}
 	return ranges, nil
@@ -194,9 +193,9 @@ func (o *Office) ranges(ctx context.Context, vouched map[record.TopicPartition]b
 func (p *Plan) count(ctx context.Context, c *cluster.Cluster, inputs []record.TopicPartition, moved func()) error {
 	fetcher := fetch.New(c, readBudget)
 	defer fetcher.Close()
-	shares := map[record.TopicPartition]*bulletin.Share{}
+	shares := map[record.TopicPartition]*meta.RedriveInput{}
 	for _, tp := range inputs {
-		shares[tp] = &bulletin.Share{Topic: tp.Topic, Partition: tp.Partition}
+		shares[tp] = &meta.RedriveInput{Topic: tp.Topic, Partition: tp.Partition}
 	}
 	next := p.Order.Base
 	for _, r := range p.Order.Ranges {
@@ -233,17 +232,17 @@ func (p *Plan) count(ctx context.Context, c *cluster.Cluster, inputs []record.To
 
 // Post hands a plan's order to the instances. Posting it twice does no harm.
 func Post(ctx context.Context, c *cluster.Cluster, app provision.Application, p *Plan) error {
-	o, err := Look(ctx, c, app)
+	o, err := Open(ctx, c, app)
 	if err != nil {
 		return err
 	}
-	if o.signature == p.Order.Signature && o.board.LastOrder() == p.Order.After {
+	if o.signature == p.Order.Signature && o.board.LastRedrive() == p.Order.After {
 		topic, err := o.catalog.EnsureMeta(ctx, c, app)
 		if err == nil {
-			err = meta.Append(ctx, c, topic.Name, bulletin.OrderPrefix+p.Order.ID, p.Order)
+			err = meta.Append(ctx, c, topic.Name, meta.RedrivePrefix+p.Order.ID, p.Order)
 		}
 		if err == nil {
-			o, err = Look(ctx, c, app)
+			o, err = Open(ctx, c, app)
 		}
 		if err != nil {
 			return fmt.Errorf("the redrive may or may not have begun, and is safe to run again: %w", err)

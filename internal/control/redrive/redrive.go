@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/control/bulletin"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
@@ -30,7 +31,7 @@ const (
 )
 
 // objection says why a letter is no part of an order, or nothing if it is.
-func objection(letter Letter, signature string, r bulletin.Range) string {
+func objection(letter Letter, signature string, r meta.RedriveRange) string {
 	app, _, _ := strings.Cut(signature, " ")
 	switch {
 	case letter.Signature != "" && !strings.HasPrefix(letter.Signature, app+" "):
@@ -45,30 +46,30 @@ func objection(letter Letter, signature string, r bulletin.Range) string {
 	return ""
 }
 
-// Mark is how far one input has come: to a position of an order, with so many of its letters.
-type Mark struct {
-	Order         bulletin.Tag
-	Position, Fed int64
+// Position is how far one input has come: to a position of an order, with so many of its letters.
+type Position struct {
+	Request meta.RedriveTag
+	At, Fed int64
 }
 
-// ReadMark takes an input's mark from its offset's metadata.
-func ReadMark(metadata string) Mark {
-	_, numbers := task.SplitMetadata(metadata)
-	return Mark{Order: bulletin.Tag(numbers[task.RedriveOrderEntry]), Position: numbers[task.RedrivePositionEntry], Fed: numbers[task.RedriveFedEntry]}
+// ReadPosition takes an input's mark from its offset's metadata.
+func ReadPosition(metadata string) Position {
+	_, numbers := offsetmeta.Decode(metadata)
+	return Position{Request: meta.RedriveTag(numbers[offsetmeta.RedriveRequestEntry]), At: numbers[offsetmeta.RedrivePositionEntry], Fed: numbers[offsetmeta.RedriveFedEntry]}
 }
 
 // AddTo returns a task's offset metadata with the mark.
-func (m Mark) AddTo(metadata string) string {
-	if m == (Mark{}) {
+func (m Position) AddTo(metadata string) string {
+	if m == (Position{}) {
 		return metadata
 	}
-	return task.AddToMetadata(metadata, map[string]int64{task.RedriveOrderEntry: int64(m.Order), task.RedrivePositionEntry: m.Position, task.RedriveFedEntry: m.Fed})
+	return offsetmeta.Add(metadata, map[string]int64{offsetmeta.RedriveRequestEntry: int64(m.Request), offsetmeta.RedrivePositionEntry: m.At, offsetmeta.RedriveFedEntry: m.Fed})
 }
 
 // Check refuses an input's mark if the board has lost its order. A position means
 // the same letters only in that order and in those that follow it.
-func (m Mark) Check(input record.TopicPartition, board *bulletin.Board, signature string) error {
-	if !board.Lacks(m.Order, signature) {
+func (m Position) Check(input record.TopicPartition, board *meta.Control, signature string) error {
+	if !board.Lacks(m.Request, signature) {
 		return nil
 	}
 	return fmt.Errorf("%s has had letters from a redrive that the meta topic no longer shows, so some could be fed twice: "+
@@ -76,9 +77,9 @@ func (m Mark) Check(input record.TopicPartition, board *bulletin.Board, signatur
 }
 
 // In returns the mark as it counts in a share, which may be of a later order.
-func (m Mark) In(share bulletin.Share) Mark {
-	if m.Position <= share.First {
-		return Mark{Position: share.First}
+func (m Position) In(share meta.RedriveInput) Position {
+	if m.At <= share.First {
+		return Position{At: share.First}
 	}
 	return m
 }
@@ -87,44 +88,44 @@ func (m Mark) In(share bulletin.Share) Mark {
 type Delivery struct {
 	// Record is as it was first read, offset and all. It is nil in a step that only passes other letters.
 	Record *record.Raw
-	// Mark is the input's once the record has been processed.
-	Mark Mark
+	// Position is the input's once the record has been processed.
+	Position Position
 }
 
 // passEvery bounds the letters that are read again after a restart.
 const passEvery = 1000
 
 // Follow delivers the letters of a share that lie past a mark. The last delivery is at the share's end.
-func Follow(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, order *bulletin.Order, share bulletin.Share, mark Mark, deliver func(Delivery) error) error {
+func Follow(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, order *meta.RedriveRequest, share meta.RedriveInput, mark Position, deliver func(Delivery) error) error {
 	mark = mark.In(share)
 	tag, next := order.Tag(), order.Base
 	for _, r := range order.Ranges {
 		shift := next - r.From // From an offset to its position.
 		next += r.To - r.From
 		tp := record.TopicPartition{Topic: r.Topic, Partition: r.Partition}
-		err := readRange(ctx, c, fetcher, r, max(r.From, mark.Position-shift), min(r.To, share.End-shift), func(raw *record.Raw) error {
-			letter, step := open(tp, raw), Delivery{Mark: Mark{Order: tag, Position: raw.Offset + shift + 1, Fed: mark.Fed}}
+		err := readRange(ctx, c, fetcher, r, max(r.From, mark.At-shift), min(r.To, share.End-shift), func(raw *record.Raw) error {
+			letter, step := open(tp, raw), Delivery{Position: Position{Request: tag, At: raw.Offset + shift + 1, Fed: mark.Fed}}
 			if letter.Origin.Topic == share.Topic && letter.Origin.Partition == share.Partition && objection(letter, order.Signature, r) == "" {
 				step.Record = &record.Raw{Key: letter.Key, Value: letter.Value, Headers: letter.Headers, Time: raw.Time, Offset: letter.Origin.Offset}
-				step.Mark.Fed++
-			} else if step.Mark.Position-mark.Position < passEvery {
+				step.Position.Fed++
+			} else if step.Position.At-mark.At < passEvery {
 				return nil
 			}
-			mark = step.Mark
+			mark = step.Position
 			return deliver(step)
 		})
 		if err != nil {
 			return fmt.Errorf("read dead letters from %s: %w", tp, err)
 		}
 	}
-	if mark.Position >= share.End {
+	if mark.At >= share.End {
 		return nil
 	}
-	return deliver(Delivery{Mark: Mark{Order: tag, Position: share.End, Fed: mark.Fed}})
+	return deliver(Delivery{Position: Position{Request: tag, At: share.End, Fed: mark.Fed}})
 }
 
 // readRange visits what is left of some offsets of a range, which retention may have taken.
-func readRange(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, r bulletin.Range, from, to int64, visit func(*record.Raw) error) error {
+func readRange(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, r meta.RedriveRange, from, to int64, visit func(*record.Raw) error) error {
 	if from >= to {
 		return nil
 	}
@@ -153,7 +154,7 @@ type Progress struct {
 }
 
 // Measure returns an order's progress.
-func Measure(ctx context.Context, c *cluster.Cluster, app string, order *bulletin.Order) (Progress, error) {
+func Measure(ctx context.Context, c *cluster.Cluster, app string, order *meta.RedriveRequest) (Progress, error) {
 	topics, err := c.Topics(ctx, nil)
 	if err != nil {
 		return Progress{}, err
@@ -167,8 +168,8 @@ func Measure(ctx context.Context, c *cluster.Cluster, app string, order *bulleti
 	committed, err := c.Committed(ctx, app, partitions, false)
 	progress := Progress{Done: true}
 	for _, share := range order.Inputs {
-		mark := ReadMark(committed[record.TopicPartition{Topic: share.Topic, Partition: share.Partition}].Metadata).In(share)
-		progress = Progress{Letters: progress.Letters + share.Letters, Fed: progress.Fed + mark.Fed, Done: progress.Done && mark.Position >= share.End}
+		mark := ReadPosition(committed[record.TopicPartition{Topic: share.Topic, Partition: share.Partition}].Metadata).In(share)
+		progress = Progress{Letters: progress.Letters + share.Letters, Fed: progress.Fed + mark.Fed, Done: progress.Done && mark.At >= share.End}
 	}
 	return progress, err
 }

@@ -13,8 +13,8 @@ import (
 
 func TestStoredMarkAndSignatureStayTheSame(t *testing.T) {
 	const stored = "AgAAAAAAAAPoAAAAAwAAAAgjcmVkcml2ZQAAAAAAAAAJAAAADiNyZWRyaXZlLW9yZGVyuebNGUrQzzEAAAAJI3JlZHJpdmVuAAAAAAAAAAM="
-	mark := Mark{Order: -5051124423536357583, Position: 9, Fed: 3}
-	if got := ReadMark(stored); got != mark {
+	mark := Position{Request: -5051124423536357583, At: 9, Fed: 3}
+	if got := ReadPosition(stored); got != mark {
 		t.Errorf("read %+v", got)
 	}
 	if got := mark.AddTo("AgAAAAAAAAPo"); got != stored {

@@ -85,7 +85,7 @@ func New(plan *topology.Plan, config Config) (*Driver, error) {
 		d.addTopic(name, partitions)
 	}
 	for _, global := range []bool{true, false} {
-		for _, g := range plan.Groups {
+		for _, g := range plan.Subtopologies {
 			for p := int32(0); g.Global == global && p < layout.TaskCount(g); p++ {
 				spec := layout.Task(g, p)
 				d.slots = append(d.slots, &slot{driver: d, spec: spec, committed: make([]task.Offset, len(spec.Inputs))})
@@ -185,7 +185,7 @@ func (d *Driver) round() (total int) {
 
 func (d *Driver) turns(s *slot) int {
 	switch {
-	case s.spec.Group.Global:
+	case s.spec.Subtopology.Global:
 		return maxLoopRecords
 	case d.config.Shuffle != nil:
 		return 1 << d.config.Shuffle.IntN(8)
@@ -258,7 +258,7 @@ func (d *Driver) Stores(name string) (stores []any, err error) {
 	}
 	var known []string
 	for _, s := range d.slots {
-		for _, def := range s.spec.Group.Stores {
+		for _, def := range s.spec.Subtopology.Stores {
 			if known = append(known, def.Name); def.Name == name && s.task != nil {
 				stores = append(stores, s.task.Inspect(def))
 			}
@@ -272,6 +272,6 @@ func (d *Driver) Stores(name string) (stores []any, err error) {
 }
 
 func (d *Driver) globalStore(def *topology.Store) *bytestore.Store {
-	s := d.slots[slices.IndexFunc(d.slots, func(s *slot) bool { return s.spec.Group == def.Owner.Group })]
-	return s.state.Stores()[slices.Index(s.spec.Group.Stores, def)]
+	s := d.slots[slices.IndexFunc(d.slots, func(s *slot) bool { return s.spec.Subtopology == def.Owner.Subtopology })]
+	return s.state.Stores()[slices.Index(s.spec.Subtopology.Stores, def)]
 }

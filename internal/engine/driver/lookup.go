@@ -27,7 +27,9 @@ func (s *shell) ReadStore(_ context.Context, store *storequery.Store, r *storequ
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	d := s.driver
-	holder := d.slots[slices.IndexFunc(d.slots, func(s *slot) bool { return s.spec.Group == store.Group() && s.spec.ID.Partition == r.Partition })]
+	holder := d.slots[slices.IndexFunc(d.slots, func(s *slot) bool {
+		return s.spec.Subtopology == store.Subtopology() && s.spec.ID.Partition == r.Partition
+	})]
 	if holder.task == nil {
 		return storequery.Result{}, d.err
 	}

@@ -28,7 +28,7 @@ type slot struct {
 
 // dir keeps a global table apart from the tasks of a topic of the same name.
 func (s *slot) dir() string {
-	if s.spec.Group.Global {
+	if s.spec.Subtopology.Global {
 		return "global/" + s.spec.ID.Subtopology
 	}
 	return "tasks/" + s.spec.ID.String()
@@ -63,7 +63,7 @@ func (s *slot) rebuild() (err error) {
 	if err := s.state.Commit(); err != nil {
 		return err
 	}
-	if s.spec.Group.Global {
+	if s.spec.Subtopology.Global {
 		clear(s.committed)
 	}
 	return s.start(nil)
@@ -116,7 +116,7 @@ func (s *slot) step() (bool, error) {
 }
 
 func (s *slot) commitEvery() int {
-	if s.spec.Group.Global {
+	if s.spec.Subtopology.Global {
 		return 1
 	}
 	return s.driver.config.CommitEvery

@@ -76,7 +76,7 @@ func (a *Aggregator[K, V, A]) Apply(s *task.Step, rows *typedstore.KV[K, A], own
 func (a Aggregator[K, V, A]) Receive(s *task.Step, input int, rows *typedstore.KV[K, A]) {
 	own := rows.CopyValue
 	task.Receive(s, input, func(r record.Record[K, V]) error {
-		s.Enter()
+		s.MarkActive()
 		switch {
 		case r.NullKey:
 			return Drop(s, NullKey)
@@ -97,8 +97,8 @@ func Aggregate[K, V, A any](in Stream[K, V], name string, options []Option, a Ag
 	} else {
 		inherited = sameType[A](in.Values)
 	}
-	in, values := WithKeySerde(step, in), Chosen(step, ValueSerde, inherited)
-	if merge := a.merger(step); merge != nil && in.Keys.Moved {
+	in, values := WithKeySerde(step, in), SerdeOption(step, ValueSerde, inherited)
+	if merge := a.merger(step); merge != nil && in.Keys.RepartitionRequired {
 		return combined(step, in, a, values, merge)
 	}
 	in = ByKey(step, in, name)

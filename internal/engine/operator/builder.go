@@ -23,12 +23,12 @@ type Builder struct {
 	// Defaults apply to every step that has a use for them.
 	Defaults []Option
 
-	nodes    []*topology.Node
-	serdes   map[reflect.Type]any
-	claimed  map[[2]string]string
-	checks   []func()
-	mistakes []error
-	built    bool
+	nodes   []*topology.Node
+	serdes  map[reflect.Type]any
+	claimed map[[2]string]string
+	checks  []func()
+	errs    []error
+	built   bool
 	// late is the mistake of the first step that came after Build.
 	late error
 }
@@ -43,7 +43,7 @@ func (b *Builder) Build() (*topology.Plan, error) {
 		check()
 	}
 	plan, err := topology.Compile(b.nodes, b.Policies)
-	if err := errors.Join(append(b.mistakes, err)...); err != nil {
+	if err := errors.Join(append(b.errs, err)...); err != nil {
 		return nil, err
 	}
 	return plan, nil
@@ -54,7 +54,7 @@ func (b *Builder) Late() error { return b.late }
 
 // Fail records a mistake that belongs to no step.
 func (b *Builder) Fail(err error) {
-	b.mistakes = append(b.mistakes, fmt.Errorf("%s: %w", CallSite(), err))
+	b.errs = append(b.errs, fmt.Errorf("%s: %w", CallSite(), err))
 }
 
 // CallSite returns the file and line of the user's call into the DSL.
@@ -102,7 +102,7 @@ func (s *Step) Part(kind, name string) *Step {
 func (s *Step) Add(operator task.Operator, inputs ...Port) Port {
 	if s.Builder.built {
 		if s.Builder.late == nil {
-			s.Builder.late = topology.Mistake(s.Node, errors.New("it was added after Build, so the topology lacks it: call Build last"))
+			s.Builder.late = topology.BuildError(s.Node, errors.New("it was added after Build, so the topology lacks it: call Build last"))
 		}
 		return s.Port(0) // The plan shares the nodes, and must not change.
 	}
@@ -125,10 +125,10 @@ func (s *Step) Port(number int) Port {
 
 // Fail records a mistake in the step, for Build to report.
 func (s *Step) Fail(format string, args ...any) {
-	mistake := topology.Mistake(s.Node, fmt.Errorf(format, args...))
+	mistake := topology.BuildError(s.Node, fmt.Errorf(format, args...))
 	// A step's topic and its store may lack the same serde.
-	if !slices.ContainsFunc(s.Builder.mistakes, func(known error) bool { return known.Error() == mistake.Error() }) {
-		s.Builder.mistakes = append(s.Builder.mistakes, mistake)
+	if !slices.ContainsFunc(s.Builder.errs, func(known error) bool { return known.Error() == mistake.Error() }) {
+		s.Builder.errs = append(s.Builder.errs, mistake)
 	}
 }
 

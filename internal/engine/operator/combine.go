@@ -73,7 +73,7 @@ func combined[K, V, A any](step *Step, in Stream[K, V], a Aggregator[K, V, A], v
 	}
 	topic := step.InternalTopic(step.Node.Name + topology.CombinedSuffix)
 	early := step.Part("combine", step.Node.Name)
-	keySerde, valueSerde := Need(early, "keys", in.Keys.Serde), Need(early, "values", values)
+	keySerde, valueSerde := RequireSerde(early, "keys", in.Keys.Serde), RequireSerde(early, "values", values)
 	port := early.Add(func(s *task.Step) error {
 		c := serde.Context{Topic: topology.RepartitionTopic(s.Layout().App, topic), Internal: true}.WithContext(s.Context())
 		p := &partials[K, A]{step: s, values: typedstore.NewCodec(valueSerde.Serde, c), next: task.Forward[record.Record[K, A]](s, 0), index: map[string]int{}}
@@ -88,7 +88,7 @@ func combined[K, V, A any](step *Step, in Stream[K, V], a Aggregator[K, V, A], v
 		own := p.values.Copy
 		fold := func(acc A, present bool) (A, error) { return a.Fold(s.Context(), key, value, acc, present, own) }
 		task.Receive(s, 0, func(r record.Record[K, V]) error {
-			s.Enter()
+			s.MarkActive()
 			switch key, value = r.Key, r.Value; {
 			case r.NullKey:
 				return Drop(s, NullKey)
@@ -99,7 +99,7 @@ func combined[K, V, A any](step *Step, in Stream[K, V], a Aggregator[K, V, A], v
 		})
 		return nil
 	}, in.Port)
-	crossed := Through(step, Stream[K, A]{Port: port, Keys: in.Keys, Values: values}, Crossing[K, A]{Topic: topic, Keys: Keying[K]{Serde: in.Keys.Serde}})
+	crossed := RepartitionThrough(step, Stream[K, A]{Port: port, Keys: in.Keys, Values: values}, RepartitionSpec[K, A]{Topic: topic, Keys: Keying[K]{Serde: in.Keys.Serde}})
 	late := Aggregator[K, A, A]{Fold: func(ctx context.Context, key K, partial, acc A, present bool, _ func(A) (A, error)) (A, error) {
 		if !present {
 			return partial, nil
@@ -136,7 +136,7 @@ type partials[K, A any] struct {
 }
 
 func (p *partials[K, A]) add(key K, time int64, headers []serde.Header, fold func(A, bool) (A, error)) (err error) {
-	if p.step.Scope().Careful { // Nothing may be kept that a failure could not undo.
+	if p.step.Scope().WriteThrough { // Nothing may be kept that a failure could not undo.
 		acc, err := fold(*new(A), false)
 		if err != nil {
 			return noTombstone(err)
@@ -146,7 +146,7 @@ func (p *partials[K, A]) add(key K, time int64, headers []serde.Header, fold fun
 	if p.keyBuf, err = p.keys.Encode(p.keyBuf[:0], key); err != nil {
 		return err
 	}
-	p.step.Scope().Touched++
+	p.step.Scope().UnrecoverableWrites++
 	i, present := p.index[string(p.keyBuf)]
 	if !present {
 		if key, err = p.keys.Copy(key); err != nil {
@@ -165,7 +165,7 @@ func (p *partials[K, A]) add(key K, time int64, headers []serde.Header, fold fun
 // Flush implements [store.Cache], as do the methods below.
 func (p *partials[K, A]) Flush() error {
 	for _, row := range p.rows {
-		p.step.Enter()
+		p.step.MarkActive()
 		p.step.Scope().Time = row.Time
 		if err := p.next(row); err != nil {
 			return err

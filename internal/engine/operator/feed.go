@@ -72,18 +72,18 @@ func (f feed[K, V, A]) place(step *Step, keys Keying[K]) Placed[K, A] {
 	if !f.IgnoresValues {
 		placed.Inherited = sameType[A](in.Values)
 	}
-	if f.keying(step).PlacedAs(keys) {
+	if f.keying(step).CopartitionedWith(keys) {
 		return placed
 	}
 	if f.IgnoresValues {
-		values := &Slot[V]{blank[V]{}}
-		in.Values, placed.KeepValues = values, func() { values.Serde = Need(step, "input values", f.in.Values) }
+		values := &SerdeRef[V]{blank[V]{}}
+		in.Values, placed.KeepValues = values, func() { values.Serde = RequireSerde(step, "input values", f.in.Values) }
 	}
 	topic := step.Node.Name
 	if f.name != "" {
 		topic += "-" + f.name
 	}
-	placed.Port = Through(step, in, Crossing[K, V]{Topic: step.InternalTopic(topic + "-repartition"), Keys: keys}).Port
+	placed.Port = RepartitionThrough(step, in, RepartitionSpec[K, V]{Topic: step.InternalTopic(topic + "-repartition"), Keys: keys}).Port
 	return placed
 }
 
@@ -91,12 +91,12 @@ func (f feed[K, V, A]) receive(s *task.Step, input int, to Target[K, A]) {
 	var event Event[K, A]
 	var value V
 	event.Fold = func(acc A, present bool) (A, error) {
-		s.Enter()
+		s.MarkActive()
 		return f.Fold(s.Context(), event.Key, value, acc, present, to.Own)
 	}
 	untaken := task.Forward[record.Record[K, V]](s, input+1)
 	task.Receive(s, input, func(r record.Record[K, V]) error {
-		s.Enter()
+		s.MarkActive()
 		switch {
 		case r.NullKey:
 			return Drop(s, NullKey)
@@ -116,7 +116,7 @@ func (f feed[K, V, A]) receive(s *task.Step, input int, to Target[K, A]) {
 func Gather[K, A any](step *Step, feeds []Feed[K, A]) (keys Keying[K], placed []Placed[K, A]) {
 	for _, f := range feeds {
 		own := f.keying(step)
-		if !own.Moved {
+		if !own.RepartitionRequired {
 			keys = own
 			break
 		}
@@ -146,7 +146,7 @@ func AccumulatorSerde[K, A any](step *Step, placed []Placed[K, A]) serde.Serde[A
 			inherited = p.Inherited
 		}
 	}
-	return Chosen(step, ValueSerde, inherited)
+	return SerdeOption(step, ValueSerde, inherited)
 }
 
 // CheckFeedNames records a mistake unless the inputs of a cogroup can be told apart.

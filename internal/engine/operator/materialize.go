@@ -12,8 +12,8 @@ import (
 type Materialized[K, V any] struct {
 	def       *topology.Store
 	table     Table[K, V]
-	keys      *Slot[K]
-	values    *Slot[V]
+	keys      *SerdeRef[K]
+	values    *SerdeRef[V]
 	each, old bool
 }
 
@@ -22,11 +22,11 @@ func Materialize[K, V any](step *Step, keys Keying[K], values serde.Serde[V]) *M
 	step.Node.Keyed = true
 	m := &Materialized[K, V]{
 		def:    step.Store(step.Node.Name, "key-value", ""),
-		keys:   Need(step, "keys", keys.Serde),
-		values: Need(step, "values", values),
+		keys:   RequireSerde(step, "keys", keys.Serde),
+		values: RequireSerde(step, "values", values),
 		each:   EmitEveryUpdate.Of(step),
 	}
-	Readable(m.def, m.keys, m.values).Placing = Placing(keys, m.keys)
+	Readable(m.def, m.keys, m.values).Partitioning = QueryPartitioning(keys, m.keys)
 	m.table = Table[K, V]{
 		Port: step.Port(0), Keys: keys, Values: values, Stores: []*topology.Store{m.def},
 		NeedOld: func() { m.old = true },

@@ -12,26 +12,26 @@ import (
 
 // Readable lets queries read a store. The caller adds what it knows of where keys
 // are placed and when rows expire.
-func Readable[K, V any](def *topology.Store, keys *Slot[K], values *Slot[V]) *storequery.Store {
+func Readable[K, V any](def *topology.Store, keys *SerdeRef[K], values *SerdeRef[V]) *storequery.Store {
 	readable := &storequery.Store{Store: def, Keys: coding[K]{keys}, Values: coding[V]{values}}
 	def.Lookup = readable
 	return readable
 }
 
-// Placing tells queries where keys are. It is nil if they have moved. Settled has
+// QueryPartitioning tells queries where keys are. It is nil if they have moved. Settled has
 // the serde of keys that name none.
-func Placing[K any](keys Keying[K], settled *Slot[K]) *storequery.Placing {
-	if keys.Moved {
+func QueryPartitioning[K any](keys Keying[K], settled *SerdeRef[K]) *storequery.Partitioning {
+	if keys.RepartitionRequired {
 		return nil
 	}
-	placing := &storequery.Placing{Keys: coding[K]{settled}}
+	placing := &storequery.Partitioning{Keys: coding[K]{settled}}
 	if place := keys.Partitioner; place != nil {
 		placing.Partitioner = func(key any, partitions int) int { return (*place)(key.(K), partitions) }
 	}
 	return placing
 }
 
-type coding[T any] struct{ slot *Slot[T] }
+type coding[T any] struct{ slot *SerdeRef[T] }
 
 func (coding[T]) Type() reflect.Type { return reflect.TypeFor[T]() }
 
@@ -51,7 +51,7 @@ func (c coding[T]) Decode(context serde.Context, data []byte) (any, error) {
 
 // HideExpired makes queries pass over the rows that have outlived the TTL, if there
 // is one. Clock returns the event time of the step that removes them.
-func (a *Aging) HideExpired(clock func(storequery.Cells) int64) {
+func (a *TTLSpec) HideExpired(clock func(storequery.Cells) int64) {
 	if a == nil {
 		return
 	}
@@ -71,7 +71,7 @@ func (a *Aging) HideExpired(clock func(storequery.Cells) int64) {
 }
 
 // tableTime is the event time of a table's own expiry.
-func (a *Aging) tableTime(cells storequery.Cells) int64 { return cells.Time(a.age.Name) }
+func (a *TTLSpec) tableTime(cells storequery.Cells) int64 { return cells.Time(a.age.Name) }
 
 // KeepsHistory tells queries how far back a versioned store answers.
 func KeepsHistory(readable *storequery.Store, millis int64) *storequery.Store {

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace/millrace/serde"
 )
 
-// The options that name a step's serdes. Their values are checked by [Chosen].
+// The options that name a step's serdes. Their values are checked by [SerdeOption].
 const (
 	KeySerde   Setting[any] = "KeySerde"
 	ValueSerde Setting[any] = "ValueSerde"
@@ -21,9 +21,9 @@ func Use[T any](b *Builder, s serde.Serde[T]) {
 	b.serdes[reflect.TypeFor[T]()] = s
 }
 
-// Chosen returns the serde that an option gives the step, or else upstream's,
+// SerdeOption returns the serde that an option gives the step, or else upstream's,
 // which may be nil.
-func Chosen[T any](s *Step, option Setting[any], upstream serde.Serde[T]) serde.Serde[T] {
+func SerdeOption[T any](s *Step, option Setting[any], upstream serde.Serde[T]) serde.Serde[T] {
 	given, set := option.Get(s)
 	if !set {
 		return upstream
@@ -36,13 +36,13 @@ func Chosen[T any](s *Step, option Setting[any], upstream serde.Serde[T]) serde.
 	return own
 }
 
-// Slot holds a serde that is settled in Build.
-type Slot[T any] struct{ serde.Serde[T] }
+// SerdeRef holds a serde that is settled in Build.
+type SerdeRef[T any] struct{ serde.Serde[T] }
 
-// Need returns a slot that holds known or, if that is nil, the registered or
+// RequireSerde returns a slot that holds known or, if that is nil, the registered or
 // built-in serde of its type. What says which data it is for, such as "keys".
-func Need[T any](s *Step, what string, known serde.Serde[T]) *Slot[T] {
-	slot := &Slot[T]{known}
+func RequireSerde[T any](s *Step, what string, known serde.Serde[T]) *SerdeRef[T] {
+	slot := &SerdeRef[T]{known}
 	s.AtBuild(func() {
 		if slot.Serde == nil {
 			slot.Serde = Default[T](s.Builder)

@@ -30,7 +30,7 @@ func (w *writer[K, V]) write(topic *TopicSpec[K, V], to *task.Destination, r rec
 	if err != nil {
 		return err
 	}
-	if c.Internal && task.IsMarker(&record.Raw{Key: key, Value: value, Headers: r.Headers}) {
+	if c.Internal && task.IsWatermark(&record.Raw{Key: key, Value: value, Headers: r.Headers}) {
 		return fmt.Errorf("the header %q is reserved in repartition topics: remove it", r.Headers[0].Key)
 	}
 	partition, err := topic.Place(&w.record, key, to.Partitions, w.hash)
@@ -51,7 +51,7 @@ func writeTo[K, V any](s *task.Step, topic TopicSpec[K, V], dropNullKeys bool) e
 		w.ctx = keyedContext(s, r.Reader, topic)
 	}
 	task.Receive(s, 0, func(r record.Record[K, V]) error {
-		s.Enter()
+		s.MarkActive()
 		if r.NullKey && dropNullKeys {
 			return Drop(s, NullKey)
 		}
@@ -76,7 +76,7 @@ func ToEach[K, V any](step *Step, in Stream[K, V], route func(record.Record[K, V
 	step.Add(func(s *task.Step) error {
 		w := newWriter[K, V](s)
 		task.Receive(s, 0, func(r record.Record[K, V]) error {
-			s.Enter()
+			s.MarkActive()
 			topic := route(r)
 			if err := topic.Check(); err != nil {
 				return err
@@ -91,8 +91,8 @@ func ToEach[K, V any](step *Step, in Stream[K, V], route func(record.Record[K, V
 	}, in.Port)
 }
 
-// Crossing says how a stream goes through an internal topic.
-type Crossing[K, V any] struct {
+// RepartitionSpec says how a stream goes through an internal topic.
+type RepartitionSpec[K, V any] struct {
 	Topic *topology.Repartition
 	// Keys gives the serde and the partitioner.
 	Keys Keying[K]
@@ -101,16 +101,16 @@ type Crossing[K, V any] struct {
 	KeepNullKeys bool
 }
 
-// Through sends a stream through an internal topic, on behalf of step.
-func Through[K, V any](step *Step, in Stream[K, V], c Crossing[K, V]) Stream[K, V] {
-	keys, values := Need(step, "keys", c.Keys.Serde), Need(step, "input values", in.Values)
+// RepartitionThrough sends a stream through an internal topic, on behalf of step.
+func RepartitionThrough[K, V any](step *Step, in Stream[K, V], c RepartitionSpec[K, V]) Stream[K, V] {
+	keys, values := RequireSerde(step, "keys", c.Keys.Serde), RequireSerde(step, "input values", in.Values)
 	spec := func(s *task.Step) TopicSpec[K, V] {
 		name := topology.RepartitionTopic(s.Layout().App, c.Topic)
 		return TopicSpec[K, V]{Name: name, Keys: keys.Serde, Values: values.Serde, ByKey: c.Keys.Partitioner, ByRecord: c.ByRecord}
 	}
 	sink, source := step.Part("sink", c.Topic.Name), step.Part("source", c.Topic.Name)
 	sink.Node.Sink, source.Node.Source = &topology.Sink{Repartition: c.Topic}, &topology.Source{Repartition: c.Topic}
-	source.Node.Source.CustomPlaced = c.Keys.Partitioner != nil || c.ByRecord != nil
+	source.Node.Source.CustomPartitioned = c.Keys.Partitioner != nil || c.ByRecord != nil
 	step.AtBuild(func() { source.Node.Source.KeySerde = keys.Serde })
 	sink.Add(func(s *task.Step) error { return writeTo(s, spec(s), !c.KeepNullKeys) }, in.Port)
 	port := source.Add(func(s *task.Step) error {
@@ -118,7 +118,7 @@ func Through[K, V any](step *Step, in Stream[K, V], c Crossing[K, V]) Stream[K, 
 		s.Read(func(from record.TopicPartition) task.Reader { return newReader(s, spec(s), from, next) })
 		return nil
 	})
-	c.Keys.Moved = false
+	c.Keys.RepartitionRequired = false
 	return Stream[K, V]{Port: port, Keys: c.Keys, Values: in.Values}
 }
 
@@ -135,14 +135,14 @@ func Repartition[K, V any](in Stream[K, V], name string, options []Option) Strea
 			step.Fail("PartitionBy needs a function of the stream's key type, %T", *new(K))
 		}
 	}
-	return Through(step, in, Crossing[K, V]{Topic: step.InternalTopic(name + "-repartition"), Keys: keys, KeepNullKeys: true})
+	return RepartitionThrough(step, in, RepartitionSpec[K, V]{Topic: step.InternalTopic(name + "-repartition"), Keys: keys, KeepNullKeys: true})
 }
 
 // ByKey brings each key's records to one task: through the topic
 // <name>-repartition if their keys have changed, and untouched otherwise.
 func ByKey[K, V any](step *Step, in Stream[K, V], name string) Stream[K, V] {
-	if !in.Keys.Moved {
+	if !in.Keys.RepartitionRequired {
 		return in
 	}
-	return Through(step, in, Crossing[K, V]{Topic: step.InternalTopic(name + "-repartition"), Keys: Keying[K]{Serde: in.Keys.Serde}})
+	return RepartitionThrough(step, in, RepartitionSpec[K, V]{Topic: step.InternalTopic(name + "-repartition"), Keys: Keying[K]{Serde: in.Keys.Serde}})
 }

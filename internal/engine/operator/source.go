@@ -28,7 +28,7 @@ func Source[K, V any](step *Step, topic TopicSpec[K, V], global bool) Stream[K, 
 	if err != nil {
 		step.Fail("%w", err)
 	}
-	source.KeySerde, source.CustomPlaced = topic.Keys, topic.ByKey != nil || topic.ByRecord != nil
+	source.KeySerde, source.CustomPartitioned = topic.Keys, topic.ByKey != nil || topic.ByRecord != nil
 	if source.Global = global; !global {
 		source.Start = topology.Start{Latest: StartAtLatest.Of(step), At: StartAt.Of(step), SkipLost: SkipLostInput.Of(step)}
 	}
@@ -50,7 +50,7 @@ func Source[K, V any](step *Step, topic TopicSpec[K, V], global bool) Stream[K, 
 		})
 		return nil
 	})
-	return Stream[K, V]{Port: port, Values: topic.Values, Keys: Keying[K]{Serde: topic.Keys, Partitioner: topic.ByKey, Moved: topic.ByRecord != nil}}
+	return Stream[K, V]{Port: port, Values: topic.Values, Keys: Keying[K]{Serde: topic.Keys, Partitioner: topic.ByKey, RepartitionRequired: topic.ByRecord != nil}}
 }
 
 type reader[K, V any] struct {

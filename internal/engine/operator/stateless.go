@@ -15,7 +15,7 @@ func (stage Stage[K, V, K2, V2]) add(step *Step, in Stream[K, V]) Port {
 	return step.Add(func(s *task.Step) error {
 		next := task.Forward[record.Record[K2, V2]](s, 0)
 		task.Receive(s, 0, func(r record.Record[K, V]) error {
-			s.Enter()
+			s.MarkActive()
 			return stage(s, r, next)
 		})
 		return nil
@@ -29,7 +29,7 @@ func KeepKeys[K, V, V2 any](step *Step, in Stream[K, V], stage Stage[K, V, K, V2
 
 // ChangeKeys adds a stateless step that may change keys.
 func ChangeKeys[K, V, K2, V2 any](step *Step, in Stream[K, V], stage Stage[K, V, K2, V2]) Stream[K2, V2] {
-	keys := Keying[K2]{Serde: sameType[K2](in.Keys.Serde), Moved: true}
+	keys := Keying[K2]{Serde: sameType[K2](in.Keys.Serde), RepartitionRequired: true}
 	return Stream[K2, V2]{Port: stage.add(step, in), Keys: keys, Values: sameType[V2](in.Values)}
 }
 
@@ -133,7 +133,7 @@ func Branch[K, V any](in Stream[K, V], tests []func(K, V) bool) []Stream[K, V] {
 			}
 		}
 		task.Receive(s, 0, func(r record.Record[K, V]) error {
-			s.Enter()
+			s.MarkActive()
 			for i := 0; i < len(tests) && !r.NullValue; i++ {
 				if tests[i](r.Key, r.Value) {
 					return next[i](r)
@@ -152,7 +152,7 @@ func Merge[K, V any](streams []Stream[K, V]) Stream[K, V] {
 	var ports []Port
 	for _, in := range streams {
 		ports = append(ports, in.Port)
-		out.Keys.Moved = !out.Keys.PlacedAs(in.Keys)
+		out.Keys.RepartitionRequired = !out.Keys.CopartitionedWith(in.Keys)
 		if out.Keys.Serde == nil {
 			out.Keys.Serde = in.Keys.Serde
 		}

@@ -25,21 +25,21 @@ type Keying[K any] struct {
 	Serde serde.Serde[K]
 	// Partitioner is nil for the default.
 	Partitioner *Partitioner[K]
-	// Moved says that one key's records may be spread over many tasks.
-	Moved bool
+	// RepartitionRequired says that one key's records may be spread over many tasks.
+	RepartitionRequired bool
 }
 
-// PlacedAs reports whether equal keys of both are known to be in the same
+// CopartitionedWith reports whether equal keys of both are known to be in the same
 // partition number.
-func (k Keying[K]) PlacedAs(other Keying[K]) bool {
-	return !k.Moved && !other.Moved && k.Partitioner == other.Partitioner && (k.Partitioner != nil || SameSerde(k.Serde, other.Serde))
+func (k Keying[K]) CopartitionedWith(other Keying[K]) bool {
+	return !k.RepartitionRequired && !other.RepartitionRequired && k.Partitioner == other.Partitioner && (k.Partitioner != nil || SameSerde(k.Serde, other.Serde))
 }
 
 // WithKeySerde applies step's KeySerde to its input. Keys count as moved under a
 // new serde, because their bytes decide their partition.
 func WithKeySerde[K, V any](step *Step, in Stream[K, V]) Stream[K, V] {
-	if keys := Chosen[K](step, KeySerde, nil); keys != nil {
-		in.Keys.Moved = in.Keys.Moved || !SameSerde(keys, in.Keys.Serde)
+	if keys := SerdeOption[K](step, KeySerde, nil); keys != nil {
+		in.Keys.RepartitionRequired = in.Keys.RepartitionRequired || !SameSerde(keys, in.Keys.Serde)
 		in.Keys.Serde = keys
 	}
 	return in
@@ -47,7 +47,7 @@ func WithKeySerde[K, V any](step *Step, in Stream[K, V]) Stream[K, V] {
 
 // WithSerdes applies step's KeySerde and ValueSerde to its input.
 func WithSerdes[K, V any](step *Step, in Stream[K, V]) Stream[K, V] {
-	in.Values = Chosen(step, ValueSerde, in.Values)
+	in.Values = SerdeOption(step, ValueSerde, in.Values)
 	return WithKeySerde(step, in)
 }
 

@@ -53,7 +53,7 @@ func ToTable[K, V any](step *Step, in Stream[K, V]) Table[K, V] {
 // Upsert makes each record of the step's input replace or delete its key's row.
 func Upsert[K, V any](s *task.Step, rows *typedstore.KV[K, V]) {
 	task.Receive(s, 0, func(r record.Record[K, V]) error {
-		s.Enter()
+		s.MarkActive()
 		switch {
 		case r.NullKey:
 			return Drop(s, NullKey)

@@ -21,16 +21,16 @@ type Lifetime struct {
 // TTL is the option that gives rows a lifetime.
 const TTL Setting[Lifetime] = "TTL"
 
-// Aging is a declared TTL of a key-value store.
-type Aging struct {
+// TTLSpec is a declared TTL of a key-value store.
+type TTLSpec struct {
 	// Domain is the TTL's clock.
 	Domain   timequeue.Domain
 	span     int64
 	def, age *topology.Store
 }
 
-// DeclareAging gives step the store of its rows' ages, or returns nil if it has no TTL.
-func DeclareAging(step *Step, rows *topology.Store) *Aging {
+// DeclareTTL gives step the store of its rows' ages, or returns nil if it has no TTL.
+func DeclareTTL(step *Step, rows *topology.Store) *TTLSpec {
 	lifetime, set := TTL.Get(step)
 	if !set {
 		return nil
@@ -44,15 +44,15 @@ func DeclareAging(step *Step, rows *topology.Store) *Aging {
 	step.Node.Clocked = step.Node.Clocked || lifetime.Domain == timequeue.EventTime
 	// The store holds the times of writes, so neither span nor domain is its shape:
 	// under another domain all ages are taken afresh.
-	return &Aging{Domain: lifetime.Domain, span: lifetime.Span.Milliseconds(), def: rows, age: step.Store(rows.Name+"-ttl", "ttl", "")}
+	return &TTLSpec{Domain: lifetime.Domain, span: lifetime.Span.Milliseconds(), def: rows, age: step.Store(rows.Name+"-ttl", "ttl", "")}
 }
 
 // over reports whether a row written at one time has expired at another.
-func (a *Aging) over(written, now int64) bool { return now-written >= a.span }
+func (a *TTLSpec) over(written, now int64) bool { return now-written >= a.span }
 
 // Expiry removes the expired rows of one store in one task.
 type Expiry[K, V any] struct {
-	*Aging
+	*TTLSpec
 	step  *task.Step
 	rows  *typedstore.KV[K, V]
 	queue *timequeue.Queue
@@ -60,18 +60,18 @@ type Expiry[K, V any] struct {
 	inHand int64
 	// indexed is 1 once every row has an age. Rows from before the TTL have none,
 	// and a deployment without the TTL drops the cell.
-	indexed *task.Cell
+	indexed *task.Int64State
 	cursor  *timequeue.Cursor
 	// ticks paces the sweeps of the wall clock.
 	ticks *task.Batches
 }
 
 // OpenExpiry returns the task's expiry of a store.
-func OpenExpiry[K, V any](s *task.Step, a *Aging, rows *typedstore.KV[K, V]) (*Expiry[K, V], error) {
+func OpenExpiry[K, V any](s *task.Step, a *TTLSpec, rows *typedstore.KV[K, V]) (*Expiry[K, V], error) {
 	var err error
 	e := task.Shared(s, a, func() *Expiry[K, V] {
-		e := &Expiry[K, V]{Aging: a, step: s, rows: rows, inHand: record.NoTime, cursor: timequeue.NewCursor(s), ticks: s.Batches(timequeue.TickBatch)}
-		e.indexed = s.Durable(a.age.Name+":"+a.Domain.String(), 0)
+		e := &Expiry[K, V]{TTLSpec: a, step: s, rows: rows, inHand: record.NoTime, cursor: timequeue.NewCursor(s), ticks: s.Batches(timequeue.TickBatch)}
+		e.indexed = s.CommittedInt64(a.age.Name+":"+a.Domain.String(), 0)
 		if e.queue, err = timequeue.Open(s, a.age); err == nil {
 			err = e.index(s)
 		}
@@ -188,7 +188,7 @@ func (e *Expiry[K, V]) remove(s *task.Step, raw string) error {
 	if scope.Time = outer; err != nil {
 		return err
 	}
-	if s.Enter(); forwarded {
+	if s.MarkActive(); forwarded {
 		return nil
 	}
 	// The policy skipped the tombstone, which undid the removal too. That happens

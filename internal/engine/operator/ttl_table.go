@@ -32,7 +32,7 @@ func Expiring[K, V, In any](step *Step, m *Materialized[K, V], in Stream[K, In])
 }
 
 // expiringTarget is [Expiring] for a step of several feeds. Aging may be nil.
-func expiringTarget[K, A any](s *task.Step, aging *Aging, rows *typedstore.KV[K, A], target Target[K, A]) (Target[K, A], error) {
+func expiringTarget[K, A any](s *task.Step, aging *TTLSpec, rows *typedstore.KV[K, A], target Target[K, A]) (Target[K, A], error) {
 	if aging == nil {
 		return target, nil
 	}
@@ -49,8 +49,8 @@ func expiringTarget[K, A any](s *task.Step, aging *Aging, rows *typedstore.KV[K,
 }
 
 // age declares the table's TTL on the step that will remove its rows, or returns nil.
-func (m *Materialized[K, V]) age(step *Step) *Aging {
-	aging := DeclareAging(step, m.def)
+func (m *Materialized[K, V]) age(step *Step) *TTLSpec {
+	aging := DeclareTTL(step, m.def)
 	aging.HideExpired(aging.tableTime)
 	if aging == nil || aging.Domain != timequeue.EventTime {
 		return aging
@@ -80,7 +80,7 @@ type guard[K, V any] struct {
 	backlog *task.Backlog
 }
 
-func openGuard[K, V any](s *task.Step, aging *Aging, rows *typedstore.KV[K, V]) (*guard[K, V], error) {
+func openGuard[K, V any](s *task.Step, aging *TTLSpec, rows *typedstore.KV[K, V]) (*guard[K, V], error) {
 	expiry, err := OpenExpiry(s, aging, rows)
 	if err != nil {
 		return nil, err
@@ -96,13 +96,13 @@ func openGuard[K, V any](s *task.Step, aging *Aging, rows *typedstore.KV[K, V]) 
 }
 
 func (g *guard[K, V]) sweep() error {
-	g.step.Enter()
+	g.step.MarkActive()
 	return g.expiry.Sweep(g.step, g.clock.Now(), g.backlog.Batches)
 }
 
 // around runs the write that a record of the given key and time causes.
 func (g *guard[K, V]) around(key K, time int64, write func() error) error {
-	if g.step.Enter(); g.backlog == nil {
+	if g.step.MarkActive(); g.backlog == nil {
 		time = g.step.Wall()
 	} else {
 		if err := g.backlog.Before(time, false, g.sweep); err != nil {

@@ -38,7 +38,7 @@ func OpenVersioned[K, V any](s *task.Step, def *topology.Store, retention time.D
 	})
 	if s.Node == def.Owner {
 		clock := s.Clock(def.Name + ":history")
-		versions.SetClock(clock, s.Volatile(0))
+		versions.SetClock(clock, s.LocalInt64(0))
 		clock.OnAdvance(versions.Expire)
 	}
 	return versions
@@ -48,8 +48,8 @@ func OpenVersioned[K, V any](s *task.Step, def *topology.Store, retention time.D
 // one, because a later version need not replace an earlier.
 func toVersionedTable[K, V any](step *Step, in Stream[K, V], retention time.Duration) Table[K, V] {
 	step.Node.Keyed = true
-	def, keys, values := step.VersionedStore(step.Node.Name, retention), Need(step, "keys", in.Keys.Serde), Need(step, "values", in.Values)
-	KeepsHistory(Readable(def, keys, values), retention.Milliseconds()).Placing = Placing(in.Keys, keys)
+	def, keys, values := step.VersionedStore(step.Node.Name, retention), RequireSerde(step, "keys", in.Keys.Serde), RequireSerde(step, "values", in.Values)
+	KeepsHistory(Readable(def, keys, values), retention.Milliseconds()).Partitioning = QueryPartitioning(in.Keys, keys)
 	open := func(s *task.Step) *typedstore.Versioned[K, V] {
 		return OpenVersioned(s, def, retention, keys.Serde, values.Serde)
 	}
@@ -57,7 +57,7 @@ func toVersionedTable[K, V any](step *Step, in Stream[K, V], retention time.Dura
 	port := step.Add(func(s *task.Step) error {
 		versions, next := open(s), task.Forward[record.Change[K, V]](s, 0)
 		task.Receive(s, 0, func(r record.Record[K, V]) error {
-			s.Enter()
+			s.MarkActive()
 			if r.NullKey {
 				return Drop(s, NullKey)
 			}

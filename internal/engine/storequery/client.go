@@ -80,7 +80,7 @@ func (c *Client) Run(ctx context.Context, s *Store, q Query) (Page, error) {
 	if err != nil {
 		return Page{}, &UnavailableError{Store: s.Name, Partition: -1, Reason: err.Error()}
 	}
-	g.request.App, g.request.Partitions = layout.App, layout.TaskCount(s.Group())
+	g.request.App, g.request.Partitions = layout.App, layout.TaskCount(s.Subtopology())
 	values := serde.Context{Topic: topology.StoreTopic(layout.App, s.Store), Internal: true}.WithContext(ctx)
 	keys := values
 	keys.IsKey = true

@@ -11,8 +11,8 @@ import (
 	"github.com/millrace/millrace/serde"
 )
 
-// Placing is how the records that fill a store were given their partitions.
-type Placing struct {
+// Partitioning is how the records that fill a store were given their partitions.
+type Partitioning struct {
 	// Keys is the serde of the topic, which need not be the store's.
 	Keys Coding
 	// Partitioner is nil for the default.
@@ -24,26 +24,26 @@ const anywhere = -1
 
 // place returns the partition that holds a key, as the writer of its topic chose it.
 func (s *Store) place(ctx context.Context, layout *topology.Layout, key any) (int32, error) {
-	if layout.TaskCount(s.Group()) == 1 {
+	if layout.TaskCount(s.Subtopology()) == 1 {
 		return 0, nil
 	}
-	if s.Placing == nil {
+	if s.Partitioning == nil {
 		return anywhere, nil
 	}
 	// The sources agree, and of a repartition topic the writer is known.
 	sources := s.Owner.Drivers
 	source := sources[max(0, slices.IndexFunc(sources, func(n *topology.Node) bool { return n.Source.Repartition != nil }))]
-	topic := layout.Topics(&topology.Group{Sources: []*topology.Node{source}})[0]
+	topic := layout.Topics(&topology.Subtopology{Sources: []*topology.Node{source}})[0]
 	count, internal := layout.Partitions(topic), source.Source.Repartition != nil
-	if s.Placing.Partitioner != nil {
-		partition := s.Placing.Partitioner(key, int(count))
+	if s.Partitioning.Partitioner != nil {
+		partition := s.Partitioning.Partitioner(key, int(count))
 		if partition < 0 || partition >= int(count) {
 			return 0, fmt.Errorf("the partitioner chose partition %d of topic %q, which has %d: correct it", partition, topic, count)
 		}
 		return int32(partition), nil
 	}
 	c := serde.Context{Topic: topic, Internal: internal, IsKey: true}.WithContext(ctx)
-	if writesSchemaID(s.Placing.Keys.Serde()) {
+	if writesSchemaID(s.Partitioning.Keys.Serde()) {
 		// A producer hashed a schema id of its own choosing. A foreign-key join's answers go
 		// back to where their rows are, and their topic has no schema to ask for.
 		if !internal || source.Source.Repartition.Feedback {
@@ -51,14 +51,14 @@ func (s *Store) place(ctx context.Context, layout *topology.Layout, key any) (in
 		}
 		c = c.WithContext(copartition.With(ctx, layout.Copartitioned(source)))
 	}
-	data, err := s.Placing.Keys.Encode(c, key)
+	data, err := s.Partitioning.Keys.Encode(c, key)
 	if err != nil {
 		return 0, fmt.Errorf("encode the key for topic %q: %w", topic, err)
 	}
-	if partly, ok := s.Placing.Keys.Serde().(interface{ HashedBytes([]byte) []byte }); ok {
+	if partly, ok := s.Partitioning.Keys.Serde().(interface{ HashedBytes([]byte) []byte }); ok {
 		data = partly.HashedBytes(data)
 	}
-	return new(record.Hasher).Partition(data, count), nil
+	return record.Partition(data, count), nil
 }
 
 func writesSchemaID(keys any) bool {

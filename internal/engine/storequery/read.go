@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
@@ -39,11 +39,11 @@ type reading struct {
 
 // Read answers a checked request, in bounded time.
 func (s *Store) Read(c Copy, request *Request) (Result, error) {
-	bytesOf := func(def *topology.Store) *bytestore.Store { return c.Stores[slices.Index(s.Group().Stores, def)] }
+	bytesOf := func(def *topology.Store) *bytestore.Store { return c.Stores[slices.Index(s.Subtopology().Stores, def)] }
 	r := reading{Request: request, def: s, rows: bytesOf(s.Store), floor: math.MinInt64, now: c.Now}
 	if s.Floor != nil || s.Ages != nil {
 		r.cells = Cells{}
-		task.ReadMetadata(c.Metadata, r.cells)
+		offsetmeta.MergeInto(c.Metadata, r.cells)
 	}
 	if s.Floor != nil {
 		r.floor = s.Floor(r.cells)

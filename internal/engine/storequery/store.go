@@ -29,8 +29,8 @@ const (
 type Store struct {
 	*topology.Store
 	Keys, Values Coding
-	// Placing is nil when a key may be in any partition.
-	Placing *Placing
+	// Partitioning is nil when a key may be in any partition.
+	Partitioning *Partitioning
 	// Floor returns the earliest time that has not expired: of a row, of a window's
 	// place, or of a history. It is nil when event time expires nothing.
 	Floor func(Cells) int64
@@ -68,7 +68,7 @@ func Of(def *topology.Store) *Store {
 // Find returns the store of a name.
 func Find(plan *topology.Plan, name string) (*Store, error) {
 	var names []string
-	for _, g := range plan.Groups {
+	for _, g := range plan.Subtopologies {
 		for _, def := range g.Stores {
 			switch s := Of(def); {
 			case def.Name == name && s == nil:
@@ -84,8 +84,8 @@ func Find(plan *topology.Plan, name string) (*Store, error) {
 	return nil, fmt.Errorf("the topology has no store %q: its stores are %q", name, names)
 }
 
-// Group returns the sub-topology whose tasks hold the store.
-func (s *Store) Group() *topology.Group { return s.Owner.Group }
+// Subtopology returns the sub-topology whose tasks hold the store.
+func (s *Store) Subtopology() *topology.Subtopology { return s.Owner.Subtopology }
 
 // Windowed reports whether the store's rows have a start and an end.
 func (s *Store) Windowed() bool { return s.Kind == Window || s.Kind == Session }

@@ -17,7 +17,7 @@ type Batches struct {
 	// below reports, for each step downstream that can be full, whether it is.
 	below []func() bool
 	// behind is 1 from a batch that is cut short until one that is not.
-	behind *Cell
+	behind *Int64State
 
 	// The rest is about the batch in hand.
 	left        int
@@ -26,7 +26,7 @@ type Batches struct {
 
 // Batches returns a pacer for work that the step does on each tick.
 func (s *Step) Batches(size int) *Batches {
-	b := &Batches{step: s, size: size, behind: s.Volatile(0)}
+	b := &Batches{step: s, size: size, behind: s.LocalInt64(0)}
 	s.task.batches = append(s.task.batches, b)
 	return b
 }
@@ -92,7 +92,7 @@ type Backlog struct {
 // is due by clock, and oldest returns a lower bound of the timestamps of what is left.
 func (s *Step) Backlog(clock *Clock, release func() error, oldest func() int64) *Backlog {
 	b := &Backlog{Batches: s.Batches(backlogRows), clock: clock, release: release, hold: &Step{}}
-	b.hold.Delays(func() (int64, bool) {
+	b.hold.HoldWatermarkAndIdle(func() (int64, bool) {
 		if !b.Behind() {
 			return math.MaxInt64, false
 		}

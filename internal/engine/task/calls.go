@@ -19,8 +19,8 @@ func (t *Task) ActiveCalls() (total int) {
 	return total
 }
 
-// StayCareful keeps a careful replay from ending just yet.
-func (s *Step) StayCareful() { s.task.failedAt = s.task.wall }
+// ExtendWriteThrough keeps a careful replay from ending just yet.
+func (s *Step) ExtendWriteThrough() { s.task.failedAt = s.task.wall }
 
 // Reject gives the policy's last word on a held record whose work has failed for
 // good, and has changed nothing. Unlike an error from a hook, it needs no replay.
@@ -31,7 +31,7 @@ func (s *Step) Reject(cause error, from record.TopicPartition, raw *record.Raw) 
 	if !policy.Skip || fatal.Is(cause) {
 		return &Failure{RecordError: e}
 	}
-	s.Enter()
+	s.MarkActive()
 	t.rejecting = true
 	defer func() { t.rejecting = false }()
 	return t.discard(e, policy, raw)

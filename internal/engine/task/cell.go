@@ -2,35 +2,37 @@ package task
 
 import (
 	"fmt"
+
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 )
 
-// Cell is a number that a step keeps outside its stores. It is undone with a
+// Int64State is a number that a step keeps outside its stores. It is undone with a
 // failed record.
-type Cell struct {
+type Int64State struct {
 	task    *Task
 	value   int64
 	durable bool
 }
 
 type cellWrite struct {
-	cell *Cell
+	cell *Int64State
 	old  int64
 }
 
 type cells struct {
 	// loaded holds the committed values, by name, while the steps start.
 	loaded       map[string]int64
-	durable      map[string]*Cell
+	durable      map[string]*Int64State
 	journal      []cellWrite
 	cellsChanged bool
 	counters     []counter
 }
 
 // Get returns the cell's value.
-func (c *Cell) Get() int64 { return c.value }
+func (c *Int64State) Get() int64 { return c.value }
 
 // Set changes the cell's value.
-func (c *Cell) Set(value int64) {
+func (c *Int64State) Set(value int64) {
 	if value != c.value {
 		t := c.task
 		t.journal = append(t.journal, cellWrite{cell: c, old: c.value})
@@ -39,16 +41,20 @@ func (c *Cell) Set(value int64) {
 }
 
 // Add adds to the cell's value.
-func (c *Cell) Add(delta int64) { c.Set(c.value + delta) }
+func (c *Int64State) Add(delta int64) { c.Set(c.value + delta) }
 
-// Volatile returns a cell that starts at initial whenever the task starts.
-func (s *Step) Volatile(initial int64) *Cell { return &Cell{task: s.task, value: initial} }
+// LocalInt64 returns a cell that starts at initial whenever the task starts.
+func (s *Step) LocalInt64(initial int64) *Int64State {
+	return &Int64State{task: s.task, value: initial}
+}
 
-// Durable returns a cell that is committed in the offsets' metadata. The name is
+// CommittedInt64 returns a cell that is committed in the offsets' metadata. The name is
 // part of the stored format, and the same name gives the same cell.
-func (s *Step) Durable(name string, initial int64) *Cell { return s.task.durableCell(name, initial) }
+func (s *Step) CommittedInt64(name string, initial int64) *Int64State {
+	return s.task.durableCell(name, initial)
+}
 
-func (t *Task) durableCell(name string, initial int64) *Cell {
+func (t *Task) durableCell(name string, initial int64) *Int64State {
 	if cell := t.durable[name]; cell != nil {
 		return cell
 	}
@@ -56,9 +62,9 @@ func (t *Task) durableCell(name string, initial int64) *Cell {
 		initial = saved
 	}
 	if t.durable == nil {
-		t.durable = map[string]*Cell{}
+		t.durable = map[string]*Int64State{}
 	}
-	t.durable[name] = &Cell{task: t, value: initial, durable: true}
+	t.durable[name] = &Int64State{task: t, value: initial, durable: true}
 	return t.durable[name]
 }
 
@@ -76,15 +82,15 @@ const maxMetadataBytes = 4096
 // checkMetadataSize leaves room for all that a shell can add, as a redrive may come at any time.
 func (t *Task) checkMetadataSize() error {
 	entries := t.savedCells()
-	for _, name := range []string{StampEntry, RedriveOrderEntry, RedrivePositionEntry, RedriveFedEntry} {
+	for _, name := range []string{offsetmeta.StampEntry, offsetmeta.RedriveRequestEntry, offsetmeta.RedrivePositionEntry, offsetmeta.RedriveFedEntry} {
 		entries[name] = 0
 	}
 	for _, spec := range t.config.Spec.Stores {
 		if spec.Changelog != "" {
-			entries[ChangelogEntry("", spec.Changelog, [16]byte{})] = 0
+			entries[offsetmeta.ChangelogEntry("", spec.Changelog, [16]byte{})] = 0
 		}
 	}
-	if size := len(encodeMetadata(0, entries)); size > maxMetadataBytes {
+	if size := len(offsetmeta.Encode(0, entries)); size > maxMetadataBytes {
 		return fmt.Errorf("its clocks and changelogs need %d bytes of offset metadata, and brokers allow %d: shorten the steps' names, or split the sub-topology with Repartition", size, maxMetadataBytes)
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 // It never goes back, and it is committed. The node must be Clocked.
 type Clock struct {
 	step      *Step
-	seen, now *Cell
+	seen, now *Int64State
 	inputs    []*input
 	upstreams []*upstream
 	// above are the steps of this task that feed the clock's.
@@ -30,12 +30,12 @@ type Clock struct {
 	onIdle    func() error
 	idleAfter int64
 	// idled is 1 once onIdle has run, until the next record.
-	idled *Cell
+	idled *Int64State
 }
 
 // Clock returns a new clock. The name is part of the stored format.
 func (s *Step) Clock(name string) *Clock {
-	c := &Clock{step: s, seen: s.Durable(name+":seen", record.NoTime), now: s.Durable(name+":time", record.NoTime), idled: s.Volatile(0)}
+	c := &Clock{step: s, seen: s.CommittedInt64(name+":seen", record.NoTime), now: s.CommittedInt64(name+":time", record.NoTime), idled: s.LocalInt64(0)}
 	s.clocks = append(s.clocks, c)
 	return c
 }

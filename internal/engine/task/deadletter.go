@@ -36,7 +36,7 @@ func (t *Task) discard(e *RecordError, policy topology.Policy, raw *record.Raw) 
 	}
 	// Every instance reads a global table, outside any transaction, so its dead
 	// letters could not be written once.
-	if policy.DeadLetter != "" && !t.config.Spec.Group.Global {
+	if policy.DeadLetter != "" && !t.config.Spec.Subtopology.Global {
 		reason += deadLettered
 		if err := step.deadLetter(policy.DeadLetter, e, raw); err != nil {
 			failed := *e

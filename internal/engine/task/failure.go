@@ -73,12 +73,12 @@ type mark struct {
 }
 
 func (t *Task) mark() mark {
-	return mark{outputs: t.queued.len(), log: len(t.config.State.Log()), journal: len(t.journal), touched: t.scope.Touched}
+	return mark{outputs: t.queued.len(), log: len(t.config.State.Log()), journal: len(t.journal), touched: t.scope.UnrecoverableWrites}
 }
 
 // undo goes back to a mark, if it can.
 func (t *Task) undo(m mark) bool {
-	if !t.scope.Careful && t.scope.Touched != m.touched {
+	if !t.scope.WriteThrough && t.scope.UnrecoverableWrites != m.touched {
 		return false
 	}
 	if t.queued != nil {
@@ -97,8 +97,8 @@ func (t *Task) waiting() bool { return t.retryAt > t.wall }
 // RetryAt returns the wall time at which failed work is tried again, if any is waiting.
 func (t *Task) RetryAt() (at int64, waiting bool) { return t.retryAt, t.waiting() }
 
-// Careful reports whether the task is in a careful replay.
-func (t *Task) Careful() bool { return t.scope.Careful }
+// WriteThrough reports whether the task is in a careful replay.
+func (t *Task) WriteThrough() bool { return t.scope.WriteThrough }
 
 // NextReplay returns a request to replay all that the task has done since its
 // last commit, carefully.
@@ -118,7 +118,7 @@ func (t *Task) UnfinishedReplay() *Replay { return t.config.Replay }
 
 // relax ends a careful replay that has done its job.
 func (t *Task) relax() {
-	if !t.scope.Careful || t.attempts != [workKinds]int{} || t.wall-t.failedAt < carefulFor.Milliseconds() {
+	if !t.scope.WriteThrough || t.attempts != [workKinds]int{} || t.wall-t.failedAt < carefulFor.Milliseconds() {
 		return
 	}
 	for i, in := range t.inputs {
@@ -126,7 +126,7 @@ func (t *Task) relax() {
 			return
 		}
 	}
-	t.scope.Careful, t.config.Replay = false, nil
+	t.scope.WriteThrough, t.config.Replay = false, nil
 }
 
 // blame places an error, and returns the policy for its stage.
@@ -266,8 +266,8 @@ func (t *Task) flushFailed(err error) error {
 // happened to release it. Remove the result from its store outside forward.
 func (s *Step) Release(forward func() error, describe func() record.Raw) error {
 	t := s.task
-	t.scope.Touched++
-	if !t.scope.Careful {
+	t.scope.UnrecoverableWrites++
+	if !t.scope.WriteThrough {
 		return forward()
 	}
 	m, nested := t.mark(), t.releasing

@@ -39,17 +39,19 @@ func (s *Step) OnClose(hook func()) { s.onClose = append(s.onClose, hook) }
 // PauseWhile stops the task from taking records while full reports true.
 func (s *Step) PauseWhile(full func() bool) { s.full = full }
 
-// Holds declares that the step keeps records to emit later. oldest returns a
+// HoldWatermark declares that the step keeps records to emit later. oldest returns a
 // lower bound of their timestamps, which holds back time in downstream tasks.
-func (s *Step) Holds(oldest func() (time int64, holding bool)) { s.oldest = oldest }
+func (s *Step) HoldWatermark(oldest func() (time int64, holding bool)) { s.oldest = oldest }
 
-// Delays is Holds for records that are kept for a wall-clock reason. They also
+// HoldWatermarkAndIdle is Holds for records that are kept for a wall-clock reason. They also
 // hold back the clocks downstream in this task, and keep it from being idle.
-func (s *Step) Delays(oldest func() (time int64, holding bool)) { s.oldest, s.delays = oldest, true }
+func (s *Step) HoldWatermarkAndIdle(oldest func() (time int64, holding bool)) {
+	s.oldest, s.delays = oldest, true
+}
 
 func (s *Step) entering(hook func() error) func() error {
 	return func() error {
-		s.Enter()
+		s.MarkActive()
 		return hook()
 	}
 }

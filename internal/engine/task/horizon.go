@@ -6,11 +6,11 @@ type horizon struct {
 	sealed, committed int64
 }
 
-// Horizon takes the time before which a step's rows have expired, and returns the
+// SafeDeleteTime takes the time before which a step's rows have expired, and returns the
 // time before which it may delete them. Under at-least-once that is a commit
 // behind: a tombstone can reach the changelog while the clock that caused it does
 // not reach the offsets, and the replay would then reopen a window without its rows.
-func (s *Step) Horizon(expired func() int64) func() int64 {
+func (s *Step) SafeDeleteTime(expired func() int64) func() int64 {
 	if !s.task.config.AtLeastOnce {
 		return expired
 	}

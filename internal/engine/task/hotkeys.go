@@ -70,7 +70,7 @@ func (s *keySample) add(input int, records []record.Raw) {
 	for ; s.skip < len(records); s.skip += 1 + int(s.random.ExpFloat64()/-math.Log1p(-s.chance)) {
 		if r := &records[s.skip]; r.Key != nil {
 			s.keys = append(s.keys, sampledKey{input: input, key: string(r.Key[:min(len(r.Key), maxKeyBytes)]), cut: len(r.Key) > maxKeyBytes})
-		} else if !IsMarker(r) {
+		} else if !IsWatermark(r) {
 			s.nulls++
 		}
 		if len(s.keys)+s.nulls >= sampleSize {

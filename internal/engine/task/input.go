@@ -3,6 +3,7 @@ package task
 import (
 	"errors"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -55,7 +56,7 @@ func (t *Task) openInputs() {
 	for i, spec := range t.config.Spec.Inputs {
 		offset := t.config.Offsets[i]
 		in := &input{Input: spec, index: i, position: offset.At, fetched: offset.At, end: unknownEnd, activeAt: t.wall}
-		in.time = decodeMetadata(offset.Metadata, t.loaded)
+		in.time = offsetmeta.MergeInto(offset.Metadata, t.loaded)
 		t.streamTime = max(t.streamTime, in.time)
 		t.inputs = append(t.inputs, in)
 	}
@@ -111,7 +112,7 @@ func (t *Task) processNext() (progressed bool, err error) {
 	for _, in := range t.inputs {
 		switch {
 		case len(in.queue) == 0:
-			blocked = blocked || in.lagging() && !t.config.Spec.Group.Global
+			blocked = blocked || in.lagging() && !t.config.Spec.Subtopology.Global
 			continue
 		case in.prepared:
 		case isMarker(in):
@@ -136,7 +137,7 @@ func (t *Task) prepare(in *input) (err error) {
 	raw := in.head()
 	t.activeOffset.Store(raw.Offset)
 	for i, reader := range in.readers {
-		reader.step.Enter()
+		reader.step.MarkActive()
 		time, err := reader.Prepare(raw)
 		if err != nil {
 			return err
@@ -164,7 +165,7 @@ func (t *Task) deliver(in *input) error {
 		t.streamTime = before
 		return t.recordFailed(in, err, mark)
 	}
-	if t.scope.Touched != mark.touched {
+	if t.scope.UnrecoverableWrites != mark.touched {
 		t.storedInput += len(raw.Value)
 	}
 	in.time, in.activeAt = max(in.time, in.headTime), t.wall

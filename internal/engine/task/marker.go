@@ -39,13 +39,15 @@ func (m marker) headers() []serde.Header {
 	return []serde.Header{{Key: markerHeader, Value: data}}
 }
 
-// IsMarker reports whether a record of a repartition topic is a progress marker.
-func IsMarker(r *record.Raw) bool {
+// IsWatermark reports whether a record of a repartition topic is a progress marker.
+func IsWatermark(r *record.Raw) bool {
 	return r.Key == nil && r.Value == nil && len(r.Headers) == 1 && r.Headers[0].Key == markerHeader
 }
 
 // isMarker does not ask whether the input is timed: an earlier topology's may have been.
-func isMarker(in *input) bool { return IsMarker(in.head()) && in.Sources[0].Source.Repartition != nil }
+func isMarker(in *input) bool {
+	return IsWatermark(in.head()) && in.Sources[0].Source.Repartition != nil
+}
 
 func parseMarker(r *record.Raw) (marker, error) {
 	data := r.Headers[0].Value

@@ -63,7 +63,6 @@ type outbox struct {
 	// queued is nil when nothing has been sent since the last Drain.
 	queued     *queued
 	spare      *sync.Pool
-	hasher     record.Hasher
 	changelogs map[*bytestore.Store]*Destination
 	keyBuf     []byte
 	// logSent is how much of the state's log has been drained.
@@ -135,7 +134,7 @@ func (s *Step) Partition(key []byte, count int32) int32 {
 	if key == nil {
 		return s.task.config.Spec.ID.Partition % count
 	}
-	return s.task.hasher.Partition(key, count)
+	return record.Partition(key, count)
 }
 
 // Send queues a copy of a record for a topic.
@@ -163,7 +162,7 @@ func (s *Step) Send(to *Destination, partition int32, key, value []byte, time in
 	if len(headers) > 0 {
 		out.Headers = slices.Clip(q.headers[len(q.headers)-len(headers):])
 	}
-	if t.scope.Careful && t.current != nil && !t.releasing {
+	if t.scope.WriteThrough && t.current != nil && !t.releasing {
 		out.Origin = &Origin{Input: t.current.index, Offset: t.current.head().Offset}
 	}
 	q.outputs, t.produced, s.sentAt = append(q.outputs, out), true, t.wall

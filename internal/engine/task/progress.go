@@ -29,7 +29,7 @@ type upstream struct {
 	writers []writer
 	// progress is the least of the writers' floors. It is committed; the rest
 	// is learnt again from the next markers.
-	progress *Cell
+	progress *Int64State
 	// peers are the other inputs that feed a step together with this one.
 	peers []*input
 }
@@ -65,9 +65,9 @@ const longAgo = math.MinInt64 / 2
 func (t *Task) openProgress() error {
 	layout := t.config.Layout
 	for _, in := range t.inputs {
-		if r := in.Sources[0].Source.Repartition; r != nil && r.Timed {
+		if r := in.Sources[0].Source.Repartition; r != nil && r.Watermarked {
 			in.upstream = &upstream{
-				writers:  slices.Repeat([]writer{{floor: record.NoTime, promised: record.NoTime}}, int(layout.TaskCount(r.Writer.Group))),
+				writers:  slices.Repeat([]writer{{floor: record.NoTime, promised: record.NoTime}}, int(layout.TaskCount(r.Writer.Subtopology))),
 				progress: t.durableCell(r.Name+":progress", record.NoTime),
 			}
 		}
@@ -81,14 +81,14 @@ func (t *Task) openProgress() error {
 				}
 			}
 		}
-		if sink := s.Node.Sink; sink != nil && sink.Repartition != nil && sink.Repartition.Timed {
+		if sink := s.Node.Sink; sink != nil && sink.Repartition != nil && sink.Repartition.Watermarked {
 			to, err := s.Topic(topology.RepartitionTopic(layout.App, sink.Repartition))
 			if err != nil {
 				return err
 			}
 			b := &beacon{step: s, to: to, inputs: inputs, feeds: s.upstreamSteps(), lastAt: longAgo, heard: map[*writer]int64{}}
-			if t.config.PaceMarkers {
-				b.pace = (markerCost * time.Duration(to.Partitions) * time.Duration(layout.TaskCount(s.Node.Group))).Milliseconds()
+			if t.config.PaceWatermarks {
+				b.pace = (markerCost * time.Duration(to.Partitions) * time.Duration(layout.TaskCount(s.Node.Subtopology))).Milliseconds()
 			}
 			b.heartbeat = max(min(t.config.IdleAfter, time.Second).Milliseconds(), 4*b.pace)
 			t.beacons = append(t.beacons, b)
@@ -155,7 +155,7 @@ func (in *input) furthest() int64 {
 // mayHaveRecords reports whether anything but markers may be left to read.
 func (in *input) mayHaveRecords() bool {
 	return in.lagging() || slices.ContainsFunc(in.queue, func(batch Batch) bool {
-		return slices.ContainsFunc(batch.Records, func(r record.Raw) bool { return !IsMarker(&r) })
+		return slices.ContainsFunc(batch.Records, func(r record.Raw) bool { return !IsWatermark(&r) })
 	})
 }
 
@@ -296,9 +296,9 @@ func (b *beacon) committed() {
 	}
 }
 
-// TimeHolders names the upstream tasks that keep this task's clocks behind the
+// WatermarkHolders names the upstream tasks that keep this task's clocks behind the
 // records that it has seen.
-func (t *Task) TimeHolders() (holders []string) {
+func (t *Task) WatermarkHolders() (holders []string) {
 	for _, in := range t.inputs {
 		u := in.upstream
 		if u == nil || u.progress.value >= in.time {
@@ -306,7 +306,7 @@ func (t *Task) TimeHolders() (holders []string) {
 		}
 		for i, w := range u.writers {
 			if w.floor <= u.progress.value {
-				holders = append(holders, fmt.Sprintf("%s_%d", in.Sources[0].Source.Repartition.Writer.Group.Name, i))
+				holders = append(holders, fmt.Sprintf("%s_%d", in.Sources[0].Source.Repartition.Writer.Subtopology.Name, i))
 			}
 		}
 	}

@@ -41,7 +41,7 @@ type Totals struct {
 
 type counter struct {
 	step, reason string // a gauge has no reason
-	cell         *Cell
+	cell         *Int64State
 	// cause is the error of the first record in the count, if that failed.
 	cause error
 }
@@ -83,14 +83,14 @@ func NewStats(logger *zap.Logger) *Stats {
 
 // Dropped returns the counter of records that the step lets go for a reason.
 // Reasons are fixed text, never a record's content.
-func (s *Step) Dropped(reason string) *Cell {
+func (s *Step) Dropped(reason string) *Int64State {
 	label := s.Node.Label()
 	for _, c := range s.task.counters {
 		if c.step == label && c.reason == reason {
 			return c.cell
 		}
 	}
-	cell := s.Volatile(0)
+	cell := s.LocalInt64(0)
 	s.task.counters = append(s.task.counters, counter{step: label, reason: reason, cell: cell})
 	return cell
 }
@@ -105,7 +105,7 @@ func (s *Step) dropFailed(reason string, cause error) {
 }
 
 // ReportPending publishes a cell as the number of results that the step holds.
-func (s *Step) ReportPending(cell *Cell) {
+func (s *Step) ReportPending(cell *Int64State) {
 	s.task.counters = append(s.task.counters, counter{step: s.Node.Label(), cell: cell})
 }
 
@@ -122,7 +122,7 @@ type tally struct {
 func (t *Task) takeTally() tally {
 	counts := tally{
 		Progress: Progress{Processed: t.processed, StreamTime: t.streamTime},
-		pending:  map[string]int64{}, nodes: t.config.Spec.Group.Nodes, steps: t.takeStepCounts(),
+		pending:  map[string]int64{}, nodes: t.config.Spec.Subtopology.Nodes, steps: t.takeStepCounts(),
 	}
 	t.processed = 0
 	for _, c := range t.counters {

@@ -90,9 +90,9 @@ func (s *Step) Read(open func(record.TopicPartition) Reader) {
 	}
 }
 
-// Enter marks the step as the one to blame for what fails next. Call it before
+// MarkActive marks the step as the one to blame for what fails next. Call it before
 // user code or a serde runs, and again after forwarding.
-func (s *Step) Enter() { s.task.activeStep.Store(s.index) }
+func (s *Step) MarkActive() { s.task.activeStep.Store(s.index) }
 
 // Context ends when the task is taken away. It holds the span of the work in hand,
 // except for a step that makes calls, which may ask from any goroutine.
@@ -146,7 +146,7 @@ func Shared[T any](s *Step, key any, create func() T) T {
 // Bytes returns the bytes of one of the task's stores, or of a global table,
 // where only GetCommitted may be used. Writes to it can always be undone.
 func (s *Step) Bytes(def *topology.Store) *bytestore.Store {
-	if i := slices.Index(s.Node.Group.Stores, def); i >= 0 {
+	if i := slices.Index(s.Node.Subtopology.Stores, def); i >= 0 {
 		return s.task.config.State.Stores()[i]
 	}
 	return s.task.config.Global(def)
@@ -161,8 +161,8 @@ func StoreCodec[T any](s *Step, def *topology.Store, sd serde.Serde[T], isKey bo
 // Call it once a store and task, inside [Shared].
 func NewKV[K, V any](s *Step, def *topology.Store, keys serde.Serde[K], values serde.Serde[V]) *typedstore.KV[K, V] {
 	kv := typedstore.NewKV(s.Bytes(def), &s.task.scope, StoreCodec(s, def, keys, true), StoreCodec(s, def, values, false))
-	kv.Listen(typedstore.Listener[K, V]{Each: def.InStep})
-	s.task.caches[slices.Index(s.Node.Group.Stores, def)] = kv
+	kv.Listen(typedstore.Listener[K, V]{Each: def.Uncoalesced})
+	s.task.caches[slices.Index(s.Node.Subtopology.Stores, def)] = kv
 	return kv
 }
 

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/typedstore"
@@ -50,8 +51,8 @@ type Config struct {
 	Replay *Replay
 	// AtLeastOnce says that changelog records can outlive the commit that made them.
 	AtLeastOnce bool
-	// PaceMarkers limits the rate of progress markers on wide topics.
-	PaceMarkers bool
+	// PaceWatermarks limits the rate of progress markers on wide topics.
+	PaceWatermarks bool
 	// IdleAfter is how long an input must have no lag before it stops holding
 	// back time. Zero is one second.
 	IdleAfter time.Duration
@@ -113,7 +114,7 @@ func New(config Config) (*Task, error) {
 	t.openTraces()
 	t.spare = cmp.Or(config.Spare, &sync.Pool{})
 	t.caches = make([]typedstore.Cache, len(config.Spec.Stores))
-	t.scope.Careful, t.failedAt, t.startedAt = config.Replay != nil, t.wall, t.wall
+	t.scope.WriteThrough, t.failedAt, t.startedAt = config.Replay != nil, t.wall, t.wall
 	if err := t.start(); err != nil {
 		t.Close()
 		return nil, fmt.Errorf("start task %s: %w", config.Spec.ID, err)
@@ -126,12 +127,12 @@ func (t *Task) start() error {
 	if err := t.openChangelogs(); err != nil {
 		return err
 	}
-	for i, node := range t.config.Spec.Group.Nodes {
+	for i, node := range t.config.Spec.Subtopology.Nodes {
 		t.steps = append(t.steps, &Step{Node: node, task: t, index: int32(i)})
 	}
 	// Downstream first, so that each step finds its receivers ready.
 	for _, step := range slices.Backward(t.steps) {
-		step.Enter()
+		step.MarkActive()
 		if err := Protect(func() error { return step.Node.Operator.(Operator)(step) }); err != nil {
 			return fmt.Errorf("step %s: %w", step.Node.Label(), err)
 		}
@@ -205,7 +206,7 @@ func (t *Task) Flush() error { return t.FlushTo(nil) }
 // FlushTo is Flush, and may Drain into send as it goes. After an error, what it
 // has drained must not be committed.
 func (t *Task) FlushTo(send func(*Output)) error {
-	if t.scope.Careful { // A failure may take outputs back.
+	if t.scope.WriteThrough { // A failure may take outputs back.
 		send = nil
 	}
 	t.wall = t.config.Now().UnixMilli()
@@ -283,7 +284,7 @@ func (t *Task) Seal() []Offset {
 	offsets := make([]Offset, len(t.inputs))
 	saved := t.savedCells()
 	for i, in := range t.inputs {
-		offsets[i] = Offset{At: in.position, Metadata: encodeMetadata(in.time, saved)}
+		offsets[i] = Offset{At: in.position, Metadata: offsetmeta.Encode(in.time, saved)}
 	}
 	return offsets
 }

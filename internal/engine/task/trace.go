@@ -47,7 +47,7 @@ type traces struct {
 
 func (t *Task) openTraces() {
 	// Every instance reads a global table, from its start, so its spans would be noise.
-	if t.workCtx = t.ctx; t.config.Tracing != nil && !t.config.Spec.Group.Global {
+	if t.workCtx = t.ctx; t.config.Tracing != nil && !t.config.Spec.Subtopology.Global {
 		t.tracer = t.config.Tracing(t.config.Spec)
 	}
 }

@@ -13,9 +13,9 @@ import (
 func OpenWindows[K, V any](s *Step, def *topology.Store, keys serde.Serde[K], values serde.Serde[V], retention func() typedstore.Retention) *typedstore.Windows[K, V] {
 	return Shared(s, def, func() *typedstore.Windows[K, V] {
 		kept := retention()
-		windows := typedstore.NewWindows(s.Bytes(def), &s.task.scope, StoreCodec(s, def, keys, true), StoreCodec(s, def, values, false), kept, s.Horizon(kept.Floor))
-		windows.Rows().Listen(typedstore.Listener[typedstore.WindowKey[K], V]{Each: def.InStep})
-		s.task.caches[slices.Index(s.Node.Group.Stores, def)] = windows
+		windows := typedstore.NewWindows(s.Bytes(def), &s.task.scope, StoreCodec(s, def, keys, true), StoreCodec(s, def, values, false), kept, s.SafeDeleteTime(kept.Floor))
+		windows.Rows().Listen(typedstore.Listener[typedstore.WindowKey[K], V]{Each: def.Uncoalesced})
+		s.task.caches[slices.Index(s.Node.Subtopology.Stores, def)] = windows
 		return windows
 	})
 }

@@ -57,7 +57,7 @@ func Connect(ctx context.Context, options []kgo.Opt, timeout time.Duration, logg
 	}
 	seeds := c.Client.OptValue(kgo.SeedBrokers)
 	c.Close()
-	if Remedy(err) != "" || cause == nil {
+	if PermanentErrorHint(err) != "" || cause == nil {
 		return nil, fmt.Errorf("brokers %v: %w", seeds, err)
 	}
 	return nil, fmt.Errorf("no broker of %v answered in %v: %w: check the addresses, that Kafka is running, and whether it needs TLS or SASL", seeds, timeout, cause)

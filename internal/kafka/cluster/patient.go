@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Patient bounds work of any length by its progress. The context ends when a whole
+// WithProgressTimeout bounds work of any length by its progress. The context ends when a whole
 // spell of patience passes with no call of moved, which is cheap.
-func Patient(ctx context.Context, patience time.Duration) (_ context.Context, moved func(), stop context.CancelFunc) {
+func WithProgressTimeout(ctx context.Context, patience time.Duration) (_ context.Context, moved func(), stop context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var alive atomic.Bool
 	go func() {

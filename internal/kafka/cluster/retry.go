@@ -13,9 +13,9 @@ import (
 	"go.uber.org/zap"
 )
 
-// Remedy says what to do about an error that no retry can mend. For any other
+// PermanentErrorHint says what to do about an error that no retry can mend. For any other
 // error it is empty: whatever is not known to be permanent is an outage.
-func Remedy(err error) string {
+func PermanentErrorHint(err error) string {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "trust the broker's authority in the TLS option, and connect by a name on its certificate"
 	}
@@ -60,7 +60,7 @@ func refusesHandshake(alert string) bool {
 
 // Permanent returns err with its place and its remedy, or nil if a retry may mend it.
 func Permanent(what string, err error) error {
-	if remedy := Remedy(err); remedy != "" {
+	if remedy := PermanentErrorHint(err); remedy != "" {
 		return fmt.Errorf("%s: %w: %s", what, err, remedy)
 	}
 	return nil

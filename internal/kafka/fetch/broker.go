@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 )
 
 // A cursor that opens or empties must wait for the request in flight, so brokers

@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 )
 
 // An error from deliver makes all of a broker's cursors wait.

@@ -39,7 +39,7 @@ type Described struct {
 // Reads reports whether any member is known to read a topic.
 func (d Description) Reads(topic string) bool {
 	return slices.ContainsFunc(d.Members, func(m Described) bool {
-		return slices.ContainsFunc(m.Profile.Groups, func(g TaskGroup) bool { return g.Inputs[topic] > 0 })
+		return slices.ContainsFunc(m.Profile.Subtopologies, func(g Subtopology) bool { return g.Inputs[topic] > 0 })
 	})
 }
 

@@ -56,12 +56,12 @@ func (m *Member) lead(ctx context.Context, members []kmsg.JoinGroupResponseMembe
 	return replies, nil
 }
 
-func (g TaskGroup) equal(other TaskGroup) bool {
+func (g Subtopology) equal(other Subtopology) bool {
 	return g.Name == other.Name && maps.Equal(g.Inputs, other.Inputs) && slices.Equal(g.Changelogs, other.Changelogs)
 }
 
 // overlaps reports whether tasks of the two would share an offset or a changelog.
-func (g TaskGroup) overlaps(other TaskGroup) bool {
+func (g Subtopology) overlaps(other Subtopology) bool {
 	for topic := range g.Inputs {
 		if other.Inputs[topic] > 0 {
 			return true
@@ -72,13 +72,13 @@ func (g TaskGroup) overlaps(other TaskGroup) bool {
 
 // chooseVariants picks the groups to run in a rolling deploy. Where two overlap,
 // the one that was first deployed last wins.
-func chooseVariants(peers []peer) (chosen []TaskGroup) {
+func chooseVariants(peers []peer) (chosen []Subtopology) {
 	oldestFirst := slices.SortedFunc(slices.Values(peers), func(a, b peer) int {
 		return cmp.Or(cmp.Compare(a.Profile.Revision, b.Profile.Revision), cmp.Compare(a.id, b.id))
 	})
-	var variants []TaskGroup
+	var variants []Subtopology
 	for _, p := range oldestFirst {
-		for _, g := range p.Profile.Groups {
+		for _, g := range p.Profile.Subtopologies {
 			if !slices.ContainsFunc(variants, g.equal) {
 				variants = append(variants, g)
 			}
@@ -94,7 +94,7 @@ func chooseVariants(peers []peer) (chosen []TaskGroup) {
 
 // changelogSizes returns the sum of each task's changelog end offsets, or nil if
 // the brokers do not answer.
-func (m *Member) changelogSizes(ctx context.Context, groups []TaskGroup, members int) map[taskid.ID]int64 {
+func (m *Member) changelogSizes(ctx context.Context, groups []Subtopology, members int) map[taskid.ID]int64 {
 	sizes := map[taskid.ID]int64{}
 	if members == 1 {
 		return sizes // There is no choice to make.
@@ -120,7 +120,7 @@ func (m *Member) changelogSizes(ctx context.Context, groups []TaskGroup, members
 	return sizes
 }
 
-func plan(peers []peer, groups []TaskGroup, sizes map[taskid.ID]int64, settings assign.Config, assignor func(assign.Input) (assign.Assignment, error)) (map[string]Assignment, error) {
+func plan(peers []peer, groups []Subtopology, sizes map[taskid.ID]int64, settings assign.Config, assignor func(assign.Input) (assign.Assignment, error)) (map[string]Assignment, error) {
 	in := assign.Input{Config: settings}
 	size := func(id taskid.ID) int64 {
 		if sizes == nil {
@@ -159,7 +159,7 @@ func plan(peers []peer, groups []TaskGroup, sizes map[taskid.ID]int64, settings 
 
 // member describes a peer to the assignor. It adds to blocked the tasks that must
 // wait until the peer gives up a task of a variant that was not chosen.
-func (p peer) member(chosen []TaskGroup, size func(taskid.ID) int64, blocked map[taskid.ID]bool) assign.Member {
+func (p peer) member(chosen []Subtopology, size func(taskid.ID) int64, blocked map[taskid.ID]bool) assign.Member {
 	m := assign.Member{
 		ID: p.id, Workers: p.Profile.Workers, Tags: p.Profile.Tags, Generation: p.Generation,
 		Standby: p.Holdings.Standby, Lag: map[taskid.ID]int64{},
@@ -170,7 +170,7 @@ func (p peer) member(chosen []TaskGroup, size func(taskid.ID) int64, blocked map
 		}
 	}
 	maps.Copy(m.Lag, p.Holdings.Lag)
-	for _, g := range p.Profile.Groups {
+	for _, g := range p.Profile.Subtopologies {
 		runs := slices.ContainsFunc(chosen, g.equal)
 		if runs {
 			m.Subtopologies = append(m.Subtopologies, g.Name)

@@ -10,13 +10,13 @@ import (
 	"github.com/millrace/millrace/internal/kafka/cluster"
 )
 
-// Era is a stretch of unbroken membership. Within one, the leader has seen this
+// MembershipEpoch is a stretch of unbroken membership. Within one, the leader has seen this
 // member's claims in every round, so nobody else has had a task that it holds.
 // Work begun in one era must never be committed in another.
-type Era int64
+type MembershipEpoch int64
 
-// Lease is what a commit shows the broker to prove that it comes from the owner.
-type Lease struct {
+// Metadata is what a commit shows the broker to prove that it comes from the owner.
+type Metadata struct {
 	Group, Member, Instance string
 	Generation              int32
 }
@@ -24,16 +24,16 @@ type Lease struct {
 // ErrEvicted says that an era has ended.
 var ErrEvicted = errors.New("the group has moved on without this instance")
 
-// Lease returns the era's latest lease, waiting for one later than the given
+// Metadata returns the era's latest lease, waiting for one later than the given
 // generation. It is good for the tasks that the member has claimed ever since
 // they were assigned in that era.
-func (m *Member) Lease(ctx context.Context, era Era, after int32) (Lease, error) {
+func (m *Member) Metadata(ctx context.Context, era MembershipEpoch, after int32) (Metadata, error) {
 	for {
 		m.mu.Lock()
 		lease, current, changed := m.lease, m.era, m.changed
 		m.mu.Unlock()
 		if current != era {
-			return Lease{}, ErrEvicted
+			return Metadata{}, ErrEvicted
 		}
 		if lease.Member != "" && lease.Generation > after {
 			return lease, nil
@@ -41,7 +41,7 @@ func (m *Member) Lease(ctx context.Context, era Era, after int32) (Lease, error)
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return Lease{}, context.Cause(ctx)
+			return Metadata{}, context.Cause(ctx)
 		}
 	}
 }
@@ -60,7 +60,7 @@ func (m *Member) Committed(ctx context.Context, partitions []record.TopicPartiti
 
 // ConfirmedAt returns the last time at which the broker is known to have counted
 // this member in. It is zero once the era has ended.
-func (m *Member) ConfirmedAt(era Era) time.Time {
+func (m *Member) ConfirmedAt(era MembershipEpoch) time.Time {
 	confirmedAt, _, _ := m.standing(era)
 	return confirmedAt
 }
@@ -75,17 +75,17 @@ func (m *Member) update(change func()) {
 
 // endEra makes every task that the member holds start again from Kafka.
 func (m *Member) endEra() {
-	m.update(func() { m.era, m.lease, m.confirmedAt = m.era+1, Lease{}, time.Time{} })
+	m.update(func() { m.era, m.lease, m.confirmedAt = m.era+1, Metadata{}, time.Time{} })
 	m.config.Evicted()
 }
 
-// ErrLapsed says that the group has not been heard from for most of a session.
-var ErrLapsed = errors.New("the group's coordinator has not answered for most of the session timeout, so another instance may soon have the tasks")
+// ErrSessionExpiring says that the group has not been heard from for most of a session.
+var ErrSessionExpiring = errors.New("the group's coordinator has not answered for most of the session timeout, so another instance may soon have the tasks")
 
-// Hold is for writes that no broker fences. It waits until the group has lately
+// WhileMember is for writes that no broker fences. It waits until the group has lately
 // counted the member in. The context that it returns ends a quarter of a session
 // before the member's tasks could go to another, unless heartbeats put that off.
-func (m *Member) Hold(ctx context.Context, era Era) (held context.Context, release func(), err error) {
+func (m *Member) WhileMember(ctx context.Context, era MembershipEpoch) (held context.Context, release func(), err error) {
 	session := m.config.SessionTimeout
 	for {
 		confirmedAt, changed, err := m.standing(era)
@@ -97,7 +97,7 @@ func (m *Member) Hold(ctx context.Context, era Era) (held context.Context, relea
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return nil, nil, ErrLapsed
+			return nil, nil, ErrSessionExpiring
 		}
 	}
 	held, cancel := context.WithCancelCause(ctx)
@@ -106,12 +106,12 @@ func (m *Member) Hold(ctx context.Context, era Era) (held context.Context, relea
 }
 
 // awaitLapse returns why the member can no longer be sure of its tasks, or nil when ctx ends.
-func (m *Member) awaitLapse(ctx context.Context, era Era, after time.Duration) error {
+func (m *Member) awaitLapse(ctx context.Context, era MembershipEpoch, after time.Duration) error {
 	for {
 		confirmedAt, changed, err := m.standing(era)
 		left := after - time.Since(confirmedAt)
 		if err != nil || left <= 0 {
-			return cmp.Or(err, ErrLapsed)
+			return cmp.Or(err, ErrSessionExpiring)
 		}
 		select {
 		case <-changed:
@@ -122,7 +122,7 @@ func (m *Member) awaitLapse(ctx context.Context, era Era, after time.Duration) e
 	}
 }
 
-func (m *Member) standing(era Era) (confirmedAt time.Time, changed <-chan struct{}, err error) {
+func (m *Member) standing(era MembershipEpoch) (confirmedAt time.Time, changed <-chan struct{}, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if era != m.era {

@@ -18,9 +18,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/kafka/assign"
 	"github.com/millrace/millrace/internal/kafka/cluster"
-	"github.com/millrace/millrace/internal/base/wake"
 )
 
 const (
@@ -44,11 +44,11 @@ type Config struct {
 	Settings        assign.Config
 	Assign          func(assign.Input) (assign.Assignment, error)
 
-	// Holdings is called before each join.
-	Holdings func() Holdings
+	// OwnedTasks is called before each join.
+	OwnedTasks func() OwnedTasks
 	// Assigned replaces the member's work. It must keep claiming an active task
 	// that is taken away until its last commit has ended, and then call Rejoin.
-	Assigned func(Era, Assignment)
+	Assigned func(MembershipEpoch, Assignment)
 	// Evicted says that no task may commit any more.
 	Evicted func()
 	// Led gives the leader the live processes of a round.
@@ -72,8 +72,8 @@ type Member struct {
 	stored string
 
 	mu             sync.Mutex
-	era            Era
-	lease, refused Lease
+	era            MembershipEpoch
+	lease, refused Metadata
 	confirmedAt    time.Time
 	changed        chan struct{}
 }
@@ -94,10 +94,10 @@ func NewMember(config Config) (*Member, error) {
 // Rejoin starts a new round soon.
 func (m *Member) Rejoin() { m.rejoin.Raise() }
 
-// Doubt starts a new round if the lease that a broker has refused is still the latest.
+// RejoinIfCurrent starts a new round if the lease that a broker has refused is still the latest.
 // A heartbeat would not do: it may pass, at another broker that takes itself for the
 // coordinator, and the commit would then wait for ever.
-func (m *Member) Doubt(refused Lease) {
+func (m *Member) RejoinIfCurrent(refused Metadata) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if refused == m.lease { // A late word about an older lease must not replace one about this.
@@ -155,7 +155,7 @@ func (m *Member) round(ctx context.Context) (followUp bool, err error) {
 	m.mu.Lock()
 	s := subscription{Version: wireVersion, Join: rand.Text(), Generation: m.lease.Generation, Profile: m.config.Profile}
 	m.mu.Unlock()
-	s.Holdings = m.config.Holdings()
+	s.Holdings = m.config.OwnedTasks()
 	joined, err := m.join(ctx, &s)
 	if err != nil {
 		return false, err
@@ -185,10 +185,10 @@ func (m *Member) round(ctx context.Context) (followUp bool, err error) {
 		// A restarted instance is handed what was planned for its last life.
 		return false, kerr.RebalanceInProgress
 	}
-	var era Era
+	var era MembershipEpoch
 	m.update(func() {
 		era, m.confirmedAt = m.era, askedAt
-		m.lease = Lease{Group: m.config.Group, Member: m.id, Instance: m.config.Instance, Generation: joined.Generation}
+		m.lease = Metadata{Group: m.config.Group, Member: m.id, Instance: m.config.Instance, Generation: joined.Generation}
 	})
 	m.config.Assigned(era, r.Assignment)
 	return r.Assignment.FollowUp, nil
@@ -257,7 +257,7 @@ func (m *Member) heartbeat(ctx context.Context, followUp bool) error {
 			m.update(func() { m.confirmedAt = askedAt })
 		case errors.Is(err, kerr.IllegalGeneration):
 			return nil
-		case errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.UnknownMemberID) || cluster.Remedy(err) != "":
+		case errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.UnknownMemberID) || cluster.PermanentErrorHint(err) != "":
 			return err
 		default:
 			_ = backoff.Wait(ctx, m.logger, "reach the group's coordinator", err)

@@ -12,10 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/kafka/assign"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/test/kafkatest"
-	"github.com/millrace/millrace/internal/base/wake"
 )
 
 func TestAFenceIsFinalOnlyOnceTheCoordinatorHasStoredTheMember(t *testing.T) {
@@ -31,9 +31,9 @@ func TestAFenceIsFinalOnlyOnceTheCoordinatorHasStoredTheMember(t *testing.T) {
 	assigned := false
 	member, err := NewMember(Config{
 		Cluster: c, Group: "app", Instance: "pod-0", SessionTimeout: time.Second, Profile: Profile{Workers: 1},
-		Assign:   func(in assign.Input) (assign.Assignment, error) { return assign.Assign(in), nil },
-		Holdings: func() Holdings { return Holdings{} }, Evicted: func() {}, Led: func([]string) {},
-		Assigned: func(Era, Assignment) {
+		Assign:     func(in assign.Input) (assign.Assignment, error) { return assign.Assign(in), nil },
+		OwnedTasks: func() OwnedTasks { return OwnedTasks{} }, Evicted: func() {}, Led: func([]string) {},
+		Assigned: func(MembershipEpoch, Assignment) {
 			assigned = true
 			fence(kmsg.Heartbeat)
 		},
@@ -49,14 +49,14 @@ func TestAFenceIsFinalOnlyOnceTheCoordinatorHasStoredTheMember(t *testing.T) {
 }
 
 func TestADoubtOfAnOldLeaseLeavesThatOfTheLatest(t *testing.T) {
-	old, latest := Lease{Member: "m", Generation: 1}, Lease{Member: "m", Generation: 2}
+	old, latest := Metadata{Member: "m", Generation: 1}, Metadata{Member: "m", Generation: 2}
 	member := &Member{lease: latest, doubt: wake.New()}
-	member.Doubt(old)
+	member.RejoinIfCurrent(old)
 	if member.doubt.Take() {
 		t.Error("a lease that is already replaced asked for a round")
 	}
-	member.Doubt(latest)
-	member.Doubt(old)
+	member.RejoinIfCurrent(latest)
+	member.RejoinIfCurrent(old)
 	if !member.doubt.Take() || !member.isRefused() {
 		t.Error("the latest lease was refused, and no round will start")
 	}

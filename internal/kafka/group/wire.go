@@ -24,21 +24,21 @@ type Profile struct {
 	// Address is the URL at which the process answers its peers, if it does.
 	Address string `json:"address,omitempty"`
 	// Revision orders topologies by when they were first deployed.
-	Revision int64       `json:"revision"`
-	Groups   []TaskGroup `json:"groups"`
+	Revision      int64         `json:"revision"`
+	Subtopologies []Subtopology `json:"groups"`
 }
 
-// TaskGroup is a sub-topology as one process knows it. Members with the same
+// Subtopology is a sub-topology as one process knows it. Members with the same
 // name but other topics have different variants of it, and cannot both run it.
-type TaskGroup struct {
+type Subtopology struct {
 	Name       string           `json:"name"`
 	Tasks      int32            `json:"tasks"`
 	Inputs     map[string]int32 `json:"inputs"`
 	Changelogs []string         `json:"changelogs,omitempty"`
 }
 
-// Holdings is what a member has of each task.
-type Holdings struct {
+// OwnedTasks is what a member has of each task.
+type OwnedTasks struct {
 	// Active are the tasks that it may still commit. Nobody else gets them
 	// until it has joined without them.
 	Active  []taskid.ID `json:"active,omitempty"`
@@ -53,10 +53,10 @@ type subscription struct {
 	Version int `json:"version"`
 	// Join differs in each join. That makes the broker start a round, and shows
 	// whether an assignment answers this join or is left from an earlier one.
-	Join       string   `json:"join"`
-	Generation int32    `json:"generation"`
-	Profile    Profile  `json:"profile"`
-	Holdings   Holdings `json:"holdings"`
+	Join       string     `json:"join"`
+	Generation int32      `json:"generation"`
+	Profile    Profile    `json:"profile"`
+	Holdings   OwnedTasks `json:"holdings"`
 }
 
 // Assignment is a member's work until the next round.
@@ -79,7 +79,7 @@ type reply struct {
 
 func (s *subscription) encode() ([]byte, error) {
 	metadata := kmsg.NewConsumerMemberMetadata()
-	for _, g := range s.Profile.Groups {
+	for _, g := range s.Profile.Subtopologies {
 		metadata.Topics = slices.AppendSeq(metadata.Topics, maps.Keys(g.Inputs))
 	}
 	slices.Sort(metadata.Topics)
@@ -97,10 +97,10 @@ func decodeSubscription(data []byte) (s subscription, err error) {
 	return s, err
 }
 
-func (r *reply) encode(groups []TaskGroup) ([]byte, error) {
+func (r *reply) encode(groups []Subtopology) ([]byte, error) {
 	partitions := map[string][]int32{}
 	for _, id := range r.Assignment.Active {
-		for topic, count := range groups[slices.IndexFunc(groups, func(g TaskGroup) bool { return g.Name == id.Subtopology })].Inputs {
+		for topic, count := range groups[slices.IndexFunc(groups, func(g Subtopology) bool { return g.Name == id.Subtopology })].Inputs {
 			if id.Partition < count {
 				partitions[topic] = append(partitions[topic], id.Partition)
 			}

@@ -8,8 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace/millrace/internal/kafka/assign"
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/kafka/assign"
 )
 
 func joinedWith(userData string) []byte {
@@ -22,8 +22,8 @@ func TestSubscriptionOfVersionOneIsReadWhateverIsAdded(t *testing.T) {
 		"holdings":{"active":["in_1"],"lag":{"in_0":7}}}`))
 	want := subscription{
 		Version: 1, Join: "j", Generation: 4,
-		Profile:  Profile{Process: "p", Workers: 2, Revision: 1, Groups: []TaskGroup{{Name: "in", Tasks: 2, Inputs: map[string]int32{"in": 2}}}},
-		Holdings: Holdings{Active: []taskid.ID{{Subtopology: "in", Partition: 1}}, Lag: map[taskid.ID]int64{{Subtopology: "in"}: 7}},
+		Profile:  Profile{Process: "p", Workers: 2, Revision: 1, Subtopologies: []Subtopology{{Name: "in", Tasks: 2, Inputs: map[string]int32{"in": 2}}}},
+		Holdings: OwnedTasks{Active: []taskid.ID{{Subtopology: "in", Partition: 1}}, Lag: map[taskid.ID]int64{{Subtopology: "in"}: 7}},
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Fatal(err, diff)
@@ -34,11 +34,11 @@ func TestSubscriptionOfVersionOneIsReadWhateverIsAdded(t *testing.T) {
 }
 
 func TestChangedSubTopologyWaitsForTheOldOneToLetGo(t *testing.T) {
-	older := TaskGroup{Name: "b", Tasks: 2, Inputs: map[string]int32{"b": 2}}
-	newer := TaskGroup{Name: "a", Tasks: 2, Inputs: map[string]int32{"a": 2, "b": 2}}
+	older := Subtopology{Name: "b", Tasks: 2, Inputs: map[string]int32{"b": 2}}
+	newer := Subtopology{Name: "a", Tasks: 2, Inputs: map[string]int32{"a": 2, "b": 2}}
 	peers := []peer{
-		{"old", subscription{Profile: Profile{Revision: 1, Groups: []TaskGroup{older}}, Holdings: Holdings{Active: []taskid.ID{{Subtopology: "b"}}}}},
-		{"new", subscription{Profile: Profile{Revision: 2, Groups: []TaskGroup{newer}}}},
+		{"old", subscription{Profile: Profile{Revision: 1, Subtopologies: []Subtopology{older}}, Holdings: OwnedTasks{Active: []taskid.ID{{Subtopology: "b"}}}}},
+		{"new", subscription{Profile: Profile{Revision: 2, Subtopologies: []Subtopology{newer}}}},
 	}
 	builtIn := func(in assign.Input) (assign.Assignment, error) { return assign.Assign(in), nil }
 	got, err := plan(peers, chooseVariants(peers), nil, assign.Config{}, builtIn)

@@ -57,9 +57,9 @@ const suspectAfter = 3
 
 // Commit commits offsets outside any transaction. It returns only when that has
 // passed, the era or ctx has ended, or it never can pass.
-func (o *Offsets) Commit(ctx context.Context, era group.Era, offsets []Offset) error {
+func (o *Offsets) Commit(ctx context.Context, era group.MembershipEpoch, offsets []Offset) error {
 	refusals := 0
-	return o.underLease(ctx, era, func(lease group.Lease) error {
+	return o.underLease(ctx, era, func(lease group.Metadata) error {
 		if refusals == suspectAfter {
 			if err := o.connect(); err != nil {
 				return err
@@ -78,7 +78,7 @@ func (o *Offsets) Commit(ctx context.Context, era group.Era, offsets []Offset) e
 			request.Topics = append(request.Topics, t)
 		}
 		response, err := request.RequestWith(ctx, o.once.Load())
-		if _, answered := errors.AsType[*kerr.Error](err); err != nil && !answered && cluster.Remedy(err) == "" {
+		if _, answered := errors.AsType[*kerr.Error](err); err != nil && !answered && cluster.PermanentErrorHint(err) == "" {
 			// The request may yet arrive, and undo a later commit. A new generation voids it.
 			o.member.Rejoin()
 			return fmt.Errorf("%w: %w", kerr.RebalanceInProgress, err)
@@ -98,12 +98,12 @@ func (o *Offsets) Commit(ctx context.Context, era group.Era, offsets []Offset) e
 }
 
 // inTransaction adds offsets to the client's open transaction.
-func (o *Offsets) inTransaction(ctx context.Context, era group.Era, offsets []Offset, client *kgo.Client, id string, implicit bool) error {
+func (o *Offsets) inTransaction(ctx context.Context, era group.MembershipEpoch, offsets []Offset, client *kgo.Client, id string, implicit bool) error {
 	producer, epoch, err := client.ProducerID(ctx)
 	if err != nil {
 		return err
 	}
-	return o.underLease(ctx, era, func(lease group.Lease) error {
+	return o.underLease(ctx, era, func(lease group.Metadata) error {
 		if !implicit {
 			add := kmsg.NewPtrAddOffsetsToTxnRequest()
 			add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = id, producer, epoch, lease.Group
@@ -144,10 +144,10 @@ func (o *Offsets) inTransaction(ctx context.Context, era group.Era, offsets []Of
 }
 
 // underLease repeats send while a round of the group or a passing fault is in its way.
-func (o *Offsets) underLease(ctx context.Context, era group.Era, send func(group.Lease) error) error {
+func (o *Offsets) underLease(ctx context.Context, era group.MembershipEpoch, send func(group.Metadata) error) error {
 	var backoff cluster.Backoff
 	for after := int32(-1); ; {
-		lease, err := o.member.Lease(ctx, era, after)
+		lease, err := o.member.Metadata(ctx, era, after)
 		if err != nil {
 			return err
 		}
@@ -159,7 +159,7 @@ func (o *Offsets) underLease(ctx context.Context, era group.Era, send func(group
 				}
 			}
 			after = lease.Generation
-			o.member.Doubt(lease)
+			o.member.RejoinIfCurrent(lease)
 		case kerr.IsRetriable(err) || errors.Is(err, kerr.ConcurrentTransactions):
 			if err := backoff.Wait(ctx, o.cluster.Logger, "commit offsets", err); err != nil {
 				return err

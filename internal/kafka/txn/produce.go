@@ -58,8 +58,8 @@ func (w *Writer) produce(ctx context.Context, b Batch, wanted func(topic string)
 			if index++; !wanted(record.Topic) {
 				continue
 			}
-			w.window.add(record, place{task: int32(task), index: index, topic: topic}, w.config.WindowBytes)
-			if w.window.bytes >= w.config.WindowBytes || slices.Contains(part.Suspect, record.Topic) {
+			w.window.add(record, place{task: int32(task), index: index, topic: topic}, w.config.ChunkBytes)
+			if w.window.bytes >= w.config.ChunkBytes || slices.Contains(part.Suspect, record.Topic) {
 				if err := w.send(ctx, b); err != nil {
 					return err
 				}
@@ -85,7 +85,7 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 	win := w.window
 	if w.config.TransactionalID == "" && len(win.records) > 0 {
 		// No broker would refuse these records after those of the task's next owner.
-		held, release, err := w.config.Offsets.member.Hold(ctx, b.Era)
+		held, release, err := w.config.Offsets.member.WhileMember(ctx, b.Epoch)
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 	flushErr := w.client.Flush(ctx)
 	if err := win.failure(); err != nil {
 		return err
-	} else if cause := context.Cause(ctx); flushErr != nil && (errors.Is(cause, group.ErrLapsed) || errors.Is(cause, group.ErrEvicted)) {
+	} else if cause := context.Cause(ctx); flushErr != nil && (errors.Is(cause, group.ErrSessionExpiring) || errors.Is(cause, group.ErrEvicted)) {
 		return cause
 	} else if flushErr != nil {
 		return fmt.Errorf("no broker took the records in %v: %w", w.config.Timeout, flushErr)

@@ -30,8 +30,8 @@ type Config struct {
 	Timeout time.Duration
 	// MaxBatchBytes returns the largest batch that a topic accepts.
 	MaxBatchBytes func(topic string) int32
-	// WindowBytes bounds how much of a batch the client holds at a time.
-	WindowBytes int
+	// ChunkBytes bounds how much of a batch the client holds at a time.
+	ChunkBytes int
 	// Stages orders writes that no transaction makes atomic. A topic is written
 	// only after those of lower stages, and one that is left out has stage zero.
 	Stages map[string]int
@@ -58,12 +58,12 @@ func NewWriter(config Config) *Writer {
 
 // Batch is what some tasks have done since their last commit.
 type Batch struct {
-	Era   group.Era
-	Tasks []Part
+	Epoch group.MembershipEpoch
+	Tasks []TaskBatch
 }
 
-// Part is one task's share of a batch.
-type Part struct {
+// TaskBatch is one task's share of a batch.
+type TaskBatch struct {
 	Records *Records
 	// Offsets is called once the records are written, and know their ends.
 	Offsets func() []Offset
@@ -98,11 +98,11 @@ func (e *RejectedError) Unwrap() error { return e.Err }
 // unless ctx has ended that is settled, and Kafka's offsets tell which. Records
 // that were passed to a failed commit must not be reused.
 func (w *Writer) Commit(ctx context.Context, b Batch) error {
-	if !slices.ContainsFunc(b.Tasks, func(part Part) bool { return part.Records.Len() > 0 }) {
+	if !slices.ContainsFunc(b.Tasks, func(part TaskBatch) bool { return part.Records.Len() > 0 }) {
 		// The client ends no transaction that has only offsets in it.
-		return w.config.Offsets.Commit(ctx, b.Era, b.offsets())
+		return w.config.Offsets.Commit(ctx, b.Epoch, b.offsets())
 	}
-	if _, err := w.config.Offsets.member.Lease(ctx, b.Era, -1); err != nil {
+	if _, err := w.config.Offsets.member.Metadata(ctx, b.Epoch, -1); err != nil {
 		return err
 	}
 	if err := w.Connect(ctx); err != nil {
@@ -129,7 +129,7 @@ func (w *Writer) write(ctx context.Context, b Batch) error {
 				return err
 			}
 		}
-		return w.config.Offsets.Commit(ctx, b.Era, b.offsets())
+		return w.config.Offsets.Commit(ctx, b.Epoch, b.offsets())
 	}
 	if err := w.client.BeginTransaction(); err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
@@ -137,7 +137,7 @@ func (w *Writer) write(ctx context.Context, b Batch) error {
 	if err := w.produce(bounded, b, func(string) bool { return true }); err != nil {
 		return err
 	}
-	if err := w.config.Offsets.inTransaction(bounded, b.Era, b.offsets(), w.client, w.config.TransactionalID, w.implicit); err != nil {
+	if err := w.config.Offsets.inTransaction(bounded, b.Epoch, b.offsets(), w.client, w.config.TransactionalID, w.implicit); err != nil {
 		return fmt.Errorf("commit offsets: %w", err)
 	}
 	if err := w.client.EndTransaction(bounded, kgo.TryCommit); err != nil {

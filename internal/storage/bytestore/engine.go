@@ -65,7 +65,7 @@ func (e *Engine) Remove(dir string) error { return e.config.FS.RemoveAll(dir) }
 // manifest is the one row that describes all others in a directory.
 type manifest struct {
 	Format int                   `json:"format"`
-	Proof  Proof                 `json:"proof"`
+	Proof  Checkpoint            `json:"proof"`
 	Stores map[string]storeEntry `json:"stores"`
 }
 
@@ -118,7 +118,7 @@ func adoptManifest(s *State, d *disk) error {
 			return &Error{Dir: d.dir, Corrupt: true, Err: fmt.Errorf("unreadable manifest: %w", err)}
 		}
 	}
-	s.Proof = saved.Proof
+	s.Checkpoint = saved.Proof
 	taken := map[uint16]bool{manifestID: true}
 	for _, entry := range saved.Stores {
 		taken[entry.ID] = true

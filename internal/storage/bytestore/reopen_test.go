@@ -41,7 +41,7 @@ func commitBatch(state *State, n int64) (err error) {
 			err = errors.Join(err, store.Put(key, value, n))
 		}
 	})
-	store.Position, state.Proof.Epoch = Position{Offset: n}, fmt.Sprint(n)
+	store.Position, state.Checkpoint.Epoch = Position{Offset: n}, fmt.Sprint(n)
 	return errors.Join(err, state.Commit())
 }
 
@@ -65,7 +65,7 @@ func wantPrefix(t *testing.T, state *State) int64 {
 	n := state.Stores()[0].Position.Offset
 	wantRows(t, state.Stores()[0], rowsAfter(n))
 	if n > 0 {
-		wantEqual(t, state.Proof.Epoch, fmt.Sprint(n))
+		wantEqual(t, state.Checkpoint.Epoch, fmt.Sprint(n))
 	}
 	return n
 }

@@ -61,8 +61,8 @@ const keptWrites = 256
 // State is the stores of one task. One goroutine at a time may use it, except
 // where a method says otherwise.
 type State struct {
-	// Proof is saved with the next Commit.
-	Proof Proof
+	// Checkpoint is saved with the next Commit.
+	Checkpoint Checkpoint
 
 	disk      database // nil when no store is on disk
 	stores    []*Store
@@ -73,8 +73,8 @@ type State struct {
 	unflushed bool
 }
 
-// Proof is what lets the next owner of a directory decide whether to trust it.
-type Proof struct {
+// Checkpoint is what lets the next owner of a directory decide whether to trust it.
+type Checkpoint struct {
 	Cluster string `json:"cluster"`
 	// Epoch is the application's reset epoch.
 	Epoch string `json:"epoch"`
@@ -211,8 +211,8 @@ func (s *State) Close() error {
 }
 
 func (s *State) manifest() manifest {
-	m := manifest{Format: FormatVersion, Proof: s.Proof, Stores: map[string]storeEntry{}}
-	m.Proof.Inputs = maps.Clone(s.Proof.Inputs)
+	m := manifest{Format: FormatVersion, Proof: s.Checkpoint, Stores: map[string]storeEntry{}}
+	m.Proof.Inputs = maps.Clone(s.Checkpoint.Inputs)
 	for _, store := range s.stores {
 		if store.memory == nil {
 			m.Stores[store.Name] = storeEntry{ID: store.id, Changelog: store.Changelog, Position: store.Position}

@@ -15,11 +15,11 @@ import (
 type Scope struct {
 	// Time is the timestamp of the work in hand.
 	Time int64
-	// Careful makes every write go straight to bytes and downstream, with no
+	// WriteThrough makes every write go straight to bytes and downstream, with no
 	// decoded value kept, so that the task can undo it.
-	Careful bool
-	// Touched grows whenever something changes that the task could not undo.
-	Touched uint64
+	WriteThrough bool
+	// UnrecoverableWrites grows whenever something changes that the task could not undo.
+	UnrecoverableWrites uint64
 }
 
 // Stamped is a stored value with its timestamp.
@@ -158,7 +158,7 @@ func (s *KV[K, V]) entry(key K, load bool) (*Entry[K, V], error) {
 			return nil, err
 		}
 	}
-	if !s.scope.Careful {
+	if !s.scope.WriteThrough {
 		s.entries[e.raw] = e
 		s.size += footprint(e)
 	}
@@ -234,7 +234,7 @@ func (s *KV[K, V]) Edit(key K) (*Entry[K, V], error) {
 }
 
 func (s *KV[K, V]) open(key K, load bool) (*Entry[K, V], error) {
-	s.scope.Touched++
+	s.scope.UnrecoverableWrites++
 	e, err := s.entry(key, load || s.listener.Old)
 	if err != nil || !s.listener.Old || e.slot != 0 && !s.listener.Each {
 		return e, err

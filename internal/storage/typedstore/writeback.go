@@ -35,7 +35,7 @@ func (s *KV[K, V]) changed(e *Entry[K, V], time int64, headers []serde.Header) e
 			return err
 		}
 	}
-	if s.scope.Careful {
+	if s.scope.WriteThrough {
 		if err := s.write(e); err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func (s *KV[K, V]) write(e *Entry[K, V]) error {
 	if err != nil {
 		return err
 	}
-	if !s.scope.Careful {
+	if !s.scope.WriteThrough {
 		s.size += 2 * (len(data) - int(e.size))
 		e.size = int32(len(data))
 	}
@@ -112,7 +112,7 @@ func (s *KV[K, V]) Bytes() (*bytestore.Store, error) { return s.bytes, s.spill()
 // spill writes changed rows to bytes, where scans see them, without forwarding.
 func (s *KV[K, V]) spill() error {
 	if s.spilled < len(s.dirty) {
-		s.scope.Touched++
+		s.scope.UnrecoverableWrites++
 	}
 	for ; s.spilled < len(s.dirty); s.spilled++ {
 		if e := s.dirty[s.spilled]; e != nil {

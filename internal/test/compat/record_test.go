@@ -72,7 +72,7 @@ func (a *application) emptySite(t *testing.T) *apptest.Site {
 		apptest.Must(t, err)
 		apptest.Must(t, plan.Apply(t.Context()))
 		var marked kadm.Offsets
-		marked.Add(kadm.Offset{Topic: s.ID + events, LeaderEpoch: -1, Metadata: redrive.Mark{Position: 9, Fed: 3}.AddTo("")})
+		marked.Add(kadm.Offset{Topic: s.ID + events, LeaderEpoch: -1, Metadata: redrive.Position{At: 9, Fed: 3}.AddTo("")})
 		apptest.Must(t, s.Admin.CommitAllOffsets(t.Context(), s.ID, marked))
 	}
 	return s

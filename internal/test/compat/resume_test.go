@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/test/apptest"
@@ -55,7 +55,7 @@ func punctuations(s *apptest.Site) (names []string) {
 	offsets, err := s.Admin.FetchOffsets(s.T.Context(), s.ID)
 	apptest.Must(s.T, err, offsets.Error())
 	offsets.Each(func(offset kadm.OffsetResponse) {
-		_, entries := task.SplitMetadata(offset.Metadata)
+		_, entries := offsetmeta.Decode(offset.Metadata)
 		for name := range entries {
 			if punctuationName.MatchString(name) {
 				names = append(names, name)
@@ -83,11 +83,11 @@ func TestRecordedDirectoryResumesWithNoRestore(t *testing.T) {
 		for _, spec := range tasks(r.layout(t, all)) {
 			if recorded := state.open(spec); recorded != nil {
 				onDisk[spec.ID] = true
-				checkProof(t, recorded.Proof, spec, all)
+				checkProof(t, recorded.Checkpoint, spec, all)
 				followCopy(s, recorded, spec, all)
 			}
 			for _, input := range spec.Inputs {
-				if spec.Group.Global {
+				if spec.Subtopology.Global {
 					readByGlobals.AddOffset(input.Topic, input.Partition, all[input.TopicPartition].end, -1)
 				}
 			}
@@ -122,7 +122,7 @@ func followCopy(s *apptest.Site, state *bytestore.State, spec topology.Task, all
 	}
 	for _, input := range spec.Inputs {
 		key := proofKey(input.TopicPartition)
-		state.Proof.Inputs[key] = follow(state.Proof.Inputs[key], input.TopicPartition)
+		state.Checkpoint.Inputs[key] = follow(state.Checkpoint.Inputs[key], input.TopicPartition)
 	}
 	for _, store := range state.Stores() {
 		if store.Changelog != "" {

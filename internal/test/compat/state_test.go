@@ -31,7 +31,7 @@ func TestRecordedStateMatchesItsChangelogs(t *testing.T) {
 				continue
 			}
 			restored := state.openAt(t.TempDir(), task)
-			checkProof(t, recorded.Proof, task, all)
+			checkProof(t, recorded.Checkpoint, task, all)
 			var sum int64
 			for i, store := range recorded.Stores() {
 				if sum += store.Position.Offset; store.Changelog != "" {
@@ -85,8 +85,8 @@ func (c *stateCopy) open(task topology.Task) *bytestore.State {
 	switch {
 	case !slices.ContainsFunc(task.Stores, func(s bytestore.Spec) bool { return !s.InMemory }):
 		return nil
-	case task.Group.Global:
-		return c.openAt(c.Global(task.Group.Name), task)
+	case task.Subtopology.Global:
+		return c.openAt(c.Global(task.Subtopology.Name), task)
 	default:
 		return c.openAt(c.Task(task.ID), task)
 	}
@@ -100,7 +100,7 @@ func (c *stateCopy) openAt(folder string, task topology.Task) *bytestore.State {
 }
 
 func tasks(layout *topology.Layout) (all []topology.Task) {
-	for _, group := range layout.Groups {
+	for _, group := range layout.Subtopologies {
 		for partition := range layout.TaskCount(group) {
 			all = append(all, layout.Task(group, partition))
 		}
@@ -110,9 +110,9 @@ func tasks(layout *topology.Layout) (all []topology.Task) {
 
 func proofKey(tp record.TopicPartition) string { return fmt.Sprintf("%s/%d", tp.Topic, tp.Partition) }
 
-func checkProof(t *testing.T, got bytestore.Proof, task topology.Task, all logs) {
+func checkProof(t *testing.T, got bytestore.Checkpoint, task topology.Task, all logs) {
 	t.Helper()
-	want := bytestore.Proof{Cluster: recordedCluster, Inputs: map[string]bytestore.Position{}}
+	want := bytestore.Checkpoint{Cluster: recordedCluster, Inputs: map[string]bytestore.Position{}}
 	for _, r := range all.meta().records {
 		if string(r.Key) == "epoch" {
 			var envelope struct {
@@ -125,14 +125,14 @@ func checkProof(t *testing.T, got bytestore.Proof, task topology.Task, all logs)
 	for _, input := range task.Inputs {
 		d := all[input.TopicPartition]
 		key, position := proofKey(d.TopicPartition), bytestore.Position{TopicID: d.id, Offset: d.committed}
-		if task.Group.Global { // The group has no offsets for it.
+		if task.Subtopology.Global { // The group has no offsets for it.
 			if position.Offset, position.CaughtUp = d.end, got.Inputs[key].CaughtUp; position.CaughtUp == 0 {
 				t.Errorf("the global table has never caught up with %s", key)
 			}
 		}
 		want.Inputs[key] = position
-		if mark := redrive.ReadMark(d.metadata); mark.Position > 0 {
-			want.Inputs[key+"/redrive"] = bytestore.Position{Offset: mark.Position}
+		if mark := redrive.ReadPosition(d.metadata); mark.At > 0 {
+			want.Inputs[key+"/redrive"] = bytestore.Position{Offset: mark.At}
 		}
 	}
 	apptest.Equal(t, got, want)

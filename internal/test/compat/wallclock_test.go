@@ -49,8 +49,8 @@ func openTasks(t *testing.T, r recording, now func() time.Time) (tick func() []s
 	globals := map[*topology.Store]*bytestore.Store{}
 	var running []*task.Task
 	for _, spec := range tasks(layout) {
-		if spec.Group.Global {
-			globals[spec.Group.Stores[0]] = state.open(spec).Stores()[0]
+		if spec.Subtopology.Global {
+			globals[spec.Subtopology.Stores[0]] = state.open(spec).Stores()[0]
 		}
 	}
 	for _, spec := range tasks(layout) {

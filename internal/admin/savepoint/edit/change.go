@@ -101,7 +101,7 @@ func (s *Store) prepare(change Row) (int32, *record.Raw, error) {
 
 // checkHome refuses a partition in which an operator would never find the row.
 func (s *Store) checkHome(partition int32, key []byte) error {
-	if s.placer == nil || s.def.Declarer.Group == nil {
+	if s.placer == nil || s.def.Declarer.Subtopology == nil {
 		return nil
 	}
 	home, err := s.placer.Place(key, s.width())

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/admin/savepoint"
+	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"

@@ -48,7 +48,7 @@ func Open(ctx context.Context, plan *topology.Plan, dir string, progress func(sa
 		e.meter.Close()
 		return nil, err
 	}
-	for _, g := range plan.Groups {
+	for _, g := range plan.Subtopologies {
 		for _, def := range g.Stores {
 			e.defs[def.Name] = def
 		}

@@ -145,7 +145,7 @@ func (x *capture) saveRepartition(name string, topic cluster.Topic) error {
 	for _, tp := range cluster.Partitions(topic) {
 		err := x.writer.Write(&saved.Log, savepoint.Repartitions, name, tp.Partition, func(add func(*record.Raw) error) error {
 			return x.scan(topic, tp.Partition, x.spans[tp], func(r *record.Raw) error {
-				if !task.IsMarker(r) {
+				if !task.IsWatermark(r) {
 					saved.Waiting++
 				}
 				return add(r)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace/millrace/internal/admin/reset"
 	"github.com/millrace/millrace/internal/admin/savepoint"
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/engine/task"
@@ -59,7 +60,7 @@ func (p *Plan) eachByTime(files []savepoint.File, visit func(from int32, r *reco
 		next := -1
 		for i, head := range heads {
 			// A marker is dated by the wall clock, and must not hold its partition back.
-			if head != nil && (next < 0 || task.IsMarker(head) || head.Time < heads[next].Time && !task.IsMarker(heads[next])) {
+			if head != nil && (next < 0 || task.IsWatermark(head) || head.Time < heads[next].Time && !task.IsWatermark(heads[next])) {
 				next = i
 			}
 		}
@@ -191,15 +192,15 @@ func (f *filler) offsets(catalog *provision.Catalog) map[record.TopicPartition]c
 	}
 	for _, g := range f.groups {
 		for partition, merged := range g.merged {
-			for i, input := range catalog.Layout.Task(g.Group, int32(partition)).Inputs {
+			for i, input := range catalog.Layout.Task(g.Subtopology, int32(partition)).Inputs {
 				numbers := maps.Clone(merged)
 				for _, def := range g.Stores {
 					changelog := catalog.Topics[topology.Changelog(f.request.App.ID, def)]
 					if end := f.written[record.TopicPartition{Topic: changelog.Name, Partition: input.Partition}]; i == 0 && end > 0 {
-						numbers[task.ChangelogEntry(f.cluster.ID, def.Name, changelog.ID)] = end
+						numbers[offsetmeta.ChangelogEntry(f.cluster.ID, def.Name, changelog.ID)] = end
 					}
 				}
-				offsets[input.TopicPartition] = cluster.Committed{At: at[input.TopicPartition], Metadata: task.JoinMetadata(f.partitionTime(g, input), numbers)}
+				offsets[input.TopicPartition] = cluster.Committed{At: at[input.TopicPartition], Metadata: offsetmeta.Encode(f.partitionTime(g, input), numbers)}
 			}
 		}
 	}

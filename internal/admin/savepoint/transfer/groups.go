@@ -15,7 +15,7 @@ type cells = map[string]int64
 
 // groupPlan is the restore of one sub-topology.
 type groupPlan struct {
-	*topology.Group
+	*topology.Subtopology
 	// from and to are its numbers of tasks.
 	from, to int32
 	stores   []storePlan
@@ -52,7 +52,7 @@ func (g *groupPlan) donors(task int32) (donors []int32) {
 
 func (p *Plan) planGroups(meter *savepoint.Meter) error {
 	var errs []error
-	for _, group := range p.catalog.Layout.Groups {
+	for _, group := range p.catalog.Layout.Subtopologies {
 		if !group.Global {
 			g, err := p.planGroup(group)
 			p.groups, errs = append(p.groups, g), append(errs, err)
@@ -87,8 +87,8 @@ func (p *Plan) planGroups(meter *savepoint.Meter) error {
 	return errors.Join(append(errs, meter.End())...)
 }
 
-func (p *Plan) planGroup(group *topology.Group) (*groupPlan, error) {
-	g := &groupPlan{Group: group, to: p.catalog.Layout.TaskCount(group), saved: map[int32]cells{}}
+func (p *Plan) planGroup(group *topology.Subtopology) (*groupPlan, error) {
+	g := &groupPlan{Subtopology: group, to: p.catalog.Layout.TaskCount(group), saved: map[int32]cells{}}
 	for _, def := range group.Stores {
 		saved, found := p.Saved.Store(def.Name)
 		if !found || !saved.Logged || def.Unlogged {
@@ -121,7 +121,7 @@ func (p *Plan) planGroup(group *topology.Group) (*groupPlan, error) {
 // gatherCells also looks in the topics that used to feed the group's stores, so
 // that clocks follow a store behind a new repartition topic.
 func (p *Plan) gatherCells(g *groupPlan) {
-	inputs := p.catalog.Layout.Topics(g.Group)
+	inputs := p.catalog.Layout.Topics(g.Subtopology)
 	for topic, positions := range p.Saved.Positions() {
 		if !slices.Contains(inputs, p.topicNow(topic)) && !slices.ContainsFunc(g.stores, func(s storePlan) bool { return s.saved.FedBy(topic) }) {
 			continue

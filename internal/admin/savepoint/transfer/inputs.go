@@ -18,7 +18,7 @@ import (
 // userSources returns the steps that read each of the users' topics, but for global tables.
 func (p *Plan) userSources() map[string][]*topology.Node {
 	sources := map[string][]*topology.Node{}
-	for _, g := range p.catalog.Layout.Groups {
+	for _, g := range p.catalog.Layout.Subtopologies {
 		for _, input := range p.catalog.Layout.Task(g, 0).Inputs {
 			if !g.Global && input.Sources[0].Source.Repartition == nil {
 				sources[input.Topic] = input.Sources
@@ -123,7 +123,7 @@ func (p *Plan) checkUnread(c *cluster.Cluster, meter *savepoint.Meter) error {
 		saved, known := p.savedInput(name)
 		grown := known && saved.Partitions != p.catalog.Topics[name].Partitions
 		for _, reader := range readers {
-			resized := slices.ContainsFunc(p.groups, func(g *groupPlan) bool { return g.Group == reader.Group && g.resized() })
+			resized := slices.ContainsFunc(p.groups, func(g *groupPlan) bool { return g.Subtopology == reader.Subtopology && g.resized() })
 			if (grown || resized) && len(p.catalog.Layout.Copartitioned(reader)) > 0 {
 				keyed[name] = reader.Source
 			}
@@ -154,7 +154,7 @@ func (p *Plan) checkUnread(c *cluster.Cluster, meter *savepoint.Meter) error {
 // checkRerouted reads input that fed a resized group's stores directly, and now goes
 // through a repartition topic. The merged clocks must not make it late.
 func (p *Plan) checkRerouted(s scanner, g *groupPlan, move reset.Move) error {
-	if !g.resized() || move.To == move.End || move.Partition >= g.from || slices.Contains(p.catalog.Layout.Topics(g.Group), move.Topic) ||
+	if !g.resized() || move.To == move.End || move.Partition >= g.from || slices.Contains(p.catalog.Layout.Topics(g.Subtopology), move.Topic) ||
 		!slices.ContainsFunc(g.stores, func(store storePlan) bool { return store.saved.FedBy(move.Topic) }) {
 		return nil
 	}
@@ -179,7 +179,7 @@ func (s scanner) checkPlaced(topic cluster.Topic, source *topology.Source, move 
 		if r.Key == nil {
 			return nil
 		}
-		if source.CustomPlaced {
+		if source.CustomPartitioned {
 			return fmt.Errorf("cannot rescale: %s has unread input from offset %d, and a custom partitioner, so the task that holds its key is unknown: %s", tp, r.Offset, remedy)
 		}
 		home, err := placer.Place(r.Key, topic.Partitions)

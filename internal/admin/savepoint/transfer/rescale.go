@@ -55,7 +55,7 @@ func (p *Plan) planStore(g *groupPlan, s storePlan, meter *savepoint.Meter) (*Lo
 // savepoint has another size for a topic that brings them.
 func (p *Plan) spread(def *topology.Store) (count int32, changed bool) {
 	drivers := savepoint.Drivers(def)
-	for _, input := range p.catalog.Layout.Task(def.Owner.Group, 0).Inputs {
+	for _, input := range p.catalog.Layout.Task(def.Owner.Subtopology, 0).Inputs {
 		if !slices.ContainsFunc(input.Sources, func(n *topology.Node) bool { return slices.Contains(drivers, n) }) {
 			continue
 		}
@@ -83,7 +83,7 @@ func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *savepoint
 		}
 	}
 	// Only a declared store is outside the plan. A few of its keys may pass by chance.
-	if declarer := s.def.Declarer; declarer.Group == nil && !s.def.KeyedByRecord {
+	if declarer := s.def.Declarer; declarer.Subtopology == nil && !s.def.KeyedByRecord {
 		return fmt.Errorf("a processor chooses its keys: if each is the key of the record in hand, declare %q with streams.KeyedByRecord; if not, %s", declarer.Name, rebuild)
 	}
 	return nil
@@ -169,7 +169,7 @@ func (p *Plan) planTopic(g *groupPlan, t topicPlan, meter *savepoint.Meter) (*Lo
 	topic := topology.RepartitionTopic(p.request.App.ID, t.def)
 	load := &Load{Topic: topic, Log: t.saved.Log, To: p.catalog.Layout.Partitions(topic), Count: t.saved.Waiting, route: stay}
 	source, moved := t.def.Reader.Source, load.To != load.Partitions
-	if moved && (t.def.Feedback || source.CustomPlaced && load.Count > 0) {
+	if moved && (t.def.Feedback || source.CustomPartitioned && load.Count > 0) {
 		return load, errCustom
 	}
 	if !moved && !slices.ContainsFunc(p.groups, (*groupPlan).resized) {
@@ -178,7 +178,7 @@ func (p *Plan) planTopic(g *groupPlan, t topicPlan, meter *savepoint.Meter) (*Lo
 	placer := savepoint.TopicPlacer(source)
 	load.interleave, load.route = moved, func(from int32, r *record.Raw) (int32, error) {
 		switch {
-		case task.IsMarker(r): // It speaks for a task that is no more.
+		case task.IsWatermark(r): // It speaks for a task that is no more.
 			return leftOut, nil
 		case r.Key == nil || !moved:
 			return from % load.To, nil

@@ -14,9 +14,9 @@ import (
 
 	"github.com/millrace/millrace/internal/admin/reset"
 	"github.com/millrace/millrace/internal/admin/savepoint"
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -126,11 +126,11 @@ func (s *snapshot) findSpans(ctx context.Context, c *cluster.Cluster) error {
 		if written[tp.Partition] == nil {
 			written[tp.Partition] = map[string]int64{}
 		}
-		task.ReadMetadata(offset.Metadata, written[tp.Partition])
+		offsetmeta.MergeInto(offset.Metadata, written[tp.Partition])
 	}
 	entries := map[string]string{}
 	for store, changelog := range s.changelogs {
-		entries[changelog.Name] = task.ChangelogEntry(c.ID, store, changelog.ID)
+		entries[changelog.Name] = offsetmeta.ChangelogEntry(c.ID, store, changelog.ID)
 	}
 	for _, tp := range changelogs {
 		if reached := written[tp.Partition][entries[tp.Topic]]; ends[tp] < reached {
@@ -167,7 +167,7 @@ func (s *snapshot) positions(topic string) (positions []savepoint.Position) {
 	for _, tp := range cluster.Partitions(s.topics[topic]) {
 		if offset, started := s.committed[tp]; started {
 			position := savepoint.Position{Partition: tp.Partition, Offset: offset.At}
-			position.Time, position.Cells = task.SplitMetadata(offset.Metadata)
+			position.Time, position.Cells = offsetmeta.Decode(offset.Metadata)
 			maps.DeleteFunc(position.Cells, namesOffset)
 			positions = append(positions, position)
 		}

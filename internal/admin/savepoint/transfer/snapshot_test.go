@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/test/apptest"
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 )
@@ -22,13 +22,13 @@ func (s site) overstateChangelogs() {
 	apptest.Must(s.T, err, committed.Error())
 	var changed kadm.Offsets
 	committed.Each(func(o kadm.OffsetResponse) {
-		partitionTime, numbers := task.SplitMetadata(o.Metadata)
+		partitionTime, numbers := offsetmeta.Decode(o.Metadata)
 		for name := range numbers {
 			if strings.HasPrefix(name, "@") {
 				numbers[name] += 100
 			}
 		}
-		o.Metadata = task.JoinMetadata(partitionTime, numbers)
+		o.Metadata = offsetmeta.Encode(partitionTime, numbers)
 		changed.Add(o.Offset)
 	})
 	apptest.Must(s.T, s.Admin.CommitAllOffsets(s.T.Context(), s.ID, changed))

@@ -74,19 +74,19 @@ func MapValues[K, V, V2 any](step *operator.Step, in operator.Stream[K, V], f fu
 	maxPending := bounded(step, MaxPending, max(defaultPending, 2*limits.concurrency), mostPending)
 	// The store is the only copy of a pending record, so NoChangelog is not on offer.
 	def := step.LoggedStore(step.Node.Name, Kind, "")
-	keys := operator.Need(step, "keys", operator.Chosen(step, operator.KeySerde, in.Keys.Serde))
-	values := operator.Need(step, "input values", operator.Chosen(step, operator.ValueSerde, in.Values))
-	copier := &operator.Slot[V2]{}
+	keys := operator.RequireSerde(step, "keys", operator.SerdeOption(step, operator.KeySerde, in.Keys.Serde))
+	values := operator.RequireSerde(step, "input values", operator.SerdeOption(step, operator.ValueSerde, in.Values))
+	copier := &operator.SerdeRef[V2]{}
 	if typedstore.CopiesByBytes[V2]() {
-		sameType, _ := operator.Chosen(step, operator.ValueSerde, in.Values).(serde.Serde[V2])
-		copier = operator.Need(step, "results", sameType)
+		sameType, _ := operator.SerdeOption(step, operator.ValueSerde, in.Values).(serde.Serde[V2])
+		copier = operator.RequireSerde(step, "results", sameType)
 	}
 	port := step.Add(func(s *task.Step) error {
 		m := &mapper[K, V, V2]{
 			step: s, f: f, next: task.Forward[record.Record[K, V2]](s, 0), name: def.Name,
 			keys: task.StoreCodec(s, def, keys.Serde, true), values: task.StoreCodec(s, def, values.Serde, false),
 			rows:  task.OpenKV(s, def, serde.Int64(), verbatim{}),
-			count: s.Volatile(0), size: s.Volatile(0), oldest: s.Volatile(math.MaxInt64),
+			count: s.LocalInt64(0), size: s.LocalInt64(0), oldest: s.LocalInt64(math.MaxInt64),
 			pending: map[int64]*call[result[V2]]{}, batches: s.Batches(math.MaxInt),
 			results: task.StoreCodec(s, def, copier.Serde, false),
 		}
@@ -95,7 +95,7 @@ func MapValues[K, V, V2 any](step *operator.Step, in operator.Stream[K, V], f fu
 		m.rows.SkipTransientRows()
 		task.Receive(s, 0, m.receive)
 		s.OnTick(m.tick)
-		s.Delays(func() (int64, bool) { return m.oldest.Get(), m.oldest.Get() != math.MaxInt64 })
+		s.HoldWatermarkAndIdle(func() (int64, bool) { return m.oldest.Get(), m.oldest.Get() != math.MaxInt64 })
 		s.Calls(func() int { return m.calls.active() + len(m.arrived) })
 		s.PauseWhile(func() bool { return m.count.Get() >= int64(maxPending) || m.size.Get() >= maxPendingBytes })
 		s.ReportPending(m.count)
@@ -133,7 +133,7 @@ type mapper[K, V, V2 any] struct {
 
 	// rows holds the pending records by number. count, size and oldest describe it.
 	rows                *typedstore.KV[int64, string]
-	count, size, oldest *task.Cell
+	count, size, oldest *task.Int64State
 
 	// The rest is not undone with a failure, so a call counts only while its row is
 	// there. No number is used twice, not even that of an undone row.
@@ -173,7 +173,7 @@ func (m *mapper[K, V, V2]) admit(in input, size int) {
 }
 
 func (m *mapper[K, V, V2]) receive(r record.Record[K, V]) (err error) {
-	m.step.Enter()
+	m.step.MarkActive()
 	in := input{Raw: record.Raw{Time: r.Time, Headers: record.CloneHeaders(r.Headers)}}
 	if in.from, in.Offset, _ = m.step.Origin(); in.from.Topic == "" {
 		in.from.Partition = m.step.TaskPartition()
@@ -257,7 +257,7 @@ func (m *mapper[K, V, V2]) tick() (err error) {
 	if err := m.batches.Run(m.releaseFinished); err != nil {
 		return err
 	}
-	if len(m.calls.finished) > 0 || len(m.pending) != known || m.step.Scope().Careful {
+	if len(m.calls.finished) > 0 || len(m.pending) != known || m.step.Scope().WriteThrough {
 		m.review()
 	}
 	return nil
@@ -286,7 +286,7 @@ func (m *mapper[K, V, V2]) release(c *call[result[V2]]) error {
 	if err := m.rows.Remove(row, c.Time, nil); err != nil {
 		return err
 	}
-	m.step.Enter()
+	m.step.MarkActive()
 	if c.err != nil {
 		return m.step.Reject(c.err, c.from, &c.Raw)
 	}
@@ -315,7 +315,7 @@ func (m *mapper[K, V, V2]) review() {
 		oldest = min(oldest, c.Time)
 		// Its result may be what made the last incarnation fail, however slow the call.
 		if number < m.inherited {
-			m.step.StayCareful()
+			m.step.ExtendWriteThrough()
 		}
 	}
 	m.oldest.Set(oldest)

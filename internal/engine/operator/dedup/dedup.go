@@ -45,11 +45,11 @@ func Add[K, V, ID any](step *operator.Step, in operator.Stream[K, V], span time.
 	in = operator.ByKey(step, operator.WithSerdes(step, in), name)
 	step.Node.Keyed, step.Node.Clocked = true, true
 	def := step.Store(name, "deduplication", fmt.Sprintf("span=%dms", millis))
-	keys, ids := operator.Need(step, "keys", in.Keys.Serde), operator.Need[ID](step, "ids", nil)
+	keys, ids := operator.RequireSerde(step, "keys", in.Keys.Serde), operator.RequireSerde[ID](step, "ids", nil)
 	step.Add(func(s *task.Step) error {
 		d := &deduplicator[K, V, ID]{
 			Identifier: identifier, step: s, keys: task.StoreCodec(s, def, keys.Serde, true), ids: task.StoreCodec(s, def, ids.Serde, false),
-			seen: seenIDs{bytes: s.Bytes(def), span: millis, clock: s.Clock(name), swept: s.Volatile(0), cursor: timequeue.NewCursor(s)},
+			seen: seenIDs{bytes: s.Bytes(def), span: millis, clock: s.Clock(name), swept: s.LocalInt64(0), cursor: timequeue.NewCursor(s)},
 		}
 		for port := range ports {
 			if d.next[port] = task.Forward[record.Record[K, V]](s, port); port != Unique && !s.Attached(port) {
@@ -77,7 +77,7 @@ type deduplicator[K, V, ID any] struct {
 }
 
 func (d *deduplicator[K, V, ID]) receive(r record.Record[K, V]) error {
-	d.step.Enter()
+	d.step.MarkActive()
 	switch {
 	case r.NullKey:
 		return operator.Drop(d.step, operator.NullKey)
@@ -118,7 +118,7 @@ type seenIDs struct {
 	span  int64
 	clock *task.Clock
 	// swept is the start of the first period that may have rows.
-	swept  *task.Cell
+	swept  *task.Int64State
 	cursor *timequeue.Cursor
 	buf    []byte
 }

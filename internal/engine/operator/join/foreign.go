@@ -31,8 +31,8 @@ type foreign[K, L, FK, R, O any] struct {
 	left          operator.Table[K, L]
 	right         operator.Table[FK, R]
 	keyOf         func(K, L) (FK, bool)
-	leftKeys      *operator.Slot[K]
-	rightKeys     *operator.Slot[FK]
+	leftKeys      *operator.SerdeRef[K]
+	rightKeys     *operator.SerdeRef[FK]
 	subscriptions *topology.Store
 	out           *operator.Materialized[K, O]
 }
@@ -47,19 +47,19 @@ func Foreign[K, L, FK, R, O any](left operator.Table[K, L], right operator.Table
 	answer.Node.Keyed = true
 	f := &foreign[K, L, FK, R, O]{
 		Joiner: j, left: left, right: right, keyOf: keyOf,
-		leftKeys:      operator.Need(step, "keys", left.Keys.Serde),
-		rightKeys:     operator.Need(step, "foreign keys", right.Keys.Serde),
+		leftKeys:      operator.RequireSerde(step, "keys", left.Keys.Serde),
+		rightKeys:     operator.RequireSerde(step, "foreign keys", right.Keys.Serde),
 		subscriptions: answer.Store(name+"-subscription-store", "foreign-key-subscriptions", ""),
-		out:           operator.Materialize(step, left.Keys, operator.Chosen(step, operator.ValueSerde, inherited[O](left.Values))),
+		out:           operator.Materialize(step, left.Keys, operator.SerdeOption(step, operator.ValueSerde, inherited[O](left.Values))),
 	}
-	requests := operator.Through(step,
+	requests := operator.RepartitionThrough(step,
 		operator.Stream[FK, request]{Port: subscribe.Add(f.subscribe, left.Port), Values: requestSerde{}},
-		operator.Crossing[FK, request]{Topic: step.InternalTopic(name + "-subscription-registration-topic"), Keys: right.Keys, KeepNullKeys: true})
+		operator.RepartitionSpec[FK, request]{Topic: step.InternalTopic(name + "-subscription-registration-topic"), Keys: right.Keys, KeepNullKeys: true})
 	back := step.InternalTopic(name + "-subscription-response-topic")
 	back.Feedback = true
-	answers := operator.Through(step,
-		operator.Stream[[]byte, response[R]]{Port: answer.Add(f.answer, requests.Port, right.Port), Values: responseSerde[R]{operator.Need(step, "other table's values", right.Values)}},
-		operator.Crossing[[]byte, response[R]]{Topic: back, Keys: operator.Keying[[]byte]{Serde: serde.Bytes()},
+	answers := operator.RepartitionThrough(step,
+		operator.Stream[[]byte, response[R]]{Port: answer.Add(f.answer, requests.Port, right.Port), Values: responseSerde[R]{operator.RequireSerde(step, "other table's values", right.Values)}},
+		operator.RepartitionSpec[[]byte, response[R]]{Topic: back, Keys: operator.Keying[[]byte]{Serde: serde.Bytes()},
 			ByRecord: func(r record.Record[[]byte, response[R]], _ int) int { return int(r.Value.partition) }})
 	step.Add(f.resolve, answers.Port)
 	return f.out.Table()
@@ -105,7 +105,7 @@ func (f *foreign[K, L, FK, R, O]) subscribe(s *task.Step) error {
 	next, primaryKeys, foreignKeys := task.Forward[record.Record[FK, request]](s, 0), f.primaryKeys(s), f.foreignKeys(s)
 	var primary []byte
 	task.Receive(s, 0, func(c record.Change[K, L]) error {
-		s.Enter()
+		s.MarkActive()
 		if c.Superseded {
 			return operator.Drop(s, table.Superseded)
 		}
@@ -164,7 +164,7 @@ func (f *foreign[K, L, FK, R, O]) answer(s *task.Step) error {
 		return nil
 	}
 	task.Receive(s, 0, func(r record.Record[FK, request]) (err error) {
-		s.Enter()
+		s.MarkActive()
 		what := r.Value.instruction
 		out := record.Record[[]byte, response[R]]{Key: r.Value.primary, Time: r.Time, Headers: r.Headers}
 		out.Value.partition, out.Value.quiet = r.Value.partition, what == followQuietly
@@ -193,7 +193,7 @@ func (f *foreign[K, L, FK, R, O]) answer(s *task.Step) error {
 		return next(out)
 	})
 	task.Receive(s, 1, func(c record.Change[FK, R]) error {
-		s.Enter()
+		s.MarkActive()
 		if c.Superseded {
 			return operator.Drop(s, table.Superseded)
 		}
@@ -224,7 +224,7 @@ func (f *foreign[K, L, FK, R, O]) resolve(s *task.Step) error {
 	t := &results[K, L, R, O]{Joiner: f.Joiner, step: s, rows: f.out.Own(s)}
 	get, primaryKeys, foreignKeys := f.left.Open(s), f.primaryKeys(s), f.foreignKeys(s)
 	task.Receive(s, 0, func(r record.Record[[]byte, response[R]]) error {
-		s.Enter()
+		s.MarkActive()
 		key, err := primaryKeys.Decode(r.Key)
 		if err != nil {
 			return fmt.Errorf("decode a key: %w", err)

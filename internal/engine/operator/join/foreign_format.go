@@ -92,7 +92,7 @@ const (
 	isQuiet
 )
 
-type responseSerde[R any] struct{ rows *operator.Slot[R] }
+type responseSerde[R any] struct{ rows *operator.SerdeRef[R] }
 
 func (s responseSerde[R]) Encode(c serde.Context, dst []byte, r response[R]) ([]byte, error) {
 	var flags byte

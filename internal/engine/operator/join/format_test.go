@@ -25,7 +25,7 @@ func TestSightingsAreNeverBeforeARecord(t *testing.T) {
 }
 
 func TestForeignKeyRecordsKeepTheirBytes(t *testing.T) {
-	responses := responseSerde[string]{&operator.Slot[string]{Serde: serde.String()}}
+	responses := responseSerde[string]{&operator.SerdeRef[string]{Serde: serde.String()}}
 	asked, _ := requestSerde{}.Encode(serde.Context{}, nil, request{instruction: follow, partition: 7, primary: []byte("pk")})
 	answered, _ := responses.Encode(serde.Context{}, nil, response[string]{foreignKey: []byte("fk"), row: present("row"), quiet: true})
 	for want, got := range map[string][]byte{

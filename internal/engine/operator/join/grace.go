@@ -19,8 +19,8 @@ type graceBuffer[K, V any] struct {
 	def         *topology.Store
 	grace       int64
 	idle        time.Duration
-	keys        *operator.Slot[K]
-	values      *operator.Slot[V]
+	keys        *operator.SerdeRef[K]
+	values      *operator.SerdeRef[V]
 	keepHistory func(*task.Step, func() int64)
 }
 
@@ -38,16 +38,16 @@ func newGraceBuffer[K, V, R any](step *operator.Step, in operator.Stream[K, V], 
 	step.Node.Clocked = true
 	return &graceBuffer[K, V]{
 		def: step.Store(step.Node.Name+"-Buffer", "join-queue", ""), grace: window.Millis(step, "JoinGrace", grace, 0), idle: window.Idle(step),
-		keepHistory: rows.KeepHistory, keys: operator.Need(step, "keys", in.Keys.Serde), values: operator.Need(step, "input values", in.Values),
+		keepHistory: rows.KeepHistory, keys: operator.RequireSerde(step, "keys", in.Keys.Serde), values: operator.RequireSerde(step, "input values", in.Values),
 	}
 }
 
 // before returns a handler that passes each record to join once its grace has passed.
 func (g *graceBuffer[K, V]) before(s *task.Step, join func(record.Record[K, V]) error) func(record.Record[K, V]) error {
 	q := openQueue(s, g.def, leftLane, task.StoreCodec(s, g.def, g.keys.Serde, true), task.StoreCodec(s, g.def, g.values.Serde, false))
-	clock, sequence := s.Clock(s.Node.Name), s.Durable(s.Node.Name+":sequence", 0)
+	clock, sequence := s.Clock(s.Node.Name), s.CommittedInt64(s.Node.Name+":sequence", 0)
 	// idled is the time through which an idle timeout has yet to finish releasing.
-	idled := s.Volatile(record.NoTime)
+	idled := s.LocalInt64(record.NoTime)
 	var backlog *task.Backlog
 	backlog = s.Backlog(clock, func() error {
 		err := q.drain(max(clock.Now()-g.grace, idled.Get()), backlog, join)
@@ -66,7 +66,7 @@ func (g *graceBuffer[K, V]) before(s *task.Step, join func(record.Record[K, V]) 
 		})
 	}
 	g.keepHistory(s, q.held) // The table's clock may run on while this one is held.
-	s.Holds(func() (int64, bool) { return q.held(), q.held() != never })
+	s.HoldWatermark(func() (int64, bool) { return q.held(), q.held() != never })
 	var key, value []byte
 	return func(r record.Record[K, V]) (err error) {
 		if r.Time < clock.Observe(r.Time)-g.grace {

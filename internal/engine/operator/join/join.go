@@ -55,7 +55,7 @@ func (j *Joiner[K, L, R, O]) forward(s *task.Step, like record.Record[K, struct{
 	if err := next(out); err != nil {
 		return err
 	}
-	s.Enter()
+	s.MarkActive()
 	return nil
 }
 
@@ -78,11 +78,11 @@ func reads(step *operator.Step, owner *operator.Builder, stores ...*topology.Sto
 // placeLike brings a stream's keys to the tasks that hold the same keys of the
 // other side: through a topic if they have changed, and else after a check.
 func placeLike[K, V any](step *operator.Step, in operator.Stream[K, V], other operator.Keying[K], topic string, keepNullKeys bool) operator.Stream[K, V] {
-	if !in.Keys.Moved {
+	if !in.Keys.RepartitionRequired {
 		checkPlacedAlike(step, in.Keys, other)
 		return in
 	}
-	return operator.Through(step, in, operator.Crossing[K, V]{Topic: step.InternalTopic(topic), Keys: other, KeepNullKeys: keepNullKeys})
+	return operator.RepartitionThrough(step, in, operator.RepartitionSpec[K, V]{Topic: step.InternalTopic(topic), Keys: other, KeepNullKeys: keepNullKeys})
 }
 
 // checkPlacedAlike fails Build unless equal keys are known to share a partition number.
@@ -97,7 +97,7 @@ func checkPlacedAlike[K any](step *operator.Step, a, b operator.Keying[K]) {
 		}
 		first, second := settled(a.Serde), settled(b.Serde)
 		switch {
-		case a.Moved || b.Moved:
+		case a.RepartitionRequired || b.RepartitionRequired:
 			step.Fail("a table's rows are not placed by their keys, so equal keys could miss each other: pass it through ToStream and ToTable")
 		case !samePartitioner(a.Partitioner, b.Partitioner):
 			step.Fail("the two sides have different partitioners, so equal keys could miss each other: %s", remedy)

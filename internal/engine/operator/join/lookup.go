@@ -12,7 +12,7 @@ type lookup[K, L, R, O any] struct {
 	Joiner[K, L, R, O]
 	step      *task.Step
 	next      func(record.Record[K, O]) error
-	unmatched *task.Cell
+	unmatched *task.Int64State
 }
 
 func newLookup[K, L, R, O any](s *task.Step, j Joiner[K, L, R, O]) *lookup[K, L, R, O] {
@@ -42,7 +42,7 @@ func StreamTable[K, L, R, O any](in operator.Stream[K, L], rows operator.Table[K
 	step := j.begin(in.Builder, "stream-table", name, options).CheckName()
 	step.Node.Keyed = true
 	reads(step, rows.Builder, rows.Stores...)
-	in.Values = operator.Chosen(step, operator.ValueSerde, in.Values)
+	in.Values = operator.SerdeOption(step, operator.ValueSerde, in.Values)
 	in = placeLike(step, in, rows.Keys, name+"-repartition", j.Kind == Left)
 	buffer := newGraceBuffer(step, in, rows)
 	port := step.Add(func(s *task.Step) error {
@@ -58,7 +58,7 @@ func StreamTable[K, L, R, O any](in operator.Stream[K, L], rows operator.Table[K
 			handle = buffer.before(s, handle)
 		}
 		task.Receive(s, 0, func(r record.Record[K, L]) error {
-			s.Enter()
+			s.MarkActive()
 			switch {
 			case r.NullValue:
 				return operator.Drop(s, operator.NullValue)
@@ -80,7 +80,7 @@ func StreamGlobal[K, L, GK, R, O any](in operator.Stream[K, L], global table.Glo
 	port := step.Add(func(s *task.Step) error {
 		l, get := newLookup(s, j), global.Open(s)
 		task.Receive(s, 0, func(r record.Record[K, L]) error {
-			s.Enter()
+			s.MarkActive()
 			if r.NullValue {
 				return operator.Drop(s, operator.NullValue)
 			}

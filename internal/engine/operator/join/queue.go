@@ -27,9 +27,9 @@ type queue[K, V any] struct {
 	values typedstore.Codec[V]
 	// oldest is at or before every record's time. Seeking from it passes over the
 	// tombstones of those that have left.
-	oldest, count *task.Cell
+	oldest, count *task.Int64State
 	// stale is 1 if the record that set oldest may have been cancelled.
-	stale            *task.Cell
+	stale            *task.Int64State
 	keyBuf, valueBuf []byte
 }
 
@@ -37,7 +37,7 @@ func openQueue[K, V any](s *task.Step, def *topology.Store, lane byte, keys type
 	name := fmt.Sprintf("%s:%c", s.Node.Name, lane)
 	q := &queue[K, V]{
 		step: s, rows: s.Bytes(def), lane: lane, keys: keys, values: values,
-		oldest: s.Durable(name+":oldest", never), count: s.Durable(name+":held", 0), stale: s.Volatile(1),
+		oldest: s.CommittedInt64(name+":oldest", never), count: s.CommittedInt64(name+":held", 0), stale: s.LocalInt64(1),
 	}
 	s.ReportPending(q.count)
 	s.OnTick(q.refresh)
@@ -173,11 +173,11 @@ func (q *queue[K, V]) drain(last int64, batch *task.Backlog, release func(record
 		if err != nil {
 			return fatal.Mark(fmt.Errorf("store %q: %w", q.rows.Name, err))
 		}
-		q.step.Enter()
+		q.step.MarkActive()
 		if err := q.step.Release(func() error { return q.decode(raw, release) }, func() record.Raw { return raw }); err != nil {
 			return err
 		}
-		q.step.Enter()
+		q.step.MarkActive()
 		q.uncount()
 		if err := q.rows.Delete(row.Key, row.Time); err != nil {
 			return err

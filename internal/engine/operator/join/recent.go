@@ -29,7 +29,7 @@ func appendTime(dst []byte, time int64) []byte {
 
 // nextSequence numbers a record, which keeps it apart from others of its key and
 // time. The counter is committed, so that holds across restarts too.
-func nextSequence(counter *task.Cell) uint32 {
+func nextSequence(counter *task.Int64State) uint32 {
 	counter.Set((counter.Get() + 1) & math.MaxInt32)
 	return uint32(counter.Get())
 }
@@ -70,9 +70,9 @@ type recent struct {
 	// span is how far behind the side's newest record another is still kept.
 	span int64
 	// closed is the time through which an idle timeout has ended every window.
-	newest, closed, sequence *task.Cell
+	newest, closed, sequence *task.Int64State
 	// swept is the first segment that may hold rows.
-	swept *task.Cell
+	swept *task.Int64State
 	// sweepTo is the time before which rows are removed. It may trail the horizon.
 	sweepTo  func() int64
 	cursor   *timequeue.Cursor
@@ -83,10 +83,10 @@ type recent struct {
 func openRecent(s *task.Step, def *topology.Store, lane byte, clock *task.Clock, span int64) *recent {
 	name := fmt.Sprintf("%s:%c", s.Node.Name, lane)
 	r := &recent{
-		segments: def.Keys.(segments), rows: s.Bytes(def), clock: clock, span: span, swept: s.Volatile(0), cursor: timequeue.NewCursor(s),
-		newest: s.Durable(name+":newest", record.NoTime), closed: s.Durable(name+":closed", record.NoTime), sequence: s.Durable(name+":sequence", 0),
+		segments: def.Keys.(segments), rows: s.Bytes(def), clock: clock, span: span, swept: s.LocalInt64(0), cursor: timequeue.NewCursor(s),
+		newest: s.CommittedInt64(name+":newest", record.NoTime), closed: s.CommittedInt64(name+":closed", record.NoTime), sequence: s.CommittedInt64(name+":sequence", 0),
 	}
-	r.tail, r.sweepTo = newTail(s, r.newest.Get()), s.Horizon(r.horizon)
+	r.tail, r.sweepTo = newTail(s, r.newest.Get()), s.SafeDeleteTime(r.horizon)
 	s.Cache(r.tail)
 	return r
 }

@@ -28,9 +28,9 @@ type streamJoin[K, L, R, O any] struct {
 	Joiner[K, L, R, O]
 	before, after, grace int64
 	idle                 time.Duration
-	keys                 *operator.Slot[K]
-	leftValues           *operator.Slot[L]
-	rightValues          *operator.Slot[R]
+	keys                 *operator.SerdeRef[K]
+	leftValues           *operator.SerdeRef[L]
+	rightValues          *operator.SerdeRef[R]
 	// unmatched is nil in an inner join.
 	leftStore, rightStore, unmatched *topology.Store
 }
@@ -54,8 +54,8 @@ func Streams[K, L, R, O any](left operator.Stream[K, L], right operator.Stream[K
 	left.Values, right.Values = chosenValues(step, left.Values, right.Values)
 	left, right = placeTogether(step, operator.WithKeySerde(step, left), operator.WithKeySerde(step, right), j.Kind != Inner)
 	sj := &streamJoin[K, L, R, O]{
-		Joiner: j, keys: operator.Need(step, "keys", left.Keys.Serde),
-		leftValues: operator.Need(step, "left values", left.Values), rightValues: operator.Need(step, "right values", right.Values),
+		Joiner: j, keys: operator.RequireSerde(step, "keys", left.Keys.Serde),
+		leftValues: operator.RequireSerde(step, "left values", left.Values), rightValues: operator.RequireSerde(step, "right values", right.Values),
 	}
 	sj.before, sj.after, sj.grace = w.check(step)
 	suffixes, shape := j.Kind.storeSuffixes(), fmt.Sprintf("before=%dms after=%dms", sj.before, sj.after)
@@ -99,9 +99,9 @@ func chosenValues[L, R any](step *operator.Step, left serde.Serde[L], right serd
 // have changed follows the other.
 func placeTogether[K, L, R any](step *operator.Step, left operator.Stream[K, L], right operator.Stream[K, R], keepNullKeys bool) (operator.Stream[K, L], operator.Stream[K, R]) {
 	name := step.Node.Name
-	if left.Keys.Moved {
+	if left.Keys.RepartitionRequired {
 		keys := right.Keys
-		if keys.Moved {
+		if keys.RepartitionRequired {
 			if keys = (operator.Keying[K]{Serde: left.Keys.Serde}); keys.Serde == nil {
 				keys.Serde = right.Keys.Serde
 			}

@@ -58,11 +58,11 @@ type pairing[K, L, R, O any] struct {
 	keyCodec         typedstore.Codec[K]
 	left             *side[K, L]
 	right            *side[K, R]
-	late, partlyLate *task.Cell
+	late, partlyLate *task.Int64State
 	// backlog is nil in an inner join. While it is behind, releasing is the time that
 	// it works towards. The clock cannot say: not every record that moves it releases.
 	backlog   *task.Backlog
-	releasing *task.Cell
+	releasing *task.Int64State
 }
 
 func (j *streamJoin[K, L, R, O]) run(s *task.Step) error {
@@ -84,7 +84,7 @@ func (j *streamJoin[K, L, R, O]) run(s *task.Step) error {
 	if j.Kind != Inner {
 		p.openBacklog()
 	}
-	s.Holds(func() (int64, bool) {
+	s.HoldWatermark(func() (int64, bool) {
 		oldest := p.held()
 		return oldest, oldest != never
 	})
@@ -94,7 +94,7 @@ func (j *streamJoin[K, L, R, O]) run(s *task.Step) error {
 func (p *pairing[K, L, R, O]) held() int64 { return min(p.left.waiting.held(), p.right.waiting.held()) }
 
 func (p *pairing[K, L, R, O]) openBacklog() {
-	p.releasing = p.step.Durable(p.step.Node.Name+":releasing", record.NoTime)
+	p.releasing = p.step.CommittedInt64(p.step.Node.Name+":releasing", record.NoTime)
 	p.backlog = p.step.Backlog(p.clock, func() error { return p.releaseDue(nil) }, p.held)
 	if p.releasing.Get() != record.NoTime {
 		p.backlog.Resume()
@@ -118,7 +118,7 @@ func (p *pairing[K, L, R, O]) observe(time int64, headers []serde.Header) error 
 	})
 }
 
-func (p *pairing[K, L, R, O]) openSide[V any](def *topology.Store, lane byte, values *operator.Slot[V], back, ahead int64, outer bool) *side[K, V] {
+func (p *pairing[K, L, R, O]) openSide[V any](def *topology.Store, lane byte, values *operator.SerdeRef[V], back, ahead int64, outer bool) *side[K, V] {
 	// Java keeps a record for 1 ms less than the window and its grace. Where that
 	// would lose a partner that is not even out of order, it is kept for longer.
 	span := max(back+ahead+p.grace-1, ahead)
@@ -138,7 +138,7 @@ func (p *pairing[K, L, R, O]) handler[V, W any](own *side[K, V], other *side[K, 
 		otherInput = 1
 	}
 	return func(r record.Record[K, V]) (err error) {
-		p.step.Enter()
+		p.step.MarkActive()
 		if r.NullKey || r.NullValue {
 			p.clock.Observe(r.Time)
 			return own.unjoinable(p.step, r)

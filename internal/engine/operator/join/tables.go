@@ -61,7 +61,7 @@ func Tables[K, L, R, O any](left operator.Table[K, L], right operator.Table[K, R
 	joinable(step, left, j.Kind != Inner)
 	joinable(step, right, j.Kind == Outer)
 	checkPlacedAlike(step, left.Keys, right.Keys)
-	m := operator.Materialize(step, left.Keys, operator.Chosen(step, operator.ValueSerde, inherited[O](left.Values)))
+	m := operator.Materialize(step, left.Keys, operator.SerdeOption(step, operator.ValueSerde, inherited[O](left.Values)))
 	step.Add(func(s *task.Step) error {
 		t := &results[K, L, R, O]{Joiner: j, step: s, rows: m.Own(s)}
 		receiveSide(s, 0, j.Kind != Inner, right.Open(s), t.update)
@@ -76,7 +76,7 @@ func Tables[K, L, R, O any](left operator.Table[K, L], right operator.Table[K, R
 // receiveSide handles the changes of one table. An outer one has results of its own.
 func receiveSide[K, V, W any](s *task.Step, input int, outer bool, other operator.Getter[K, W], update func(record.Record[K, struct{}], Side[V], Side[W], bool) error) {
 	task.Receive(s, input, func(c record.Change[K, V]) (err error) {
-		s.Enter()
+		s.MarkActive()
 		if c.Superseded {
 			return operator.Drop(s, table.Superseded)
 		}

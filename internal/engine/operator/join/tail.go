@@ -20,7 +20,7 @@ type tail struct {
 	sightings sightings
 	evicted   int64
 	// The cell is undone with a failed record and the count is not, which is how the tail knows.
-	added *task.Cell
+	added *task.Int64State
 	count int64
 	found []copied
 }
@@ -57,8 +57,8 @@ const (
 
 func newTail(s *task.Step, inherited int64) *tail {
 	return &tail{
-		seed: maphash.MakeSeed(), limit: largestTail, added: s.Volatile(0), evicted: inherited,
-		sightings: newSightings(inherited, s.Layout().TaskCount(s.Node.Group)),
+		seed: maphash.MakeSeed(), limit: largestTail, added: s.LocalInt64(0), evicted: inherited,
+		sightings: newSightings(inherited, s.Layout().TaskCount(s.Node.Subtopology)),
 	}
 }
 

@@ -77,7 +77,7 @@ func ChangeKeys[K, V, K2, V2 any](step *operator.Step, in operator.Stream[K, V],
 		r := &Runner{Step: s, idleTimeout: idle}
 		return run(r, stores, func() (func(record.Record[K, V]) error, error) { return start(r, forwarder[K2, V2](r)) })
 	}, in.Port)
-	return operator.Stream[K2, V2]{Port: port, Keys: operator.Keying[K2]{Serde: inherited[K2](in.Keys.Serde), Moved: true}, Values: inherited[V2](in.Values)}
+	return operator.Stream[K2, V2]{Port: port, Keys: operator.Keying[K2]{Serde: inherited[K2](in.Keys.Serde), RepartitionRequired: true}, Values: inherited[V2](in.Values)}
 }
 
 // KeepKeys adds a processor whose results have the key of the record or timer in hand.
@@ -121,7 +121,7 @@ func run[K, V any](r *Runner, stores []*Store, start func() (func(record.Record[
 		return err
 	}
 	task.Receive(r.Step, 0, func(in record.Record[K, V]) error {
-		r.Step.Enter()
+		r.Step.MarkActive()
 		if r.clock != nil {
 			if err := r.backlog.Before(in.Time, len(r.timers) > 0, r.releaseDue); err != nil {
 				return err
@@ -160,7 +160,7 @@ func (r *Runner) open(stores []*Store, start func() error) error {
 		return err
 	}
 	if r.started = true; len(r.timers) > 0 {
-		r.Step.Holds(r.oldestHeld)
+		r.Step.HoldWatermark(r.oldestHeld)
 	}
 	return r.checkTimersHandled(stores)
 }
@@ -232,7 +232,7 @@ func (r *Runner) releaseDue() error {
 func (r *Runner) call(time int64, occasion occasion, user func() error) error {
 	scope := r.Step.Scope()
 	outer := scope.Time
-	r.Step.Enter()
+	r.Step.MarkActive()
 	scope.Time, r.calling, r.occasion = time, true, occasion
 	if occasion != onClock {
 		r.tell(time)
@@ -292,7 +292,7 @@ func (r *Runner) LookupTime() int64 {
 // Resume takes the blame back from another step whose code has run, unless that failed.
 func (r *Runner) Resume() {
 	if r.failed == nil {
-		r.Step.Enter()
+		r.Step.MarkActive()
 	}
 }
 

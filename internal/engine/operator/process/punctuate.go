@@ -17,7 +17,7 @@ import (
 type punctuation struct {
 	runner   *Runner
 	interval int64
-	next     *task.Cell
+	next     *task.Int64State
 	callback func(now int64) error
 }
 
@@ -57,7 +57,7 @@ func (r *Runner) Punctuate(domain timequeue.Domain, from time.Time, interval tim
 	} else if domain == timequeue.WallClock {
 		first = s.Wall() + p.interval
 	}
-	if p.next = s.Durable(name, record.NoTime); p.next.Get() == record.NoTime {
+	if p.next = s.CommittedInt64(name, record.NoTime); p.next.Get() == record.NoTime {
 		p.next.Set(first)
 	}
 	r.punctuations++
@@ -116,7 +116,7 @@ func (r *Runner) release(domain timequeue.Domain, key []byte, time int64, callba
 		func() error { return r.call(time, occasion, callback) },
 		func() record.Raw { return record.Raw{Key: key, Time: time} })
 	if err == nil {
-		r.Step.Enter()
+		r.Step.MarkActive()
 	}
 	return err
 }

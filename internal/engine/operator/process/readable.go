@@ -36,11 +36,11 @@ func promised[K any](step *operator.Step, store *Store, kept func(operator.Keyin
 // routed lets queries find a key's partition, if the store's step has made that promise.
 func routed[K any](step *operator.Step, readable *storequery.Store, store *Store) *Store {
 	return promised(step, store, func(placed operator.Keying[K]) {
-		settled := &operator.Slot[K]{Serde: placed.Serde}
+		settled := &operator.SerdeRef[K]{Serde: placed.Serde}
 		if settled.Serde == nil {
 			settled.Serde = operator.Default[K](step.Builder)
 		}
-		readable.Placing = operator.Placing(placed, settled)
+		readable.Partitioning = operator.QueryPartitioning(placed, settled)
 	})
 }
 
@@ -48,7 +48,7 @@ func routed[K any](step *operator.Step, readable *storequery.Store, store *Store
 func processorTime(def *topology.Store) func(storequery.Cells) int64 {
 	return func(cells storequery.Cells) int64 {
 		latest := int64(record.NoTime)
-		for _, n := range def.Owner.Group.Nodes {
+		for _, n := range def.Owner.Subtopology.Nodes {
 			if slices.Contains(n.Stores, def) {
 				latest = max(latest, cells.Time(n.Name+":process"))
 			}

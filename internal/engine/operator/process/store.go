@@ -50,15 +50,15 @@ func declare(step *operator.Step, open func(*Runner) (any, error)) *Store {
 	return store
 }
 
-func serdes[K, V any](step *operator.Step) (*operator.Slot[K], *operator.Slot[V]) {
-	return operator.Need(step, "keys", operator.Chosen[K](step, operator.KeySerde, nil)), operator.Need(step, "values", operator.Chosen[V](step, operator.ValueSerde, nil))
+func serdes[K, V any](step *operator.Step) (*operator.SerdeRef[K], *operator.SerdeRef[V]) {
+	return operator.RequireSerde(step, "keys", operator.SerdeOption[K](step, operator.KeySerde, nil)), operator.RequireSerde(step, "values", operator.SerdeOption[V](step, operator.ValueSerde, nil))
 }
 
 // KeyValue declares a key-value store.
 func KeyValue[K, V any](step *operator.Step) *Store {
 	def := step.Store(step.Node.Name, "key-value", "")
 	keys, values := serdes[K, V](step)
-	aging := operator.DeclareAging(step, def)
+	aging := operator.DeclareTTL(step, def)
 	readable := operator.Readable(def, keys, values)
 	aging.HideExpired(processorTime(def))
 	return routed[K](step, readable, declare(step, func(r *Runner) (any, error) {
@@ -181,7 +181,7 @@ func idleTimeout(step *operator.Step, stores []*Store) time.Duration {
 
 // place repartitions moved keys, as the stores' keys already are if that is settled.
 func place[K, V any](step *operator.Step, in operator.Stream[K, V], stores []*Store) operator.Stream[K, V] {
-	if !in.Keys.Moved {
+	if !in.Keys.RepartitionRequired {
 		return in
 	}
 	keys := operator.Keying[K]{Serde: in.Keys.Serde}
@@ -190,8 +190,8 @@ func place[K, V any](step *operator.Step, in operator.Stream[K, V], stores []*St
 			keys = placed
 		}
 	}
-	keys.Serde, in.Values = operator.Chosen(step, operator.KeySerde, keys.Serde), operator.Chosen(step, operator.ValueSerde, in.Values)
-	return operator.Through(step, in, operator.Crossing[K, V]{Topic: step.InternalTopic(step.Node.Name + "-repartition"), Keys: keys, KeepNullKeys: true})
+	keys.Serde, in.Values = operator.SerdeOption(step, operator.KeySerde, keys.Serde), operator.SerdeOption(step, operator.ValueSerde, in.Values)
+	return operator.RepartitionThrough(step, in, operator.RepartitionSpec[K, V]{Topic: step.InternalTopic(step.Node.Name + "-repartition"), Keys: keys, KeepNullKeys: true})
 }
 
 func checkPlaced[K any](step *operator.Step, keys operator.Keying[K], store *Store) {

@@ -34,7 +34,7 @@ func DeclareTimers[K any](step *operator.Step, domain timequeue.Domain) *Store {
 		step.Fail("%w", err)
 	}
 	def := step.Store(step.Node.Name, "timers", domain.String())
-	keys := operator.Need(step, "keys", operator.Chosen[K](step, operator.KeySerde, nil))
+	keys := operator.RequireSerde(step, "keys", operator.SerdeOption[K](step, operator.KeySerde, nil))
 	declared := declare(step, func(r *Runner) (_ any, err error) {
 		t := &Timers[K]{runner: r, name: def.Name, domain: domain, keys: task.StoreCodec(r.Step, def, keys.Serde, true)}
 		if t.hand, _ = r.keyInHand.(*heldKey[K]); t.hand == nil && r.keyInHand != nil {

@@ -20,8 +20,8 @@ const defaultMaxHeld = 100_000
 // plan is what the tasks of one step share.
 type plan[K, V any] struct {
 	def         *topology.Store
-	keys        *operator.Slot[K]
-	values      *operator.Slot[V]
+	keys        *operator.SerdeRef[K]
+	values      *operator.SerdeRef[V]
 	wait, limit int64
 	idleTimeout time.Duration
 }
@@ -35,9 +35,9 @@ func For[K, V any](in operator.Table[K, V], name string, wait time.Duration, opt
 		step.Fail("a versioned table cannot be suppressed, because its history would be lost: pass it through ToStream and ToTable")
 	}
 	out := in
-	out.Values = operator.Chosen(step, operator.ValueSerde, in.Values)
+	out.Values = operator.SerdeOption(step, operator.ValueSerde, in.Values)
 	p := &plan[K, V]{
-		def: step.Store(name, "suppress", ""), keys: operator.Need(step, "keys", in.Keys.Serde), values: operator.Need(step, "values", out.Values),
+		def: step.Store(name, "suppress", ""), keys: operator.RequireSerde(step, "keys", in.Keys.Serde), values: operator.RequireSerde(step, "values", out.Values),
 		wait: window.Millis(step, "the wait", wait, 0), limit: defaultMaxHeld, idleTimeout: window.Idle(step),
 	}
 	if limit, set := MaxHeld.Get(step); set {
@@ -81,16 +81,16 @@ type suppressor[K, V any] struct {
 	clock  *task.Clock
 	next   func(record.Change[K, V]) error
 	// first is at or before the time at which any held key began to wait.
-	first, held *task.Cell
+	first, held *task.Int64State
 	// idled is the time through which an idle timeout has yet to finish releasing.
-	idled   *task.Cell
+	idled   *task.Int64State
 	backlog *task.Backlog
 }
 
 func (p *plan[K, V]) start(s *task.Step) error {
 	x := &suppressor[K, V]{
 		plan: p, buffer: p.open(s), step: s, clock: s.Clock(p.def.Name), next: task.Forward[record.Change[K, V]](s, 0),
-		first: s.Volatile(never), held: s.Volatile(0), idled: s.Volatile(record.NoTime),
+		first: s.LocalInt64(never), held: s.LocalInt64(0), idled: s.LocalInt64(record.NoTime),
 	}
 	for queued, err := range x.buffer.queue(0) {
 		if err != nil {
@@ -99,7 +99,7 @@ func (p *plan[K, V]) start(s *task.Step) error {
 		x.began(queued.since)
 	}
 	s.ReportPending(x.held)
-	s.Holds(func() (int64, bool) { return x.first.Get(), x.held.Get() > 0 })
+	s.HoldWatermark(func() (int64, bool) { return x.first.Get(), x.held.Get() > 0 })
 	if x.backlog = s.Backlog(x.clock, x.releaseDue, x.first.Get); x.due(x.clock.Now() - x.wait) {
 		x.backlog.Resume()
 	}
@@ -119,7 +119,7 @@ func (x *suppressor[K, V]) began(since int64) {
 }
 
 func (x *suppressor[K, V]) hold(c record.Change[K, V]) error {
-	x.step.Enter()
+	x.step.MarkActive()
 	x.clock.Observe(c.Time)
 	isNew, err := x.buffer.put(c)
 	if err != nil {
@@ -168,7 +168,7 @@ func (x *suppressor[K, V]) release(through int64) error {
 		if err := x.emit(queued.key, change); err != nil {
 			return err
 		}
-		x.step.Enter()
+		x.step.MarkActive()
 	}
 	x.first.Set(never)
 	return nil

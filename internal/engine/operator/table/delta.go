@@ -24,7 +24,7 @@ const (
 
 type deltaSerde[V any] struct {
 	// inner is nil for values that nothing looks at, which take no bytes.
-	inner *operator.Slot[V]
+	inner *operator.SerdeRef[V]
 }
 
 func (s deltaSerde[V]) encode(c serde.Context, dst []byte, value V) ([]byte, error) {

@@ -19,7 +19,7 @@ const Superseded = "superseded version"
 // never shows a row that its changes have not.
 func KeepInStep[K, V any](t operator.Table[K, V]) {
 	for _, def := range t.Stores {
-		def.InStep = true
+		def.Uncoalesced = true
 	}
 }
 
@@ -74,7 +74,7 @@ func (v *view[K, V, V2]) row(s *task.Step, key K, value V, present bool) (derive
 func (v *view[K, V, V2]) run(s *task.Step) error {
 	next := task.Forward[record.Change[K, V2]](s, 0)
 	task.Receive(s, 0, func(c record.Change[K, V]) error {
-		s.Enter()
+		s.MarkActive()
 		value, present, err := v.row(s, c.Key, c.Value, !c.NullValue)
 		if err != nil {
 			return err

@@ -13,8 +13,8 @@ import (
 type Global[K, V any] struct {
 	Builder *operator.Builder
 	Store   *topology.Store
-	keys    *operator.Slot[K]
-	values  *operator.Slot[V]
+	keys    *operator.SerdeRef[K]
+	values  *operator.SerdeRef[V]
 }
 
 // NewGlobal adds step to read a topic into a global table. The topic is the
@@ -24,8 +24,8 @@ func NewGlobal[K, V any](step *operator.Step, topic operator.TopicSpec[K, V]) Gl
 	g := Global[K, V]{
 		Builder: step.Builder,
 		Store:   &topology.Store{Name: step.Node.Name, Kind: "key-value", InMemory: operator.InMemory.Of(step), Unlogged: true},
-		keys:    operator.Need(step, "keys", topic.Keys),
-		values:  operator.Need(step, "values", operator.Chosen(step, operator.ValueSerde, topic.Values)),
+		keys:    operator.RequireSerde(step, "keys", topic.Keys),
+		values:  operator.RequireSerde(step, "values", operator.SerdeOption(step, operator.ValueSerde, topic.Values)),
 	}
 	operator.Readable(g.Store, g.keys, g.values)
 	step.Node.Stores = append(step.Node.Stores, g.Store)

@@ -47,7 +47,7 @@ func GroupBy[K, V, K2, V2 any](step *operator.Step, in operator.Table[K, V], f f
 			return p, err
 		}
 		task.Receive(s, 0, func(c record.Change[K, V]) (err error) {
-			s.Enter()
+			s.MarkActive()
 			if c.Superseded {
 				return operator.Drop(s, Superseded)
 			}
@@ -64,14 +64,14 @@ func GroupBy[K, V, K2, V2 any](step *operator.Step, in operator.Table[K, V], f f
 	}, in.Port)
 	keys, _ := in.Keys.Serde.(serde.Serde[K2])
 	values, _ := in.Values.(serde.Serde[V2])
-	return Grouped[K2, V2]{changes: port, keys: operator.Chosen(step, operator.KeySerde, keys), values: operator.Chosen(step, operator.ValueSerde, values)}
+	return Grouped[K2, V2]{changes: port, keys: operator.SerdeOption(step, operator.KeySerde, keys), values: operator.SerdeOption(step, operator.ValueSerde, values)}
 }
 
 // deltas sends the groups' changes through <name>-repartition. A row that stays in
 // its group makes one record, so that its aggregate is never seen half updated.
 func (g Grouped[K, V]) deltas(step *operator.Step, ignoresValues bool) operator.Stream[K, delta[V]] {
-	keying := operator.Keying[K]{Serde: operator.Chosen(step, operator.KeySerde, g.keys)}
-	topic, keys := step.InternalTopic(step.Node.Name+"-repartition"), &operator.Slot[K]{}
+	keying := operator.Keying[K]{Serde: operator.SerdeOption(step, operator.KeySerde, g.keys)}
+	topic, keys := step.InternalTopic(step.Node.Name+"-repartition"), &operator.SerdeRef[K]{}
 	// Through reports a missing serde.
 	step.AtBuild(func() {
 		if keys.Serde = keying.Serde; keys.Serde == nil {
@@ -80,13 +80,13 @@ func (g Grouped[K, V]) deltas(step *operator.Step, ignoresValues bool) operator.
 	})
 	var values deltaSerde[V]
 	if !ignoresValues {
-		values.inner = operator.Need(step, "input values", g.values)
+		values.inner = operator.RequireSerde(step, "input values", g.values)
 	}
 	port := step.Part("split-changes", step.Node.Name).Add(func(s *task.Step) error {
 		next := task.Forward[record.Record[K, delta[V]]](s, 0)
 		sameKey := keyComparer(typedstore.NewCodec(keys.Serde, serde.Context{Topic: topology.StoreTopic(s.Layout().App, step.Node.Stores[0]), Internal: true, IsKey: true}.WithContext(s.Context())))
 		task.Receive(s, 0, func(m move[K, V]) (err error) {
-			s.Enter()
+			s.MarkActive()
 			from, to, same := m.Value.from, m.Value.to, false
 			if from.present && to.present {
 				if same, err = sameKey(from.key, to.key); err != nil {
@@ -106,7 +106,7 @@ func (g Grouped[K, V]) deltas(step *operator.Step, ignoresValues bool) operator.
 		})
 		return nil
 	}, g.changes)
-	return operator.Through(step, operator.Stream[K, delta[V]]{Port: port, Values: values}, operator.Crossing[K, delta[V]]{Topic: topic, Keys: keying})
+	return operator.RepartitionThrough(step, operator.Stream[K, delta[V]]{Port: port, Values: values}, operator.RepartitionSpec[K, delta[V]]{Topic: topic, Keys: keying})
 }
 
 func keyComparer[K any](codec typedstore.Codec[K]) func(a, b K) (bool, error) {
@@ -139,7 +139,7 @@ func Aggregate[K, V, A any](g Grouped[K, V], name string, options []operator.Opt
 	if !add.IgnoresValues {
 		inherited, _ = g.values.(serde.Serde[A])
 	}
-	m := operator.Materialize(step, in.Keys, operator.Chosen(step, operator.ValueSerde, inherited))
+	m := operator.Materialize(step, in.Keys, operator.SerdeOption(step, operator.ValueSerde, inherited))
 	step.Add(func(s *task.Step) error {
 		rows := m.Own(s)
 		own := rows.CopyValue
@@ -151,7 +151,7 @@ func Aggregate[K, V, A any](g Grouped[K, V], name string, options []operator.Opt
 			return acc, true, err
 		}
 		task.Receive(s, 0, func(r record.Record[K, delta[V]]) error {
-			s.Enter()
+			s.MarkActive()
 			row, err := rows.Edit(r.Key)
 			if err != nil {
 				return err

@@ -12,11 +12,11 @@ type Cursor struct {
 	key   []byte
 	moves int64
 	// kept counts the moves that were not undone.
-	kept *task.Cell
+	kept *task.Int64State
 }
 
 // NewCursor returns a cursor at the start.
-func NewCursor(s *task.Step) *Cursor { return &Cursor{kept: s.Volatile(0)} }
+func NewCursor(s *task.Step) *Cursor { return &Cursor{kept: s.LocalInt64(0)} }
 
 // Get returns the key to go on from, or nil.
 func (c *Cursor) Get() []byte {

@@ -64,7 +64,7 @@ type Queue struct {
 	marks *typedstore.KV[string, mark]
 	// earliest is at or before the first slot. Seeking from it passes over the
 	// tombstones of the slots that are gone. stale says that it may be before.
-	earliest, stale *task.Cell
+	earliest, stale *task.Int64State
 	// added is the first of the slots made since a drain's scan began, or nil.
 	added []byte
 }
@@ -73,7 +73,7 @@ type Queue struct {
 func Open(s *task.Step, def *topology.Store) (*Queue, error) {
 	q := &Queue{
 		name: def.Name, scope: s.Scope(), bytes: s.Bytes(def), marks: task.NewKV(s, def, markKeys{}, markValues{}),
-		earliest: s.Volatile(0), stale: s.Volatile(1),
+		earliest: s.LocalInt64(0), stale: s.LocalInt64(1),
 	}
 	q.marks.SkipTransientRows()
 	return q, q.Refresh()

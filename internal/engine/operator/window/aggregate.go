@@ -29,8 +29,8 @@ type Table[K, A any] struct {
 type plan[K, A any] struct {
 	geometry
 	def         *topology.Store
-	keys        *operator.Slot[K]
-	values      *operator.Slot[A]
+	keys        *operator.SerdeRef[K]
+	values      *operator.SerdeRef[A]
 	merge       Merger[K, A]
 	final       bool
 	idleTimeout time.Duration
@@ -44,11 +44,11 @@ func Aggregate[K, A any](step *operator.Step, spec Spec, feeds []operator.Feed[K
 	values := operator.AccumulatorSerde(step, placed)
 	p := &plan[K, A]{
 		geometry: spec.check(step), merge: merge, final: FinalResults.Of(step),
-		keys: operator.Need(step, "keys", keys.Serde), values: operator.Need(step, "values", values),
+		keys: operator.RequireSerde(step, "keys", keys.Serde), values: operator.RequireSerde(step, "values", values),
 	}
 	p.def = declare(step, step.Node.Name, spec.Layout(), p.shape())
 	p.def.Lifetime, p.def.Final = p.lifetime(), p.final
-	p.hideExpired(operator.Readable(p.def, p.keys, p.values)).Placing = operator.Placing(keys, p.keys)
+	p.hideExpired(operator.Readable(p.def, p.keys, p.values)).Partitioning = operator.QueryPartitioning(keys, p.keys)
 	if p.final {
 		p.idleTimeout = Idle(step)
 	} else {

@@ -19,9 +19,9 @@ type finals[K, A any] struct {
 	*windows[K, A]
 	// emitted is the place of the last row to leave, and emittedRows is how many
 	// have left from that place.
-	emitted, emittedRows *task.Cell
+	emitted, emittedRows *task.Int64State
 	// first is at or before the place of the next row to leave.
-	first, pending *task.Cell
+	first, pending *task.Int64State
 	backlog        *task.Backlog
 	// bookmark saves counting through a crowded place again.
 	bookmark struct {
@@ -33,8 +33,8 @@ type finals[K, A any] struct {
 func openFinals[K, A any](w *windows[K, A]) (*finals[K, A], error) {
 	s := w.step
 	f := &finals[K, A]{
-		windows: w, first: s.Volatile(never), pending: s.Volatile(0),
-		emitted: s.Durable(w.def.Name+":emitted", record.NoTime), emittedRows: s.Durable(w.def.Name+":emitted-rows", 0),
+		windows: w, first: s.LocalInt64(never), pending: s.LocalInt64(0),
+		emitted: s.CommittedInt64(w.def.Name+":emitted", record.NoTime), emittedRows: s.CommittedInt64(w.def.Name+":emitted-rows", 0),
 	}
 	w.finals = f
 	err := f.eachWaiting(f.emitted.Get(), func(place int64, _ bytestore.Row) (bool, error) {
@@ -42,7 +42,7 @@ func openFinals[K, A any](w *windows[K, A]) (*finals[K, A], error) {
 		return true, nil
 	})
 	s.ReportPending(f.pending)
-	s.Holds(func() (int64, bool) { return f.first.Get(), f.pending.Get() > 0 })
+	s.HoldWatermark(func() (int64, bool) { return f.first.Get(), f.pending.Get() > 0 })
 	f.backlog = s.Backlog(w.clock, func() error { return f.releaseBatch(nil) }, f.first.Get)
 	if w.idleTimeout > 0 {
 		w.clock.OnIdle(w.idleTimeout, f.closeAll)
@@ -132,7 +132,7 @@ func (f *finals[K, A]) emit(place int64, row bytestore.Row, headers []serde.Head
 	if err != nil {
 		return err
 	}
-	f.step.Enter()
+	f.step.MarkActive()
 	if place != f.emitted.Get() {
 		f.emitted.Set(place)
 		f.emittedRows.Set(0)

@@ -88,7 +88,7 @@ func windowed[K any](key typedstore.WindowKey[K]) state.Windowed[K] {
 }
 
 // keying describes windowed keys that are placed by the keys inside them.
-func keying[K any](inner operator.Keying[K], settled *operator.Slot[K], spec Spec) operator.Keying[state.Windowed[K]] {
+func keying[K any](inner operator.Keying[K], settled *operator.SerdeRef[K], spec Spec) operator.Keying[state.Windowed[K]] {
 	if inner.Serde == nil {
 		inner.Serde = settled
 	}

@@ -48,7 +48,7 @@ func (w *windows[K, A]) absorbNearby(e *operator.Event[K, A], remove bool) (acc 
 		if err != nil {
 			return acc, false, err
 		}
-		w.step.Enter()
+		w.step.MarkActive()
 		acc, err = w.merge(w.step.Context(), e.Key, acc, present, other)
 		if present = err == nil; errors.Is(err, operator.ErrTombstone) {
 			acc = *new(A)

@@ -26,7 +26,7 @@ type windows[K, A any] struct {
 	next  func(record.Change[state.Windowed[K], A]) error
 	// finals is nil when updates are forwarded.
 	finals           *finals[K, A]
-	late, partlyLate *task.Cell
+	late, partlyLate *task.Int64State
 
 	// The rest is about the record in hand.
 	took, missed bool

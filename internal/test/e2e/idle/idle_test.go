@@ -17,7 +17,7 @@ func twoPartitions() *story {
 // idFor returns the nth id that the join's task in a partition gets.
 func idFor(partition int32, nth int) string {
 	for id := 0; ; id++ {
-		if text := fmt.Sprint(id); new(record.Hasher).Partition([]byte(text), 2) == partition {
+		if text := fmt.Sprint(id); record.Partition([]byte(text), 2) == partition {
 			if nth--; nth < 0 {
 				return text
 			}

@@ -43,7 +43,7 @@ func newStage(t *testing.T, s *story) *stage {
 	engine := bytestore.NewEngine(bytestore.Config{CacheBytes: 1 << 20, FS: vfs.NewMem()})
 	t.Cleanup(engine.Close)
 	st := &stage{t: t, now: midnight(), logs: map[record.TopicPartition][]record.Raw{}, stats: task.NewStats(zap.NewNop())}
-	for _, g := range plan.Groups {
+	for _, g := range plan.Subtopologies {
 		for partition := range layout.TaskCount(g) {
 			spec := layout.Task(g, partition)
 			state, err := engine.Open(spec.ID.String(), spec.Stores, 256<<10)

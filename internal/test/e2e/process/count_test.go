@@ -33,7 +33,7 @@ func BenchmarkCountPath(b *testing.B) {
 	apptest.Must(b, err)
 	layout, err := (*topology.Handle)(topo).Plan().Layout("app", map[string]int32{"in": 1})
 	apptest.Must(b, err)
-	spec, engine := layout.Task(layout.Groups[0], 0), bytestore.NewEngine(bytestore.Config{CacheBytes: 64 << 20})
+	spec, engine := layout.Task(layout.Subtopologies[0], 0), bytestore.NewEngine(bytestore.Config{CacheBytes: 64 << 20})
 	defer engine.Close()
 	state, err := engine.Open(b.TempDir(), spec.Stores, 16<<20)
 	apptest.Must(b, err)

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/control/redrive"
 	"github.com/millrace/millrace/internal/engine/driver"
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/topology"
@@ -18,9 +18,9 @@ import (
 func largestMetadata(changelogs int) int {
 	ends := map[string]int64{}
 	for i := range changelogs {
-		ends[task.ChangelogEntry("", "", cluster.TopicID{byte(i)})] = 1
+		ends[offsetmeta.ChangelogEntry("", "", cluster.TopicID{byte(i)})] = 1
 	}
-	redriven := redrive.Mark{Order: 1, Position: 1, Fed: 1}.AddTo(task.JoinMetadata(0, ends))
+	redriven := redrive.Position{Request: 1, At: 1, Fed: 1}.AddTo(offsetmeta.Encode(0, ends))
 	return len(provision.Stamp(cluster.Committed{Metadata: redriven}).Metadata)
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/test/apptest"
-	"github.com/millrace/millrace/internal/control/bulletin"
 	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
@@ -59,7 +59,7 @@ func (s compactingSite) feed(letters int64) {
 }
 
 func (s compactingSite) orders() []*kgo.Record {
-	return slices.DeleteFunc(kafkatest.ReadAll(s.T, s.Brokers, s.meta()), func(r *kgo.Record) bool { return !strings.HasPrefix(string(r.Key), bulletin.OrderPrefix) })
+	return slices.DeleteFunc(kafkatest.ReadAll(s.T, s.Brokers, s.meta()), func(r *kgo.Record) bool { return !strings.HasPrefix(string(r.Key), meta.RedrivePrefix) })
 }
 
 // compact returns once the cleaner has been over all that is in the meta topic.

@@ -1,4 +1,4 @@
-package task
+package offsetmeta
 
 import (
 	"maps"
@@ -18,11 +18,11 @@ func TestOffsetMetadataHasJavasBytes(t *testing.T) {
 		{"Av//////////", record.NoTime, nil},
 		{"AgAAAYvP5WgAAAAAAgAAAAFhAAAAAAAAAAUAAAAIesOkaGx1bmf//////////w==", 1_700_000_000_000, map[string]int64{"a": 5, "zählung": -1}},
 	} {
-		if got := encodeMetadata(c.time, c.named); got != c.text {
+		if got := Encode(c.time, c.named); got != c.text {
 			t.Errorf("%d and %v encode as %q, want %q", c.time, c.named, got, c.text)
 		}
 		named := map[string]int64{}
-		if time := decodeMetadata(c.text, named); time != c.time || !maps.Equal(named, c.named) {
+		if time := MergeInto(c.text, named); time != c.time || !maps.Equal(named, c.named) {
 			t.Errorf("%q decodes as %d and %v, want %d and %v", c.text, time, named, c.time, c.named)
 		}
 	}
@@ -38,7 +38,7 @@ func TestOffsetMetadataOfOtherWriters(t *testing.T) {
 		"AwAAAAAAAAPo":                         record.NoTime,
 	} {
 		named := map[string]int64{}
-		if got := decodeMetadata(text, named); got != want || len(named) > 0 {
+		if got := MergeInto(text, named); got != want || len(named) > 0 {
 			t.Errorf("%q decodes as %d and %v, want %d alone", text, got, named, want)
 		}
 	}
@@ -46,8 +46,8 @@ func TestOffsetMetadataOfOtherWriters(t *testing.T) {
 
 func TestOffsetMetadataKeepsTheLargestOfEachName(t *testing.T) {
 	named := map[string]int64{}
-	decodeMetadata(encodeMetadata(0, map[string]int64{"a": 1, "b": 9}), named)
-	decodeMetadata(encodeMetadata(0, map[string]int64{"a": 2, "b": 8}), named)
+	MergeInto(Encode(0, map[string]int64{"a": 1, "b": 9}), named)
+	MergeInto(Encode(0, map[string]int64{"a": 2, "b": 8}), named)
 	if want := map[string]int64{"a": 2, "b": 9}; !maps.Equal(named, want) {
 		t.Errorf("got %v, want %v", named, want)
 	}

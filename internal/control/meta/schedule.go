@@ -1,4 +1,4 @@
-package bulletin
+package meta
 
 import "time"
 
@@ -10,15 +10,15 @@ const (
 	freshAfter = time.Hour
 )
 
-// Schedule keeps a member's reports few, as every start reads them all until the meta
+// ReportSchedule keeps a member's reports few, as every start reads them all until the meta
 // topic is compacted. The zero value is ready.
-type Schedule struct {
+type ReportSchedule struct {
 	busy                      bool
 	began, busyAt, reportedAt time.Time
 }
 
 // Due takes a sample of whether there is anything to report, and says whether to do so now.
-func (s *Schedule) Due(now time.Time, busy bool) bool {
+func (s *ReportSchedule) Due(now time.Time, busy bool) bool {
 	// What ends before the next sample is not worth a record.
 	lasting := busy && s.busy
 	if s.busy = busy; !lasting {

@@ -1,44 +1,44 @@
-package bulletin
+package meta
 
 import "hash/crc32"
 
-// Order tells an application's tasks to process some of its dead letters again.
+// RedriveRequest tells an application's tasks to process some of its dead letters again.
 //
 // Its ranges are laid end to end from Base, which gives each letter a position.
 // Positions only grow from one order to the next, so one committed number says
 // which letters an input has had.
-type Order struct {
+type RedriveRequest struct {
 	// ID is in the order's key.
 	ID string `json:"-"`
 	// After is the id of the order before.
 	After string `json:"after"`
 	// Signature is that of the application's letters. A reset changes it, and so voids the order.
-	Signature string  `json:"signature"`
-	Base      int64   `json:"base"`
-	Ranges    []Range `json:"ranges"`
+	Signature string         `json:"signature"`
+	Base      int64          `json:"base"`
+	Ranges    []RedriveRange `json:"ranges"`
 	// Inputs are those that have letters.
-	Inputs []Share `json:"inputs"`
+	Inputs []RedriveInput `json:"inputs"`
 }
 
-// Range is the offsets of a dead-letter partition from From up to To.
-type Range struct {
+// RedriveRange is the offsets of a dead-letter partition from From up to To.
+type RedriveRange struct {
 	Topic     string `json:"topic"`
 	TopicID   string `json:"id"`
 	Partition int32  `json:"partition"`
 	From      int64  `json:"from"`
 	To        int64  `json:"to"`
 	// Vouched letters count though they have an earlier signature, or none.
-	Vouched Span `json:"vouched,omitzero"`
+	Vouched OffsetSpan `json:"vouched,omitzero"`
 }
 
-// Span is the offsets from From up to To.
-type Span struct {
+// OffsetSpan is the offsets from From up to To.
+type OffsetSpan struct {
 	From int64 `json:"from"`
 	To   int64 `json:"to"`
 }
 
-// Share is one input partition's letters, whose positions are from First up to End.
-type Share struct {
+// RedriveInput is one input partition's letters, whose positions are from First up to End.
+type RedriveInput struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 	Letters   int64  `json:"letters"`
@@ -47,7 +47,7 @@ type Share struct {
 }
 
 // End returns the position after the order's last.
-func (o *Order) End() int64 {
+func (o *RedriveRequest) End() int64 {
 	end := o.Base
 	for _, r := range o.Ranges {
 		end += r.To - r.From
@@ -55,12 +55,14 @@ func (o *Order) End() int64 {
 	return end
 }
 
-// Tag names an order where only a number fits: a checksum of its signature, then one of its id.
-type Tag int64
+// RedriveTag names an order where only a number fits: a checksum of its signature, then one of its id.
+type RedriveTag int64
 
 // Tag returns the order's tag.
-func (o *Order) Tag() Tag { return Tag(checksum(o.Signature))<<32 | Tag(checksum(o.ID)) }
+func (o *RedriveRequest) Tag() RedriveTag {
+	return RedriveTag(checksum(o.Signature))<<32 | RedriveTag(checksum(o.ID))
+}
 
-func (t Tag) signedBy(signature string) bool { return uint32(t>>32) == checksum(signature) }
+func (t RedriveTag) signedBy(signature string) bool { return uint32(t>>32) == checksum(signature) }
 
 func checksum(text string) uint32 { return crc32.ChecksumIEEE([]byte(text)) }

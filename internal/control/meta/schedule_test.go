@@ -1,4 +1,4 @@
-package bulletin
+package meta
 
 import (
 	"testing"
@@ -16,7 +16,7 @@ func TestReportsStayFewWhateverTheLoad(t *testing.T) {
 		"for single samples":      {func(second int) bool { return second%2 == 0 }, 0, 0},
 		"for ten seconds, rarely": {func(second int) bool { return second%(day/2) < 10 }, 18, 18},
 	} {
-		var schedule Schedule
+		var schedule ReportSchedule
 		reports := 0
 		for second := range day {
 			if schedule.Due(time.Unix(int64(second), 0), c.busy(second)) {

@@ -1,4 +1,6 @@
-package task
+// Package offsetmeta encodes the metadata of a committed offset: the partition's time, and
+// named numbers. The bytes are those of Kafka Streams. Any package may call it.
+package offsetmeta
 
 import (
 	"crypto/sha256"
@@ -10,16 +12,16 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 )
 
-// metadataVersion is Java's: a partition time, then named numbers. Its version 1
+// version is Java's: a partition time, then named numbers. Its version 1
 // has only the time.
-const metadataVersion = 2
+const version = 2
 
 // The entries that a shell may add to any offset's metadata.
 const (
 	// StampEntry repeats the offset, after a takeover.
 	StampEntry = "#at"
 	// These say how far an input has come in a redrive.
-	RedriveOrderEntry    = "#redrive-order"
+	RedriveRequestEntry  = "#redrive-order"
 	RedrivePositionEntry = "#redrive"
 	RedriveFedEntry      = "#redriven"
 )
@@ -34,8 +36,9 @@ func ChangelogEntry(clusterID, store string, topicID [16]byte) string {
 	return "@" + base64.RawURLEncoding.EncodeToString(topicID[:])
 }
 
-func encodeMetadata(partitionTime int64, named map[string]int64) string {
-	data := binary.BigEndian.AppendUint64([]byte{metadataVersion}, uint64(partitionTime))
+// Encode returns the metadata that holds a partition time and named numbers.
+func Encode(partitionTime int64, named map[string]int64) string {
+	data := binary.BigEndian.AppendUint64([]byte{version}, uint64(partitionTime))
 	if len(named) > 0 {
 		data = binary.BigEndian.AppendUint32(data, uint32(len(named)))
 	}
@@ -46,11 +49,11 @@ func encodeMetadata(partitionTime int64, named map[string]int64) string {
 	return base64.StdEncoding.EncodeToString(data)
 }
 
-// decodeMetadata returns the partition time and adds the named numbers to into,
+// MergeInto returns the partition time and adds the named numbers to into,
 // where the larger value wins. Text that other tools wrote reads as no time.
-func decodeMetadata(text string, into map[string]int64) int64 {
+func MergeInto(text string, into map[string]int64) int64 {
 	data, err := base64.StdEncoding.DecodeString(text)
-	if err != nil || len(data) < 9 || data[0] != 1 && data[0] != metadataVersion {
+	if err != nil || len(data) < 9 || data[0] != 1 && data[0] != version {
 		return record.NoTime
 	}
 	partitionTime := int64(binary.BigEndian.Uint64(data[1:]))
@@ -68,15 +71,18 @@ func decodeMetadata(text string, into map[string]int64) int64 {
 	return partitionTime
 }
 
-// AddToMetadata returns an offset's metadata with more named numbers, which are
+// Add returns an offset's metadata with more named numbers, which are
 // the shell's own. A task ignores them.
-func AddToMetadata(text string, numbers map[string]int64) string {
+func Add(text string, numbers map[string]int64) string {
 	if len(numbers) == 0 {
 		return text
 	}
 	all := maps.Clone(numbers)
-	return encodeMetadata(decodeMetadata(text, all), all)
+	return Encode(MergeInto(text, all), all)
 }
 
-// ReadMetadata adds an offset's named numbers to into.
-func ReadMetadata(text string, into map[string]int64) { decodeMetadata(text, into) }
+// Decode returns an offset's partition time and named numbers.
+func Decode(text string) (partitionTime int64, numbers map[string]int64) {
+	numbers = map[string]int64{}
+	return MergeInto(text, numbers), numbers
+}

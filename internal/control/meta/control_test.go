@@ -1,4 +1,4 @@
-package bulletin
+package meta
 
 import (
 	"os"
@@ -16,7 +16,7 @@ func TestVersionOneOpens(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := &Board{Reports: map[string]Report{}}
+	got := &Control{Reports: map[string]ProgressReport{}}
 	for line := range strings.Lines(string(fixture)) {
 		var value []byte
 		key, text, present := strings.Cut(strings.TrimSpace(line), " ")
@@ -27,28 +27,28 @@ func TestVersionOneOpens(t *testing.T) {
 			t.Fatal(key, err)
 		}
 	}
-	want := &Board{
+	want := &Control{
 		InputLimit: new(5000),
 		Takeover:   &Takeover{Copied: []string{"counts"}, Epoch: "E1", Cluster: "C1"},
-		Reports: map[string]Report{"pod-0": {
+		Reports: map[string]ProgressReport{"pod-0": {
 			At: 1767225600000, Input: throttle.Progress{Limit: 5000, Done: 10, Left: 20, PerSecond: 2.5}, Restore: throttle.Progress{Done: 3, Left: 4, PerSecond: 1},
-			Tasks: []Restore{{Task: taskid.ID{Subtopology: "orders", Partition: 1}, Standby: true, Done: 3, Left: 4}},
+			Tasks: []RestoreProgress{{Task: taskid.ID{Subtopology: "orders", Partition: 1}, Standby: true, Done: 3, Left: 4}},
 		}},
-		Order: &Order{
+		Redrive: &RedriveRequest{
 			ID: "B", After: "A", Signature: "billing M:E1", Base: 4,
-			Ranges: []Range{{Topic: "dead", TopicID: "D", From: 4, To: 10, Vouched: Span{From: 5, To: 7}}},
-			Inputs: []Share{{Topic: "orders", Partition: 1, Letters: 3, First: 5, End: 9}},
+			Ranges: []RedriveRange{{Topic: "dead", TopicID: "D", From: 4, To: 10, Vouched: OffsetSpan{From: 5, To: 7}}},
+			Inputs: []RedriveInput{{Topic: "orders", Partition: 1, Letters: 3, First: 5, End: 9}},
 		},
-		counted: []Tag{-5051124421237301621, -5051124423536357583},
+		counted: []RedriveTag{-5051124421237301621, -5051124423536357583},
 	}
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Board{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Control{})); diff != "" {
 		t.Fatal(diff)
 	}
 }
 
 func TestOrderThatCannotBeReadIsRefused(t *testing.T) {
 	for value, want := range map[string]string{`{"version":2,"value":{}}`: "upgrade", `{}`: "not one that Millrace wrote", `]`: "not one that Millrace wrote"} {
-		if err := new(Board).apply(OrderPrefix+"A", []byte(value)); err == nil || !strings.Contains(err.Error(), want) {
+		if err := new(Control).apply(RedrivePrefix+"A", []byte(value)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", value, err)
 		}
 	}

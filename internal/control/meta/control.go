@@ -1,7 +1,4 @@
-// Package bulletin reads the keys of the meta topic by which commands and running
-// instances talk to each other. Package meta skips them, and a reset leaves them.
-// docs/replay.md has their formats.
-package bulletin
+package meta
 
 import (
 	"context"
@@ -15,7 +12,6 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/base/throttle"
-	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 )
@@ -27,39 +23,39 @@ const (
 	TakeoverKey     = "takeover"
 	// ReportPrefix is followed by a member's name.
 	ReportPrefix = "progress/"
-	// These are followed by an order's id. An order is written by [meta.Append].
-	OrderPrefix  = "redrive/"
-	ClosedPrefix = "redriven/"
+	// These are followed by an order's id. An order is written by [Append].
+	RedrivePrefix       = "redrive/"
+	RedriveClosedPrefix = "redriven/"
 )
 
-// Board is the keys at one moment. It never changes.
-type Board struct {
+// Control is the keys at one moment. It never changes.
+type Control struct {
 	// The limits are in records per second for each instance: zero for none, and nil if not set.
 	InputLimit, RestoreLimit *int
 	// Reports go by member name, and may be of members that have gone.
-	Reports map[string]Report
-	// Order is the latest redrive, if there has been one. Closed says that it is over.
-	Order  *Order
-	Closed bool
+	Reports map[string]ProgressReport
+	// Redrive is the latest redrive, if there has been one. Closed says that it is over.
+	Redrive       *RedriveRequest
+	RedriveClosed bool
 	// Takeover is the latest that has begun, if any has.
 	Takeover *Takeover
 
 	next int64
 	// counted holds the tags of Order and of those that it follows.
-	counted []Tag
+	counted []RedriveTag
 }
 
-// Report is what an instance says of itself while it restores or replays.
-type Report struct {
+// ProgressReport is what an instance says of itself while it restores or replays.
+type ProgressReport struct {
 	// At is in Unix milliseconds, by the instance's clock.
 	At      int64             `json:"at"`
 	Input   throttle.Progress `json:"input"`
 	Restore throttle.Progress `json:"restore"`
-	Tasks   []Restore         `json:"tasks,omitempty"`
+	Tasks   []RestoreProgress `json:"tasks,omitempty"`
 }
 
-// Restore is one task on its way through its changelogs, in offsets.
-type Restore struct {
+// RestoreProgress is one task on its way through its changelogs, in offsets.
+type RestoreProgress struct {
 	Task    taskid.ID `json:"task"`
 	Standby bool      `json:"standby,omitzero"`
 	Done    int64     `json:"done"`
@@ -75,15 +71,15 @@ type Takeover struct {
 	Cluster string `json:"cluster"`
 }
 
-const readBudget = 1 << 20
+const controlReadBudget = 1 << 20
 
-// Read returns the board. The zero topic is one that does not exist.
-func Read(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Board, error) {
-	return (&Board{Reports: map[string]Report{}}).Refresh(ctx, c, topic)
+// ReadControl returns the board. The zero topic is one that does not exist.
+func ReadControl(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Control, error) {
+	return (&Control{Reports: map[string]ProgressReport{}}).Refresh(ctx, c, topic)
 }
 
 // Refresh returns the board with what has been written since, which is b if nothing has.
-func (b *Board) Refresh(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Board, error) {
+func (b *Control) Refresh(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Control, error) {
 	if topic.Partitions == 0 {
 		return b, nil
 	}
@@ -99,7 +95,7 @@ func (b *Board) Refresh(ctx context.Context, c *cluster.Cluster, topic cluster.T
 	}
 }
 
-func (b *Board) readOn(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Board, error) {
+func (b *Control) readOn(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Control, error) {
 	partition := record.TopicPartition{Topic: topic.Name}
 	ends, err := c.Offsets(ctx, cluster.End, []record.TopicPartition{partition})
 	if err != nil || ends[partition] <= b.next {
@@ -111,7 +107,7 @@ func (b *Board) readOn(ctx context.Context, c *cluster.Cluster, topic cluster.To
 	}
 	fresh := *b
 	fresh.Reports, fresh.counted, fresh.next = maps.Clone(b.Reports), slices.Clip(b.counted), ends[partition]
-	fetcher := fetch.New(c, readBudget)
+	fetcher := fetch.New(c, controlReadBudget)
 	defer fetcher.Close()
 	return &fresh, fetcher.Read(ctx, topic, 0, max(b.next, starts[partition]), fresh.next, func(r *record.Raw) error {
 		if err := fresh.apply(string(r.Key), r.Value); err != nil {
@@ -121,50 +117,50 @@ func (b *Board) readOn(ctx context.Context, c *cluster.Cluster, topic cluster.To
 	})
 }
 
-func (b *Board) apply(key string, data []byte) (err error) {
+func (b *Control) apply(key string, data []byte) (err error) {
 	_, name, _ := strings.Cut(key, "/")
 	switch {
 	case key == InputLimitKey:
-		b.InputLimit, err = decode[int](data)
+		b.InputLimit, err = decodeOptional[int](data)
 	case key == RestoreLimitKey:
-		b.RestoreLimit, err = decode[int](data)
+		b.RestoreLimit, err = decodeOptional[int](data)
 	case key == TakeoverKey:
-		b.Takeover, err = decode[Takeover](data)
+		b.Takeover, err = decodeOptional[Takeover](data)
 	case strings.HasPrefix(key, ReportPrefix):
 		delete(b.Reports, name)
 		// Nothing depends on a report, so one that cannot be read must not stop an instance.
-		if report, _ := decode[Report](data); report != nil {
+		if report, _ := decodeOptional[ProgressReport](data); report != nil {
 			b.Reports[name] = *report
 		}
-	case strings.HasPrefix(key, OrderPrefix):
-		var order *Order
+	case strings.HasPrefix(key, RedrivePrefix):
+		var order *RedriveRequest
 		// Of two orders that follow the same one, the first in the topic counts.
-		if order, err = decode[Order](data); order != nil && order.After == b.LastOrder() {
+		if order, err = decodeOptional[RedriveRequest](data); order != nil && order.After == b.LastRedrive() {
 			order.ID, _, _ = strings.Cut(name, "/")
-			b.Order, b.Closed, b.counted = order, false, append(b.counted, order.Tag())
+			b.Redrive, b.RedriveClosed, b.counted = order, false, append(b.counted, order.Tag())
 		}
-	case strings.HasPrefix(key, ClosedPrefix):
-		b.Closed = b.Closed || name == b.LastOrder()
+	case strings.HasPrefix(key, RedriveClosedPrefix):
+		b.RedriveClosed = b.RedriveClosed || name == b.LastRedrive()
 	}
 	return err
 }
 
-// LastOrder returns the id of the latest redrive, or nothing.
-func (b *Board) LastOrder() string {
-	if b.Order == nil {
+// LastRedrive returns the id of the latest redrive, or nothing.
+func (b *Control) LastRedrive() string {
+	if b.Redrive == nil {
 		return ""
 	}
-	return b.Order.ID
+	return b.Redrive.ID
 }
 
 // Lacks reports whether a tag is that of an order with this signature which does not
 // count on the board. The letters that such an order covered are unknown.
-func (b *Board) Lacks(tag Tag, signature string) bool {
+func (b *Control) Lacks(tag RedriveTag, signature string) bool {
 	return tag != 0 && tag.signedBy(signature) && !slices.Contains(b.counted, tag)
 }
 
-// decode reads what [meta.Write] wrote. It returns nil for a tombstone.
-func decode[T any](data []byte) (*T, error) {
+// decodeOptional reads what [Write] wrote. It returns nil for a tombstone.
+func decodeOptional[T any](data []byte) (*T, error) {
 	if data == nil {
 		return nil, nil
 	}
@@ -173,8 +169,8 @@ func decode[T any](data []byte) (*T, error) {
 		Value   T   `json:"value"`
 	}
 	switch err := json.Unmarshal(data, &e); {
-	case e.Version > meta.Version:
-		return nil, fmt.Errorf("the value has version %d, and this release reads %d: upgrade this instance", e.Version, meta.Version)
+	case e.Version > Version:
+		return nil, fmt.Errorf("the value has version %d, and this release reads %d: upgrade this instance", e.Version, Version)
 	case err != nil || e.Version < 1:
 		return nil, errors.New("the value is not one that Millrace wrote: keep this topic for the application alone")
 	}
