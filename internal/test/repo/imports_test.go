@@ -11,24 +11,26 @@ import (
 
 const root = "../../.."
 
-// layers lists folders from the bottom up. A package belongs to the longest that holds it.
+// layers lists folders from the bottom up. A package belongs to the longest that holds it,
+// and imports only from its own layer and those below.
 var layers = []struct {
 	name    string
 	folders []string
 }{
-	{"the leaves", []string{
-		"serde", "internal/codec/avro", "internal/base/copartition", "internal/base/fatal", "internal/base/record", "internal/codec/schemareg",
-		"internal/storage/bytestore", "internal/storage/typedstore", "internal/base/taskid", "internal/base/wake",
-	}},
-	{"the typed stores", []string{"state"}},
-	{"the engine", []string{"internal"}},
+	{"the serde interface and the base", []string{"serde", "internal/base"}},
+	{"the codecs", []string{"internal/codec", "serde/avro", "serde/jsonschema", "serde/protobuf", "serde/registry"}},
+	{"the stores", []string{"internal/storage"}},
+	{"the public stores", []string{"state"}},
+	{"the topology", []string{"internal/topology"}},
+	{"the engine", []string{"internal/engine"}},
+	{"the Kafka clients", []string{"internal/kafka"}},
+	{"the control plane", []string{"internal/control"}},
+	{"the runtime", []string{"internal/runtime"}},
+	{"the admin tools", []string{"internal/admin"}},
 	{"the DSL", []string{"streams"}},
 	{"the optional parts", []string{"streams/admin", "streams/cli", "streams/metrics", "streams/query", "streams/tracing", "streams/web"}},
 	{"the test tools", []string{"testutil"}},
-	{"the examples and harnesses", []string{
-		"examples", "internal/test/apptest", "internal/test/bench", "internal/test/browser", "internal/test/chaos", "internal/test/compat",
-		"internal/test/kafkatest", "internal/test/parity", "internal/test/e2e/idle", "internal/test/repo", "internal/test/e2e/redrive", "internal/test/e2e/process",
-	}},
+	{"the examples and harnesses", []string{"examples", "internal/test"}},
 }
 
 func within(path, folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }
@@ -39,7 +41,8 @@ func layerOf(path string) int {
 	for i, layer := range layers {
 		for _, folder := range layer.folders {
 			if within(path, Module+folder) && len(folder) > longest {
-				found, longest = i, len(folder)
+				found = i
+				longest = len(folder)
 			}
 		}
 	}
@@ -95,10 +98,22 @@ func TestImportsRunOneWay(t *testing.T) {
 	}
 }
 
+// The engine runs under the test driver too, which predicts production only while nothing in it knows of Kafka.
+func TestTheEngineImportsNothingOfKafkas(t *testing.T) {
+	for _, p := range list(t, "-deps", "./internal/engine/...") {
+		for _, imported := range p.Imports {
+			if within(imported, "github.com/twmb/franz-go") && strings.HasPrefix(p.ImportPath, Module) {
+				t.Errorf("%s imports %s, and the engine depends on it", p.ImportPath, imported)
+			}
+		}
+	}
+}
+
 func TestTheCoreLinksNoOptionalDependency(t *testing.T) {
 	optional := []string{
 		"github.com/spf13", "go.opentelemetry.io", "github.com/twmb/franz-go/pkg/kfake", "github.com/linkedin/goavro",
-		"google.golang.org/protobuf", "github.com/golang/protobuf", "github.com/gogo/protobuf", "github.com/bufbuild", "github.com/prometheus",
+		"google.golang.org/protobuf", "github.com/golang/protobuf", "github.com/gogo/protobuf",
+		"github.com/bufbuild", "github.com/prometheus",
 	}
 	comesWithPebble := map[string]bool{}
 	for _, p := range list(t, "-deps", "github.com/cockroachdb/pebble/v2") {
