@@ -24,10 +24,12 @@ func New(id string, topo *Topology, options ...Option) (*App, error) {
 		return nil, err
 	}
 	config, err := configure(options)
-	if err := errors.Join(topology.CheckName("application id", id), topology.CheckName("internal topic", topology.MetaTopic(id)), err); err != nil {
+	if err := errors.Join(topology.CheckName("application id", id),
+		topology.CheckName("internal topic", topology.MetaTopic(id)), err); err != nil {
 		return nil, err
 	}
-	config.ID, config.Plan = id, topo.plan()
+	config.Plan = topo.plan()
+	config.ID = id
 	return (*App)(runtime.New(config)), nil
 }
 

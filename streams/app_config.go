@@ -35,8 +35,9 @@ func defaults() config {
 		root = os.TempDir()
 	}
 	c := config{Config: runtime.Config{
-		Logger: zap.NewNop(), StateDir: filepath.Join(root, "millrace"), Workers: goruntime.GOMAXPROCS(0), MemoryBytes: runtime.DefaultMemory(),
-		Tags: map[string]string{}, Assignment: assign.Config{MaxWarmups: 2, AcceptableLag: 10_000}, Assign: DefaultAssignor,
+		Logger: zap.NewNop(), StateDir: filepath.Join(root, "millrace"), Workers: goruntime.GOMAXPROCS(0),
+		MemoryBytes: runtime.DefaultMemory(),
+		Tags:        map[string]string{}, Assignment: assign.Config{MaxWarmups: 2, AcceptableLag: 10_000}, Assign: DefaultAssignor,
 		CommitInterval: 100 * time.Millisecond, TransactionTimeout: 10 * time.Second, SessionTimeout: 10 * time.Second,
 		StartTimeout: 10 * time.Second, ShutdownTimeout: 25 * time.Second, StallTimeout: time.Minute,
 		MaintenanceInterval: 10 * time.Second, CleanupDelay: 10 * time.Minute, IdleAfter: time.Second,
@@ -84,7 +85,8 @@ func checkClient(options []kgo.Opt) error {
 	defer client.Close()
 	consumes := client.OptValue(kgo.ConsumerGroup) != "" || len(client.GetConsumeTopics()) > 0
 	if consumes || client.OptValue(kgo.TransactionalID) != "" || client.OptValue(kgo.DisableIdempotentWrite) == true {
-		return errors.New("ClientOptions must not name a group, a topic or a transactional id, or turn idempotence off: the application manages those")
+		return errors.New("ClientOptions must not name a group, a topic or a transactional id, or turn idempotence off: " +
+			"the application manages those")
 	}
 	return nil
 }

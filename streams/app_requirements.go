@@ -52,7 +52,12 @@ func (a *App) Requirements(ctx context.Context) (Requirements, error) {
 		return r, err
 	}
 	for _, spec := range config.InternalTopics(layout) {
-		r.Topics = append(r.Topics, RequiredTopic{Name: spec.Name, Partitions: int(spec.Partitions), ReplicationFactor: int(spec.Replication), Configs: spec.Configs})
+		r.Topics = append(r.Topics, RequiredTopic{
+			Name:              spec.Name,
+			Partitions:        int(spec.Partitions),
+			ReplicationFactor: int(spec.Replication),
+			Configs:           spec.Configs,
+		})
 	}
 	for _, grant := range provision.Grants(layout, !config.AtLeastOnce) {
 		r.Grants = append(r.Grants, RequiredGrant(grant))

@@ -44,7 +44,9 @@ type OAuthToken struct {
 // AWSKeys are the keys of an IAM identity. SessionToken is for temporary ones.
 type AWSKeys struct{ AccessKey, SecretKey, SessionToken string }
 
-func mechanism[T, Auth any](credentials Credentials[T], open func(func(context.Context) (Auth, error)) sasl.Mechanism, convert func(T) Auth) Option {
+func mechanism[T, Auth any](
+	credentials Credentials[T], open func(func(context.Context) (Auth, error)) sasl.Mechanism, convert func(T) Auth,
+) Option {
 	return required("a SASL option", credentials == nil, func(c *config) {
 		c.connection = append(c.connection, kgo.SASL(open(func(ctx context.Context) (Auth, error) {
 			secret, err := credentials(ctx)

@@ -124,9 +124,16 @@ type StoreStatus struct {
 func (a *App) Status() Status {
 	core := a.core().Status()
 	status := Status{State: State(core.State), Paused: core.Paused, Counts: core.Counts}
-	status.Commits = CommitStatus{Succeeded: core.Commits.Succeeded, Failed: core.Commits.Failed, Seconds: core.Commits.Duration.Seconds(), Last: core.Commits.Last}
+	status.Commits = CommitStatus{
+		Succeeded: core.Commits.Succeeded,
+		Failed:    core.Commits.Failed,
+		Seconds:   core.Commits.Duration.Seconds(),
+		Last:      core.Commits.Last,
+	}
 	for i, node := range a.core().Config().Plan.Nodes {
-		status.Steps = append(status.Steps, StepStatus{Step: node.Label(), Received: core.Steps[i].Received, Forwarded: core.Steps[i].Forwarded})
+		status.Steps = append(status.Steps, StepStatus{
+			Step: node.Label(), Received: core.Steps[i].Received, Forwarded: core.Steps[i].Forwarded,
+		})
 	}
 	for _, t := range core.Tasks {
 		status.Tasks = append(status.Tasks, taskStatus(t))
@@ -136,14 +143,20 @@ func (a *App) Status() Status {
 
 func taskStatus(t runtime.TaskStatus) TaskStatus {
 	status := TaskStatus{
-		ID: t.ID, Role: Role(t.Role), Running: t.Running, InputLag: t.InputLag, RestoreLag: t.RestoreLag, DiskBytes: t.DiskBytes, HeldBy: t.HeldBy,
+		ID: t.ID, Role: Role(t.Role), Running: t.Running, InputLag: t.InputLag, RestoreLag: t.RestoreLag,
+		DiskBytes: t.DiskBytes, HeldBy: t.HeldBy,
 		Processed: t.Processed,
 	}
 	if t.StreamTime >= 0 {
 		status.StreamTime = time.UnixMilli(t.StreamTime).UTC()
 	}
 	for _, s := range t.Stores {
-		status.Stores = append(status.Stores, StoreStatus{Name: s.Name, DiskBytes: s.DiskBytes, MemoryRows: s.MemoryRows, Restore: (*StoreProgress)(s.Restore)})
+		status.Stores = append(status.Stores, StoreStatus{
+			Name:       s.Name,
+			DiskBytes:  s.DiskBytes,
+			MemoryRows: s.MemoryRows,
+			Restore:    (*StoreProgress)(s.Restore),
+		})
 	}
 	return status
 }

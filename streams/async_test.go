@@ -63,7 +63,9 @@ func awaitCallEvent(t *testing.T, events <-chan string) string {
 	}
 }
 
-func driveAsync(t *testing.T, b *streams.Builder, f func(context.Context, string, string) (string, error), options ...streams.StepOption) *testutil.Driver {
+func driveAsync(
+	t *testing.T, b *streams.Builder, f func(context.Context, string, string) (string, error), options ...streams.StepOption,
+) *testutil.Driver {
 	t.Helper()
 	b.Stream(textTopic("in")).MapValuesAsync("calls", f, options...).To(textTopic("out"))
 	return drive(t, b, testutil.LeaveCallsRunning())
@@ -72,7 +74,8 @@ func driveAsync(t *testing.T, b *streams.Builder, f func(context.Context, string
 func TestAsyncKeepsOrderWithinAKeyOnly(t *testing.T) {
 	in, out, service := textTopic("in"), textTopic("out"), newSlowService()
 	d := driveAsync(t, streams.NewBuilder(), service.call)
-	d.PipeRecords(in, text{Key: "a", Value: "slow"}, text{Key: "a", NullValue: true}, text{Key: "a", Value: "x"}, text{Key: "b", Value: "y"})
+	d.PipeRecords(in, text{Key: "a", Value: "slow"}, text{Key: "a", NullValue: true},
+		text{Key: "a", Value: "x"}, text{Key: "b", Value: "y"})
 	d.AwaitCalls(1)
 	wantRead(t, d, out, "b=Y")
 	equal(t, d.Counts().Pending, []streams.Pending{{Step: "map-values-async calls", Count: 3}})
@@ -270,7 +273,8 @@ func TestAsyncReleasesAgainWhatAFailedTickUndid(t *testing.T) {
 
 func TestAsyncWritesNoChangelogForACallWithinOneCommit(t *testing.T) {
 	in, b := textTopic("in"), streams.NewBuilder()
-	b.Stream(in).MapValuesAsync("calls", func(context.Context, string, string) (string, error) { return "", streams.ErrTombstone }).To(textTopic("out"))
+	b.Stream(in).MapValuesAsync("calls", func(context.Context, string, string) (string, error) { return "", streams.ErrTombstone }).
+		To(textTopic("out"))
 	d := drive(t, b, testutil.CommitEvery(100))
 	d.Pipe(in, "a", "x")
 	d.Commit()

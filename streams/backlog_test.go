@@ -64,11 +64,14 @@ var backlogSteps = map[string]struct {
 		return in.ToTable("rows", streams.EmitEveryUpdate()).Suppress("calm", time.Second).ToStream()
 	}},
 	"unmatched": {false, func(b *streams.Builder, in backlogStream) backlogStream {
-		return in.LeftJoin("join", b.Stream(textTopic("other")), streams.JoinWithin(time.Second), func(v string, _ streams.Optional[string]) string { return v })
+		return in.LeftJoin("join", b.Stream(textTopic("other")), streams.JoinWithin(time.Second),
+			func(v string, _ streams.Optional[string]) string { return v })
 	}},
 	"grace": {false, func(b *streams.Builder, in backlogStream) backlogStream {
 		rows := b.Table("rows", textTopic("other"), streams.Versioned(time.Hour))
-		return in.LeftJoinTable("join", rows, func(v string, _ streams.Optional[string]) string { return v }, streams.JoinGrace(time.Second))
+		return in.LeftJoinTable("join", rows, func(v string, _ streams.Optional[string]) string {
+			return v
+		}, streams.JoinGrace(time.Second))
 	}},
 }
 
@@ -197,7 +200,8 @@ func TestAsyncResultIsUntouchedOnEachTry(t *testing.T) {
 	b.Stream(in).MapValuesAsync("bills", func(context.Context, string, string) (*bill, error) { return &bill{Cents: 100}, nil }).
 		TryMapValues(func(_ context.Context, _ string, v *bill) (string, error) {
 			v.Cents += 5
-			if failures--; failures >= 0 {
+			failures--
+			if failures >= 0 {
 				return "", serde.Retryable(errors.New("down"))
 			}
 			return fmt.Sprint(v.Cents), nil

@@ -62,7 +62,9 @@ func buildMistakes() []mistake {
 		mistakeOf("no serde for string", func(b builder) { b.Stream(in).GroupByKey(streams.KeySerde[string](nil)) }),
 		mistakeOf("InMemory has no effect", func(b builder) { b.Stream(in, streams.InMemory()) }),
 		mistakeOf("Partitions has no effect", func(b builder) { b.Stream(in).GroupByKey().Count("p", streams.Partitions(2)) }),
-		mistakeOf("ChangelogConfig has no effect", func(b builder) { b.Table("n", in, streams.NoChangelog(), streams.ChangelogConfig("a", "b")) }),
+		mistakeOf("ChangelogConfig has no effect", func(b builder) {
+			b.Table("n", in, streams.NoChangelog(), streams.ChangelogConfig("a", "b"))
+		}),
 		mistakeOf("Partitions is 0", func(b builder) { b.Stream(in).Repartition("zero", streams.Partitions(0)) }),
 		mistakeOf("StepReplicationFactor is 70000", func(b builder) { b.Table("many", in, streams.StepReplicationFactor(70000)) }),
 		mistakeOf("PartitionBy needs", func(b builder) { b.Stream(in).Repartition("by", streams.PartitionBy(byInt)) }),
@@ -146,7 +148,9 @@ func TestBuildSettlesSerdesInOrder(t *testing.T) {
 	d := drive(t, b)
 	d.Pipe(in, "k", "v")
 	d.Pipe(numbers, "k", 1)
-	for store, want := range map[string]string{"own": "k=option:v", "upstream": "k=topic:V", "registered": "k=used:v", "built-in": "k=\x01"} {
+	for store, want := range map[string]string{
+		"own": "k=option:v", "upstream": "k=topic:V", "registered": "k=used:v", "built-in": "k=\x01",
+	} {
 		wantRead(t, d, textTopic("test-"+store+"-changelog"), want)
 	}
 }

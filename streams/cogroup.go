@@ -26,7 +26,9 @@ func (g GroupedStream[K, V]) Cogroup[A any](input string, add func(key K, value 
 }
 
 // TryCogroup is the fallible form of [GroupedStream.Cogroup].
-func (g GroupedStream[K, V]) TryCogroup[A any](input string, add func(ctx context.Context, key K, value V, acc A) (A, error)) Cogroup[K, A] {
+func (g GroupedStream[K, V]) TryCogroup[A any](
+	input string, add func(ctx context.Context, key K, value V, acc A) (A, error),
+) Cogroup[K, A] {
 	return Cogroup[K, A]{builder: g.s.Builder}.TryWith(input, g, add)
 }
 
@@ -36,14 +38,17 @@ func (c Cogroup[K, A]) With[V any](input string, g GroupedStream[K, V], add func
 }
 
 // TryWith is the fallible form of [Cogroup.With].
-func (c Cogroup[K, A]) TryWith[V any](input string, g GroupedStream[K, V], add func(ctx context.Context, key K, value V, acc A) (A, error)) Cogroup[K, A] {
+func (c Cogroup[K, A]) TryWith[V any](
+	input string, g GroupedStream[K, V], add func(ctx context.Context, key K, value V, acc A) (A, error),
+) Cogroup[K, A] {
 	return c.with(input, func(initial func() A) operator.Feed[K, A] {
 		return operator.NewFeed(input, g.s, operator.Folder(add, initial, add))
 	})
 }
 
 func (c Cogroup[K, A]) with(name string, input func(func() A) operator.Feed[K, A]) Cogroup[K, A] {
-	c.names, c.inputs = append(slices.Clip(c.names), name), append(slices.Clip(c.inputs), input)
+	c.names = append(slices.Clip(c.names), name)
+	c.inputs = append(slices.Clip(c.inputs), input)
 	return c
 }
 
@@ -93,13 +98,17 @@ func (c Cogroup[K, A]) SessionedBy(sessions Sessions) SessionCogroup[K, A] {
 
 // Aggregate keeps each session's accumulator in the named store, as
 // [SessionStream.Aggregate] does.
-func (s SessionCogroup[K, A]) Aggregate(name string, initial func() A, merge func(key K, acc, other A) A, options ...StepOption) WindowedTable[K, A] {
+func (s SessionCogroup[K, A]) Aggregate(
+	name string, initial func() A, merge func(key K, acc, other A) A, options ...StepOption,
+) WindowedTable[K, A] {
 	step, feeds := s.c.begin("windowed-cogroup", name, initial, options)
 	return WindowedTable[K, A]{window.Aggregate(step.Uses(merge), s.spec, feeds, foldingMerger(initial, infallibleMerge(merge)))}
 }
 
 // TryAggregate is [SessionCogroup.Aggregate] with a fallible merge.
-func (s SessionCogroup[K, A]) TryAggregate(name string, initial func() A, merge func(ctx context.Context, key K, acc, other A) (A, error), options ...StepOption) WindowedTable[K, A] {
+func (s SessionCogroup[K, A]) TryAggregate(
+	name string, initial func() A, merge func(ctx context.Context, key K, acc, other A) (A, error), options ...StepOption,
+) WindowedTable[K, A] {
 	step, feeds := s.c.begin("windowed-cogroup", name, initial, options)
 	return WindowedTable[K, A]{window.Aggregate(step.Uses(merge), s.spec, feeds, foldingMerger(initial, merge))}
 }

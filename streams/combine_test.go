@@ -50,13 +50,17 @@ func TestCombineGivesTheSameFinalResults(t *testing.T) {
 		defer d.Close()
 		for range 5 {
 			for i := range 40 {
-				d.Queue(textTopic("in"), joinRecord(fmt.Sprint(i), fmt.Sprintf("%c%d", "aaabc"[random.IntN(5)], random.IntN(2000)), random.Int64N(1000)))
+				d.Queue(textTopic("in"),
+					joinRecord(fmt.Sprint(i), fmt.Sprintf("%c%d", "aaabc"[random.IntN(5)], random.IntN(2000)), random.Int64N(1000)))
 			}
-			if d.Commit(); random.IntN(2) == 0 {
+			d.Commit()
+			if random.IntN(2) == 0 {
 				d.Restart()
 			}
 		}
-		return []map[string]string{finalRows(d.Read(countTopic("counts"))), finalRows(d.Read(textTopic("lasts"))), finalRows(d.Read(countTopic("lengths")))}
+		return []map[string]string{
+			finalRows(d.Read(countTopic("counts"))), finalRows(d.Read(textTopic("lasts"))), finalRows(d.Read(countTopic("lengths"))),
+		}
 	}
 	for seed := range uint64(20) {
 		want := run(seed, streams.StepOption{}, streams.StepOption{})
@@ -74,7 +78,8 @@ func TestCombineSendsOneRecordAKeyAndCommitAndSurvivesARetry(t *testing.T) {
 		}
 		return addLength(ctx, key, value, total)
 	}
-	b.Stream(textTopic("in")).GroupBy(byFirstLetter).TryAggregate("length", noLength, flaky, streams.CombineWith(sumOf)).ToStream().To(countTopic("out"))
+	b.Stream(textTopic("in")).GroupBy(byFirstLetter).TryAggregate("length", noLength, flaky, streams.CombineWith(sumOf)).
+		ToStream().To(countTopic("out"))
 	d := drive(t, b, testutil.ApplicationID("app"), testutil.CommitEvery(1000))
 	d.Queue(textTopic("in"), slices.Repeat([]text{joinRecord("k", "abc", 1)}, 100)...)
 	d.Commit()
@@ -94,7 +99,9 @@ func TestCombineRefusesATombstone(t *testing.T) {
 
 func TestCombineRefusesAnOpeningBalance(t *testing.T) {
 	b := streams.NewBuilder()
-	b.Stream(textTopic("in")).GroupBy(byFirstLetter).TryAggregate("length", func() int64 { return 100 }, addLength, streams.CombineWith(sumOf))
+	b.Stream(textTopic("in")).GroupBy(byFirstLetter).TryAggregate("length", func() int64 {
+		return 100
+	}, addLength, streams.CombineWith(sumOf))
 	defer func() { wantError(t, fmt.Errorf("%v", recover()), "combine length", "counts for nothing") }()
 	topology, _ := b.Build()
 	testutil.NewDriver(exampleT{}, topology).Close()
@@ -121,7 +128,9 @@ func TestCombineTakesAnAccumulatorThatMergingOnlyTidies(t *testing.T) {
 	for _, words := range []map[string]int{nil, zeroes} {
 		b := streams.NewBuilder()
 		b.Stream(textTopic("in")).GroupBy(byFirstLetter).
-			Aggregate("words", func() tally { return tally{maps.Clone(words)} }, add, streams.ValueSerde(serde.JSON[tally](json.Deterministic(false))), streams.CombineWith(merge)).
+			Aggregate("words", func() tally {
+				return tally{maps.Clone(words)}
+			}, add, streams.ValueSerde(serde.JSON[tally](json.Deterministic(false))), streams.CombineWith(merge)).
 			ToStream().MapValues(func(t tally) int64 { return int64(t.Words["be"]) }).To(countTopic("out"))
 		topology, err := b.Build()
 		if err != nil {
@@ -142,7 +151,8 @@ func TestCombineMistakesFailBuild(t *testing.T) {
 	words.TryAggregate("b", noLength, addLength, streams.CombineWith(func(a, _ string) string { return a }))
 	words.Count("c", streams.Combine(), streams.TTL(time.Hour, streams.EventTime))
 	_, err := b.Build()
-	wantError(t, err, "Combine has no effect", "two accumulators, of type int64", "TTL needs to see every record", "would lose all the records in it")
+	wantError(t, err, "Combine has no effect", "two accumulators, of type int64", "TTL needs to see every record",
+		"would lose all the records in it")
 }
 
 func ExampleCombine() {

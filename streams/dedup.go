@@ -39,14 +39,22 @@ func (s Stream[K, V]) Deduplicate[ID any](name string, span time.Duration, id fu
 
 // DeduplicateRecords is the fallible form of [Stream.Deduplicate]. It can take the
 // id from a header, and so it checks tombstones too.
-func (s Stream[K, V]) DeduplicateRecords[ID any](name string, span time.Duration, id func(context.Context, Record[K, V]) (ID, error), options ...StepOption) Deduplicated[K, V] {
+func (s Stream[K, V]) DeduplicateRecords[ID any](
+	name string, span time.Duration, id func(context.Context, Record[K, V]) (ID, error), options ...StepOption,
+) Deduplicated[K, V] {
 	return deduplicate(s, name, span, id, options, dedup.Identifier[K, V, ID]{
 		ID:             func(ctx context.Context, r record.Record[K, V]) (ID, error) { return id(ctx, publicRecord(r)) },
 		SeesTombstones: true,
 	})
 }
 
-func deduplicate[K, V, ID any](s Stream[K, V], name string, span time.Duration, user any, options []StepOption, id dedup.Identifier[K, V, ID]) Deduplicated[K, V] {
+func deduplicate[K, V, ID any](
+	s Stream[K, V], name string, span time.Duration, user any, options []StepOption, id dedup.Identifier[K, V, ID],
+) Deduplicated[K, V] {
 	out := dedup.Add(s.s.Builder.Step("deduplicate", name, stepOptions(options)).Uses(user), s.s, span, id)
-	return Deduplicated[K, V]{Unique: Stream[K, V]{out[dedup.Unique]}, Duplicates: Stream[K, V]{out[dedup.Duplicates]}, TooOld: Stream[K, V]{out[dedup.TooOld]}}
+	return Deduplicated[K, V]{
+		Unique:     Stream[K, V]{out[dedup.Unique]},
+		Duplicates: Stream[K, V]{out[dedup.Duplicates]},
+		TooOld:     Stream[K, V]{out[dedup.TooOld]},
+	}
 }

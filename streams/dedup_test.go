@@ -18,7 +18,8 @@ func valueAsID(_, value string) string { return value }
 func changelogRows(d *testutil.Driver, store string) map[string]string {
 	rows := map[string]string{}
 	for _, r := range d.Read(streams.NewTopic("test-"+store+"-changelog", serde.Bytes(), serde.Bytes())) {
-		if rows[string(r.Key)] = string(r.Value); r.NullValue {
+		rows[string(r.Key)] = string(r.Value)
+		if r.NullValue {
 			delete(rows, string(r.Key))
 		}
 	}
@@ -45,7 +46,8 @@ func TestDeduplicateCountsWhatNothingReads(t *testing.T) {
 	in, out, b := textTopic("in"), textTopic("out"), streams.NewBuilder()
 	b.Stream(in).Deduplicate("ids", time.Second, valueAsID).Unique.To(out)
 	d := drive(t, b)
-	d.PipeRecords(in, text{Key: "a"}, text{Key: "a"}, stampedText("a", "old", 1), text{NullKey: true}, text{Key: "a", NullValue: true}, text{Key: "a", NullValue: true})
+	d.PipeRecords(in, text{Key: "a"}, text{Key: "a"}, stampedText("a", "old", 1), text{NullKey: true},
+		text{Key: "a", NullValue: true}, text{Key: "a", NullValue: true})
 	wantRead(t, d, out, "a=", "a=null", "a=null")
 	equal(t, []int64{d.Dropped("duplicate"), d.Dropped("too old to check for duplicates"), d.Dropped("null key")}, []int64{1, 1, 1})
 }

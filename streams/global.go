@@ -27,16 +27,22 @@ func (s Stream[K, V]) JoinGlobal[GK, R, O any](global GlobalTable[GK, R], key fu
 }
 
 // TryJoinGlobal is the fallible form of [Stream.JoinGlobal], and also sees the record's key.
-func (s Stream[K, V]) TryJoinGlobal[GK, R, O any](global GlobalTable[GK, R], key func(K, V) (GK, bool), joiner func(context.Context, K, V, R) (O, error)) Stream[K, O] {
+func (s Stream[K, V]) TryJoinGlobal[GK, R, O any](
+	global GlobalTable[GK, R], key func(K, V) (GK, bool), joiner func(context.Context, K, V, R) (O, error),
+) Stream[K, O] {
 	return Stream[K, O]{join.StreamGlobal(s.s, global.g, key, tryInnerJoiner(joiner))}
 }
 
 // LeftJoinGlobal is like [Stream.JoinGlobal], but keeps records that find no row.
-func (s Stream[K, V]) LeftJoinGlobal[GK, R, O any](global GlobalTable[GK, R], key func(K, V) (GK, bool), joiner func(V, Optional[R]) O) Stream[K, O] {
+func (s Stream[K, V]) LeftJoinGlobal[GK, R, O any](
+	global GlobalTable[GK, R], key func(K, V) (GK, bool), joiner func(V, Optional[R]) O,
+) Stream[K, O] {
 	return Stream[K, O]{join.StreamGlobal(s.s, global.g, key, leftJoiner[K](joiner))}
 }
 
 // TryLeftJoinGlobal is the fallible form of [Stream.LeftJoinGlobal], and also sees the record's key.
-func (s Stream[K, V]) TryLeftJoinGlobal[GK, R, O any](global GlobalTable[GK, R], key func(K, V) (GK, bool), joiner func(context.Context, K, V, Optional[R]) (O, error)) Stream[K, O] {
+func (s Stream[K, V]) TryLeftJoinGlobal[GK, R, O any](
+	global GlobalTable[GK, R], key func(K, V) (GK, bool), joiner func(context.Context, K, V, Optional[R]) (O, error),
+) Stream[K, O] {
 	return Stream[K, O]{join.StreamGlobal(s.s, global.g, key, tryLeftJoiner(joiner))}
 }

@@ -34,20 +34,26 @@ func (g GroupedStream[K, V]) Reduce(name string, reduce func(acc, value V) V, op
 }
 
 // TryReduce is the fallible form of [GroupedStream.Reduce], and also sees the key.
-func (g GroupedStream[K, V]) TryReduce(name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption) Table[K, V] {
+func (g GroupedStream[K, V]) TryReduce(
+	name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption,
+) Table[K, V] {
 	return Table[K, V]{operator.Aggregate(g.s, name, stepOptions(options), operator.Reducer(reduce, reduce))}
 }
 
 // Aggregate folds each key's values into an accumulator, kept in the named store.
 // A key's first accumulator comes from initial. The function add may change acc
 // in place and return it, but must copy any part of value that it means to change.
-func (g GroupedStream[K, V]) Aggregate[A any](name string, initial func() A, add func(key K, value V, acc A) A, options ...StepOption) Table[K, A] {
+func (g GroupedStream[K, V]) Aggregate[A any](
+	name string, initial func() A, add func(key K, value V, acc A) A, options ...StepOption,
+) Table[K, A] {
 	return Table[K, A]{operator.Aggregate(g.s, name, stepOptions(options), folder(initial, add))}
 }
 
 // TryAggregate is the fallible form of [GroupedStream.Aggregate]. [ErrTombstone]
 // deletes the row, and the key's next record starts afresh.
-func (g GroupedStream[K, V]) TryAggregate[A any](name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error), options ...StepOption) Table[K, A] {
+func (g GroupedStream[K, V]) TryAggregate[A any](
+	name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error), options ...StepOption,
+) Table[K, A] {
 	return Table[K, A]{operator.Aggregate(g.s, name, stepOptions(options), operator.Folder(add, initial, add))}
 }
 

@@ -91,7 +91,8 @@ func (c clonedTally) Clone() clonedTally { return maps.Clone(c) }
 
 // addToTally changes its accumulator in place, and deletes the row on "reset".
 func addToTally[A ~map[string]int64](_ context.Context, _, v string, tally A) (A, error) {
-	if tally[v]++; v == "reset" {
+	tally[v]++
+	if v == "reset" {
 		return nil, streams.ErrTombstone
 	}
 	return tally, nil
@@ -136,7 +137,8 @@ func expectedUpdates(input []text) map[string][]string {
 		tallies[r.Key][r.Value]++
 		shown := showTally(tallies[r.Key])
 		if r.Value == "reset" {
-			shown, tallies[r.Key] = "null", nil
+			shown = "null"
+			tallies[r.Key] = nil
 		}
 		add("plain", r.Key, shown)
 		add("cloned", r.Key, shown)
@@ -160,7 +162,11 @@ func TestAggregatesDoNotDependOnHowTheyAreRun(t *testing.T) {
 			testutil.CacheBytes(pick(0, 2000, 1<<20)), testutil.CommitEvery(pick(1, 3, 17, 1000)))
 		var input []text
 		for range 80 {
-			r := text{Key: fmt.Sprint(random.IntN(6)), Value: []string{"", "a", "b", "c", "reset"}[random.IntN(5)], NullValue: random.IntN(8) == 0}
+			r := text{
+				Key:       fmt.Sprint(random.IntN(6)),
+				Value:     []string{"", "a", "b", "c", "reset"}[random.IntN(5)],
+				NullValue: random.IntN(8) == 0,
+			}
 			input = append(input, r)
 			d.PipeRecords(textTopic("in"), r)
 			if random.IntN(40) == 0 {
@@ -181,7 +187,8 @@ func TestAggregatesDoNotDependOnHowTheyAreRun(t *testing.T) {
 		d.Close()
 		for key, updates := range want {
 			if !everyUpdate && len(got[key]) > 0 {
-				got[key], updates = got[key][len(got[key])-1:], updates[len(updates)-1:]
+				got[key] = got[key][len(got[key])-1:]
+				updates = updates[len(updates)-1:]
 			}
 			if !slices.Equal(got[key], updates) {
 				t.Fatalf("seed %d, %s: got %q, want %q", seed, key, got[key], updates)

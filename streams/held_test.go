@@ -31,7 +31,8 @@ func TestFaultOfConfigurationIsNeverSkipped(t *testing.T) {
 func TestTimerRunsOutOfRetriesThoughRecordsKeepPassing(t *testing.T) {
 	in := textTopic("in")
 	b := streams.NewBuilder(streams.OnProcessError(streams.Skip().AfterRetries(2, 0)))
-	alarms(b, b.Stream(in), streams.WallClock, func(*streams.Timers[string], string, time.Time) error { return errors.New("always") }).To(textTopic("out"))
+	alarms(b, b.Stream(in), streams.WallClock, func(*streams.Timers[string], string, time.Time) error { return errors.New("always") }).
+		To(textTopic("out"))
 	b.Stream(in).ToTable("latest").Suppress("clocked", time.Hour) // Its clock's work passes after each tick.
 	d := drive(t, b, testutil.ClockAt(time.UnixMilli(0)))
 	d.Pipe(in, "k", "1")
@@ -65,7 +66,9 @@ func TestQuietTasksClockWaitsForWhatAnEarlierStepHolds(t *testing.T) {
 		GroupByKey().WindowedBy(minute).Count("outer")
 	d := drive(t, b, testutil.Partitions(2))
 	// The keys "a" and "b" share a partition, which falls quiet while "d" moves time on.
-	for _, r := range []text{stampedText("a", "v", 1000), stampedText("b", "v", 65_000), stampedText("d", "v", 620_000), stampedText("d", "v", 2_000_000)} {
+	for _, r := range []text{
+		stampedText("a", "v", 1000), stampedText("b", "v", 65_000), stampedText("d", "v", 620_000), stampedText("d", "v", 2_000_000),
+	} {
 		d.PipeRecords(in, r)
 		d.Advance(2 * time.Second)
 		d.Advance(2 * time.Second)

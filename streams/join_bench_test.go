@@ -44,7 +44,8 @@ func newJoinBench(b *testing.B, builder *streams.Builder) *joinBench {
 	equal(b, err, nil)
 	j := &joinBench{b: b}
 	j.task, err = task.New(task.Config{
-		Context: b.Context(), Layout: layout, Spec: spec, State: state, Offsets: make([]task.Offset, 2), Now: time.Now, Stats: task.NewStats(zap.NewNop()),
+		Context: b.Context(), Layout: layout, Spec: spec, State: state, Offsets: make([]task.Offset, 2),
+		Now: time.Now, Stats: task.NewStats(zap.NewNop()),
 		Topic: func(name string) (*task.Destination, error) {
 			return &task.Destination{Topic: name, Partitions: 1}, nil
 		},
@@ -64,7 +65,8 @@ func (j *joinBench) send(input, key int, ms int) {
 	// Scattered, as real ids are.
 	id := strconv.AppendUint(make([]byte, 0, 16), uint64(key)*0x9e3779b97f4a7c15, 16)
 	batch.Records = append(batch.Records, record.Raw{Key: id, Value: joinBenchValue, Time: int64(ms), Offset: batch.Next})
-	if batch.Next++; len(j.batches[0].Records)+len(j.batches[1].Records) == joinBenchCommit {
+	batch.Next++
+	if len(j.batches[0].Records)+len(j.batches[1].Records) == joinBenchCommit {
 		j.commit()
 	}
 }

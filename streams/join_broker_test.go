@@ -21,7 +21,8 @@ func joinSend(s *apptest.Site, topic string, records ...text) {
 	var raw []*kgo.Record
 	for _, r := range records {
 		record := kafkatest.Record(topic, r.Key, r.Value)
-		if record.Timestamp = r.Time; r.NullValue {
+		record.Timestamp = r.Time
+		if r.NullValue {
 			record.Value = nil
 		}
 		raw = append(raw, record)

@@ -28,15 +28,16 @@ func TestJoinMistakesFailBuild(t *testing.T) {
 	}
 	fixed := func(partition int) func(string, int) int { return func(string, int) int { return partition } }
 	for want, define := range map[string]func(builder){
-		"zero value":                      within(streams.JoinWindow{}),
-		"reach back is -1s":               within(streams.JoinBetween(-time.Second, time.Second)),
-		"reach ahead is -1s":              within(streams.JoinBetween(time.Second, -time.Second)),
-		"grace period is -1s":             within(joinTenMillis.WithGrace(-time.Second)),
-		"whole milliseconds":              within(streams.JoinWithin(1500 * time.Microsecond)),
-		"IdleTimeout has no effect":       within(joinTenMillis, streams.IdleTimeout(time.Second)),
-		"values of either side":           within(joinTenMillis, streams.ValueSerde(serde.Int64())),
-		"give the table the option":       lookup(joinRight, nil, streams.JoinGrace(time.Second)),
-		"lengthen the history":            lookup(joinRight, []streams.StepOption{streams.Versioned(time.Second)}, streams.JoinGrace(time.Minute)),
+		"zero value":                within(streams.JoinWindow{}),
+		"reach back is -1s":         within(streams.JoinBetween(-time.Second, time.Second)),
+		"reach ahead is -1s":        within(streams.JoinBetween(time.Second, -time.Second)),
+		"grace period is -1s":       within(joinTenMillis.WithGrace(-time.Second)),
+		"whole milliseconds":        within(streams.JoinWithin(1500 * time.Microsecond)),
+		"IdleTimeout has no effect": within(joinTenMillis, streams.IdleTimeout(time.Second)),
+		"values of either side":     within(joinTenMillis, streams.ValueSerde(serde.Int64())),
+		"give the table the option": lookup(joinRight, nil, streams.JoinGrace(time.Second)),
+		"lengthen the history": lookup(joinRight, []streams.StepOption{streams.Versioned(time.Second)},
+			streams.JoinGrace(time.Minute)),
 		"cannot be negative":              lookup(joinRight, []streams.StepOption{streams.Versioned(-time.Second)}),
 		"different key serdes":            lookup(joinQuotedKeys, nil),
 		"sides have different partitione": lookup(joinRight.WithPartitioner(joinByLength), nil),
@@ -112,7 +113,9 @@ func TestJoinPlacesKeysAsTheOtherSideDoes(t *testing.T) {
 		},
 	}
 	for name, join := range joins {
-		for how, right := range map[string]streams.Topic[string, string]{"serde": joinQuotedKeys, "partitioner": joinRight.WithPartitioner(joinByLength)} {
+		for how, right := range map[string]streams.Topic[string, string]{
+			"serde": joinQuotedKeys, "partitioner": joinRight.WithPartitioner(joinByLength),
+		} {
 			t.Run(name+" "+how, func(t *testing.T) {
 				b := streams.NewBuilder(streams.StepDefaults(streams.InMemory()))
 				join(b, right).To(joinOut)

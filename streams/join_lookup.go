@@ -19,17 +19,23 @@ func (s Stream[K, V]) JoinTable[R, O any](name string, table Table[K, R], joiner
 }
 
 // TryJoinTable is the fallible form of [Stream.JoinTable], and also sees the key.
-func (s Stream[K, V]) TryJoinTable[R, O any](name string, table Table[K, R], joiner func(context.Context, K, V, R) (O, error), options ...StepOption) Stream[K, O] {
+func (s Stream[K, V]) TryJoinTable[R, O any](
+	name string, table Table[K, R], joiner func(context.Context, K, V, R) (O, error), options ...StepOption,
+) Stream[K, O] {
 	return Stream[K, O]{join.StreamTable(s.s, table.t, name, stepOptions(options), tryInnerJoiner(joiner))}
 }
 
 // LeftJoinTable is like [Stream.JoinTable], but keeps records with a null key or no row.
-func (s Stream[K, V]) LeftJoinTable[R, O any](name string, table Table[K, R], joiner func(V, Optional[R]) O, options ...StepOption) Stream[K, O] {
+func (s Stream[K, V]) LeftJoinTable[R, O any](
+	name string, table Table[K, R], joiner func(V, Optional[R]) O, options ...StepOption,
+) Stream[K, O] {
 	return Stream[K, O]{join.StreamTable(s.s, table.t, name, stepOptions(options), leftJoiner[K](joiner))}
 }
 
 // TryLeftJoinTable is the fallible form of [Stream.LeftJoinTable], and also sees the key.
-func (s Stream[K, V]) TryLeftJoinTable[R, O any](name string, table Table[K, R], joiner func(context.Context, K, V, Optional[R]) (O, error), options ...StepOption) Stream[K, O] {
+func (s Stream[K, V]) TryLeftJoinTable[R, O any](
+	name string, table Table[K, R], joiner func(context.Context, K, V, Optional[R]) (O, error), options ...StepOption,
+) Stream[K, O] {
 	return Stream[K, O]{join.StreamTable(s.s, table.t, name, stepOptions(options), tryLeftJoiner(joiner))}
 }
 

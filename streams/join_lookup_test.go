@@ -79,7 +79,9 @@ func TestJoinGlobalFindsAnyKeyFromAnyPartition(t *testing.T) {
 	stream.LeftJoinGlobal(global, tableReference, joinMaybe).To(joinOut)
 	d := drive(t, b, testutil.TopicPartitions("left", 2), testutil.TopicPartitions("right", 5))
 	d.PipeRecords(joinRight, joinRecord("a", "X", 9), joinRecord("b", "Y", 9), joinRecord("c", "Z", 9), joinRecord("c", "", 9))
-	for _, r := range []text{joinRecord("1", "a", 1), joinRecord("", "b", 2), joinRecord("3", "c", 3), joinRecord("4", "0", 4), joinRecord("5", "", 5)} {
+	for _, r := range []text{
+		joinRecord("1", "a", 1), joinRecord("", "b", 2), joinRecord("3", "c", 3), joinRecord("4", "0", 4), joinRecord("5", "", 5),
+	} {
 		d.PipeRecords(joinLeft, r)
 	}
 	wantRead(t, d, inner, "1=a+X", "null=b+Y")

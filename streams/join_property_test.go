@@ -53,13 +53,15 @@ func (j joinShape) batch(inputs []joinInput) (results []string) {
 		for _, b := range inputs {
 			l, r := a, b
 			if a.right {
-				l, r = b, a
+				l = b
+				r = a
 			}
 			gap := r.Time.Sub(l.Time).Milliseconds()
 			if a.right == b.right || a.Value[0] != b.Value[0] || gap < -j.before || gap > j.after {
 				continue
 			}
-			if matched = true; !a.right {
+			matched = true
+			if !a.right {
 				results = append(results, fmt.Sprintf("%c=%s+%s@%d", a.Value[0], l.Value, r.Value, l.Time.UnixMilli()+max(gap, 0)))
 			}
 		}
@@ -92,15 +94,18 @@ func TestJoinOfStreamsMatchesABatchJoin(t *testing.T) {
 		switch seed % 3 {
 		case 0:
 			// A grace period covers disorder short of its own length, and of an outer side's reach.
-			if disorder = max(0, j.grace/joinUnit-1); j.keepLeft {
+			disorder = max(0, j.grace/joinUnit-1)
+			if j.keepLeft {
 				disorder = min(disorder, j.after/joinUnit, j.before/joinUnit)
 			}
 			run.restartEvery = 13
 		case 1:
-			run.backlog, run.driver = 20, []testutil.DriverOption{testutil.Partitions(3), testutil.CommitEvery(4)}
+			run.driver = []testutil.DriverOption{testutil.Partitions(3), testutil.CommitEvery(4)}
+			run.backlog = 20
 		case 2:
 			j.rekeyed = true
-			run.backlog, run.restartEvery = 30, 41
+			run.backlog = 30
+			run.restartEvery = 41
 			run.driver = []testutil.DriverOption{testutil.Partitions(3), testutil.ShuffleTasks(seed), testutil.CommitEvery(3)}
 		}
 		inputs := joinInputs(random, 60, disorder)
@@ -164,7 +169,8 @@ func TestJoinGraceGivesTheRowThatHeldAtEachRecordsTime(t *testing.T) {
 	}
 	for seed := range uint64(50) {
 		inputs := joinInputs(rand.New(rand.NewPCG(seed, 4)), 60, disorder)
-		d := joinRun{steps: []streams.StepOption{streams.InMemory(), streams.IdleTimeout(time.Minute)}, restartEvery: 19}.play(t, define, inputs)
+		d := joinRun{steps: []streams.StepOption{streams.InMemory(), streams.IdleTimeout(time.Minute)}, restartEvery: 19}.play(t,
+			define, inputs)
 		d.Advance(time.Minute)
 		rank := map[bool]int{true: 0, false: 1}
 		slices.SortStableFunc(inputs, func(a, b joinInput) int {
@@ -192,7 +198,11 @@ func TestJoinFindsPartnersInItsCacheAndItsStoreAlike(t *testing.T) {
 	inputs := joinInputs(rand.New(rand.NewPCG(1, 5)), 1500, 10)
 	var first []string
 	for _, cache := range []int{0, 1500, 6000, 1 << 20} {
-		run := joinRun{steps: []streams.StepOption{streams.InMemory()}, restartEvery: 1300, driver: []testutil.DriverOption{testutil.CacheBytes(cache)}}
+		run := joinRun{
+			steps:        []streams.StepOption{streams.InMemory()},
+			restartEvery: 1300,
+			driver:       []testutil.DriverOption{testutil.CacheBytes(cache)},
+		}
 		got := joinResults(run.play(t, j.define, inputs).Read(joinOut))
 		if first == nil {
 			first = got

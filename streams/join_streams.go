@@ -37,12 +37,16 @@ func (w JoinWindow) WithGrace(grace time.Duration) JoinWindow {
 // A side whose keys have changed goes through <application>-<name>-left-repartition
 // or -right-repartition, with the other's key serde and partitioner. A [ValueSerde]
 // serves each side whose type it fits, so pass two for two types.
-func (s Stream[K, V]) Join[R, O any](name string, other Stream[K, R], window JoinWindow, joiner func(V, R) O, options ...StepOption) Stream[K, O] {
+func (s Stream[K, V]) Join[R, O any](
+	name string, other Stream[K, R], window JoinWindow, joiner func(V, R) O, options ...StepOption,
+) Stream[K, O] {
 	return Stream[K, O]{join.Streams(s.s, other.s, name, window.w, stepOptions(options), innerJoiner[K](joiner))}
 }
 
 // TryJoin is the fallible form of [Stream.Join], and also sees the key.
-func (s Stream[K, V]) TryJoin[R, O any](name string, other Stream[K, R], window JoinWindow, joiner func(context.Context, K, V, R) (O, error), options ...StepOption) Stream[K, O] {
+func (s Stream[K, V]) TryJoin[R, O any](
+	name string, other Stream[K, R], window JoinWindow, joiner func(context.Context, K, V, R) (O, error), options ...StepOption,
+) Stream[K, O] {
 	return Stream[K, O]{join.Streams(s.s, other.s, name, window.w, stepOptions(options), tryInnerJoiner(joiner))}
 }
 
@@ -50,22 +54,31 @@ func (s Stream[K, V]) TryJoin[R, O any](name string, other Stream[K, R], window 
 // finds no partner, with its own timestamp, when its window closes. Only later
 // records close a window, unless there is an [IdleTimeout]. A record with a null
 // key, or whose window had ended before it arrived, does not wait.
-func (s Stream[K, V]) LeftJoin[R, O any](name string, other Stream[K, R], window JoinWindow, joiner func(V, Optional[R]) O, options ...StepOption) Stream[K, O] {
+func (s Stream[K, V]) LeftJoin[R, O any](
+	name string, other Stream[K, R], window JoinWindow, joiner func(V, Optional[R]) O, options ...StepOption,
+) Stream[K, O] {
 	return Stream[K, O]{join.Streams(s.s, other.s, name, window.w, stepOptions(options), leftJoiner[K](joiner))}
 }
 
 // TryLeftJoin is the fallible form of [Stream.LeftJoin], and also sees the key.
-func (s Stream[K, V]) TryLeftJoin[R, O any](name string, other Stream[K, R], window JoinWindow, joiner func(context.Context, K, V, Optional[R]) (O, error), options ...StepOption) Stream[K, O] {
+func (s Stream[K, V]) TryLeftJoin[R, O any](
+	name string, other Stream[K, R], window JoinWindow, joiner func(context.Context, K, V, Optional[R]) (O, error), options ...StepOption,
+) Stream[K, O] {
 	return Stream[K, O]{join.Streams(s.s, other.s, name, window.w, stepOptions(options), tryLeftJoiner(joiner))}
 }
 
 // OuterJoin is like [Stream.LeftJoin], for the unmatched records of both streams.
-func (s Stream[K, V]) OuterJoin[R, O any](name string, other Stream[K, R], window JoinWindow, joiner func(Optional[V], Optional[R]) O, options ...StepOption) Stream[K, O] {
+func (s Stream[K, V]) OuterJoin[R, O any](
+	name string, other Stream[K, R], window JoinWindow, joiner func(Optional[V], Optional[R]) O, options ...StepOption,
+) Stream[K, O] {
 	return Stream[K, O]{join.Streams(s.s, other.s, name, window.w, stepOptions(options), outerJoiner[K](joiner))}
 }
 
 // TryOuterJoin is the fallible form of [Stream.OuterJoin], and also sees the key.
-func (s Stream[K, V]) TryOuterJoin[R, O any](name string, other Stream[K, R], window JoinWindow, joiner func(context.Context, K, Optional[V], Optional[R]) (O, error), options ...StepOption) Stream[K, O] {
+func (s Stream[K, V]) TryOuterJoin[R, O any](
+	name string, other Stream[K, R], window JoinWindow, joiner func(context.Context, K, Optional[V], Optional[R]) (O, error),
+	options ...StepOption,
+) Stream[K, O] {
 	return Stream[K, O]{join.Streams(s.s, other.s, name, window.w, stepOptions(options), tryOuterJoiner(joiner))}
 }
 

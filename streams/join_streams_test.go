@@ -83,7 +83,8 @@ func TestJoinReleasesInOrderOfTimeSideAndKey(t *testing.T) {
 	b := streams.NewBuilder()
 	b.Stream(joinLeft).OuterJoin("j", b.Stream(joinRight), joinTenMillis, joinEither).To(joinOut)
 	d := drive(t, b)
-	d.PipeRecords(joinLeft, joinRecord("a\x00", "3", 2), joinRecord("a", "1", 2), joinRecord("a", "2", 2), joinRecord("z", "0", 1), joinRecord("", "keyless", 2))
+	d.PipeRecords(joinLeft, joinRecord("a\x00", "3", 2), joinRecord("a", "1", 2), joinRecord("a", "2", 2),
+		joinRecord("z", "0", 1), joinRecord("", "keyless", 2))
 	d.PipeRecords(joinRight, joinRecord("c", "5", 3), joinRecord("b", "4", 2), joinRecord("c", "", 3), joinRecord("end", "6", 99))
 	wantRead(t, d, joinOut, "null=keyless+-", "z=0+-", "b=-+4", "a=1+-", "a=2+-", "a\x00=3+-", "c=-+5")
 	equal(t, d.Dropped("null value"), 1)

@@ -17,7 +17,9 @@ func (t Table[K, V]) Join[R, O any](name string, other Table[K, R], joiner func(
 
 // TryJoin is the fallible form of [Table.Join], and also sees the key.
 // [ErrTombstone] leaves the row out.
-func (t Table[K, V]) TryJoin[R, O any](name string, other Table[K, R], joiner func(context.Context, K, V, R) (O, error), options ...StepOption) Table[K, O] {
+func (t Table[K, V]) TryJoin[R, O any](
+	name string, other Table[K, R], joiner func(context.Context, K, V, R) (O, error), options ...StepOption,
+) Table[K, O] {
 	return Table[K, O]{join.Tables(t.t, other.t, name, stepOptions(options), tryInnerJoiner(joiner))}
 }
 
@@ -27,17 +29,23 @@ func (t Table[K, V]) LeftJoin[R, O any](name string, other Table[K, R], joiner f
 }
 
 // TryLeftJoin is the fallible form of [Table.LeftJoin], and also sees the key.
-func (t Table[K, V]) TryLeftJoin[R, O any](name string, other Table[K, R], joiner func(context.Context, K, V, Optional[R]) (O, error), options ...StepOption) Table[K, O] {
+func (t Table[K, V]) TryLeftJoin[R, O any](
+	name string, other Table[K, R], joiner func(context.Context, K, V, Optional[R]) (O, error), options ...StepOption,
+) Table[K, O] {
 	return Table[K, O]{join.Tables(t.t, other.t, name, stepOptions(options), tryLeftJoiner(joiner))}
 }
 
 // OuterJoin is like [Table.Join], with a row for each key that either table has.
-func (t Table[K, V]) OuterJoin[R, O any](name string, other Table[K, R], joiner func(Optional[V], Optional[R]) O, options ...StepOption) Table[K, O] {
+func (t Table[K, V]) OuterJoin[R, O any](
+	name string, other Table[K, R], joiner func(Optional[V], Optional[R]) O, options ...StepOption,
+) Table[K, O] {
 	return Table[K, O]{join.Tables(t.t, other.t, name, stepOptions(options), outerJoiner[K](joiner))}
 }
 
 // TryOuterJoin is the fallible form of [Table.OuterJoin], and also sees the key.
-func (t Table[K, V]) TryOuterJoin[R, O any](name string, other Table[K, R], joiner func(context.Context, K, Optional[V], Optional[R]) (O, error), options ...StepOption) Table[K, O] {
+func (t Table[K, V]) TryOuterJoin[R, O any](
+	name string, other Table[K, R], joiner func(context.Context, K, Optional[V], Optional[R]) (O, error), options ...StepOption,
+) Table[K, O] {
 	return Table[K, O]{join.Tables(t.t, other.t, name, stepOptions(options), tryOuterJoiner(joiner))}
 }
 
@@ -49,22 +57,32 @@ func (t Table[K, V]) TryOuterJoin[R, O any](name string, other Table[K, R], join
 // The tables need not be co-partitioned. Each change makes a round trip through
 // two internal topics, so a result follows its cause by two commits. [ValueSerde]
 // is for the result.
-func (t Table[K, V]) JoinForeign[FK, R, O any](name string, other Table[FK, R], foreignKey func(K, V) (FK, bool), joiner func(V, R) O, options ...StepOption) Table[K, O] {
+func (t Table[K, V]) JoinForeign[FK, R, O any](
+	name string, other Table[FK, R], foreignKey func(K, V) (FK, bool), joiner func(V, R) O, options ...StepOption,
+) Table[K, O] {
 	return Table[K, O]{join.Foreign(t.t, other.t, name, stepOptions(options), foreignKey, innerJoiner[K](joiner))}
 }
 
 // TryJoinForeign is the fallible form of [Table.JoinForeign], and also sees this
 // table's key. [ErrTombstone] leaves the row out.
-func (t Table[K, V]) TryJoinForeign[FK, R, O any](name string, other Table[FK, R], foreignKey func(K, V) (FK, bool), joiner func(context.Context, K, V, R) (O, error), options ...StepOption) Table[K, O] {
+func (t Table[K, V]) TryJoinForeign[FK, R, O any](
+	name string, other Table[FK, R], foreignKey func(K, V) (FK, bool), joiner func(context.Context, K, V, R) (O, error),
+	options ...StepOption,
+) Table[K, O] {
 	return Table[K, O]{join.Foreign(t.t, other.t, name, stepOptions(options), foreignKey, tryInnerJoiner(joiner))}
 }
 
 // LeftJoinForeign is like [Table.JoinForeign], with a result for each row of this table.
-func (t Table[K, V]) LeftJoinForeign[FK, R, O any](name string, other Table[FK, R], foreignKey func(K, V) (FK, bool), joiner func(V, Optional[R]) O, options ...StepOption) Table[K, O] {
+func (t Table[K, V]) LeftJoinForeign[FK, R, O any](
+	name string, other Table[FK, R], foreignKey func(K, V) (FK, bool), joiner func(V, Optional[R]) O, options ...StepOption,
+) Table[K, O] {
 	return Table[K, O]{join.Foreign(t.t, other.t, name, stepOptions(options), foreignKey, leftJoiner[K](joiner))}
 }
 
 // TryLeftJoinForeign is the fallible form of [Table.LeftJoinForeign], and also sees this table's key.
-func (t Table[K, V]) TryLeftJoinForeign[FK, R, O any](name string, other Table[FK, R], foreignKey func(K, V) (FK, bool), joiner func(context.Context, K, V, Optional[R]) (O, error), options ...StepOption) Table[K, O] {
+func (t Table[K, V]) TryLeftJoinForeign[FK, R, O any](
+	name string, other Table[FK, R], foreignKey func(K, V) (FK, bool), joiner func(context.Context, K, V, Optional[R]) (O, error),
+	options ...StepOption,
+) Table[K, O] {
 	return Table[K, O]{join.Foreign(t.t, other.t, name, stepOptions(options), foreignKey, tryLeftJoiner(joiner))}
 }

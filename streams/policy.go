@@ -34,7 +34,8 @@ func DeadLetter(topic string) ErrorPolicy {
 // number of times. The wait starts at backoff and doubles up to 30 seconds. Only
 // the record's own task waits.
 func (p ErrorPolicy) AfterRetries(retries int, backoff time.Duration) ErrorPolicy {
-	p.policy.Retries, p.policy.Backoff = retries, backoff
+	p.policy.Retries = retries
+	p.policy.Backoff = backoff
 	return p
 }
 

@@ -76,7 +76,9 @@ func startFaulty(t *testing.T, place faultPlace, policy streams.ErrorPolicy, com
 	s.To(textTopic("copy"))
 	s.TryMapValues(func(_ context.Context, _, v string) (string, error) { return v, at("mapper before any state")(v) }).
 		GroupByKey().
-		TryAggregate("lists", func() *[]string { return new([]string) }, func(_ context.Context, _, v string, list *[]string) (*[]string, error) {
+		TryAggregate("lists", func() *[]string {
+			return new([]string)
+		}, func(_ context.Context, _, v string, list *[]string) (*[]string, error) {
 			*list = append(*list, v)
 			return list, at("half-changed accumulator")(v)
 		}, streams.ValueSerde(stored)).
@@ -161,7 +163,8 @@ func TestPolicyOfAnotherStageDoesNotApply(t *testing.T) {
 func headerValues(headers []serde.Header) (names []string, values map[string]string) {
 	values = map[string]string{}
 	for _, h := range headers {
-		names, values[h.Key] = append(names, h.Key), string(h.Value)
+		names = append(names, h.Key)
+		values[h.Key] = string(h.Value)
 	}
 	return names, values
 }
@@ -176,8 +179,12 @@ func TestDeadLetterHoldsTheOriginalRecordAndItsPlace(t *testing.T) {
 		equal(t, pairs(dead), []string{"k=bad"})
 		equal(t, dead[0].Time.UnixMilli(), 42)
 		names, values := headerValues(dead[0].Headers)
-		equal(t, names, []string{"trace", prefix + "exception", prefix + "message", prefix + "stacktrace", prefix + "topic", prefix + "partition", prefix + "offset"})
-		equal(t, []string{values["trace"], values[prefix+"topic"], values[prefix+"partition"], values[prefix+"offset"]}, []string{"7", "in", "0", "1"})
+		equal(t, names, []string{
+			"trace", prefix + "exception", prefix + "message", prefix + "stacktrace", prefix + "topic",
+			prefix + "partition", prefix + "offset",
+		})
+		equal(t, []string{values["trace"], values[prefix+"topic"], values[prefix+"partition"], values[prefix+"offset"]},
+			[]string{"7", "in", "0", "1"})
 		wantError(t, errors.New(values[prefix+"message"]), "poison")
 		equal(t, d.Dropped(place.stage+" error"), 1)
 		equal(t, d.Counts().Dropped[0].DeadLettered, true)
@@ -202,7 +209,8 @@ func TestRecordTooLargeToDeadLetterStopsTheTask(t *testing.T) {
 	in, b := countTopic("in"), streams.NewBuilder(streams.OnDecodeError(streams.DeadLetter("dead")))
 	b.Stream(in).To(countTopic("out"))
 	d := drive(t, b, testutil.MaxRecordBytes(1000))
-	wantError(t, d.TryPipeRecords(textTopic("in"), text{Value: strings.Repeat("x", 800)}), "offset 0", "cannot be dead-lettered", "max.message.bytes")
+	wantError(t, d.TryPipeRecords(textTopic("in"), text{Value: strings.Repeat("x", 800)}),
+		"offset 0", "cannot be dead-lettered", "max.message.bytes")
 }
 
 func TestOutageIsWaitedOutWhateverThePolicy(t *testing.T) {
@@ -258,7 +266,9 @@ func TestValueThatOutgrowsItsChangelogChangesNothing(t *testing.T) {
 			ToStream().MapValues(func(v string) int64 { return int64(len(v)) }).To(sizes)
 		return drive(t, b, testutil.CommitEvery(3))
 	}
-	input := []text{{Key: "k", Value: strings.Repeat("x", 900_000)}, {Key: "k", Value: strings.Repeat("y", 200_000)}, {Key: "k", Value: "z"}}
+	input := []text{
+		{Key: "k", Value: strings.Repeat("x", 900_000)}, {Key: "k", Value: strings.Repeat("y", 200_000)}, {Key: "k", Value: "z"},
+	}
 
 	d := start(streams.Stop())
 	wantError(t, d.TryPipeRecords(in, input...), "offset 1", "test-joined-changelog", "max.message.bytes")

@@ -35,7 +35,9 @@ type ProcessorContext[K, V any] struct {
 // If the processor has any but global tables, and the stream's keys have changed,
 // the stream first goes through <application>-<name>-repartition. The result
 // counts as having new keys, so prefer [Stream.ProcessValues] where keys stay.
-func (s Stream[K, V]) Process[K2, V2 any](name string, start func(*ProcessorContext[K2, V2]) (Processor[K, V], error), options ...StepOption) Stream[K2, V2] {
+func (s Stream[K, V]) Process[K2, V2 any](
+	name string, start func(*ProcessorContext[K2, V2]) (Processor[K, V], error), options ...StepOption,
+) Stream[K2, V2] {
 	step := s.s.Builder.Step("process", name, stepOptions(options)).Uses(start)
 	return Stream[K2, V2]{process.ChangeKeys(step, s.s, startProcessor(start))}
 }
@@ -43,7 +45,9 @@ func (s Stream[K, V]) Process[K2, V2 any](name string, start func(*ProcessorCont
 // ProcessValues is like [Stream.Process], but each result gets the key of the
 // record or timer in hand, whatever key is passed to Forward. So it causes no
 // repartition downstream. A punctuation has no key, and cannot forward.
-func (s Stream[K, V]) ProcessValues[V2 any](name string, start func(*ProcessorContext[K, V2]) (Processor[K, V], error), options ...StepOption) Stream[K, V2] {
+func (s Stream[K, V]) ProcessValues[V2 any](
+	name string, start func(*ProcessorContext[K, V2]) (Processor[K, V], error), options ...StepOption,
+) Stream[K, V2] {
 	step := s.s.Builder.Step("process-values", name, stepOptions(options)).Uses(start)
 	return Stream[K, V2]{process.KeepKeys(step, s.s, startProcessor(start))}
 }
@@ -131,7 +135,9 @@ func (p *ProcessorContext[K, V]) Punctuate(interval time.Duration, domain TimeDo
 // PunctuateFrom is like [ProcessorContext.Punctuate], but calls are due at start
 // and at whole intervals after it, such as each midnight. Those before the task
 // first starts are left out.
-func (p *ProcessorContext[K, V]) PunctuateFrom(start time.Time, interval time.Duration, domain TimeDomain, f func(ctx context.Context, now time.Time) error) {
+func (p *ProcessorContext[K, V]) PunctuateFrom(
+	start time.Time, interval time.Duration, domain TimeDomain, f func(ctx context.Context, now time.Time) error,
+) {
 	if f == nil {
 		_ = p.runner.Fail(errors.New("a punctuation's function is nil: pass one"))
 		return

@@ -36,7 +36,8 @@ func BenchmarkProcessors(b *testing.B) {
 			b.ReportAllocs()
 			b.ResetTimer()
 			for i := range int64(b.N) {
-				if d.Queue(in, stampedText(fmt.Sprint(i%1000), fmt.Sprint(i+5000), i)); i%10_000 == 9999 {
+				d.Queue(in, stampedText(fmt.Sprint(i%1000), fmt.Sprint(i+5000), i))
+				if i%10_000 == 9999 {
 					d.Commit()
 				}
 			}

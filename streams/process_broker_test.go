@@ -40,7 +40,8 @@ func TestBrokerCommitAndRebalancePassAHangingCall(t *testing.T) {
 		for _, r := range [][2]string{{held, "slow"}, {held, "next"}, {other, "x"}} {
 			records = append(records, &kgo.Record{Topic: s.In, Partition: partition, Key: []byte(r[0]), Value: []byte(r[1])})
 		}
-		free, all = append(free, other+"=X"), append(all, held+"=slow", held+"=slow next", other+"=X")
+		free = append(free, other+"=X")
+		all = append(all, held+"=slow", held+"=slow next", other+"=X")
 	}
 	kafkatest.ProduceToPartitions(t, s.Brokers, records...)
 	s.Drained(first, s.In)
@@ -83,7 +84,8 @@ func TestBrokerAsyncResultsAreCommittedOnceThroughHandovers(t *testing.T) {
 	want := map[string][]string{}
 	for i := range keys * each {
 		key, value := fmt.Sprint(i%keys), fmt.Sprint(i/keys)
-		records, want[key] = append(records, kafkatest.Record(s.In, key, value)), append(want[key], value)
+		records = append(records, kafkatest.Record(s.In, key, value))
+		want[key] = append(want[key], value)
 	}
 	kafkatest.Produce(t, s.Brokers, records...)
 	for range 3 {

@@ -70,14 +70,15 @@ func ExampleBuilder_TimerStore() {
 
 	b := streams.NewBuilder()
 	silences := b.TimerStore[string]("silences", streams.WallClock)
-	b.Stream(heartbeats).ProcessValues("watch", func(p *streams.ProcessorContext[string, string]) (streams.Processor[string, string], error) {
-		timers := p.Timers(silences, func(context.Context, string, time.Time) error {
-			return p.Forward(streams.Record[string, string]{Value: "is silent"})
-		})
-		return func(_ context.Context, r streams.Record[string, string]) error {
-			return timers.Set(r.Key, p.Now().Add(time.Minute))
-		}, nil
-	}, streams.Stores(silences)).To(alerts)
+	b.Stream(heartbeats).
+		ProcessValues("watch", func(p *streams.ProcessorContext[string, string]) (streams.Processor[string, string], error) {
+			timers := p.Timers(silences, func(context.Context, string, time.Time) error {
+				return p.Forward(streams.Record[string, string]{Value: "is silent"})
+			})
+			return func(_ context.Context, r streams.Record[string, string]) error {
+				return timers.Set(r.Key, p.Now().Add(time.Minute))
+			}, nil
+		}, streams.Stores(silences)).To(alerts)
 
 	d := startProcessorExample(b)
 	defer d.Close()

@@ -39,7 +39,10 @@ type processorModel struct {
 // Records with the value "0" fail after the step has handled them.
 const poison = "0"
 
-func checkProcessorProperty(t *testing.T, steps func(*streams.Builder, streams.Stream[string, string]) streams.Stream[string, string], newModel func() processorModel) {
+func checkProcessorProperty(
+	t *testing.T, steps func(*streams.Builder, streams.Stream[string, string]) streams.Stream[string, string],
+	newModel func() processorModel,
+) {
 	t.Helper()
 	in, out := textTopic("in"), textTopic("out")
 	for seed := range uint64(processorSeeds) {
@@ -59,7 +62,8 @@ func checkProcessorProperty(t *testing.T, steps func(*streams.Builder, streams.S
 		var wall, latest int64
 		for i := range 60 {
 			if i%wallEvery == 0 {
-				if wall += wallStep; model.tick != nil {
+				wall += wallStep
+				if model.tick != nil {
 					want = append(want, model.tick(wall)...)
 				}
 				d.Advance(wallStep * time.Millisecond)
@@ -69,9 +73,11 @@ func checkProcessorProperty(t *testing.T, steps func(*streams.Builder, streams.S
 			if poisoned && random.IntN(10) == 0 {
 				r.Value = poison
 			} else {
-				latest, want = max(latest, ms), append(want, model.record(r, ms, wall)...)
+				want = append(want, model.record(r, ms, wall)...)
+				latest = max(latest, ms)
 			}
-			if d.PipeRecords(in, r); random.IntN(15) == 0 {
+			d.PipeRecords(in, r)
+			if random.IntN(15) == 0 {
 				d.Restart()
 			}
 		}
@@ -79,7 +85,9 @@ func checkProcessorProperty(t *testing.T, steps func(*streams.Builder, streams.S
 		got := stampedPairs(d.Read(out))
 		if model.byKey {
 			for _, list := range [][]string{got, want} {
-				slices.SortStableFunc(list, func(a, b string) int { return cmp.Compare(strings.Split(a, "=")[0], strings.Split(b, "=")[0]) })
+				slices.SortStableFunc(list, func(a, b string) int {
+					return cmp.Compare(strings.Split(a, "=")[0], strings.Split(b, "=")[0])
+				})
 			}
 		}
 		if len(want) == 0 || !slices.Equal(got, want) {
@@ -95,7 +103,9 @@ func stampedLine(key string, value any, ms int64) string {
 // takeThrough removes the keys whose time is at most through, and describes them
 // in order of time and key.
 func takeThrough(times map[string]int64, through int64, describe func(key string, at int64) string) (out []string) {
-	for _, key := range slices.SortedFunc(maps.Keys(times), func(a, b string) int { return cmp.Or(cmp.Compare(times[a], times[b]), cmp.Compare(a, b)) }) {
+	for _, key := range slices.SortedFunc(maps.Keys(times), func(a, b string) int {
+		return cmp.Or(cmp.Compare(times[a], times[b]), cmp.Compare(a, b))
+	}) {
 		if times[key] <= through {
 			out = append(out, describe(key, times[key]))
 			delete(times, key)
@@ -108,8 +118,12 @@ func TestProcessorPropertyStoreAndPunctuation(t *testing.T) {
 	checkProcessorProperty(t, func(b *streams.Builder, in streams.Stream[string, string]) streams.Stream[string, string] {
 		counts := b.KeyValueStore[string, int64]("counts")
 		return in.Process("count", func(p *textContext) (textProcessor, error) {
-			p.Punctuate(10*time.Millisecond, streams.EventTime, func(context.Context, time.Time) error { return p.KeyValue(counts).Delete("a") })
-			p.Punctuate(10*time.Millisecond, streams.WallClock, func(context.Context, time.Time) error { return p.KeyValue(counts).Delete("b") })
+			p.Punctuate(10*time.Millisecond, streams.EventTime, func(context.Context, time.Time) error {
+				return p.KeyValue(counts).Delete("a")
+			})
+			p.Punctuate(10*time.Millisecond, streams.WallClock, func(context.Context, time.Time) error {
+				return p.KeyValue(counts).Delete("b")
+			})
 			return countingProcessor(counts)(p)
 		}, streams.Stores(counts))
 	}, func() processorModel {
@@ -119,7 +133,8 @@ func TestProcessorPropertyStoreAndPunctuation(t *testing.T) {
 				counts[r.Key]++
 				out := []string{stampedLine(r.Key, counts[r.Key], ms)}
 				if ms/10 > period {
-					period, counts["a"] = ms/10, 0
+					period = ms / 10
+					counts["a"] = 0
 				}
 				return out
 			},
@@ -155,7 +170,8 @@ func TestProcessorPropertyTimers(t *testing.T) {
 			timers, clock := map[string]int64{}, int64(0)
 			set := func(r text, now int64) {
 				var err error
-				if timers[r.Key], err = strconv.ParseInt(alarmFor(r.Value, now), 10, 64); err != nil {
+				timers[r.Key], err = strconv.ParseInt(alarmFor(r.Value, now), 10, 64)
+				if err != nil {
 					delete(timers, r.Key)
 				}
 			}
@@ -185,15 +201,18 @@ func TestProcessorPropertyTTL(t *testing.T) {
 			rows, dated, written, clock := map[string]string{}, map[string]int64{}, map[string]int64{}, int64(0)
 			expire := func(now int64) []string {
 				return takeThrough(written, now-span, func(key string, at int64) string {
-					if at += span; domain == streams.WallClock {
+					at += span
+					if domain == streams.WallClock {
 						at = dated[key]
 					}
-					rows[key], dated[key] = "", 0
+					rows[key] = ""
+					dated[key] = 0
 					return stampedLine(key, "null", at)
 				})
 			}
 			write := func(r text, ms int64) string {
-				rows[r.Key], dated[r.Key] = rows[r.Key]+r.Value, max(dated[r.Key], ms)
+				rows[r.Key] = rows[r.Key] + r.Value
+				dated[r.Key] = max(dated[r.Key], ms)
 				return stampedLine(r.Key, rows[r.Key], dated[r.Key])
 			}
 			if domain == streams.WallClock {
@@ -225,7 +244,8 @@ func TestProcessorPropertyCoalescedTTLLeavesTheSameTable(t *testing.T) {
 			d.Commit()
 			table := map[string]int64{}
 			for _, r := range d.Read(out) {
-				if table[r.Key] = r.Value; r.NullValue {
+				table[r.Key] = r.Value
+				if r.NullValue {
 					delete(table, r.Key)
 				}
 			}
@@ -240,12 +260,14 @@ func TestProcessorPropertyDeduplicate(t *testing.T) {
 	const span = 9
 	checkProcessorProperty(t, func(_ *streams.Builder, in streams.Stream[string, string]) streams.Stream[string, string] {
 		split := in.Deduplicate("ids", span*time.Millisecond, valueAsID)
-		return split.Unique.Merge(split.Duplicates.MapValues(func(string) string { return "twin" }), split.TooOld.MapValues(func(string) string { return "old" }))
+		return split.Unique.Merge(split.Duplicates.MapValues(func(string) string { return "twin" }),
+			split.TooOld.MapValues(func(string) string { return "old" }))
 	}, func() processorModel {
 		passed, clock := map[[2]string][]int64{}, int64(0)
 		return processorModel{record: func(r text, ms, _ int64) []string {
 			event := [2]string{r.Key, r.Value}
-			switch clock = max(clock, ms); {
+			clock = max(clock, ms)
+			switch {
 			case ms < clock-span:
 				r.Value = "old"
 			case slices.ContainsFunc(passed[event], func(at int64) bool { return max(at-ms, ms-at) <= span }):

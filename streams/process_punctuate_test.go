@@ -29,7 +29,8 @@ func TestPunctuationOnStreamTimeFollowsJavasSchedule(t *testing.T) {
 		b.Stream(in).Process("p", punctuating("p", time.Time{}, 10*time.Millisecond, streams.EventTime)).To(out)
 		d := drive(t, b)
 		for _, ms := range []int64{13, 19, 20, 4, 57, 59, 60} {
-			if d.PipeRecords(in, stampedText("k", "v", ms)); restart {
+			d.PipeRecords(in, stampedText("k", "v", ms))
+			if restart {
 				d.Restart()
 			}
 		}

@@ -41,7 +41,8 @@ func TestProcessorSeesNullsAndMetadata(t *testing.T) {
 		}, nil
 	}).To(out)
 	d := drive(t, b)
-	d.PipeRecords(in, text{NullKey: true, Time: time.UnixMilli(9), Headers: []serde.Header{{Key: "h"}}}, text{NullValue: true, Time: time.UnixMilli(4)})
+	d.PipeRecords(in, text{NullKey: true, Time: time.UnixMilli(9), Headers: []serde.Header{{Key: "h"}}},
+		text{NullValue: true, Time: time.UnixMilli(4)})
 	equal(t, stampedPairs(d.Read(out)), []string{"true false 1={in 0 0} true 0 9 2026@9", "false true 0={in 0 1} true 0 9 2026@4"})
 	d.Close()
 	equal(t, closed, 1)
@@ -124,11 +125,13 @@ func TestProcessorUsesWindowSessionAndVersionedStores(t *testing.T) {
 			errs := []error{w.Put(r.Key, r.Time, r.Value), s.Put(r.Key, r.Time, r.Time, r.Value), v.Put(r.Key, r.Value, r.Time)}
 			var seen string
 			for e, err := range w.All(state.Ascending) {
-				seen, errs = seen+e.Value, append(errs, err)
+				seen += e.Value
+				errs = append(errs, err)
 			}
 			seen += "/"
 			for e, err := range s.All(state.Ascending) {
-				seen, errs = seen+e.Value, append(errs, err)
+				seen += e.Value
+				errs = append(errs, err)
 			}
 			early, _, err := v.GetAsOf(r.Key, time.UnixMilli(15))
 			return errors.Join(append(errs, err, p.Forward(text{Value: seen + "/" + early.Value}))...)
@@ -177,7 +180,9 @@ func TestProcessorMistakesFailBuild(t *testing.T) {
 		"does not come from this Builder": func(_ *streams.Builder, in streams.Stream[string, string]) {
 			in.Process("p", idle, streams.Stores(streams.NewBuilder().KeyValueStore[string, string]("s"), nil, streams.Table[int, int]{}))
 		},
-		`processor name "p" is already used`: func(_ *streams.Builder, in streams.Stream[string, string]) { in.Process("p", idle).Process("p", idle) },
+		`processor name "p" is already used`: func(_ *streams.Builder, in streams.Stream[string, string]) {
+			in.Process("p", idle).Process("p", idle)
+		},
 		`store name "s" is already used`: func(b *streams.Builder, in streams.Stream[string, string]) {
 			in.Process("p", idle, streams.Stores(b.KeyValueStore[string, string]("s"), b.KeyValueStore[string, string]("s")))
 		},

@@ -53,7 +53,8 @@ var ErrTombstone = operator.ErrTombstone
 func publicRecord[K, V any](r record.Record[K, V]) Record[K, V] {
 	// With no spare capacity, an append to the headers makes a copy.
 	headers := r.Headers[:len(r.Headers):len(r.Headers)]
-	return Record[K, V]{Key: r.Key, Value: r.Value, Time: time.UnixMilli(r.Time).UTC(), Headers: headers, NullKey: r.NullKey, NullValue: r.NullValue}
+	return Record[K, V]{Key: r.Key, Value: r.Value, Time: time.UnixMilli(r.Time).
+		UTC(), Headers: headers, NullKey: r.NullKey, NullValue: r.NullValue}
 }
 
 // flowRecord converts a user's record, which is dated inputTime if it has no time.

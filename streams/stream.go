@@ -36,7 +36,9 @@ func (s Stream[K, V]) TryFilter(keep func(context.Context, K, V) (bool, error)) 
 
 // MapValues replaces each value. Keys stay, so it never causes a repartition.
 func (s Stream[K, V]) MapValues[V2 any](f func(V) V2) Stream[K, V2] {
-	return Stream[K, V2]{operator.MapValues(s.step("map-values", f), s.s, func(_ context.Context, _ K, v V) (V2, error) { return f(v), nil })}
+	return Stream[K, V2]{operator.MapValues(s.step("map-values", f), s.s, func(_ context.Context, _ K, v V) (V2, error) {
+		return f(v), nil
+	})}
 }
 
 // TryMapValues is the fallible form of [Stream.MapValues], and also sees the key.
@@ -46,7 +48,9 @@ func (s Stream[K, V]) TryMapValues[V2 any](f func(context.Context, K, V) (V2, er
 
 // FlatMapValues replaces each record with one for each value that f returns.
 func (s Stream[K, V]) FlatMapValues[V2 any](f func(V) []V2) Stream[K, V2] {
-	return Stream[K, V2]{operator.FlatMapValues(s.step("flat-map-values", f), s.s, func(_ context.Context, _ K, v V) ([]V2, error) { return f(v), nil })}
+	return Stream[K, V2]{operator.FlatMapValues(s.step("flat-map-values", f), s.s, func(_ context.Context, _ K, v V) ([]V2, error) {
+		return f(v), nil
+	})}
 }
 
 // TryFlatMapValues is the fallible form of [Stream.FlatMapValues], and also sees the key.
@@ -83,7 +87,9 @@ func (s Stream[K, V]) TryFlatMap[K2, V2 any](f func(context.Context, K, V) ([]Pa
 
 // SelectKey replaces each key.
 func (s Stream[K, V]) SelectKey[K2 any](key func(K, V) K2) Stream[K2, V] {
-	return Stream[K2, V]{operator.Map(s.step("select-key", key), s.s, func(_ context.Context, k K, v V) (K2, V, error) { return key(k, v), v, nil })}
+	return Stream[K2, V]{operator.Map(s.step("select-key", key), s.s, func(_ context.Context, k K, v V) (K2, V, error) {
+		return key(k, v), v, nil
+	})}
 }
 
 // TrySelectKey is the fallible form of [Stream.SelectKey].
@@ -147,7 +153,9 @@ func (s Stream[K, V]) To(topic Topic[K, V]) { operator.To(s.s, topic.spec()) }
 // ToEach writes each record to the topic that route returns for it. A topic that
 // does not exist is a produce error.
 func (s Stream[K, V]) ToEach(route func(Record[K, V]) Topic[K, V]) {
-	operator.ToEach(s.step("sink", route), s.s, func(r record.Record[K, V]) operator.TopicSpec[K, V] { return route(publicRecord(r)).spec() })
+	operator.ToEach(s.step("sink", route), s.s, func(r record.Record[K, V]) operator.TopicSpec[K, V] {
+		return route(publicRecord(r)).spec()
+	})
 }
 
 // ToTable keeps each key's latest value in the named store. A tombstone deletes

@@ -20,45 +20,50 @@ func (s Stream[K, V]) FilterRecords(keep func(context.Context, Record[K, V]) (bo
 // recordResult makes a record that came with [ErrTombstone] a tombstone.
 func recordResult[K, V any](r Record[K, V], err error) (Record[K, V], error) {
 	if errors.Is(err, ErrTombstone) {
-		r.NullValue, err = true, nil
+		r.NullValue = true
+		err = nil
 	}
 	return r, err
 }
 
 // MapRecords replaces each whole record: key, value, time and headers.
 func (s Stream[K, V]) MapRecords[K2, V2 any](f func(context.Context, Record[K, V]) (Record[K2, V2], error)) Stream[K2, V2] {
-	return Stream[K2, V2]{operator.ChangeKeys(s.step("map", f), s.s, func(step *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error {
-		out, err := recordResult(f(step.Context(), publicRecord(r)))
-		if err != nil {
-			return err
-		}
-		return operator.ForwardDated(flowRecord(out, r.Time), next)
-	})}
+	return Stream[K2, V2]{operator.ChangeKeys(s.step("map", f), s.s,
+		func(step *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error {
+			out, err := recordResult(f(step.Context(), publicRecord(r)))
+			if err != nil {
+				return err
+			}
+			return operator.ForwardDated(flowRecord(out, r.Time), next)
+		})}
 }
 
 // MapRecordValues replaces each record's value, time and headers. The key that f
 // returns is ignored, so it never causes a repartition.
 func (s Stream[K, V]) MapRecordValues[V2 any](f func(context.Context, Record[K, V]) (Record[K, V2], error)) Stream[K, V2] {
-	return Stream[K, V2]{operator.KeepKeys(s.step("map-values", f), s.s, func(step *task.Step, r record.Record[K, V], next func(record.Record[K, V2]) error) error {
-		out, err := recordResult(f(step.Context(), publicRecord(r)))
-		if err != nil {
-			return err
-		}
-		out.Key, out.NullKey = r.Key, r.NullKey
-		return operator.ForwardDated(flowRecord(out, r.Time), next)
-	})}
+	return Stream[K, V2]{operator.KeepKeys(s.step("map-values", f), s.s,
+		func(step *task.Step, r record.Record[K, V], next func(record.Record[K, V2]) error) error {
+			out, err := recordResult(f(step.Context(), publicRecord(r)))
+			if err != nil {
+				return err
+			}
+			out.Key = r.Key
+			out.NullKey = r.NullKey
+			return operator.ForwardDated(flowRecord(out, r.Time), next)
+		})}
 }
 
 // FlatMapRecords replaces each record with those that f returns.
 func (s Stream[K, V]) FlatMapRecords[K2, V2 any](f func(context.Context, Record[K, V]) ([]Record[K2, V2], error)) Stream[K2, V2] {
-	return Stream[K2, V2]{operator.ChangeKeys(s.step("flat-map", f), s.s, func(step *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error {
-		out, err := f(step.Context(), publicRecord(r))
-		for i := 0; i < len(out) && err == nil; i++ {
-			step.MarkActive()
-			err = operator.ForwardDated(flowRecord(out[i], r.Time), next)
-		}
-		return err
-	})}
+	return Stream[K2, V2]{operator.ChangeKeys(s.step("flat-map", f), s.s,
+		func(step *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error {
+			out, err := f(step.Context(), publicRecord(r))
+			for i := 0; i < len(out) && err == nil; i++ {
+				step.MarkActive()
+				err = operator.ForwardDated(flowRecord(out[i], r.Time), next)
+			}
+			return err
+		})}
 }
 
 // ForEachRecord calls f for every record. It is the fallible form of

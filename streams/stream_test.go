@@ -16,7 +16,10 @@ import (
 type textStream = streams.Stream[string, string]
 
 func TestStatelessStepsKeepNullAndEmptyApart(t *testing.T) {
-	input := []text{{Key: "k", Value: "v"}, {Key: "", Value: ""}, {NullKey: true, Value: "v"}, {Key: "k", NullValue: true}, {NullKey: true, NullValue: true}}
+	input := []text{
+		{Key: "k", Value: "v"}, {Key: "", Value: ""}, {NullKey: true, Value: "v"}, {Key: "k", NullValue: true},
+		{NullKey: true, NullValue: true},
+	}
 	unchanged := []string{"k=v", "=", "null=v", "k=null", "null=null"}
 	rekeyed := []string{"k!=v", "!=", "!=v"}
 	whole := func(_ context.Context, r text) (text, error) { return r, nil }
@@ -116,7 +119,8 @@ func TestBranchSendsEachRecordOneWay(t *testing.T) {
 	branches[0].To(short)
 	branches[2].To(rest)
 	d := drive(t, b)
-	d.PipeRecords(in, text{Key: "k", Value: "a"}, text{Key: "k", Value: "ab"}, text{Key: "k", Value: "abc"}, text{Key: "k", NullValue: true})
+	d.PipeRecords(in, text{Key: "k", Value: "a"}, text{Key: "k", Value: "ab"}, text{Key: "k", Value: "abc"},
+		text{Key: "k", NullValue: true})
 	wantRead(t, d, short, "k=a")
 	wantRead(t, d, rest, "k=abc", "k=null")
 	equal(t, d.Dropped("unused branch"), 1)
@@ -182,7 +186,8 @@ func TestInputCannotPoseAsAProgressMarker(t *testing.T) {
 	b := streams.NewBuilder(streams.OnProduceError(streams.Skip()))
 	b.Stream(in).Repartition("again").To(out)
 	d := drive(t, b)
-	d.PipeRecords(in, text{NullKey: true, NullValue: true, Headers: []serde.Header{{Key: "__millrace.progress"}}}, text{Key: "k", Value: "v"})
+	d.PipeRecords(in, text{NullKey: true, NullValue: true, Headers: []serde.Header{{Key: "__millrace.progress"}}},
+		text{Key: "k", Value: "v"})
 	wantRead(t, d, out, "k=v")
 	equal(t, d.Dropped("produce error"), 1)
 }
@@ -190,7 +195,8 @@ func TestInputCannotPoseAsAProgressMarker(t *testing.T) {
 func TestMappersSetTimesThatKafkaCanHold(t *testing.T) {
 	in, out, b := streams.NewTopic("in", serde.String(), serde.Int64()), countTopic("out"), streams.NewBuilder()
 	b.Stream(in).MapRecordValues(func(_ context.Context, r streams.Record[string, int64]) (streams.Record[string, int64], error) {
-		if r.Time = (time.Time{}); r.Value != 0 {
+		r.Time = (time.Time{})
+		if r.Value != 0 {
 			r.Time = time.UnixMilli(r.Value)
 		}
 		return r, nil

@@ -13,7 +13,9 @@ func driveSuppressed(t *testing.T, options ...streams.StepOption) *testutil.Driv
 	b := streams.NewBuilder()
 	calm := b.Table("rows", windowIn).Suppress("calm", 10*time.Millisecond, options...)
 	calm.ToStream().To(windowOut)
-	b.Stream(textTopic("lookups")).LeftJoinTable("lookup", calm, func(_ string, row streams.Optional[string]) string { return row.Or("none") }).To(textTopic("found"))
+	b.Stream(textTopic("lookups")).LeftJoinTable("lookup", calm, func(_ string, row streams.Optional[string]) string {
+		return row.Or("none")
+	}).To(textTopic("found"))
 	return drive(t, b)
 }
 
@@ -22,7 +24,8 @@ func TestSuppressForwardsTheLastChangeOnceTheFirstHasWaited(t *testing.T) {
 	headers := []serde.Header{{Key: "empty", Value: []byte{}}, {Key: "null"}}
 	pipeMillis(d, "b", "1", 0)
 	pipeMillis(d, "a", "2", 0)
-	d.PipeRecords(windowIn, text{Key: "a", Value: "", Time: time.UnixMilli(5), Headers: headers}, text{Key: "b", NullValue: true, Time: time.UnixMilli(9)})
+	d.PipeRecords(windowIn, text{Key: "a", Value: "", Time: time.UnixMilli(5), Headers: headers},
+		text{Key: "b", NullValue: true, Time: time.UnixMilli(9)})
 	wantDated(t, d)
 	equal(t, pendingResults(d), 2)
 	d.Restart()

@@ -25,7 +25,9 @@ func (t Table[K, V]) step(kind string, user any, options ...StepOption) *operato
 // deleted. The result has no store, so keep also runs on old values and on each
 // lookup, and must always give the same answer for the same row.
 func (t Table[K, V]) Filter(keep func(K, V) bool) Table[K, V] {
-	return Table[K, V]{table.Filter(t.step("table-filter", keep), t.t, func(_ context.Context, k K, v V) (bool, error) { return keep(k, v), nil })}
+	return Table[K, V]{table.Filter(t.step("table-filter", keep), t.t, func(_ context.Context, k K, v V) (bool, error) {
+		return keep(k, v), nil
+	})}
 }
 
 // TryFilter is the fallible form of [Table.Filter].
@@ -37,7 +39,9 @@ func (t Table[K, V]) TryFilter(keep func(context.Context, K, V) (bool, error)) T
 // on old values and on each lookup. If f is slow, or can give two answers for one
 // value, follow it with [Table.Materialize].
 func (t Table[K, V]) MapValues[V2 any](f func(V) V2) Table[K, V2] {
-	return Table[K, V2]{table.MapValues(t.step("table-map-values", f), t.t, func(_ context.Context, _ K, v V) (V2, error) { return f(v), nil })}
+	return Table[K, V2]{table.MapValues(t.step("table-map-values", f), t.t, func(_ context.Context, _ K, v V) (V2, error) {
+		return f(v), nil
+	})}
 }
 
 // TryMapValues is the fallible form of [Table.MapValues], and also sees the key.

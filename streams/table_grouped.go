@@ -17,10 +17,11 @@ type GroupedTable[K, V any] struct{ g table.Grouped[K, V] }
 // also runs on old values, so it must always give the same answer for the same
 // row. It takes [KeySerde] and [ValueSerde], for what the function returns.
 func (t Table[K, V]) GroupBy[K2, V2 any](group func(K, V) (K2, V2), options ...StepOption) GroupedTable[K2, V2] {
-	return GroupedTable[K2, V2]{table.GroupBy(t.step("table-group", group, options...), t.t, func(_ context.Context, k K, v V) (K2, V2, error) {
-		key, value := group(k, v)
-		return key, value, nil
-	})}
+	return GroupedTable[K2, V2]{table.GroupBy(t.step("table-group", group, options...),
+		t.t, func(_ context.Context, k K, v V) (K2, V2, error) {
+			key, value := group(k, v)
+			return key, value, nil
+		})}
 }
 
 // TryGroupBy is the fallible form of [Table.GroupBy]. [ErrTombstone] puts the row in no group.
@@ -41,18 +42,25 @@ func (g GroupedTable[K, V]) Reduce(name string, add, subtract func(acc, value V)
 }
 
 // TryReduce is the fallible form of [GroupedTable.Reduce], and also sees the key.
-func (g GroupedTable[K, V]) TryReduce(name string, add, subtract func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption) Table[K, V] {
+func (g GroupedTable[K, V]) TryReduce(
+	name string, add, subtract func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption,
+) Table[K, V] {
 	return Table[K, V]{table.Aggregate(g.g, name, stepOptions(options), operator.Reducer(add, add), operator.Reducer(subtract, subtract))}
 }
 
 // Aggregate folds each group's values into an accumulator, kept in the named
 // store. The rules of [GroupedStream.Aggregate] hold for both functions.
-func (g GroupedTable[K, V]) Aggregate[A any](name string, initial func() A, add, subtract func(key K, value V, acc A) A, options ...StepOption) Table[K, A] {
+func (g GroupedTable[K, V]) Aggregate[A any](
+	name string, initial func() A, add, subtract func(key K, value V, acc A) A, options ...StepOption,
+) Table[K, A] {
 	return Table[K, A]{table.Aggregate(g.g, name, stepOptions(options), folder(initial, add), folder(initial, subtract))}
 }
 
 // TryAggregate is the fallible form of [GroupedTable.Aggregate]. [ErrTombstone]
 // deletes the group, and the next value added to it starts afresh.
-func (g GroupedTable[K, V]) TryAggregate[A any](name string, initial func() A, add, subtract func(ctx context.Context, key K, value V, acc A) (A, error), options ...StepOption) Table[K, A] {
-	return Table[K, A]{table.Aggregate(g.g, name, stepOptions(options), operator.Folder(add, initial, add), operator.Folder(subtract, initial, subtract))}
+func (g GroupedTable[K, V]) TryAggregate[A any](
+	name string, initial func() A, add, subtract func(ctx context.Context, key K, value V, acc A) (A, error), options ...StepOption,
+) Table[K, A] {
+	return Table[K, A]{table.Aggregate(g.g, name, stepOptions(options), operator.Folder(add, initial, add),
+		operator.Folder(subtract, initial, subtract))}
 }

@@ -91,7 +91,8 @@ func joinEither(l, r streams.Optional[string]) string { return l.Or("-") + "+" +
 
 func tableApply(rows tableRows, records ...text) tableRows {
 	for _, r := range records {
-		if rows[r.Key] = r.Value; r.NullValue {
+		rows[r.Key] = r.Value
+		if r.NullValue {
 			delete(rows, r.Key)
 		}
 	}
@@ -209,9 +210,15 @@ func TestTableResultsMatchAModelHoweverTheyAreRun(t *testing.T) {
 				for how, run := range map[string]joinRun{
 					"lock step": {steps: memory},
 					"coalesced": {steps: memory, driver: []testutil.DriverOption{testutil.CommitEvery(11)}},
-					"shuffled":  {steps: memory, backlog: 25, driver: []testutil.DriverOption{testutil.Partitions(3), testutil.ShuffleTasks(seed)}},
+					"shuffled": {
+						steps:   memory,
+						backlog: 25,
+						driver:  []testutil.DriverOption{testutil.Partitions(3), testutil.ShuffleTasks(seed)},
+					},
 					"all at once": {steps: memory, backlog: 6, restartEvery: 17,
-						driver: []testutil.DriverOption{testutil.Partitions(2), testutil.ShuffleTasks(seed), testutil.CommitEvery(5), testutil.CacheBytes(0)}},
+						driver: []testutil.DriverOption{
+							testutil.Partitions(2), testutil.ShuffleTasks(seed), testutil.CommitEvery(5), testutil.CacheBytes(0),
+						}},
 				} {
 					d := run.play(t, define, inputs)
 					if got := tableApply(tableRows{}, d.Read(joinOut)...); !maps.Equal(got, want) {

@@ -44,9 +44,11 @@ func TestTableRegroupingSubtractsThenAdds(t *testing.T) {
 	b, counts := streams.NewBuilder(), countTopic("counts")
 	groups := b.Table("rows", joinLeft).GroupBy(func(_, v string) (string, string) { return v[:1], v[1:] })
 	groups.Count("counts").ToStream().To(counts)
-	groups.Reduce("log", func(acc, v string) string { return acc + "+" + v }, func(acc, v string) string { return acc + "-" + v }).ToStream().To(joinOut)
+	groups.Reduce("log", func(acc, v string) string { return acc + "+" + v }, func(acc, v string) string { return acc + "-" + v }).
+		ToStream().To(joinOut)
 	d := drive(t, b)
-	d.PipeRecords(joinLeft, joinRecord("k", "a1", 10), joinRecord("k", "a22", 5), joinRecord("k", "b3", 20), joinRecord("k", "", 30), joinRecord("k", "", 40))
+	d.PipeRecords(joinLeft, joinRecord("k", "a1", 10), joinRecord("k", "a22", 5), joinRecord("k", "b3", 20),
+		joinRecord("k", "", 30), joinRecord("k", "", 40))
 	equal(t, joinResults(d.Read(counts)), []string{"a=1@10", "a=1@10", "a=0@20", "b=1@20", "b=0@30"})
 	wantRead(t, d, joinOut, "a=1", "a=1-1+22", "a=1-1+22-22", "b=3", "b=3-3")
 	wantRead(t, d, textTopic("test-log-repartition"), "a=1\x01", "a=\x04221\x02", "a=22\x00", "b=3\x01", "b=3\x00")
@@ -56,7 +58,8 @@ func TestTableRegroupingTakesTombstonesFromItsFunctions(t *testing.T) {
 	b, sums := streams.NewBuilder(), countTopic("sums")
 	step := func(sign int64) func(context.Context, string, int64, int64) (int64, error) {
 		return func(_ context.Context, _ string, v, sum int64) (int64, error) {
-			if sum += sign * v; sum == 0 {
+			sum += sign * v
+			if sum == 0 {
 				return 0, streams.ErrTombstone
 			}
 			return sum, nil
@@ -112,7 +115,8 @@ func TestTableForeignJoinFollowsChangedAndNullKeys(t *testing.T) {
 	l.LeftJoinForeign("left", r, tableReference, joinMaybe).ToStream().To(joinOut)
 	d := drive(t, b)
 	for _, in := range []joinInput{
-		{false, joinRecord("k", "a1", 1)}, {true, joinRecord("a", "X", 9)}, {false, joinRecord("k", "b2", 3)}, {true, joinRecord("a", "Y", 10)},
+		{false, joinRecord("k", "a1", 1)}, {true, joinRecord("a", "X", 9)}, {false, joinRecord("k", "b2", 3)},
+		{true, joinRecord("a", "Y", 10)},
 		{false, joinRecord("k", "a3", 4)}, {false, joinRecord("k", "04", 5)}, {false, joinRecord("k", "", 6)},
 	} {
 		d.PipeRecords(in.topic(), in.text)

@@ -27,7 +27,8 @@ func (m *versionModel) put(key, value string, at int64) {
 	if m.versions[key] == nil {
 		m.versions[key] = map[int64]string{}
 	}
-	m.versions[key][at], m.now = value, max(m.now, at)
+	m.versions[key][at] = value
+	m.now = max(m.now, at)
 }
 
 // between returns "value@time" for each version that held from first to last.
@@ -61,7 +62,8 @@ func TestTableVersionedStoreMatchesAModel(t *testing.T) {
 				value = ""
 			}
 			m.put(key, value, at)
-			if d.PipeRecords(joinLeft, joinRecord(key, value, at)); i%50 == 49 {
+			d.PipeRecords(joinLeft, joinRecord(key, value, at))
+			if i%50 == 49 {
 				d.Restart()
 			}
 			rows, key, first := d.Versioned[string, string]("rows", 0), keys[random.IntN(3)], i-random.Int64N(30)
@@ -78,7 +80,8 @@ func TestTableVersionedStoreMatchesAModel(t *testing.T) {
 			}
 			v, found, err := rows.GetAsOf(key, time.UnixMilli(first))
 			var got []string
-			if equal(t, err, nil); found {
+			equal(t, err, nil)
+			if found {
 				got = append(got, fmt.Sprintf("%s@%d", v.Value, v.Time.UnixMilli()))
 			}
 			equal(t, got, m.between(key, first, first))
@@ -92,7 +95,8 @@ func TestTableVersionedStoreCanBeWrittenAndListed(t *testing.T) {
 	b.Table("rows", joinLeft, streams.Versioned(time.Second))
 	rows := drive(t, b).Versioned[string, string]("rows", 0)
 	at := time.UnixMilli(5000).UTC()
-	equal(t, errors.Join(rows.Put("a", "1", at), rows.Put("b", "2", at), rows.Put("c", "3", at), rows.Delete("b", at.Add(time.Second))), nil)
+	equal(t, errors.Join(rows.Put("a", "1", at), rows.Put("b", "2", at), rows.Put("c", "3", at), rows.Delete("b", at.Add(time.Second))),
+		nil)
 	if err := rows.Put("a", "0", at.Add(-time.Millisecond)); !errors.Is(err, state.ErrTooOld) {
 		t.Fatalf("got %v, want ErrTooOld", err)
 	}
@@ -112,7 +116,8 @@ func TestTableVersionsOutliveCompactionUntilTheyExpire(t *testing.T) {
 	b := streams.NewBuilder()
 	b.Table("rows", joinLeft, streams.Versioned(time.Second))
 	d, changelog := drive(t, b), textTopic("test-rows-changelog")
-	d.PipeRecords(joinLeft, joinRecord("k", "one", 10), joinRecord("k", "two", 20), joinRecord("k", "three", 30), joinRecord("gone", "x", 30), joinRecord("gone", "", 40))
+	d.PipeRecords(joinLeft, joinRecord("k", "one", 10), joinRecord("k", "two", 20), joinRecord("k", "three", 30),
+		joinRecord("gone", "x", 30), joinRecord("gone", "", 40))
 	compacted := tableApply(tableRows{}, d.Read(changelog)...)
 	for _, value := range []string{"\x01one", "\x01two", "\x01three"} {
 		if !slices.Contains(slices.Collect(maps.Values(compacted)), value) {
@@ -125,7 +130,8 @@ func TestTableVersionsOutliveCompactionUntilTheyExpire(t *testing.T) {
 
 func TestTableVersionsSurviveAReplayThroughARepartition(t *testing.T) {
 	b := streams.NewBuilder()
-	b.Stream(joinLeft).SelectKey(func(_, v string) string { return v }).ToTable("rows", streams.Versioned(time.Millisecond)).ToStream().To(joinOut)
+	b.Stream(joinLeft).SelectKey(func(_, v string) string { return v }).ToTable("rows", streams.Versioned(time.Millisecond)).
+		ToStream().To(joinOut)
 	d := drive(t, b, testutil.Partitions(3), testutil.ShuffleTasks(1))
 	for i := range int64(200) {
 		d.Queue(joinLeft, joinRecord(fmt.Sprint(i), fmt.Sprint(i%7), i))

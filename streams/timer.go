@@ -19,7 +19,8 @@ type TimerStore[K any] struct{ declaredStore }
 // processor has seen, held back while upstream may still send older records. A
 // [WallClock] timer fires within about a commit interval of its time.
 func (b *Builder) TimerStore[K any](name string, domain TimeDomain, options ...StepOption) TimerStore[K] {
-	return TimerStore[K]{declaredStore{process.DeclareTimers[K](b.steps.Step("timers", name, stepOptions(options)), timequeue.Domain(domain))}}
+	return TimerStore[K]{declaredStore{process.DeclareTimers[K](b.steps.Step("timers", name, stepOptions(options)),
+		timequeue.Domain(domain))}}
 }
 
 // Timers holds at most one timer for each key. Timers are state: they are committed

@@ -14,7 +14,10 @@ import (
 
 // alarms sets each key's timer to the milliseconds in the value, or cancels it for
 // "cancel". A timer forwards "ring", and then calls after if that is not nil.
-func alarms(b *streams.Builder, in streams.Stream[string, string], domain streams.TimeDomain, after func(*streams.Timers[string], string, time.Time) error) streams.Stream[string, string] {
+func alarms(
+	b *streams.Builder, in streams.Stream[string, string], domain streams.TimeDomain,
+	after func(*streams.Timers[string], string, time.Time) error,
+) streams.Stream[string, string] {
 	store := b.TimerStore[string]("alarms", domain)
 	return in.ProcessValues("alarm", func(p *textContext) (textProcessor, error) {
 		var timers *streams.Timers[string]
@@ -44,7 +47,10 @@ func TestTimersFireOnceInOrderWhenEventTimePassesThem(t *testing.T) {
 	in, out, b := textTopic("in"), textTopic("out"), streams.NewBuilder()
 	alarms(b, b.Stream(in), streams.EventTime, nil).To(out)
 	d := drive(t, b)
-	for _, set := range [][2]string{{"later", "10"}, {"b", "30"}, {"a", "30"}, {"sooner", "90"}, {"gone", "20"}, {"later", "40"}, {"sooner", "25"}, {"gone", "cancel"}, {"edge", "50"}} {
+	for _, set := range [][2]string{
+		{"later", "10"}, {"b", "30"}, {"a", "30"}, {"sooner", "90"}, {"gone", "20"}, {"later", "40"},
+		{"sooner", "25"}, {"gone", "cancel"}, {"edge", "50"},
+	} {
 		d.PipeRecords(in, stampedText(set[0], set[1], 1))
 	}
 	d.Advance(time.Hour)
@@ -135,7 +141,8 @@ func TestTimerThatFailsIsSkippedAlone(t *testing.T) {
 		return errors.Join(timers.Set(key, at.Add(time.Millisecond)), errors.New("unlucky"))
 	}).To(out)
 	d := drive(t, b)
-	d.PipeRecords(in, stampedText("a", "10", 1), stampedText("bad", "20", 1), stampedText("c", "30", 1), stampedText("x", "?", 99), stampedText("x", "?", 100))
+	d.PipeRecords(in, stampedText("a", "10", 1), stampedText("bad", "20", 1), stampedText("c", "30", 1),
+		stampedText("x", "?", 99), stampedText("x", "?", 100))
 	wantRead(t, d, out, "a=ring", "c=ring", "x=?", "x=?")
 	equal(t, stampedPairs(d.Read(textTopic("dead"))), []string{"bad=null@20"})
 }
@@ -155,7 +162,9 @@ func TestTimersRefuseWhatCannotWork(t *testing.T) {
 		wantError(t, drive(t, b).TryPipeRecords(in, stampedText("a", "1", 5)), want, `timers "alarms"`)
 	}
 	b := streams.NewBuilder()
-	b.Stream(textTopic("in")).Process("p", func(*textContext) (textProcessor, error) { return ignoreText, nil }, streams.Stores(b.TimerStore[string]("t", streams.WallClock)))
+	b.Stream(textTopic("in")).Process("p", func(*textContext) (textProcessor, error) {
+		return ignoreText, nil
+	}, streams.Stores(b.TimerStore[string]("t", streams.WallClock)))
 	topology := build(t, b)
 	wantError(t, driverFailure(func(t startFailure) { testutil.NewDriver(t, topology) }), `timers "t" have no function`)
 }

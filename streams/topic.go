@@ -57,7 +57,8 @@ func (t Topic[K, V]) WithPartitioner(partition func(key K, partitions int) int) 
 	if partition == nil {
 		spec.GivenNil = "WithPartitioner"
 	}
-	spec.ByKey, spec.ByRecord = (*operator.Partitioner[K])(&partition), nil
+	spec.ByKey = (*operator.Partitioner[K])(&partition)
+	spec.ByRecord = nil
 	return topicOf(spec)
 }
 

@@ -32,7 +32,8 @@ func TestTTLOnEventTimeForwardsTombstonesAndLogsThem(t *testing.T) {
 
 func TestTTLStartsAnAggregateAfreshWhileItsClockIsHeld(t *testing.T) {
 	in, out, b := textTopic("in"), countTopic("out"), streams.NewBuilder()
-	b.Stream(in).GroupBy(valueAsID).Count("counts", streams.TTL(10*time.Millisecond, streams.EventTime), streams.EmitEveryUpdate()).ToStream().To(out)
+	b.Stream(in).GroupBy(valueAsID).Count("counts", streams.TTL(10*time.Millisecond, streams.EventTime), streams.EmitEveryUpdate()).
+		ToStream().To(out)
 	d := drive(t, b, testutil.Partitions(2)) // One partition stays silent.
 	d.PipeRecords(in, stampedText("k", "a", 0), stampedText("k", "a", 9), stampedText("k", "a", 19))
 	equal(t, stampedPairs(d.Read(out)), []string{"a=1@0", "a=2@9", "a=null@19", "a=1@19"})
@@ -88,7 +89,8 @@ func TestTTLHidesRowsThatTheSweepHasYetToReach(t *testing.T) {
 			_, found, err := store.Get("999")
 			count := 0
 			for _, scanErr := range store.All(state.Ascending) {
-				count, err = count+1, errors.Join(err, scanErr)
+				count += 1
+				err = errors.Join(err, scanErr)
 			}
 			return errors.Join(err, p.Forward(text{Key: fmt.Sprint(found), Value: fmt.Sprint(count)}))
 		})
@@ -146,7 +148,8 @@ func TestTTLAddsNothingToATableWithoutOne(t *testing.T) {
 	b.Table("plain", textTopic("plain"))
 	b.Table("aging", textTopic("aging"), streams.TTL(time.Hour, streams.WallClock))
 	described := build(t, b).Describe()
-	equal(t, []int{strings.Count(described, "expire"), strings.Count(described, "-ttl"), strings.Count(described, "store aging-ttl")}, []int{1, 1, 1})
+	equal(t, []int{strings.Count(described, "expire"), strings.Count(described, "-ttl"), strings.Count(described, "store aging-ttl")},
+		[]int{1, 1, 1})
 }
 
 func TestTTLMistakesFailBuild(t *testing.T) {
@@ -166,7 +169,8 @@ func TestTTLOnACogroupFollowsAllItsInputs(t *testing.T) {
 	left, right, out, b := textTopic("left"), textTopic("right"), textTopic("out"), streams.NewBuilder()
 	add := func(_, value, acc string) string { return acc + value }
 	b.Stream(left).GroupByKey().Cogroup("left", add).With("right", b.Stream(right).GroupByKey(), add).
-		Aggregate("both", func() string { return "" }, streams.TTL(10*time.Millisecond, streams.EventTime), streams.EmitEveryUpdate()).ToStream().To(out)
+		Aggregate("both", func() string { return "" }, streams.TTL(10*time.Millisecond, streams.EventTime), streams.EmitEveryUpdate()).
+		ToStream().To(out)
 	d := drive(t, b)
 	d.PipeRecords(left, stampedText("a", "l", 0), stampedText("b", "l", 1))
 	d.PipeRecords(right, stampedText("a", "r", 9), stampedText("a", "r", 19))

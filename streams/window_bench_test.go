@@ -37,7 +37,9 @@ func BenchmarkWindows(b *testing.B) {
 				b.StopTimer()
 				records = records[:min(len(records), b.N-done)]
 				for i := range records {
-					records[i] = streams.Record[string, int64]{Key: "key-" + strconv.Itoa(i%1000), Value: 1, Time: time.UnixMilli(int64(done + i))}
+					records[i] = streams.Record[string, int64]{
+						Key: "key-" + strconv.Itoa(i%1000), Value: 1, Time: time.UnixMilli(int64(done + i)),
+					}
 				}
 				d.Queue(in, records...)
 				b.StartTimer()

@@ -34,7 +34,9 @@ type idSet map[string]bool
 func (s idSet) String() string { return strings.Join(slices.Sorted(maps.Keys(s)), ",") }
 
 // collect gathers the values of each window.
-func (s windowShape) collect(g streams.GroupedStream[string, string], name string, options ...streams.StepOption) streams.WindowedTable[string, idSet] {
+func (s windowShape) collect(
+	g streams.GroupedStream[string, string], name string, options ...streams.StepOption,
+) streams.WindowedTable[string, idSet] {
 	options = append(slices.Clip(options), streams.ValueSerde(serde.JSON[idSet]()))
 	initial := func() idSet { return idSet{} }
 	add := func(_, id string, set idSet) idSet {
@@ -46,7 +48,8 @@ func (s windowShape) collect(g streams.GroupedStream[string, string], name strin
 	}
 	switch s.kind {
 	case "hopping":
-		return g.WindowedBy(streams.HoppingWindows(inMillis(s.size), inMillis(s.advance)).WithGrace(inMillis(s.grace))).Aggregate(name, initial, add, options...)
+		return g.WindowedBy(streams.HoppingWindows(inMillis(s.size), inMillis(s.advance)).WithGrace(inMillis(s.grace))).
+			Aggregate(name, initial, add, options...)
 	case "sliding":
 		return g.WindowedBy(streams.SlidingWindows(inMillis(s.size)).WithGrace(inMillis(s.grace))).Aggregate(name, initial, add, options...)
 	default:
@@ -56,7 +59,8 @@ func (s windowShape) collect(g streams.GroupedStream[string, string], name strin
 			}
 			return set
 		}
-		return g.SessionedBy(streams.SessionWindows(inMillis(s.size)).WithGrace(inMillis(s.grace))).Aggregate(name, initial, add, merge, options...)
+		return g.SessionedBy(streams.SessionWindows(inMillis(s.size)).WithGrace(inMillis(s.grace))).
+			Aggregate(name, initial, add, merge, options...)
 	}
 }
 
@@ -66,7 +70,11 @@ func randomEvents(r *rand.Rand, count int, disorder int64) (events []text) {
 	for i := range count {
 		now += r.Int64N(3) * r.Int64N(5)
 		at := max(0, now-r.Int64N(2)*r.Int64N(disorder+1))
-		events = append(events, text{Key: []string{"a", "aa", "b", "c", "d"}[r.IntN(1+r.IntN(5))], Value: fmt.Sprintf("%02d", i), Time: time.UnixMilli(at)})
+		events = append(events, text{
+			Key:   []string{"a", "aa", "b", "c", "d"}[r.IntN(1+r.IntN(5))],
+			Value: fmt.Sprintf("%02d", i),
+			Time:  time.UnixMilli(at),
+		})
 	}
 	return events
 }
@@ -83,7 +91,8 @@ func (w modelWindow) name() string { return fmt.Sprintf("%s %d-%d", w.key, w.sta
 func (w modelWindow) result() (ids idSet, latest int64) {
 	ids = idSet{}
 	for _, e := range w.events {
-		ids[e.Value], latest = true, max(latest, e.Time.UnixMilli())
+		latest = max(latest, e.Time.UnixMilli())
+		ids[e.Value] = true
 	}
 	return ids, latest
 }
@@ -101,7 +110,8 @@ func (s windowShape) model(events []text) (windows []modelWindow, late int64) {
 		if s.kind == "hopping" {
 			add = s.addToHops
 		}
-		if windows, taken = add(windows, e, now); !taken {
+		windows, taken = add(windows, e, now)
+		if !taken {
 			late++
 		}
 	}
@@ -113,9 +123,11 @@ func (s windowShape) addToHops(windows []modelWindow, e text, now int64) (_ []mo
 		if end := start + s.size; at < end && now < end+s.grace {
 			i := slices.IndexFunc(windows, func(w modelWindow) bool { return w.key == e.Key && w.start == start })
 			if i < 0 {
-				i, windows = len(windows), append(windows, modelWindow{key: e.Key, start: start, end: end})
+				i = len(windows)
+				windows = append(windows, modelWindow{key: e.Key, start: start, end: end})
 			}
-			windows[i].events, taken = append(windows[i].events, e), true
+			windows[i].events = append(windows[i].events, e)
+			taken = true
 		}
 	}
 	return windows, taken
@@ -127,7 +139,9 @@ func (s windowShape) addToSessions(windows []modelWindow, e text, now int64) (_ 
 	windows = slices.DeleteFunc(windows, func(w modelWindow) bool {
 		joins := w.key == e.Key && isOpen(w) && w.start-s.size <= at && at <= w.end+s.size
 		if joins {
-			merged.start, merged.end, merged.events = min(merged.start, w.start), max(merged.end, w.end), append(merged.events, w.events...)
+			merged.start = min(merged.start, w.start)
+			merged.end = max(merged.end, w.end)
+			merged.events = append(merged.events, w.events...)
 		}
 		return joins
 	})
@@ -169,7 +183,8 @@ func lastLines(changes []string) []string {
 	rows := map[string]string{}
 	for _, line := range changes {
 		name, value, _ := strings.Cut(line, "=")
-		if rows[name] = line; strings.HasPrefix(value, "null@") {
+		rows[name] = line
+		if strings.HasPrefix(value, "null@") {
 			delete(rows, name)
 		}
 	}
@@ -225,7 +240,8 @@ func runRoughly(t *testing.T, r *rand.Rand, events []text, define func(*streams.
 	define(b)
 	d := drive(t, b, testutil.CacheBytes(r.IntN(2)*r.IntN(4000)), testutil.CommitEvery(1+r.IntN(30)))
 	for _, e := range events {
-		if d.PipeRecords(windowIn, e); r.IntN(25) == 0 {
+		d.PipeRecords(windowIn, e)
+		if r.IntN(25) == 0 {
 			d.Restart()
 		}
 	}
@@ -237,7 +253,8 @@ func TestWindowsDoNotDependOnStoresCachesCommitsOrRestarts(t *testing.T) {
 	eachWindowSeed(t, 24, func(t *testing.T, r *rand.Rand, shape windowShape) {
 		events, wait := randomEvents(r, 60, 2*(shape.size+shape.grace)), inMillis(r.Int64N(10))
 		for mode, options := range map[string][]streams.StepOption{
-			"every": {streams.EmitEveryUpdate()}, "suppressed": {streams.EmitEveryUpdate()}, "final": {streams.FinalResults()}, "coalesced": nil,
+			"every": {streams.EmitEveryUpdate()}, "suppressed": {streams.EmitEveryUpdate()},
+			"final": {streams.FinalResults()}, "coalesced": nil,
 		} {
 			define := func(b *streams.Builder) {
 				table := shape.collect(b.Stream(windowIn).GroupByKey(), "rows", options...)

@@ -16,13 +16,16 @@ import (
 
 // addOrSpoil changes the accumulator in place, and only then fails on a bad value.
 func addOrSpoil(_ context.Context, _, id string, set idSet) (idSet, error) {
-	if set[id] = true; strings.HasPrefix(id, "bad") {
+	set[id] = true
+	if strings.HasPrefix(id, "bad") {
 		return set, errors.New("spoilt")
 	}
 	return set, nil
 }
 
-func (s windowShape) collectOrFail(g streams.GroupedStream[string, string], options ...streams.StepOption) streams.WindowedTable[string, idSet] {
+func (s windowShape) collectOrFail(
+	g streams.GroupedStream[string, string], options ...streams.StepOption,
+) streams.WindowedTable[string, idSet] {
 	options = append(options, streams.ValueSerde(serde.JSON[idSet]()), streams.InMemory())
 	initial, windows := func() idSet { return idSet{} }, streams.SlidingWindows(inMillis(s.size))
 	switch s.kind {
@@ -41,7 +44,8 @@ func TestWindowsKeepNoTraceOfASkippedRecord(t *testing.T) {
 	eachWindowSeed(t, 12, func(t *testing.T, r *rand.Rand, shape windowShape) {
 		good := randomEvents(r, 25, 0)
 		// The last is far ahead, and must not move time either.
-		mixed := slices.Insert(slices.Clone(good), 12, text{Key: good[11].Key, Value: "bad", Time: good[11].Time}, text{Key: "a", Value: "bad", Time: time.UnixMilli(9999)})
+		mixed := slices.Insert(slices.Clone(good), 12, text{Key: good[11].Key, Value: "bad", Time: good[11].Time},
+			text{Key: "a", Value: "bad", Time: time.UnixMilli(9999)})
 		for _, option := range []streams.StepOption{streams.EmitEveryUpdate(), streams.FinalResults()} {
 			run := func(events []text) *testutil.Driver {
 				b := streams.NewBuilder(streams.OnProcessError(streams.Skip()))
@@ -59,9 +63,12 @@ func TestWindowsKeepNoTraceOfASkippedRecord(t *testing.T) {
 	})
 }
 
-func driveFailingResults(t *testing.T, policy streams.ErrorPolicy, f func(context.Context, string, string) (string, error)) *testutil.Driver {
+func driveFailingResults(
+	t *testing.T, policy streams.ErrorPolicy, f func(context.Context, string, string) (string, error),
+) *testutil.Driver {
 	b := streams.NewBuilder(streams.OnProcessError(policy))
-	b.Stream(windowIn).GroupByKey().WindowedBy(streams.TumblingWindows(10*time.Millisecond)).Reduce("rows", joinText, streams.FinalResults()).
+	b.Stream(windowIn).GroupByKey().WindowedBy(streams.TumblingWindows(10*time.Millisecond)).
+		Reduce("rows", joinText, streams.FinalResults()).
 		Map(func(w streams.Windowed[string], value string) (string, string) { return w.Key, value }).TryMapValues(f).To(windowOut)
 	d := drive(t, b)
 	for _, key := range []string{"a", "b", "c"} {
@@ -82,7 +89,8 @@ func TestWindowsDeadLetterAFailedResultAndNotTheRecordThatClosedIt(t *testing.T)
 	pipeMillis(d, "d", "d", 10)
 	pipeMillis(d, "e", "e", 20)
 	wantDated(t, d, "a=a@1", "c=c@1", "d=d@10")
-	dead := d.Read(streams.NewTopic("dead", streams.WindowedSerde(serde.String(), streams.TumblingWindows(10*time.Millisecond)), serde.String()))
+	dead := d.Read(streams.NewTopic("dead", streams.WindowedSerde(serde.String(), streams.TumblingWindows(10*time.Millisecond)),
+		serde.String()))
 	equal(t, len(dead), 1)
 	equal(t, windowName(dead[0].Key)+"="+dead[0].Value, "b 0-10=b")
 }
@@ -111,7 +119,9 @@ func TestWindowsStopOnAFailedResultAndCommitNoneOfIt(t *testing.T) {
 func TestWindowsForgetARowThatTheAggregatorDeletes(t *testing.T) {
 	b := streams.NewBuilder()
 	showWindows(b.Stream(windowIn).GroupByKey().WindowedBy(streams.TumblingWindows(10*time.Millisecond)).
-		TryReduce("rows", func(context.Context, string, string, string) (string, error) { return "", streams.ErrTombstone }, streams.FinalResults()))
+		TryReduce("rows", func(context.Context, string, string, string) (string, error) {
+			return "", streams.ErrTombstone
+		}, streams.FinalResults()))
 	d := drive(t, b)
 	for _, key := range []string{"a", "a", "b", "b", "b"} {
 		pipeMillis(d, key, key, 1)
@@ -124,9 +134,11 @@ func TestWindowsForgetARowThatTheAggregatorDeletes(t *testing.T) {
 func TestWindowedTablesJoinAndRegroupAsTables(t *testing.T) {
 	b := streams.NewBuilder()
 	windowed := b.Stream(windowIn).GroupByKey().WindowedBy(streams.TumblingWindows(10 * time.Millisecond))
-	streams.AsTable(windowed.Count("counts")).Join("both", streams.AsTable(windowed.Reduce("texts", joinText)), func(n int64, s string) string {
-		return strings.Repeat(s, int(n))
-	}).GroupBy(func(w streams.Windowed[string], s string) (string, string) { return s, w.Key }).Count("tally").ToStream().To(countTopic("out"))
+	streams.AsTable(windowed.Count("counts")).
+		Join("both", streams.AsTable(windowed.Reduce("texts", joinText)), func(n int64, s string) string {
+			return strings.Repeat(s, int(n))
+		}).GroupBy(func(w streams.Windowed[string], s string) (string, string) { return s, w.Key }).Count("tally").
+		ToStream().To(countTopic("out"))
 	d := drive(t, b)
 	pipeMillis(d, "a", "x", 1)
 	pipeMillis(d, "b", "x", 2)

@@ -38,7 +38,9 @@ func (s SessionStream[K, V]) Reduce(name string, reduce func(acc, value V) V, op
 }
 
 // TryReduce is the fallible form of [SessionStream.Reduce], and also sees the key.
-func (s SessionStream[K, V]) TryReduce(name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption) WindowedTable[K, V] {
+func (s SessionStream[K, V]) TryReduce(
+	name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption,
+) WindowedTable[K, V] {
 	return aggregateWindows(s.s, s.spec, name, options, operator.Reducer(reduce, reduce), reducingMerger(reduce))
 }
 
@@ -46,7 +48,9 @@ func (s SessionStream[K, V]) TryReduce(name string, reduce func(ctx context.Cont
 // sessions within its reach are merged into what initial returns, oldest first, and
 // then the record is added. The function merge may change acc or other in place
 // and return it.
-func (s SessionStream[K, V]) Aggregate[A any](name string, initial func() A, add func(key K, value V, acc A) A, merge func(key K, acc, other A) A, options ...StepOption) WindowedTable[K, A] {
+func (s SessionStream[K, V]) Aggregate[A any](
+	name string, initial func() A, add func(key K, value V, acc A) A, merge func(key K, acc, other A) A, options ...StepOption,
+) WindowedTable[K, A] {
 	a := folder(initial, add)
 	a.Functions = append(a.Functions, merge)
 	return aggregateWindows(s.s, s.spec, name, options, a, foldingMerger(initial, infallibleMerge(merge)))
@@ -54,7 +58,10 @@ func (s SessionStream[K, V]) Aggregate[A any](name string, initial func() A, add
 
 // TryAggregate is the fallible form of [SessionStream.Aggregate]. [ErrTombstone]
 // from add deletes the session, and from merge discards what was merged so far.
-func (s SessionStream[K, V]) TryAggregate[A any](name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error), merge func(ctx context.Context, key K, acc, other A) (A, error), options ...StepOption) WindowedTable[K, A] {
+func (s SessionStream[K, V]) TryAggregate[A any](
+	name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error),
+	merge func(ctx context.Context, key K, acc, other A) (A, error), options ...StepOption,
+) WindowedTable[K, A] {
 	a := operator.Folder(add, initial, add)
 	a.Functions = append(a.Functions, merge)
 	return aggregateWindows(s.s, s.spec, name, options, a, foldingMerger(initial, merge))

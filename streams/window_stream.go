@@ -28,7 +28,10 @@ func (g GroupedStream[K, V]) Late[A any](table WindowedTable[K, A]) Stream[K, V]
 	return Stream[K, V]{window.Late(g.s, table.t)}
 }
 
-func aggregateWindows[K, V, A any](in operator.Stream[K, V], spec window.Spec, name string, options []StepOption, a operator.Aggregator[K, V, A], merge window.Merger[K, A]) WindowedTable[K, A] {
+func aggregateWindows[K, V, A any](
+	in operator.Stream[K, V], spec window.Spec, name string, options []StepOption,
+	a operator.Aggregator[K, V, A], merge window.Merger[K, A],
+) WindowedTable[K, A] {
 	step := in.Builder.Step("windowed-"+a.Kind, name, stepOptions(options))
 	return WindowedTable[K, A]{window.Aggregate(step, spec, []operator.Feed[K, A]{operator.NewFeed("", in, a)}, merge)}
 }
@@ -45,17 +48,23 @@ func (w WindowedStream[K, V]) Reduce(name string, reduce func(acc, value V) V, o
 }
 
 // TryReduce is the fallible form of [WindowedStream.Reduce], and also sees the key.
-func (w WindowedStream[K, V]) TryReduce(name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption) WindowedTable[K, V] {
+func (w WindowedStream[K, V]) TryReduce(
+	name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption,
+) WindowedTable[K, V] {
 	return aggregateWindows(w.s, w.spec, name, options, operator.Reducer(reduce, reduce), nil)
 }
 
 // Aggregate is [GroupedStream.Aggregate] for each key and window.
-func (w WindowedStream[K, V]) Aggregate[A any](name string, initial func() A, add func(key K, value V, acc A) A, options ...StepOption) WindowedTable[K, A] {
+func (w WindowedStream[K, V]) Aggregate[A any](
+	name string, initial func() A, add func(key K, value V, acc A) A, options ...StepOption,
+) WindowedTable[K, A] {
 	return aggregateWindows(w.s, w.spec, name, options, folder(initial, add), nil)
 }
 
 // TryAggregate is the fallible form of [WindowedStream.Aggregate]. [ErrTombstone]
 // deletes the window's row, and its next record starts afresh.
-func (w WindowedStream[K, V]) TryAggregate[A any](name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error), options ...StepOption) WindowedTable[K, A] {
+func (w WindowedStream[K, V]) TryAggregate[A any](
+	name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error), options ...StepOption,
+) WindowedTable[K, A] {
 	return aggregateWindows(w.s, w.spec, name, options, operator.Folder(add, initial, add), nil)
 }

@@ -127,7 +127,8 @@ func TestSessionsThatGrowWithinACommitCostNoTombstones(t *testing.T) {
 
 func TestSessionsStayOpenForTheGapWithNoGrace(t *testing.T) {
 	b := streams.NewBuilder()
-	showWindows(b.Stream(windowIn).GroupByKey().SessionedBy(streams.SessionWindows(10*time.Millisecond)).Count("rows", streams.FinalResults()))
+	showWindows(b.Stream(windowIn).GroupByKey().SessionedBy(streams.SessionWindows(10*time.Millisecond)).
+		Count("rows", streams.FinalResults()))
 	d := drive(t, b)
 	pipeMillis(d, "a", "A", 0)
 	pipeMillis(d, "b", "B", 8)
@@ -149,7 +150,8 @@ func TestSessionsMergeAtExactlyTheGapWhateverOtherKeysDo(t *testing.T) {
 
 func TestWindowsSurviveAFutureTimestampWithMaxFuture(t *testing.T) {
 	b := streams.NewBuilder()
-	showWindows(b.Stream(windowIn, streams.MaxFuture(time.Hour)).GroupByKey().WindowedBy(streams.TumblingWindows(time.Minute)).Count("rows"))
+	showWindows(b.Stream(windowIn, streams.MaxFuture(time.Hour)).GroupByKey().
+		WindowedBy(streams.TumblingWindows(time.Minute)).Count("rows"))
 	d := drive(t, b)
 	pipeMillis(d, "a", "", 10_000)
 	d.PipeAt(windowIn, "b", "", time.Date(2099, time.January, 1, 0, 0, 0, 0, time.UTC))
@@ -213,7 +215,8 @@ func storedWindows(t testing.TB, entries func(func(state.Entry[streams.Windowed[
 
 func TestWindowsOfAKeyAreFetchedWithoutThoseOfALongerKey(t *testing.T) {
 	b := streams.NewBuilder()
-	b.Stream(windowIn).GroupByKey().WindowedBy(streams.TumblingWindows(time.Second)).Reduce("rows", joinText, streams.WindowRetention(time.Hour))
+	b.Stream(windowIn).GroupByKey().WindowedBy(streams.TumblingWindows(time.Second)).
+		Reduce("rows", joinText, streams.WindowRetention(time.Hour))
 	d := drive(t, b, testutil.CommitEvery(100))
 	pipeMillis(d, "a", "1", 0)
 	pipeMillis(d, "aa", "2", 0)
@@ -231,7 +234,8 @@ func TestWindowsOfAKeyAreFetchedWithoutThoseOfALongerKey(t *testing.T) {
 func liveChangelogRows(d *testutil.Driver, store string) int {
 	live := map[string]bool{}
 	for _, r := range d.Read(streams.NewTopic("test-"+store+"-changelog", serde.Bytes(), serde.Bytes())) {
-		if live[string(r.Key)] = true; r.NullValue {
+		live[string(r.Key)] = true
+		if r.NullValue {
 			delete(live, string(r.Key))
 		}
 	}
@@ -261,7 +265,8 @@ func TestWindowsThatExpireLeaveTheChangelog(t *testing.T) {
 func TestWindowsThatCloseTogetherLeaveInBatchesExactlyOnce(t *testing.T) {
 	const keys = 25_000
 	b := streams.NewBuilder()
-	b.Stream(windowIn).GroupByKey().WindowedBy(streams.TumblingWindows(time.Second)).Count("rows", streams.FinalResults(), streams.InMemory()).
+	b.Stream(windowIn).GroupByKey().WindowedBy(streams.TumblingWindows(time.Second)).
+		Count("rows", streams.FinalResults(), streams.InMemory()).
 		Map(func(w streams.Windowed[string], _ int64) (string, string) { return w.Key, "" }).
 		TryMapValues(failOnce("15000")).To(windowOut)
 	d := drive(t, b, testutil.CommitEvery(1))
@@ -313,7 +318,8 @@ func TestWindowsTreatNullsAsJavaDoesWhereNoFunctionWouldSeeThem(t *testing.T) {
 	showWindows(grouped.WindowedBy(streams.SlidingWindows(time.Second)).Count("sliding"))
 	showWindows(grouped.WindowedBy(streams.TumblingWindows(time.Second)).Reduce("reduced", joinText))
 	d := drive(t, b)
-	d.PipeRecords(windowIn, text{Key: "a", NullValue: true, Time: time.UnixMilli(1)}, text{NullKey: true, Value: "A", Time: time.UnixMilli(1)})
+	d.PipeRecords(windowIn, text{Key: "a", NullValue: true, Time: time.UnixMilli(1)},
+		text{NullKey: true, Value: "A", Time: time.UnixMilli(1)})
 	wantDated(t, d, "a 0-1000=1@1")
 	equal(t, d.Dropped("null value"), 2)
 	equal(t, d.Dropped("null key"), 3)
@@ -372,9 +378,13 @@ func TestWindowsThatAreInvalidFailBuild(t *testing.T) {
 		"IdleTimeout has no effect":     count(second, streams.IdleTimeout(time.Second)),
 		"IdleTimeout is 0s":             count(second, streams.FinalResults(), streams.IdleTimeout(0)),
 		"EmitEveryUpdate has no effect": count(second, streams.FinalResults(), streams.EmitEveryUpdate()),
-		"the gap is 0s":                 func(g streams.GroupedStream[string, string]) { g.SessionedBy(streams.SessionWindows(0)).Count("rows") },
+		"the gap is 0s": func(g streams.GroupedStream[string, string]) {
+			g.SessionedBy(streams.SessionWindows(0)).Count("rows")
+		},
 		"a function is nil": func(g streams.GroupedStream[string, string]) {
-			g.SessionedBy(streams.SessionWindows(time.Second)).Aggregate("rows", func() int { return 0 }, func(_, _ string, n int) int { return n }, nil)
+			g.SessionedBy(streams.SessionWindows(time.Second)).Aggregate("rows", func() int {
+				return 0
+			}, func(_, _ string, n int) int { return n }, nil)
 		},
 		"not made from this stream": func(g streams.GroupedStream[string, string]) {
 			g.Late(g.Count("other").ToStream().GroupByKey().WindowedBy(second).Count("rows"))

@@ -19,7 +19,8 @@ var closeWhenIdle = []streams.StepOption{streams.FinalResults(), streams.IdleTim
 func runScattered(t *testing.T, r *rand.Rand, b *streams.Builder, events []text) []string {
 	d := drive(t, b, testutil.Partitions(2+r.IntN(4)), testutil.ShuffleTasks(r.Uint64()), testutil.CommitEvery(1+r.IntN(20)))
 	for burst := range slices.Chunk(events, 1+r.IntN(len(events))) {
-		switch d.PipeRecords(windowIn, burst...); r.IntN(4) {
+		d.PipeRecords(windowIn, burst...)
+		switch r.IntN(4) {
 		case 0:
 			d.Restart()
 		case 1:

@@ -96,14 +96,23 @@ func (d *Driver) Queue[K, V any](topic streams.Topic[K, V], records ...streams.R
 	spec := operator.Topic[K, V](topic).Spec()
 	d.check(spec.Check())
 	layout := d.core.Layout()
-	if !slices.ContainsFunc(layout.Subtopologies, func(g *topology.Subtopology) bool { return slices.Contains(layout.Topics(g), spec.Name) }) {
+	if !slices.ContainsFunc(layout.Subtopologies, func(g *topology.Subtopology) bool {
+		return slices.Contains(layout.Topics(g), spec.Name)
+	}) {
 		d.t.Fatalf("the topology does not read topic %q: correct the name or, for a pattern, declare it with TopicPartitions", spec.Name)
 	}
 	for _, r := range records {
 		if r.Time.IsZero() {
 			r.Time = d.Now()
 		}
-		typed := record.Record[K, V]{Key: r.Key, Value: r.Value, Time: r.Time.UnixMilli(), Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue}
+		typed := record.Record[K, V]{
+			Key:       r.Key,
+			Value:     r.Value,
+			Time:      r.Time.UnixMilli(),
+			Headers:   r.Headers,
+			NullKey:   r.NullKey,
+			NullValue: r.NullValue,
+		}
 		key, value, err := spec.Encode(d.serdeContext(spec.Name), &typed, new([]byte), new([]byte))
 		d.check(err)
 		partition, err := spec.Place(&typed, key, d.core.Partitions(spec.Name), d.hash)

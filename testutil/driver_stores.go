@@ -15,8 +15,10 @@ func typedStores[S any](d *Driver, name string) []S {
 	stores := make([]S, len(found))
 	for i, s := range found {
 		var ok bool
-		if stores[i], ok = s.(S); !ok {
-			d.t.Fatalf("store %q is a %T, not a %v: check the kind of store and its types; Window, Session and Versioned read those kinds", name, s, reflect.TypeFor[S]())
+		stores[i], ok = s.(S)
+		if !ok {
+			d.t.Fatalf("store %q is a %T, not a %v: check the kind of store and its types; "+
+				"Window, Session and Versioned read those kinds", name, s, reflect.TypeFor[S]())
 		}
 	}
 	return stores

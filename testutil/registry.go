@@ -57,7 +57,8 @@ func StartRegistry() (*Registry, error) {
 		return nil, fmt.Errorf("start the fake schema registry: %w", err)
 	}
 	r := &Registry{url: "http://" + listener.Addr().String(), subjects: map[string][]int{}}
-	if r.client, err = registry.New(r.url); err != nil {
+	r.client, err = registry.New(r.url)
+	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	routes := http.NewServeMux()
@@ -230,7 +231,9 @@ func (r *Registry) register(subject string, schema sr.Schema) (sr.SubjectSchema,
 	}
 	if latest, err := r.version(subject, len(r.subjects[subject])); err == nil {
 		if err := r.checkBackward(schema.Type, parsed, latest.Schema); err != nil {
-			return sr.SubjectSchema{}, &registryError{40901, fmt.Sprintf("The schema is incompatible with version %d: %v", latest.Version, err)}
+			return sr.SubjectSchema{}, &registryError{
+				40901, fmt.Sprintf("The schema is incompatible with version %d: %v", latest.Version, err),
+			}
 		}
 	}
 	if r.idOf(schema) == 0 {

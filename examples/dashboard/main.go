@@ -42,7 +42,8 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	// Short names read better, where nobody else has topics.
 	id, prefix := "shop", ""
 	if len(args) > 0 {
-		id, prefix = d.ID, d.Name("")
+		prefix = d.Name("")
+		id = d.ID
 	}
 	t := newTopics(prefix)
 	topology, err := newTopology(t)
@@ -65,7 +66,8 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	jobs := []func(context.Context) error{func(ctx context.Context) error { return sendSales(ctx, d, t) }}
 	for _, name := range []string{"east", "west"} {
 		app, err := streams.New(id, topology, streams.Brokers(d.Brokers), streams.Logger(logger),
-			streams.InstanceID(name), streams.StateDir(filepath.Join(dir, name)), streams.Standbys(1), streams.Workers(1), streams.MemoryBudget(64<<20))
+			streams.InstanceID(name), streams.StateDir(filepath.Join(dir, name)), streams.Standbys(1),
+			streams.Workers(1), streams.MemoryBudget(64<<20))
 		if err != nil {
 			return err
 		}

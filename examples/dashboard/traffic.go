@@ -22,7 +22,10 @@ const (
 )
 
 // products are in order of popularity.
-var products = []string{"flour", "oats", markup, "rye", "spelt", "barley", "bran", "millet", "semolina", "polenta", "malt", "buckwheat", "rice", "teff", "sorghum", "emmer"}
+var products = []string{
+	"flour", "oats", markup, "rye", "spelt", "barley", "bran", "millet", "semolina", "polenta",
+	"malt", "buckwheat", "rice", "teff", "sorghum", "emmer",
+}
 
 func customer(number int) string { return fmt.Sprintf("customer-%04d", number) }
 
@@ -48,7 +51,9 @@ func sendSales(ctx context.Context, d *demo.Demo, t topics) error {
 			if key := customer(random.IntN(customers + customers/200)); random.IntN(1000) == 0 {
 				err = d.Send(ctx, asText, streams.Record[string, string]{Key: key, Value: "not JSON"})
 			} else {
-				err = d.Send(ctx, t.sales, streams.Record[string, sale]{Key: key, Value: sale{Product: products[popularity.Uint64()], Cents: 100 + random.Int64N(900)}})
+				err = d.Send(ctx, t.sales, streams.Record[string, sale]{
+					Key: key, Value: sale{Product: products[popularity.Uint64()], Cents: 100 + random.Int64N(900)},
+				})
 			}
 			if err != nil && ctx.Err() == nil {
 				return err

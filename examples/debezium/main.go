@@ -40,7 +40,8 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(d.Create(ctx, orderPartitions, t.orders.Name(), t.views.Name()), d.Create(ctx, customerPartitions, t.customers.Name())); err != nil {
+	if err := errors.Join(d.Create(ctx, orderPartitions, t.orders.Name(), t.views.Name()),
+		d.Create(ctx, customerPartitions, t.customers.Name())); err != nil {
 		return err
 	}
 	for _, e := range sample {
@@ -55,7 +56,8 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	}
 	views := map[int64]orderView{}
 	err = d.Read(ctx, t.views, func(r streams.Record[rowKey, orderView]) {
-		if views[r.Key.ID] = r.Value; r.NullValue {
+		views[r.Key.ID] = r.Value
+		if r.NullValue {
 			delete(views, r.Key.ID)
 		}
 	})

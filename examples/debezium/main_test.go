@@ -20,7 +20,8 @@ func newDriver(t *testing.T) (*testutil.Driver, topics) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return testutil.NewDriver(t, topology, testutil.Partitions(orderPartitions), testutil.TopicPartitions(topics.customers.Name(), customerPartitions)), topics
+	return testutil.NewDriver(t, topology, testutil.Partitions(orderPartitions),
+		testutil.TopicPartitions(topics.customers.Name(), customerPartitions)), topics
 }
 
 func TestViewFollowsEachChange(t *testing.T) {

@@ -36,5 +36,6 @@ func (e event) raw(t topics) (streams.Topic[string, string], streams.Record[stri
 	if e.table == "customers" {
 		name = t.customers.Name()
 	}
-	return streams.NewTopic(name, serde.String(), serde.String()), streams.Record[string, string]{Key: e.key, Value: e.value, NullValue: e.value == ""}
+	return streams.NewTopic(name, serde.String(), serde.String()), streams.Record[string, string]{Key: e.key,
+		Value: e.value, NullValue: e.value == ""}
 }

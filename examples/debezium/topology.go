@@ -72,7 +72,8 @@ func rowAfter[Row any](_ context.Context, _ rowKey, c change[Row]) (row Row, err
 	case c.Op == "d":
 		return row, streams.ErrTombstone
 	case c.After == nil:
-		return row, fmt.Errorf("a change event with op %q has no row: turn the converter's schemas off, and have the connector skip truncates", c.Op)
+		return row, fmt.Errorf("a change event with op %q has no row: "+
+			"turn the converter's schemas off, and have the connector skip truncates", c.Op)
 	default:
 		return *c.After, nil
 	}

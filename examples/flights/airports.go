@@ -21,7 +21,9 @@ type columns struct {
 func csvReader(text string, separator rune) *csv.Reader {
 	r := csv.NewReader(strings.NewReader(text))
 	// A tab counts as a leading space, so trimming would lose empty fields.
-	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
+	r.Comma = separator
+	r.FieldsPerRecord = -1
+	r.TrimLeadingSpace = separator != '\t'
 	return r
 }
 
@@ -46,9 +48,12 @@ func readAirports(in io.Reader, visit func(code, state string) error) error {
 	found := false
 	err := eachLine(in, func(line string) error {
 		if c, isHeader := parseHeader(line); !found || isHeader && c == header {
-			header, found, line = c, isHeader, "" // An empty line keeps the numbering.
+			header = c
+			found = isHeader
+			line = "" // An empty line keeps the numbering.
 		}
-		if rows.WriteString(line + "\n"); rows.Len() > maxAirportBytes {
+		rows.WriteString(line + "\n")
+		if rows.Len() > maxAirportBytes {
 			return fmt.Errorf("the file is over %d MiB: is it the airports?", maxAirportBytes>>20)
 		}
 		return nil
@@ -81,7 +86,8 @@ func (c columns) add(states map[string]string, row []string, visit func(code, st
 	case blank(row):
 		return nil
 	case len(row) <= max(c.code, c.state) || !blank(row[min(len(row), c.count):]):
-		return fmt.Errorf("it has %d fields and the header has %d: fill in the row, and quote any field with a %q in it", len(row), c.count, c.separator)
+		return fmt.Errorf("it has %d fields and the header has %d: fill in the row, and quote any field with a %q in it",
+			len(row), c.count, c.separator)
 	}
 	code, err := name("iata code", row[c.code])
 	if err != nil {

@@ -25,9 +25,10 @@ func (o *dateOrder) set(text string) error {
 
 var (
 	// A date, then perhaps a time of day, a half of the day and a zone.
-	timeParts = regexp.MustCompile(`^(.+?)(?:(?:T|,? +)(\d{1,2}:\d\d)(:\d\d(?:[.,]\d+)?)? *([AP]M)? *(?:Z|UTC|GMT|(?:UTC|GMT)?([+-]\d\d):?(\d\d)?(?: UTC)?)?)?$`)
-	weekday   = regexp.MustCompile(`^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*`)
-	unixTime  = regexp.MustCompile(`^\d{9,10}(\d{3})?$`)
+	timeParts = regexp.MustCompile(
+		`^(.+?)(?:(?:T|,? +)(\d{1,2}:\d\d)(:\d\d(?:[.,]\d+)?)? *([AP]M)? *(?:Z|UTC|GMT|(?:UTC|GMT)?([+-]\d\d):?(\d\d)?(?: UTC)?)?)?$`)
+	weekday  = regexp.MustCompile(`^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*`)
+	unixTime = regexp.MustCompile(`^\d{9,10}(\d{3})?$`)
 )
 
 // parseTime reads a time, which is UTC unless it gives an offset.

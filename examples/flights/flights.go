@@ -62,10 +62,12 @@ func parseFlight(line string, dates dateOrder) (f flight, err error) {
 	if err := json.Unmarshal([]byte(line), &fields, json.MatchCaseInsensitiveNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
 		return f, fmt.Errorf("it is not one JSON object with a time, an origin and a delay: %w", err)
 	}
-	if f.time, err = parseTime(string(fields.Time), dates); err != nil {
+	f.time, err = parseTime(string(fields.Time), dates)
+	if err != nil {
 		return f, err
 	}
-	if f.origin, err = name("origin", string(fields.Origin)); err != nil {
+	f.origin, err = name("origin", string(fields.Origin))
+	if err != nil {
 		return f, err
 	}
 	if fields.Delay == "" {

@@ -57,7 +57,9 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	case flags.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q: name the files with -flights and -airports", flags.Arg(0))
 	case in.flights == "" && in.airports == "":
-		in.flights, in.airports, in.open = "sample/flights.jsonl", "sample/airports.csv", sample.Open
+		in.flights = "sample/flights.jsonl"
+		in.airports = "sample/airports.csv"
+		in.open = sample.Open
 	case in.flights == "" || in.airports == "":
 		return errors.New("give both -flights and -airports, or neither for the sample")
 	}

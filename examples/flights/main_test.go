@@ -53,7 +53,8 @@ func TestDaysCloseAfterTheGraceAndTheLastWhenIdle(t *testing.T) {
 func TestSampleRunsOnTheEmbeddedBroker(t *testing.T) {
 	var out, progress strings.Builder
 	check(t, run(t.Context(), nil, &out, &progress))
-	want(t, out.String(), "2024-03-14\tOR\t3\t55\n2024-03-14\tVT\t1\t-4\n2024-03-15\tNM\t1\t61\n2024-03-15\tOR\t1\t0\n2024-03-16\tVT\t2\t12\n")
+	want(t, out.String(),
+		"2024-03-14\tOR\t3\t55\n2024-03-14\tVT\t1\t-4\n2024-03-15\tNM\t1\t61\n2024-03-15\tOR\t1\t0\n2024-03-16\tVT\t2\t12\n")
 	if !strings.Contains(progress.String(), "9 flights: 0 late, 1 unmatched") {
 		t.Fatalf("the counts are missing from:\n%s", progress.String())
 	}
@@ -62,7 +63,8 @@ func TestSampleRunsOnTheEmbeddedBroker(t *testing.T) {
 func TestTimesAreReadAsPeopleSpellThem(t *testing.T) {
 	for _, text := range []string{
 		"2001-02-13T18:05:00Z", "2001-02-13 18:05", "2001/02/13 18:05:00.000", "2001-02-13t13:05:00-05:00", "2001-02-13 23:35:00 +0530",
-		"13.02.2001 18:05", "2/13/2001 6:05 PM", "13/02/2001 18:05", "Tue, 13 Feb 2001 18:05:00 GMT", "February 13, 2001 6:05pm", "982087500", "982087500000",
+		"13.02.2001 18:05", "2/13/2001 6:05 PM", "13/02/2001 18:05", "Tue, 13 Feb 2001 18:05:00 GMT",
+		"February 13, 2001 6:05pm", "982087500", "982087500000",
 	} {
 		at, err := parseTime(text, "")
 		check(t, err)

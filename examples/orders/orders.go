@@ -58,7 +58,9 @@ type release[O, S any] struct {
 	topology *streams.Topology
 }
 
-func newRelease[O, S any](prefix string, schemas *registry.Client, schema avro.Option, customer func(string, O) string, add func(string, O, S) S) (r release[O, S], err error) {
+func newRelease[O, S any](
+	prefix string, schemas *registry.Client, schema avro.Option, customer func(string, O) string, add func(string, O, S) S,
+) (r release[O, S], err error) {
 	orders, orderErr := avro.New[O](schemas, schema)
 	spending, spendingErr := avro.New[S](schemas, avro.Name("shop.Spending"))
 	if err := errors.Join(orderErr, spendingErr); err != nil {

@@ -33,13 +33,19 @@ type entry struct {
 }
 
 func (e entry) record() streams.Record[string, money] {
-	return streams.Record[string, money]{Key: e.order, Value: money{Cents: e.cents}, Time: opening.Add(time.Duration(e.minute) * time.Minute)}
+	return streams.Record[string, money]{
+		Key:   e.order,
+		Value: money{Cents: e.cents},
+		Time:  opening.Add(time.Duration(e.minute) * time.Minute),
+	}
 }
 
 var (
 	sampleOrders = []entry{{0, "flour", 1200}, {1, "oats", 800}, {2, "rye", 3000}, {3, "bran", 450}, {50, "spelt", 900}}
 	// No one ordered barley, and the payment for bran comes too late.
-	samplePayments = []entry{{4, "flour", 1200}, {5, "rye", 1000}, {7, "barley", 700}, {15, "oats", 800}, {40, "bran", 450}, {52, "spelt", 900}}
+	samplePayments = []entry{
+		{4, "flour", 1200}, {5, "rye", 1000}, {7, "barley", 700}, {15, "oats", 800}, {40, "bran", 450}, {52, "spelt", 900},
+	}
 )
 
 func main() { demo.Main(run) }

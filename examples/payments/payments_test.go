@@ -23,11 +23,13 @@ func TestLedger(t *testing.T) {
 		payments []entry
 		want     []string
 	}{
-		"paid at once":           {[]entry{{0, "a", 500}}, []string{"09:00 a paid 5.00"}},
-		"paid in parts":          {[]entry{{1, "a", 200}, {11, "a", 300}}, []string{"09:10 a reminded 3.00", "09:11 a paid 5.00"}},
-		"paid at the deadline":   {[]entry{{30, "a", 500}}, []string{"09:10 a reminded 5.00", "09:30 a paid 5.00"}},
-		"paid too much":          {[]entry{{1, "a", 600}, {2, "a", 500}}, []string{"09:01 a paid 5.00", "09:01 a refunded 1.00", "09:02 a refunded 5.00"}},
-		"paid in part, and late": {[]entry{{1, "a", 200}, {31, "a", 300}}, []string{"09:10 a reminded 3.00", "09:30 a cancelled 5.00", "09:30 a refunded 2.00", "09:31 a refunded 3.00"}},
+		"paid at once":         {[]entry{{0, "a", 500}}, []string{"09:00 a paid 5.00"}},
+		"paid in parts":        {[]entry{{1, "a", 200}, {11, "a", 300}}, []string{"09:10 a reminded 3.00", "09:11 a paid 5.00"}},
+		"paid at the deadline": {[]entry{{30, "a", 500}}, []string{"09:10 a reminded 5.00", "09:30 a paid 5.00"}},
+		"paid too much": {[]entry{{1, "a", 600}, {2, "a", 500}},
+			[]string{"09:01 a paid 5.00", "09:01 a refunded 1.00", "09:02 a refunded 5.00"}},
+		"paid in part, and late": {[]entry{{1, "a", 200}, {31, "a", 300}},
+			[]string{"09:10 a reminded 3.00", "09:30 a cancelled 5.00", "09:30 a refunded 2.00", "09:31 a refunded 3.00"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			topics := newTopics("shop")

@@ -107,7 +107,8 @@ func (l *ledger) process(_ context.Context, r streams.Record[string, event]) err
 	case !open || r.Value.Kind == refunded:
 		return l.notify(refunded, r.Value.Cents)
 	}
-	if a.Received += r.Value.Cents; a.Received < a.Price {
+	a.Received += r.Value.Cents
+	if a.Received < a.Price {
 		return l.accounts.Put(r.Key, a)
 	}
 	return l.close(r.Key, event{Kind: paid, Cents: a.Price}, a.Received-a.Price)

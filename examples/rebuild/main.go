@@ -28,7 +28,9 @@ const (
 
 // made returns a made-up payment. Every fifth is a refund.
 func made(i int) streams.Record[string, payment] {
-	return streams.Record[string, payment]{Key: fmt.Sprint("account-", i%accounts), Value: payment{Cents: int64(100 + i%7), Refund: i%5 == 4}}
+	return streams.Record[string, payment]{
+		Key: fmt.Sprint("account-", i%accounts), Value: payment{Cents: int64(100 + i%7), Refund: i%5 == 4},
+	}
 }
 
 type story struct {

@@ -107,7 +107,8 @@ func send(ctx context.Context, d *demo.Demo, t topics, files []string, progress 
 	}
 	for i := 0; i < len(files) && err == nil; i++ {
 		var file *os.File
-		if file, err = os.Open(files[i]); err == nil {
+		file, err = os.Open(files[i])
+		if err == nil {
 			err = errors.Join(readLines(files[i], file, line), file.Close())
 		}
 	}
@@ -119,7 +120,9 @@ func send(ctx context.Context, d *demo.Demo, t topics, files []string, progress 
 }
 
 func printTop(out io.Writer, counts map[string]int64, top uint) error {
-	ranked := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b)) })
+	ranked := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
+	})
 	if top > 0 && top < uint(len(ranked)) {
 		ranked = ranked[:top]
 	}

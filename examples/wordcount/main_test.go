@@ -49,7 +49,9 @@ func TestBookEqualsAPlainCountEachTime(t *testing.T) {
 		counts[strings.ToLower(word)]++
 	}
 	var want strings.Builder
-	for _, word := range slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], strings.Compare(a, b)) }) {
+	for _, word := range slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(counts[b]-counts[a], strings.Compare(a, b))
+	}) {
 		fmt.Fprintf(&want, "%s\t%d\n", word, counts[word])
 	}
 	for range 2 {
@@ -81,7 +83,8 @@ func TestTextIsReadAsPeopleSaveIt(t *testing.T) {
 		found := 0
 		err := readLines("file", strings.NewReader(c.text), func(line string) error {
 			for _, word := range words(line) {
-				if found++; word != "naïve" {
+				found++
+				if word != "naïve" {
 					return fmt.Errorf("read the word %.20q", word)
 				}
 			}

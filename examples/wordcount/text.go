@@ -30,11 +30,14 @@ func readLines(name string, in io.Reader, line func(string) error) error {
 	number, next := 1, 1
 	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		size, piece, err := bufio.ScanLines(data, atEOF)
-		if number = next; size > 0 {
+		number = next
+		if size > 0 {
 			next++
 		} else if len(data) == maxPiece {
 			// The last bytes may be half a character, which would look like a separator.
-			size = max(bytes.LastIndexFunc(data[:maxPiece-utf8.UTFMax], func(r rune) bool { return r != utf8.RuneError && separates(r) }), 0)
+			size = max(bytes.LastIndexFunc(data[:maxPiece-utf8.UTFMax], func(r rune) bool {
+				return r != utf8.RuneError && separates(r)
+			}), 0)
 			if size > 0 {
 				piece = data[:size]
 			}

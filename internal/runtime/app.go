@@ -77,7 +77,10 @@ func (a *App) Run(ctx context.Context) error {
 	go a.reportStates(reported)
 	err := a.run(ctx)
 	a.mu.Lock()
-	if a.phase, a.err, a.instance = Stopped, err, nil; err != nil {
+	a.phase = Stopped
+	a.err = err
+	a.instance = nil
+	if err != nil {
 		a.phase = Failed
 	}
 	a.mu.Unlock()

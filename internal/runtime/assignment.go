@@ -19,7 +19,13 @@ type idleFolder struct {
 
 func (in *instance) memberConfig() group.Config {
 	layout := in.catalog.Layout
-	profile := group.Profile{Process: in.dir.Process, Workers: in.config.Workers, Tags: in.config.Tags, Address: in.app.Address(), Revision: in.catalog.Revision}
+	profile := group.Profile{
+		Process:  in.dir.Process,
+		Workers:  in.config.Workers,
+		Tags:     in.config.Tags,
+		Address:  in.app.Address(),
+		Revision: in.catalog.Revision,
+	}
 	for _, g := range layout.Subtopologies {
 		if g.Global {
 			continue
@@ -37,8 +43,9 @@ func (in *instance) memberConfig() group.Config {
 		profile.Subtopologies = append(profile.Subtopologies, described)
 	}
 	return group.Config{
-		Cluster: in.cluster, Group: in.config.ID, Instance: cmp.Or(in.config.Instance, in.dir.Process), SessionTimeout: in.config.SessionTimeout,
-		Profile: profile, Settings: in.config.Assignment, Assign: in.config.Assign,
+		Cluster: in.cluster, Group: in.config.ID, Instance: cmp.Or(in.config.Instance, in.dir.Process),
+		SessionTimeout: in.config.SessionTimeout,
+		Profile:        profile, Settings: in.config.Assignment, Assign: in.config.Assign,
 		OwnedTasks: in.announce, Assigned: in.assigned, Evicted: in.evicted,
 		Led: func(live []string) {
 			in.background.Go(func() { in.fence(func(process string) bool { return !slices.Contains(live, process) }) })
@@ -50,7 +57,8 @@ func (in *instance) assigned(era group.MembershipEpoch, a group.Assignment) {
 	in.directory.doubt()
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.era = era; in.stopping {
+	in.era = era
+	if in.stopping {
 		return
 	}
 	in.logger.Info("assigned", zap.Stringers("active", a.Active), zap.Stringers("standby", a.Standby), zap.Stringers("warm_up", a.Warmup))
@@ -97,8 +105,16 @@ func (in *instance) reassign(a group.Assignment) {
 func (in *instance) addSlot(id taskid.ID) {
 	layout := in.catalog.Layout
 	// The leader gives a member only tasks of the groups that it described.
-	g := layout.Subtopologies[slices.IndexFunc(layout.Subtopologies, func(g *topology.Subtopology) bool { return g.Name == id.Subtopology && !g.Global })]
-	s := &slot{in: in, spec: layout.Task(g, id.Partition), logger: in.logger.With(zap.Stringer("task", id)), lag: unknownLag, position: in.idle[id].position}
+	g := layout.Subtopologies[slices.IndexFunc(layout.Subtopologies, func(g *topology.Subtopology) bool {
+		return g.Name == id.Subtopology && !g.Global
+	})]
+	s := &slot{
+		in:       in,
+		spec:     layout.Task(g, id.Partition),
+		logger:   in.logger.With(zap.Stringer("task", id)),
+		lag:      unknownLag,
+		position: in.idle[id].position,
+	}
 	in.slots[id] = s
 	delete(in.idle, id)
 	in.slotsDone.Go(s.live)
@@ -182,13 +198,16 @@ func (in *instance) workerFor(s *slot) *worker {
 	}
 	same, all := map[*worker]int{}, map[*worker]int{}
 	for _, other := range in.slots {
-		if all[other.worker]++; other.spec.Subtopology == s.spec.Subtopology {
+		all[other.worker]++
+		if other.spec.Subtopology == s.spec.Subtopology {
 			same[other.worker]++
 		}
 	}
 	if len(in.workers) < in.config.Workers && !slices.ContainsFunc(in.workers, func(w *worker) bool { return all[w] == 0 }) {
 		in.workers = append(in.workers, startWorker(in, len(in.workers)))
 	}
-	s.worker = slices.MinFunc(in.workers, func(a, b *worker) int { return cmp.Or(cmp.Compare(same[a], same[b]), cmp.Compare(all[a], all[b])) })
+	s.worker = slices.MinFunc(in.workers, func(a, b *worker) int {
+		return cmp.Or(cmp.Compare(same[a], same[b]), cmp.Compare(all[a], all[b]))
+	})
 	return s.worker
 }

@@ -74,9 +74,10 @@ func TestAtLeastOnceReplaysAJoinWithThePartnersThatItHad(t *testing.T) {
 		only := func(kind string) streams.Stream[string, string] {
 			return entries.Filter(func(_, value string) bool { return value == kind })
 		}
-		only("order").LeftJoin("paid", only("payment"), streams.JoinWithin(time.Minute), func(_ string, payment streams.Optional[string]) string {
-			return payment.Or("unpaid")
-		}).To(text(s.Out))
+		only("order").LeftJoin("paid", only("payment"), streams.JoinWithin(time.Minute),
+			func(_ string, payment streams.Optional[string]) string {
+				return payment.Or("unpaid")
+			}).To(text(s.Out))
 	})
 	replayOverChangelog(s, topology,
 		[]*kgo.Record{dated(s, "k", "payment", time.Second)},
@@ -92,7 +93,8 @@ func TestAtLeastOnceGivesUpAWriteBeforeItsTaskCanHaveAnotherOwner(t *testing.T) 
 	s.WantCounts(old, want)
 	cutOff := false
 	old.Tap.Rule(func(key kmsg.Key) kafkatest.Fate {
-		if cutOff = cutOff || key == kmsg.Produce; cutOff {
+		cutOff = cutOff || key == kmsg.Produce
+		if cutOff {
 			return kafkatest.Cut
 		}
 		return kafkatest.Pass

@@ -66,11 +66,13 @@ func TestAtLeastOnceNeverRemembersARecordWhoseOutputWasLost(t *testing.T) {
 	in.Runs(1)
 	// Only the output's leader is down, so the changelog could be written.
 	other, _, err := fake.AddNode(1, 0)
-	apptest.Must(t, err, fake.MoveTopicPartition(s.Out, 0, other), fake.MoveTopicPartition(s.In, 0, 0), fake.MoveTopicPartition(s.ID+"-seen-changelog", 0, 0))
+	apptest.Must(t, err, fake.MoveTopicPartition(s.Out, 0, other), fake.MoveTopicPartition(s.In, 0, 0),
+		fake.MoveTopicPartition(s.ID+"-seen-changelog", 0, 0))
 	var down atomic.Bool
 	down.Store(true)
 	fake.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
-		if fake.KeepControl(); fake.CurrentNode() == other && down.Load() {
+		fake.KeepControl()
+		if fake.CurrentNode() == other && down.Load() {
 			return nil, errors.New("down"), true
 		}
 		return nil, nil, false
@@ -87,7 +89,9 @@ func TestRepartitionIsPurgedOnlyBelowTheCommittedOffset(t *testing.T) {
 	repartition := s.ID + "-counts-repartition"
 	topology := func(failAt int64) *streams.Topology {
 		return build(s, func(b *streams.Builder) {
-			b.Stream(text(s.In)).GroupBy(byValue).TryAggregate("counts", func() int64 { return 0 }, func(_ context.Context, _, _ string, count int64) (int64, error) {
+			b.Stream(text(s.In)).GroupBy(byValue).TryAggregate("counts", func() int64 {
+				return 0
+			}, func(_ context.Context, _, _ string, count int64) (int64, error) {
 				if count+1 == failAt {
 					last.pass()
 					return 0, errors.New("planned")
@@ -190,7 +194,8 @@ func TestSlowFunctionsNeverTimeOutATransaction(t *testing.T) {
 	const timeout = 2 * time.Second
 	topology := build(s, func(b *streams.Builder) {
 		b.Stream(text(s.In)).Peek(func(key, _ string) {
-			if time.Sleep(timeout / 400); key == "k250" {
+			time.Sleep(timeout / 400)
+			if key == "k250" {
 				time.Sleep(timeout + timeout/4)
 			}
 		}).To(text(s.Out))
@@ -212,13 +217,15 @@ func TestFrozenOwnerThatWakesCannotCommit(t *testing.T) {
 			t.Run(frozenAt.Name()+map[bool]string{true: ", fenced", false: ", unfenced"}[fenced], func(t *testing.T) {
 				s, want := apptest.NewSite(t, 1), counts{}
 				topology := counting(s, streams.EmitEveryUpdate())
-				a := s.StartTapped(topology, streams.TransactionTimeout(time.Minute), streams.ClientOptions(kgo.RequestTimeoutOverhead(time.Minute)))
+				a := s.StartTapped(topology, streams.TransactionTimeout(time.Minute),
+					streams.ClientOptions(kgo.RequestTimeoutOverhead(time.Minute)))
 				tally(s, want, apptest.Times(4, "k")...)
 				s.WantCounts(a, want)
 				a.Until("the commit to be applied", func() bool { return a.Status().Counts.Processed == 4 })
 				frozen := false
 				a.Tap.Rule(func(key kmsg.Key) kafkatest.Fate {
-					if frozen = frozen || key == frozenAt; frozen {
+					frozen = frozen || key == frozenAt
+					if frozen {
 						return kafkatest.Delay
 					}
 					return kafkatest.Pass
@@ -267,7 +274,9 @@ func TestOversizedValueIsDeadLetteredWithNoneOfItsEffects(t *testing.T) {
 	s := apptest.NewSite(t, 1)
 	dead := s.Topic("dead", 1)
 	topology := build(s, func(b *streams.Builder) {
-		b.Stream(text(s.In)).GroupByKey().Reduce("counts", func(all, more string) string { return all + more }, streams.ChangelogConfig("max.message.bytes", "10000")).
+		b.Stream(text(s.In)).GroupByKey().Reduce("counts", func(all, more string) string {
+			return all + more
+		}, streams.ChangelogConfig("max.message.bytes", "10000")).
 			ToStream().MapValues(func(all string) int64 { return int64(len(all)) }).To(numbers(s.Out))
 	}, streams.OnProduceError(streams.DeadLetter(dead)))
 	for _, size := range []int{9000, 2000, 1} {
@@ -293,7 +302,9 @@ func TestRecordThatTheBrokerRefusesIsTracedToItsInput(t *testing.T) {
 	apptest.WantError(t, s.Start(copying(s)).Failure(), "cannot produce", "offset 2", s.Out)
 	apptest.Equal(t, s.Committed(s.In, 0), 2)
 
-	topology := build(s, func(b *streams.Builder) { b.Stream(text(s.In)).To(text(s.Out)) }, streams.OnProduceError(streams.DeadLetter(dead)))
+	topology := build(s, func(b *streams.Builder) {
+		b.Stream(text(s.In)).To(text(s.Out))
+	}, streams.OnProduceError(streams.DeadLetter(dead)))
 	s.Drained(s.Start(topology), s.In)
 	apptest.Equal(t, output(s), []string{"a", "b", "c"})
 	apptest.Equal(t, values(kafkatest.ReadAll(t, s.Brokers, dead)), []string{"keyless"})
@@ -329,7 +340,8 @@ func TestBrokerOutageIsWaitedOutAndIsNeverBadData(t *testing.T) {
 	in.Runs(4)
 	down := false
 	in.Tap.Rule(func(key kmsg.Key) kafkatest.Fate {
-		if down = down || key == kmsg.Produce; down {
+		down = down || key == kmsg.Produce
+		if down {
 			return kafkatest.Cut
 		}
 		return kafkatest.Pass

@@ -17,7 +17,8 @@ func TestDefaultMemoryRespectsTheCgroupLimit(t *testing.T) {
 		"version 1": {map[string]string{"sys/fs/cgroup/memory/memory.limit_in_bytes": "134217728\n"}, 64 << 20},
 		"tiny":      {map[string]string{"sys/fs/cgroup/memory.max": "1048576\n"}, MinMemory},
 		"a parent's": {map[string]string{
-			"proc/self/cgroup": "0::/slice/app.service\n", "sys/fs/cgroup/slice/app.service/memory.max": "max\n", "sys/fs/cgroup/slice/memory.max": "104857600\n",
+			"proc/self/cgroup": "0::/slice/app.service\n", "sys/fs/cgroup/slice/app.service/memory.max": "max\n",
+			"sys/fs/cgroup/slice/memory.max": "104857600\n",
 		}, 50 << 20},
 	} {
 		files := fstest.MapFS{}

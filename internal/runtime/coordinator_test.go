@@ -25,7 +25,8 @@ func deposable(fake *kfake.Cluster, key kmsg.Key, answer func(kmsg.Request) kmsg
 		return nil, nil, false
 	})
 	fake.ControlKey(int16(key), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		if fake.KeepControl(); deposed.Load() {
+		fake.KeepControl()
+		if deposed.Load() {
 			return answer(request), nil, true
 		}
 		return nil, nil, false
@@ -38,7 +39,8 @@ func offsetAnswer(partition kmsg.OffsetFetchResponseGroupTopicPartition) func(km
 	return func(request kmsg.Request) kmsg.Response {
 		asked, response := request.(*kmsg.OffsetFetchRequest).Groups[0], request.ResponseKind().(*kmsg.OffsetFetchResponse)
 		response.Groups = []kmsg.OffsetFetchResponseGroup{{Group: asked.Group, Topics: []kmsg.OffsetFetchResponseGroupTopic{{
-			Topic: asked.Topics[0].Topic, TopicID: asked.Topics[0].TopicID, Partitions: []kmsg.OffsetFetchResponseGroupTopicPartition{partition},
+			Topic: asked.Topics[0].Topic, TopicID: asked.Topics[0].TopicID,
+			Partitions: []kmsg.OffsetFetchResponseGroupTopicPartition{partition},
 		}}}}
 		return response
 	}
@@ -67,7 +69,8 @@ func TestOldOffsetsFromADeposedCoordinatorAreNotResumedFrom(t *testing.T) {
 func TestOffsetsThatADeposedCoordinatorNeverSeesSettleStartARound(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.Fake(t)
-	deposed := deposable(fake, kmsg.OffsetFetch, offsetAnswer(kmsg.OffsetFetchResponseGroupTopicPartition{ErrorCode: kerr.UnstableOffsetCommit.Code}))
+	deposed := deposable(fake, kmsg.OffsetFetch,
+		offsetAnswer(kmsg.OffsetFetchResponseGroupTopicPartition{ErrorCode: kerr.UnstableOffsetCommit.Code}))
 	s, want := apptest.SiteOn(t, fake.ListenAddrs(), 1), counts{}
 	in := s.StartTapped(counting(s), streams.TransactionTimeout(time.Second))
 	in.Runs(1)
@@ -87,7 +90,8 @@ func TestACommitThatIsRefusedWhileHeartbeatsPassStartsARound(t *testing.T) {
 	deposed := deposable(fake, kmsg.OffsetCommit, func(request kmsg.Request) kmsg.Response {
 		topic, response := request.(*kmsg.OffsetCommitRequest).Topics[0], request.ResponseKind().(*kmsg.OffsetCommitResponse)
 		response.Topics = []kmsg.OffsetCommitResponseTopic{{
-			Topic: topic.Topic, TopicID: topic.TopicID, Partitions: []kmsg.OffsetCommitResponseTopicPartition{{ErrorCode: kerr.UnknownMemberID.Code}},
+			Topic: topic.Topic, TopicID: topic.TopicID,
+			Partitions: []kmsg.OffsetCommitResponseTopicPartition{{ErrorCode: kerr.UnknownMemberID.Code}},
 		}}
 		return response
 	})

@@ -110,7 +110,8 @@ func (c *chase) advance(position int64, latest fetch.Observation) {
 	if latest.End < 0 {
 		return
 	}
-	if c.goal = latest; position >= latest.End {
+	c.goal = latest
+	if position >= latest.End {
 		c.currentAt = max(c.currentAt, latest.At)
 	}
 }
@@ -141,7 +142,9 @@ func (d *desk) followChangelogs(logs []*changelog) {
 }
 
 // read answers a request, if admit has nothing against the shift.
-func (d *desk) read(ctx context.Context, store *storequery.Store, r *storequery.Request, admit func(*shift) error) (result storequery.Result, err error) {
+func (d *desk) read(
+	ctx context.Context, store *storequery.Store, r *storequery.Request, admit func(*shift) error,
+) (result storequery.Result, err error) {
 	d.mu.RLock()
 	s := d.shift
 	if s == nil {
@@ -149,7 +152,8 @@ func (d *desk) read(ctx context.Context, store *storequery.Store, r *storequery.
 		return result, r.Unavailable("its task is being restored or moved")
 	}
 	scans := store.Scans(r)
-	if err = admit(s); err == nil && !scans {
+	err = admit(s)
+	if err == nil && !scans {
 		result, err = s.read(store, r)
 	}
 	d.mu.RUnlock()

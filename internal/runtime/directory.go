@@ -56,7 +56,8 @@ func (d *directory) list(ctx context.Context, in *instance) ([]Peer, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.asking == nil && (d.doubted || time.Since(d.listedAt) > directoryFreshFor) && time.Since(d.askedAt) > directoryPause {
-		d.asking, d.doubted = make(chan struct{}), false
+		d.asking = make(chan struct{})
+		d.doubted = false
 		go d.ask(in)
 	}
 	// After a failure the old listing serves at once, or an outage would slow every query.
@@ -84,11 +85,15 @@ func (d *directory) ask(in *instance) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	close(d.asking)
-	if d.asking, d.askedAt, d.err = nil, time.Now(), err; err != nil {
+	d.asking = nil
+	d.askedAt = time.Now()
+	d.err = err
+	if err != nil {
 		d.doubted = true
 		return
 	}
-	d.peers, d.listedAt = nil, d.askedAt
+	d.peers = nil
+	d.listedAt = d.askedAt
 	for _, member := range described.Members {
 		d.peers = append(d.peers, Peer{Described: member, Self: member.Profile.Process == in.dir.Process})
 	}

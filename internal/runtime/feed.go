@@ -38,11 +38,13 @@ func (in *instance) newFeeder(t *task.Task, notify func()) *feeder {
 		next := &feed{cursor: in.fetcher.Open(in.catalog.Topics[input.Topic], input.Partition, t.Position(i), notify)}
 		switch {
 		case t.Spec().Subtopology.Global:
-			next.lane, f.loading = &f.pace.restore, append(f.loading, t.Position(i))
+			f.loading = append(f.loading, t.Position(i))
+			next.lane = &f.pace.restore
 		case input.Sources[0].Source.Repartition == nil:
 			next.lane = &f.pace.input
 		}
-		if next.reader = throttle.NewReader(next.cursor, nil, notify); next.lane != nil {
+		next.reader = throttle.NewReader(next.cursor, nil, notify)
+		if next.lane != nil {
 			next.reader = throttle.NewReader(next.cursor, &next.lane.limiter, notify)
 		}
 		next.done = func() { next.busy = false }
@@ -75,7 +77,8 @@ func (f *feeder) fill() (filled bool, err error) {
 			if err != nil {
 				return filled, err
 			} else if ok {
-				input.busy, filled = true, true
+				input.busy = true
+				filled = true
 				f.task.Enqueue(i, task.Batch{Records: records, Next: input.reader.Position(), Done: input.done})
 				if input.lane != nil {
 					input.lane.done.Add(input.reader.Position() - from)
@@ -102,11 +105,14 @@ func (f *feeder) noteLoading() {
 			input.reader.Unlimit()
 			input.lane = nil
 		}
-		if progress.Done += position - f.loading[i]; input.lane != nil {
-			progress.Left, loaded = progress.Left+max(0, end-position), false
+		progress.Done += position - f.loading[i]
+		if input.lane != nil {
+			progress.Left += max(0, end-position)
+			loaded = false
 		}
 	}
-	if f.pace.noteRestore(progress); loaded {
+	f.pace.noteRestore(progress)
+	if loaded {
 		f.loading = nil
 	}
 }
@@ -130,7 +136,8 @@ func (f *feeder) noteLag() (lag int64) {
 	var external int64
 	for i, input := range f.inputs {
 		behind := max(0, input.cursor.Observed().End-f.task.Position(i))
-		if lag += behind; input.lane != nil {
+		lag += behind
+		if input.lane != nil {
 			external += behind
 		}
 	}

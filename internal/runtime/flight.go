@@ -37,7 +37,8 @@ func (w *worker) seal() {
 		}
 		w.enter(r)
 		if r.seal(paused) {
-			f.runs, f.batch.Tasks = append(f.runs, r), append(f.batch.Tasks, r.part())
+			f.batch.Tasks = append(f.batch.Tasks, r.part())
+			f.runs = append(f.runs, r)
 		}
 	}
 	if len(f.runs) > 0 {
@@ -112,8 +113,10 @@ func (w *worker) checkSize(r *run, err error) {
 	if r.outcome.timeouts == 0 {
 		r.outcome.stuckAt = slices.Clone(r.sealedOffsets)
 	}
-	if r.outcome.timeouts++; r.outcome.timeouts >= maxTimeouts {
-		r.outcome.err = fmt.Errorf("task %s cannot commit the %d records (%d bytes) that it made in one go: %w: raise TransactionTimeout, or forward less in one call",
+	r.outcome.timeouts++
+	if r.outcome.timeouts >= maxTimeouts {
+		r.outcome.err = fmt.Errorf("task %s cannot commit the %d records (%d bytes) that it made in one go: "+
+			"%w: raise TransactionTimeout, or forward less in one call",
 			r.slot.spec.ID, r.sealed.Len(), r.sealed.Weight(), err)
 	}
 }

@@ -39,11 +39,17 @@ func (in *instance) startGlobals() error {
 		if !group.Global {
 			continue
 		}
-		g := &global{in: in, spec: in.catalog.Layout.Task(group, 0), logger: in.logger.With(zap.String("global_table", group.Name)), loaded: make(chan struct{})}
+		g := &global{
+			in:     in,
+			spec:   in.catalog.Layout.Task(group, 0),
+			logger: in.logger.With(zap.String("global_table", group.Name)),
+			loaded: make(chan struct{}),
+		}
 		if err := g.open(); err != nil {
 			return err
 		}
-		all, in.globalDesks[group] = append(all, g), &g.desk
+		all = append(all, g)
+		in.globalDesks[group] = &g.desk
 	}
 	for _, g := range all {
 		in.background.Go(g.keep)
@@ -60,7 +66,8 @@ func (in *instance) startGlobals() error {
 
 func (g *global) open() (err error) {
 	in, folder := g.in, g.in.dir.Global(g.spec.Subtopology.Name)
-	if g.state, err = in.openState(folder, g.spec, g.logger); err != nil {
+	g.state, err = in.openState(folder, g.spec, g.logger)
+	if err != nil {
 		return err
 	}
 	// Tasks read the store to their last, so it closes after them.
@@ -73,7 +80,8 @@ func (g *global) open() (err error) {
 		in.globals[g.spec.Subtopology.Stores[i]] = store
 	}
 	now := time.Now().UnixMilli()
-	if g.targets, err = in.ranges(in.alive, inputPartitions(g.spec)); err != nil {
+	g.targets, err = in.ranges(in.alive, inputPartitions(g.spec))
+	if err != nil {
 		return err
 	}
 	if err := g.checkProof(now); err != nil {
@@ -95,7 +103,8 @@ func (g *global) checkProof(now int64) error {
 	reason, known := "", 0
 	for tp, held := range g.targets {
 		if position, ok := g.state.Checkpoint.Inputs[inputKey(tp)]; ok {
-			if known++; reason == "" {
+			known++
+			if reason == "" {
 				reason = g.in.distrust(position, held, now)
 			}
 		}
@@ -163,10 +172,13 @@ func (g *global) follow(ctx context.Context, replay *task.Replay) error {
 	defer tick.Stop()
 	for committedAt := (time.Time{}); ctx.Err() == nil; {
 		more, err := feeder.turn(turnRecords, new(atomic.Bool))
-		if now := time.Now(); err == nil && (t.Changed() && (!more || t.UncommittedBytes() > restoreBatchBytes || now.Sub(committedAt) > g.in.config.CommitInterval) || now.Sub(committedAt) > proofInterval) {
-			committedAt, err = now, g.commit(t, feeder)
+		if now := time.Now(); err == nil && (t.Changed() && (!more || t.UncommittedBytes() > restoreBatchBytes ||
+			now.Sub(committedAt) > g.in.config.CommitInterval) || now.Sub(committedAt) > proofInterval) {
+			err = g.commit(t, feeder)
+			committedAt = now
 		}
-		if err = errors.Join(err, g.state.Err(), g.state.FlushEvery(time.Now(), saveInterval)); err != nil {
+		err = errors.Join(err, g.state.Err(), g.state.FlushEvery(time.Now(), saveInterval))
+		if err != nil {
 			return err
 		}
 		g.desk.follow(len(keys), func(i int) (int64, fetch.Observation) {
@@ -192,10 +204,12 @@ func (g *global) commit(t *task.Task, feeder *feeder) error {
 	for i, offset := range t.Seal() {
 		tp, observed := g.spec.Inputs[i].TopicPartition, feeder.inputs[i].cursor.Observed()
 		position := g.state.Checkpoint.Inputs[inputKey(tp)]
-		if position.Offset = offset.At; observed.End >= 0 && offset.At >= observed.End {
+		position.Offset = offset.At
+		if observed.End >= 0 && offset.At >= observed.End {
 			position.CaughtUp = observed.At
 		}
-		g.state.Checkpoint.Inputs[inputKey(tp)], loaded = position, loaded && offset.At >= g.targets[tp].end
+		g.state.Checkpoint.Inputs[inputKey(tp)] = position
+		loaded = loaded && offset.At >= g.targets[tp].end
 	}
 	if err := t.Committed(); err != nil {
 		return err

@@ -165,7 +165,8 @@ func TestGroupSettlesThoughOneMemberIsSlowToSync(t *testing.T) {
 		})
 		released = b.Tap.Count(kmsg.SyncGroup, kafkatest.Delay)
 		awaitRequests(b, kmsg.Metadata, kafkatest.Pass, 4)
-		if b.Tap.Release(); rounds.Load()-before > 6 {
+		b.Tap.Release()
+		if rounds.Load()-before > 6 {
 			t.Fatal("the group has not settled in six rounds")
 		}
 	}
@@ -217,7 +218,8 @@ func TestRollingDeployGivesEachMemberOnlyTasksThatItCanRun(t *testing.T) {
 	tally(s, want, numbered(100)...)
 	deployed.Until("the changed tasks to move", func() bool {
 		tasks := deployed.Tasks(streams.Active)
-		return slices.Contains(tasks, streams.TaskID{Subtopology: extra}) && slices.Contains(tasks, streams.TaskID{Subtopology: extra, Partition: 1})
+		return slices.Contains(tasks, streams.TaskID{Subtopology: extra}) &&
+			slices.Contains(tasks, streams.TaskID{Subtopology: extra, Partition: 1})
 	})
 	old.Stop()
 	old = s.Start(version(false)) // An old instance that restarts must not turn the deploy back.
@@ -293,7 +295,8 @@ func TestStuckFunctionIsNamedAndCannotHoldUpTheShutdown(t *testing.T) {
 		}
 	})
 	root := t.TempDir()
-	a := s.Start(topology, streams.StateDir(root), streams.StallTimeout(100*time.Millisecond), streams.ShutdownTimeout(3*time.Second), streams.SessionTimeout(5*time.Minute))
+	a := s.Start(topology, streams.StateDir(root), streams.StallTimeout(100*time.Millisecond),
+		streams.ShutdownTimeout(3*time.Second), streams.SessionTimeout(5*time.Minute))
 	stuck.await(a)
 	a.Until("the watchdog", func() bool { return a.Live() != nil && a.Logged("a task is stalled") })
 	apptest.WantError(t, a.Live(), s.In+"_0", "peek at helpers_test.go", "offset 1")

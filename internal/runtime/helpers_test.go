@@ -165,7 +165,8 @@ func (r *restores) last() (p streams.StoreProgress) {
 // transaction writes records in a transaction, and leaves it open.
 func transaction(s *apptest.Site, records ...*kgo.Record) (end func(kgo.TransactionEndTry)) {
 	s.T.Helper()
-	client := kafkatest.Client(s.T, s.Brokers, kgo.TransactionalID(kafkatest.Name("writer")), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	client := kafkatest.Client(s.T, s.Brokers, kgo.TransactionalID(kafkatest.Name("writer")),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	apptest.Must(s.T, client.BeginTransaction(), client.ProduceSync(s.T.Context(), records...).FirstErr())
 	return func(how kgo.TransactionEndTry) { apptest.Must(s.T, client.EndTransaction(s.T.Context(), how)) }
 }

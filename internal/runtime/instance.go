@@ -79,8 +79,10 @@ type instance struct {
 func newInstance(app *App, dir *statedir.Dir) *instance {
 	in := &instance{
 		app: app, config: &app.config, logger: app.config.Logger, dir: dir, budget: splitBudget(app.config.MemoryBytes),
-		closed: make(chan struct{}), released: wake.New(), restorers: make(chan struct{}, app.config.Workers), checkingEra: make(chan struct{}, 1),
-		globals: map[*topology.Store]*bytestore.Store{}, slots: map[taskid.ID]*slot{}, idle: map[taskid.ID]idleFolder{}, purgeable: kadm.Offsets{},
+		closed: make(chan struct{}), released: wake.New(), restorers: make(chan struct{}, app.config.Workers),
+		checkingEra: make(chan struct{}, 1),
+		globals:     map[*topology.Store]*bytestore.Store{}, slots: map[taskid.ID]*slot{},
+		idle: map[taskid.ID]idleFolder{}, purgeable: kadm.Offsets{},
 	}
 	for id, position := range dir.Positions() {
 		in.idle[id] = idleFolder{position: position, since: time.Now()}
@@ -119,13 +121,15 @@ func (in *instance) run(ctx context.Context) error {
 const prepareTimeout = time.Minute
 
 func (in *instance) start() (err error) {
-	if in.cluster, err = in.app.Connect(in.alive); err != nil {
+	in.cluster, err = in.app.Connect(in.alive)
+	if err != nil {
 		return err
 	}
 	in.closers = append(in.closers, in.cluster.Close)
 	ctx, cancel := context.WithTimeout(in.alive, max(prepareTimeout, in.config.StartTimeout))
 	defer cancel()
-	if in.catalog, err = provision.Prepare(ctx, in.cluster, in.config.Application); err != nil {
+	in.catalog, err = provision.Prepare(ctx, in.cluster, in.config.Application)
+	if err != nil {
 		return err
 	}
 	in.destinations = newDestinations(in.alive, in.cluster, in.catalog)
@@ -151,11 +155,13 @@ func (in *instance) fence(gone func(process string) bool) {
 }
 
 func (in *instance) join() (err error) {
-	if in.member, err = group.NewMember(in.memberConfig()); err != nil {
+	in.member, err = group.NewMember(in.memberConfig())
+	if err != nil {
 		return err
 	}
 	in.closers = append(in.closers, in.member.Close)
-	if in.offsets, err = txn.NewOffsets(in.cluster, in.member); err != nil {
+	in.offsets, err = txn.NewOffsets(in.cluster, in.member)
+	if err != nil {
 		return err
 	}
 	in.closers = append(in.closers, in.offsets.Close)
@@ -207,7 +213,8 @@ func (in *instance) stop(asked bool) error {
 	if unfinished == "" {
 		return nil
 	}
-	return fmt.Errorf("the shutdown did not finish in %v: %s; nothing is lost, as uncommitted work is done again at the next start", timeout, unfinished)
+	return fmt.Errorf("the shutdown did not finish in %v: %s; nothing is lost, as uncommitted work is done again at the next start",
+		timeout, unfinished)
 }
 
 // unfinished says which tasks have not made their last commit.

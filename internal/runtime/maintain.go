@@ -85,8 +85,10 @@ func (in *instance) purge(ctx context.Context) bool {
 		return true
 	}
 	responses, err := in.cluster.Admin.DeleteRecords(ctx, offsets)
-	if err = errors.Join(err, responses.Error()); cluster.PermanentErrorHint(err) != "" {
-		in.logger.Warn("not allowed to purge repartition topics, so they will grow: grant Delete on them, or give them a retention", zap.Error(err))
+	err = errors.Join(err, responses.Error())
+	if cluster.PermanentErrorHint(err) != "" {
+		in.logger.Warn("not allowed to purge repartition topics, so they will grow: grant Delete on them, or give them a retention",
+			zap.Error(err))
 		return false
 	} else if err != nil {
 		in.mu.Lock()
@@ -108,7 +110,8 @@ func (in *instance) removeIdleFolders() {
 		}
 	}
 	in.mu.Unlock()
-	if err = errors.Join(err, in.dir.EmptyTrash()); err != nil {
+	err = errors.Join(err, in.dir.EmptyTrash())
+	if err != nil {
 		in.logger.Warn("cannot remove unused state", zap.Error(err))
 	}
 }

@@ -22,7 +22,8 @@ func startAndCutOff(s *apptest.Site) (resume func()) {
 		if fetched && (key == kmsg.Heartbeat || !mended.Load()) {
 			return kafkatest.Cut
 		}
-		synced, fetched = synced || key == kmsg.SyncGroup, fetched || synced && key == kmsg.OffsetFetch
+		fetched = fetched || synced && key == kmsg.OffsetFetch
+		synced = synced || key == kmsg.SyncGroup
 		return kafkatest.Pass
 	})
 	old := s.Start(counting(s), streams.ClientOptions(tap.Option()), streams.SessionTimeout(kafkatest.ShortSession))

@@ -38,7 +38,8 @@ func (s *slot) own(ctx context.Context, era group.MembershipEpoch) error {
 		} else if err != nil {
 			return unlessEnded(ctx, err)
 		}
-		if last = s.lend(ctx, era, offsets, last); last.err != nil {
+		last = s.lend(ctx, era, offsets, last)
+		if last.err != nil {
 			return last.err
 		}
 		if last.committed {
@@ -86,10 +87,12 @@ func (s *slot) recover(ctx context.Context, era group.MembershipEpoch) ([]task.O
 	offsets, moved := make([]task.Offset, len(inputs)), false
 	for i, input := range s.spec.Inputs {
 		saved := committed[input.TopicPartition]
-		if offsets[i].At, err = s.startOffset(ctx, input, saved.At, ranges[input.TopicPartition]); err != nil {
+		offsets[i].At, err = s.startOffset(ctx, input, saved.At, ranges[input.TopicPartition])
+		if err != nil {
 			return nil, err
 		}
-		offsets[i].Metadata, moved = saved.Metadata, moved || offsets[i].At != saved.At
+		offsets[i].Metadata = saved.Metadata
+		moved = moved || offsets[i].At != saved.At
 	}
 	if !moved {
 		return offsets, nil
@@ -133,7 +136,11 @@ func inputPartitions(spec topology.Task) []record.TopicPartition {
 func (s *slot) toCommit(offsets []task.Offset) []txn.Offset {
 	converted := make([]txn.Offset, len(offsets))
 	for i, input := range s.spec.Inputs {
-		converted[i] = txn.Offset{Topic: s.in.catalog.Topics[input.Topic], Partition: input.Partition, Committed: cluster.Committed(offsets[i])}
+		converted[i] = txn.Offset{
+			Topic:     s.in.catalog.Topics[input.Topic],
+			Partition: input.Partition,
+			Committed: cluster.Committed(offsets[i]),
+		}
 		if s.in.catalog.Stamps(s.in.cluster) {
 			converted[i].Committed = provision.Stamp(converted[i].Committed)
 		}
@@ -155,7 +162,8 @@ func (s *slot) checkOffsetsExist(committed map[record.TopicPartition]cluster.Com
 			if err != nil {
 				return err
 			}
-			return fmt.Errorf("changelog %q partition %d holds state, but group %q has no offset for %s, so its records could be counted twice: the offsets have expired or been deleted; commit the right ones, or reset the application",
+			return fmt.Errorf("changelog %q partition %d holds state, but group %q has no offset for %s, so its "+
+				"records could be counted twice: the offsets have expired or been deleted; commit the right ones, or reset the application",
 				store.Changelog, s.spec.ID.Partition, s.in.config.ID, s.spec.Inputs[0].TopicPartition)
 		}
 	}
@@ -168,7 +176,9 @@ func inputKey(tp record.TopicPartition) string { return fmt.Sprintf("%s/%d", tp.
 func (s *slot) inputProof(offsets []task.Offset) map[string]bytestore.Position {
 	proof := map[string]bytestore.Position{}
 	for i, input := range s.spec.Inputs {
-		proof[inputKey(input.TopicPartition)] = bytestore.Position{TopicID: s.in.catalog.Topics[input.Topic].ID.String(), Offset: offsets[i].At}
+		proof[inputKey(input.TopicPartition)] = bytestore.Position{
+			TopicID: s.in.catalog.Topics[input.Topic].ID.String(), Offset: offsets[i].At,
+		}
 		// A redriven letter changes the state, and not the offset.
 		if mark := redrive.ReadPosition(offsets[i].Metadata); mark.At > 0 {
 			proof[inputKey(input.TopicPartition)+"/redrive"] = bytestore.Position{Offset: mark.At}
@@ -189,7 +199,8 @@ func (s *slot) checkUnloggedStores(committed map[record.TopicPartition]cluster.C
 			continue
 		}
 		if started {
-			s.logger.Warn("a store with no changelog does not match the committed offsets, and starts empty", zap.String("store", store.Name))
+			s.logger.Warn("a store with no changelog does not match the committed offsets, and starts empty",
+				zap.String("store", store.Name))
 		}
 		if err := s.state.Clear(store); err != nil {
 			return err
@@ -205,12 +216,14 @@ func (s *slot) startOffset(ctx context.Context, input topology.Input, committed 
 	start := source.Source.Start
 	switch {
 	case committed > held.end:
-		return 0, fmt.Errorf("group %q is at offset %d of %s, which ends at %d: the topic has been truncated or replaced; reset the application",
+		return 0, fmt.Errorf("group %q is at offset %d of %s, which ends at %d: the topic has been truncated or replaced; "+
+			"reset the application",
 			s.in.config.ID, committed, input.TopicPartition, held.end)
 	case committed >= held.start:
 		return committed, nil
 	case committed >= 0 && !start.SkipLost:
-		return 0, fmt.Errorf("offsets %d-%d of %s were deleted before they were processed: reset the application, or give the source SkipLostInput to carry on without them",
+		return 0, fmt.Errorf("offsets %d-%d of %s were deleted before they were processed: "+
+			"reset the application, or give the source SkipLostInput to carry on without them",
 			committed, held.start-1, input.TopicPartition)
 	case committed >= 0:
 		s.logger.Warn("input was deleted before it was processed; carrying on without it",

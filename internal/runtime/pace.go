@@ -56,8 +56,11 @@ func (a *App) changePace(change func(*pace)) {
 	defer p.mu.Unlock()
 	change(p)
 	board := cmp.Or(p.board.Load(), &meta.Control{})
-	input, restore := *cmp.Or(board.InputLimit, p.input.own, &a.config.InputRate), *cmp.Or(board.RestoreLimit, p.restore.own, &a.config.RestoreRate)
-	if input, restore = max(input, 0), max(restore, 0); input != p.input.limiter.Rate() || restore != p.restore.limiter.Rate() {
+	input, restore := *cmp.Or(board.InputLimit, p.input.own, &a.config.InputRate), *cmp.Or(board.RestoreLimit,
+		p.restore.own, &a.config.RestoreRate)
+	input = max(input, 0)
+	restore = max(restore, 0)
+	if input != p.input.limiter.Rate() || restore != p.restore.limiter.Rate() {
 		p.input.limiter.Set(input)
 		p.restore.limiter.Set(restore)
 		a.config.Logger.Info("limits in records a second, where 0 is none", zap.Int("input", input), zap.Int("restore", restore))
@@ -68,7 +71,9 @@ func (a *App) changePace(change func(*pace)) {
 func (in *instance) pacing() *pace {
 	in.app.changePace(func(p *pace) {
 		if p.reader != in {
-			p.reader, p.inputLag, p.restores = in, map[taskid.ID]int64{}, map[taskid.ID]meta.RestoreProgress{}
+			p.reader = in
+			p.inputLag = map[taskid.ID]int64{}
+			p.restores = map[taskid.ID]meta.RestoreProgress{}
 			p.board.Store(in.catalog.Control)
 		}
 	})
@@ -86,7 +91,8 @@ func (p *pace) noteInputLag(id taskid.ID, lag int64) {
 func (p *pace) noteRestore(r meta.RestoreProgress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if delete(p.restores, r.Task); r.Left > 0 {
+	delete(p.restores, r.Task)
+	if r.Left > 0 {
 		p.restores[r.Task] = r
 	}
 }

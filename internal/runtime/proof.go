@@ -20,7 +20,8 @@ func (in *instance) openState(folder string, spec topology.Task, logger *zap.Log
 	if err != nil && !hopeless(err) {
 		// Missing and cut files fail in many ways, and few are called corruption.
 		logger.Warn("the task's files cannot be opened; rebuilding from the changelog", zap.Error(err))
-		if err = in.discard(folder); err == nil {
+		err = in.discard(folder)
+		if err == nil {
 			state, err = in.engine.Open(folder, spec.Stores, writeBytes)
 		}
 	}
@@ -71,7 +72,9 @@ func (in *instance) discard(folder string) error {
 // hopeless reports whether an empty folder would fail just the same, or the
 // folder is not ours to empty.
 func hopeless(err error) bool {
-	for _, cause := range []error{bytestore.ErrNewerFormat, fs.ErrPermission, syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EMFILE, syscall.ENFILE} {
+	for _, cause := range []error{
+		bytestore.ErrNewerFormat, fs.ErrPermission, syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EMFILE, syscall.ENFILE,
+	} {
 		if errors.Is(err, cause) {
 			return true
 		}

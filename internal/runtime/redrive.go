@@ -86,7 +86,8 @@ func (f *feeder) followOrders() {
 	ctx, r.stop = context.WithCancel(r.ctx)
 	r.order = order
 	for i, input := range f.inputs {
-		if input.letters = nil; order == nil {
+		input.letters = nil
+		if order == nil {
 			continue
 		}
 		at := slices.IndexFunc(order.Inputs, func(s meta.RedriveInput) bool {
@@ -137,9 +138,15 @@ func (f *feeder) feedLetter(index int) bool {
 	}
 	d := <-box.deliveries
 	done := func() {
-		input.busy, r.marks[index], r.moved = false, d.Position, true
+		input.busy = false
+		r.marks[index] = d.Position
+		r.moved = true
 		if lost := box.share.Letters - d.Position.Fed; d.Position.At >= box.share.End && lost > 0 {
-			r.in.app.stats.Add(task.Drop{Step: f.task.Spec().Inputs[index].Sources[0].Label(), Reason: "dead letter deleted before it was redriven", Count: lost})
+			r.in.app.stats.Add(task.Drop{
+				Step:   f.task.Spec().Inputs[index].Sources[0].Label(),
+				Reason: "dead letter deleted before it was redriven",
+				Count:  lost,
+			})
 		}
 	}
 	if d.Record == nil {

@@ -103,7 +103,8 @@ func (s *slot) restoreOnce(ctx context.Context, owner bool) error {
 		}
 		moved, err := s.applyChangelogs(ctx, logs)
 		if now := time.Now(); err == nil && now.Sub(committedAt) > proofInterval {
-			committedAt, err = now, s.state.Commit()
+			err = s.state.Commit()
+			committedAt = now
 		}
 		if err == nil {
 			err = s.saveIfDue(time.Now())
@@ -146,7 +147,8 @@ func (in *instance) checkSameTopics(ctx context.Context, partitions []record.Top
 	for _, tp := range partitions {
 		names = append(names, tp.Topic)
 	}
-	if names = slices.Compact(names); len(names) == 0 {
+	names = slices.Compact(names)
+	if len(names) == 0 {
 		return nil
 	}
 	return in.cluster.Retry(ctx, "check the topics' ids", func() error {
@@ -179,22 +181,26 @@ func (s *slot) checkChangelogs(ctx context.Context) ([]*changelog, error) {
 	for i, log := range logs {
 		held, position := ranges[partitions[i]], &log.store.Position
 		if written := s.written[s.writtenKey(log.store)]; held.end < written {
-			return nil, fmt.Errorf("%w: %s ends at offset %d, and the group's last commit reached %d: bring back the broker that has them, or reset the application",
+			return nil, fmt.Errorf("%w: %s ends at offset %d, and the group's last commit reached %d: "+
+				"bring back the broker that has them, or reset the application",
 				errShort, partitions[i], held.end, written)
 		}
 		if position.Offset == held.end || position.Offset+1 == held.end && !s.in.config.AtLeastOnce {
 			position.CaughtUp = now // At most a commit marker follows, so no tombstone was missed.
 		}
 		if reason := s.in.distrust(*position, held, now); reason != "" {
-			s.logger.Warn("local state cannot be used; rebuilding from the changelog", zap.String("store", log.store.Name), zap.String("reason", reason))
+			s.logger.Warn("local state cannot be used; rebuilding from the changelog", zap.String("store", log.store.Name),
+				zap.String("reason", reason))
 			if err := s.state.Clear(log.store); err != nil {
 				return nil, err
 			}
 		}
-		if log.rebuilt = position.Offset == 0; log.rebuilt {
+		log.rebuilt = position.Offset == 0
+		if log.rebuilt {
 			*position = bytestore.Position{TopicID: held.topic.ID.String(), Offset: held.start, CaughtUp: now}
 		}
-		log.from, log.target = position.Offset, held.end
+		log.from = position.Offset
+		log.target = held.end
 	}
 	return logs, nil
 }
@@ -220,8 +226,10 @@ func (s *slot) applyChangelogs(ctx context.Context, logs []*changelog) (moved bo
 		if !log.following {
 			s.in.app.pace.restore.done.Add(position.Offset - log.store.Position.Offset)
 		}
-		if log.store.Position = position; advanced {
-			if moved = true; s.state.Commit() != nil {
+		log.store.Position = position
+		if advanced {
+			moved = true
+			if s.state.Commit() != nil {
 				return moved, s.state.Err()
 			}
 		}
@@ -236,7 +244,8 @@ func (s *slot) readChangelog(log *changelog) (bytestore.Position, error) {
 		if !log.rebuilt {
 			return position, errRecheck
 		}
-		return position, fmt.Errorf("restoring %s takes longer than the %d ms for which it keeps tombstones, so deleted keys could come back: raise its delete.retention.ms", log.cursor.TopicPartition, limit)
+		return position, fmt.Errorf("restoring %s takes longer than the %d ms for which it keeps tombstones, "+
+			"so deleted keys could come back: raise its delete.retention.ms", log.cursor.TopicPartition, limit)
 	}
 	for s.state.LogBytes() < restoreBatchBytes {
 		records, ok, err := log.reader.Next()
@@ -247,13 +256,16 @@ func (s *slot) readChangelog(log *changelog) (bytestore.Position, error) {
 		}
 		for i := range records {
 			if err := log.store.Restore(&records[i]); err != nil {
-				return position, fmt.Errorf("restore from %s: %w: only this application may write to its changelogs", log.cursor.TopicPartition, err)
+				return position, fmt.Errorf("restore from %s: %w: only this application may write to its changelogs",
+					log.cursor.TopicPartition, err)
 			}
 		}
 		log.records += int64(len(records))
 	}
-	if position.Offset = log.reader.Position(); observed.End >= 0 && position.Offset >= observed.End {
-		position.CaughtUp, log.rebuilt = max(position.CaughtUp, observed.At), false
+	position.Offset = log.reader.Position()
+	if observed.End >= 0 && position.Offset >= observed.End {
+		position.CaughtUp = max(position.CaughtUp, observed.At)
+		log.rebuilt = false
 	}
 	return position, nil
 }
@@ -271,7 +283,9 @@ func (s *slot) noteLag(logs []*changelog, owner bool) (lag int64) {
 			log.following = true
 			log.reader.Unlimit()
 		}
-		if lag, progress.Done = lag+left, progress.Done+log.store.Position.Offset-log.from; !log.following {
+		lag += left
+		progress.Done += log.store.Position.Offset - log.from
+		if !log.following {
 			progress.Left += left
 		}
 		s.reportProgress(log, owner)
@@ -280,10 +294,12 @@ func (s *slot) noteLag(logs []*changelog, owner bool) (lag int64) {
 	in.app.pace.noteRestore(progress)
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if s.lag = lag; lag > in.config.Assignment.AcceptableLag {
+	s.lag = lag
+	if lag > in.config.Assignment.AcceptableLag {
 		return lag
 	}
-	if s.nearAt = time.Now(); s.wish.role == Warmup && !s.announced {
+	s.nearAt = time.Now()
+	if s.wish.role == Warmup && !s.announced {
 		s.announced = true
 		in.member.Rejoin()
 	}
@@ -295,10 +311,12 @@ func (s *slot) reportProgress(log *changelog, owner bool) {
 	if log.from >= log.target || log.reported || !done && time.Since(log.reportedAt) < progressInterval {
 		return
 	}
-	log.reportedAt, log.reported = time.Now(), done
+	log.reportedAt = time.Now()
+	log.reported = done
 	if done && log.records > 0 {
 		s.savedAt = time.Time{} // Saved at once, or a crash loop would restore it every time.
-		s.logger.Info("restored", zap.String("store", log.store.Name), zap.Int64("from", log.from), zap.Int64("to", log.target), zap.Int64("records", log.records))
+		s.logger.Info("restored", zap.String("store", log.store.Name), zap.Int64("from", log.from),
+			zap.Int64("to", log.target), zap.Int64("records", log.records))
 	}
 	s.in.app.reportRestore(RestoreProgress{
 		Task: s.spec.ID, Store: log.store.Name, Standby: !owner,

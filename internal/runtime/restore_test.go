@@ -64,7 +64,8 @@ func TestStoppedRestoreResumesWhereTheStoreReallyIs(t *testing.T) {
 	end := transaction(s, logged(s, "blocker", 1))
 	var rest []*kgo.Record
 	for _, key := range numbered(1000)[300:] {
-		rest, want[key] = append(rest, logged(s, key, 1)), 1
+		rest = append(rest, logged(s, key, 1))
+		want[key] = 1
 	}
 	transaction(s, rest...)(kgo.TryCommit)
 	in := s.Start(counting(s), dir)
@@ -99,7 +100,8 @@ func TestMembershipOutlastsALongRestoreWhoseProgressSurvivesARebalance(t *testin
 	slow.open()
 	tally(s, want, numbered(100)...)
 	s.WantCounts(in, want)
-	if in.Runs(1); in.Logged("evicted") || starts.Load() != 1 {
+	in.Runs(1)
+	if in.Logged("evicted") || starts.Load() != 1 {
 		t.Errorf("the restore began %d times, and the member may have been evicted", starts.Load())
 	}
 }
@@ -126,7 +128,8 @@ func TestStateOfRecreatedTopicsIsRebuiltAndNeverMixed(t *testing.T) {
 func TestStateOlderThanTombstonesIsRebuilt(t *testing.T) {
 	s, dir := apptest.NewSite(t, 1), streams.StateDir(t.TempDir())
 	const keep = 2 * time.Second
-	kafkatest.CreateTopic(t, s.Brokers, changelog(s), 1, "cleanup.policy=compact", "retention.ms=-1", "segment.ms=100", "min.cleanable.dirty.ratio=0",
+	kafkatest.CreateTopic(t, s.Brokers, changelog(s), 1, "cleanup.policy=compact", "retention.ms=-1",
+		"segment.ms=100", "min.cleanable.dirty.ratio=0",
 		fmt.Sprint("delete.retention.ms=", keep.Milliseconds()))
 	want := counts{}
 	countAndStop(s, want, []string{"a", "b", "b"}, dir)
@@ -272,7 +275,8 @@ func TestDamagedFilesAreRebuiltFromTheChangelog(t *testing.T) {
 			damaged := 0
 			apptest.Must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 				if name := entry.Name(); err == nil && (strings.HasSuffix(name, damage.files) || strings.HasPrefix(name, damage.files)) {
-					damaged, err = damaged+1, damage.do(path)
+					err = damage.do(path)
+					damaged += 1
 				}
 				return err
 			}))

@@ -32,7 +32,8 @@ func (o *offer) sending(offsets []txn.Offset) []txn.Offset {
 
 // sent notes that no commit of the task is under way any more.
 func (o *offer) sent(member *group.Member, era group.MembershipEpoch) {
-	o.era, o.generation = era, member.Generation()
+	o.generation = member.Generation()
+	o.era = era
 }
 
 // resumeOffsets returns the task's committed offsets. A coordinator that has been
@@ -56,7 +57,9 @@ func (s *slot) resumeOffsets(ctx context.Context, era group.MembershipEpoch) (ma
 
 // stableOffsets reads the task's offsets under a lease later than a generation. A deposed
 // coordinator never hears that a transaction has ended, so a long wait starts a round.
-func (s *slot) stableOffsets(ctx context.Context, era group.MembershipEpoch, after int32) (map[record.TopicPartition]cluster.Committed, group.Metadata, error) {
+func (s *slot) stableOffsets(
+	ctx context.Context, era group.MembershipEpoch, after int32,
+) (map[record.TopicPartition]cluster.Committed, group.Metadata, error) {
 	for {
 		lease, err := s.in.member.Metadata(ctx, era, after)
 		if err != nil {
@@ -79,7 +82,9 @@ var errOvertaken = errors.New("another instance has committed the task's input s
 
 // checkNotOvertaken tells data that is lost from the work of another owner, done while
 // this instance was evicted and did not know.
-func (s *slot) checkNotOvertaken(ctx context.Context, era group.MembershipEpoch, committed map[record.TopicPartition]cluster.Committed) error {
+func (s *slot) checkNotOvertaken(
+	ctx context.Context, era group.MembershipEpoch, committed map[record.TopicPartition]cluster.Committed,
+) error {
 	latest, _, err := s.stableOffsets(ctx, era, -1)
 	if err != nil {
 		return err

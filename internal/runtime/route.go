@@ -104,7 +104,8 @@ const patienceWithSpare = time.Second
 func (a *App) readThere(ctx context.Context, peer Peer, r *storequery.Request, hasSpare bool) (storequery.Result, error) {
 	ask := a.queries.ask.Load()
 	if ask == nil || peer.Profile.Address == "" {
-		return storequery.Result{}, fmt.Errorf("partition %d of store %q is on instance %s, and there is no way there: serve a handler of package web, with Advertise, on every instance",
+		return storequery.Result{}, fmt.Errorf("partition %d of store %q is on instance %s, and there is no way there: "+
+			"serve a handler of package web, with Advertise, on every instance",
 			r.Partition, r.Store, peer.Name)
 	}
 	if hasSpare {

@@ -79,11 +79,19 @@ const recallGrace = time.Second
 func (s *slot) lend(ctx context.Context, era group.MembershipEpoch, offsets []task.Offset, last outcome) outcome {
 	in := s.in
 	w := in.workerFor(s)
-	r := &run{slot: s, era: era, pending: newOutbox(&w.chunks), sealed: newOutbox(&w.chunks), done: make(chan struct{}), provedAt: time.Now()}
+	r := &run{
+		slot:     s,
+		era:      era,
+		pending:  newOutbox(&w.chunks),
+		sealed:   newOutbox(&w.chunks),
+		done:     make(chan struct{}),
+		provedAt: time.Now(),
+	}
 	calls, cancelCalls := context.WithCancel(in.working)
 	defer cancelCalls()
 	config := in.taskConfig(calls, s.spec, s.state, offsets)
-	config.Replay, config.Spare = last.replay, &w.outputs
+	config.Replay = last.replay
+	config.Spare = &w.outputs
 	config.Wake = func() {
 		r.tickWanted.Store(true)
 		w.news.Raise()
@@ -91,14 +99,16 @@ func (s *slot) lend(ctx context.Context, era group.MembershipEpoch, offsets []ta
 	// Starting may wait on a registry, and nothing is yet there to commit.
 	stopCancelling := context.AfterFunc(ctx, cancelCalls)
 	var err error
-	if r.task, err = task.New(config); err != nil {
+	r.task, err = task.New(config)
+	if err != nil {
 		if serde.IsRetryable(err) || ctx.Err() != nil {
 			return outcome{cause: err, replay: last.replay, suspects: last.suspects, setbacks: last.setbacks}
 		}
 		return outcome{err: err}
 	}
 	stopCancelling()
-	r.outcome.suspects, r.outcome.setbacks = last.suspects, last.setbacks
+	r.outcome.suspects = last.suspects
+	r.outcome.setbacks = last.setbacks
 	r.feeder = in.newFeeder(r.task, w.news.Raise)
 	defer s.desk.open(s.state, era, offsets, w.news.Raise)()
 	r.feeder.takeRedrives(calls, in, offsets, w.news.Raise)
@@ -123,7 +133,8 @@ func (in *instance) taskConfig(ctx context.Context, spec topology.Task, state *b
 	return task.Config{
 		Context: ctx, Layout: in.catalog.Layout, Spec: spec, State: state, Offsets: offsets, Topic: in.destinations.get,
 		Global: func(def *topology.Store) *bytestore.Store { return in.globals[def] },
-		Now:    time.Now, Wake: func() {}, Stats: in.app.stats, Tracing: in.config.Tracing, PaceWatermarks: true, IdleAfter: in.config.IdleAfter,
+		Now:    time.Now, Wake: func() {}, Stats: in.app.stats, Tracing: in.config.Tracing,
+		PaceWatermarks: true, IdleAfter: in.config.IdleAfter,
 		Signature: []byte(in.signature()), AtLeastOnce: in.config.AtLeastOnce,
 	}
 }
@@ -136,7 +147,9 @@ func (s *slot) setRun(r *run) {
 	}
 	s.in.mu.Lock()
 	defer s.in.mu.Unlock()
-	s.run, s.inputLag, s.timeHolders = r, 0, nil
+	s.run = r
+	s.inputLag = 0
+	s.timeHolders = nil
 	s.in.app.changed.Raise()
 }
 
@@ -155,7 +168,8 @@ func (r *run) failed(err error) {
 		r.end(dropping)
 	case failure.Replay != nil:
 		r.slot.logger.Info("replaying from the last commit, one record at a time, to deal with a failure", zap.Error(failure.Err))
-		r.outcome.replay, r.outcome.cause = failure.Replay, failure.Err
+		r.outcome.replay = failure.Replay
+		r.outcome.cause = failure.Err
 		r.end(dropping)
 	case failure.Clean:
 		r.outcome.err = failure.RecordError
@@ -184,7 +198,8 @@ func (r *run) turn(interrupt *atomic.Bool) bool {
 	}
 	more, err := r.feeder.turn(limit, interrupt)
 	if err == nil && r.tickWanted.Swap(false) {
-		more, err = true, r.task.Tick()
+		err = r.task.Tick()
+		more = true
 	}
 	if err != nil {
 		r.failed(err)
@@ -199,7 +214,8 @@ func (r *run) unsealedBytes() int { return r.task.UncommittedBytes() + r.pending
 func (r *run) seal(paused bool) bool {
 	var err error
 	if r.ending == running && !paused {
-		if _, err = r.feeder.fill(); err == nil {
+		_, err = r.feeder.fill()
+		if err == nil {
 			err = r.task.Tick()
 		}
 	}
@@ -211,7 +227,8 @@ func (r *run) seal(paused bool) bool {
 		r.end(dropping)
 		return false
 	}
-	if r.inFlight = r.task.Changed() || r.feeder.redriver.moved; r.inFlight {
+	r.inFlight = r.task.Changed() || r.feeder.redriver.moved
+	if r.inFlight {
 		r.task.Drain(r.pending.add)
 		r.pending, r.sealed, r.sealedOffsets = r.sealed, r.pending, r.task.Seal()
 		r.feeder.redriver.seal(r.sealedOffsets)
@@ -288,11 +305,13 @@ func (r *run) tidy(now time.Time) {
 			err = s.state.CommitFirst(0)
 		}
 	}
-	if err = errors.Join(err, s.saveIfDue(now)); err != nil {
+	err = errors.Join(err, s.saveIfDue(now))
+	if err != nil {
 		r.failed(err)
 	}
 	lag, holders := r.feeder.noteLag(), r.task.WatermarkHolders()
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	s.inputLag, s.timeHolders = lag, holders
+	s.inputLag = lag
+	s.timeHolders = holders
 }

@@ -27,7 +27,8 @@ func TestLoginsOverMutualTLS(t *testing.T) {
 	certificates, err := kafkatest.NewCertificates()
 	apptest.Must(t, err)
 	brokers := kafkatest.Fake(t, kfake.TLS(certificates.ServerConfig(true)), kfake.SeedTopics(1, "in", "out"), kfake.EnableSASL(),
-		kfake.Superuser("PLAIN", "plain", "secret"), kfake.Superuser("SCRAM-SHA-256", "small", "secret"), kfake.Superuser("SCRAM-SHA-512", "large", "secret")).ListenAddrs()
+		kfake.Superuser("PLAIN", "plain", "secret"), kfake.Superuser("SCRAM-SHA-256", "small", "secret"),
+		kfake.Superuser("SCRAM-SHA-512", "large", "secret")).ListenAddrs()
 	mutual := streams.TLS(certificates.ClientConfig(true))
 	var asked atomic.Int32
 	renewed := func(context.Context) (streams.Login, error) {
@@ -37,7 +38,8 @@ func TestLoginsOverMutualTLS(t *testing.T) {
 		return streams.Login{User: "large", Password: "secret"}, nil
 	}
 	for _, login := range []streams.Option{
-		streams.SASLPlain(streams.Password("plain", "secret")), streams.SASLScramSHA256(streams.Password("small", "secret")), streams.SASLScramSHA512(renewed),
+		streams.SASLPlain(streams.Password("plain", "secret")), streams.SASLScramSHA256(streams.Password("small", "secret")),
+		streams.SASLScramSHA512(renewed),
 	} {
 		s := stranger(t, brokers)
 		in := s.Start(counting(s), mutual, login)
@@ -49,8 +51,10 @@ func TestLoginsOverMutualTLS(t *testing.T) {
 	}
 	s, login := stranger(t, brokers), streams.SASLPlain(streams.Password("plain", "secret"))
 	apptest.WantError(t, s.Start(counting(s), streams.TLS(nil), login).Failure(), "certificate", "trust the broker's authority")
-	apptest.WantError(t, s.Start(counting(s), streams.TLS(certificates.ClientConfig(false)), login, streams.StartTimeout(time.Second)).Failure(), "TLS")
-	apptest.WantError(t, s.Start(counting(s), mutual, streams.SASLPlain(streams.Password("plain", "wrong")), streams.StartTimeout(time.Second)).Failure(), "SASL")
+	apptest.WantError(t, s.Start(counting(s), streams.TLS(certificates.ClientConfig(false)), login, streams.StartTimeout(time.Second)).
+		Failure(), "TLS")
+	apptest.WantError(t, s.Start(counting(s), mutual, streams.SASLPlain(streams.Password("plain", "wrong")),
+		streams.StartTimeout(time.Second)).Failure(), "SASL")
 }
 
 func TestTokenMechanismsSendTheirCredentials(t *testing.T) {
@@ -86,12 +90,15 @@ func TestManagedClusterNeedsOnlyWhatTheRequirementsList(t *testing.T) {
 	t.Parallel()
 	certificates, err := kafkatest.NewCertificates()
 	apptest.Must(t, err)
-	cluster := kafkatest.StartCluster(t, kafkatest.Config{TLS: certificates, MutualTLS: true, Users: []kafkatest.User{{Name: "service", Password: "secret"}}})
+	cluster := kafkatest.StartCluster(t, kafkatest.Config{
+		TLS: certificates, MutualTLS: true, Users: []kafkatest.User{{Name: "service", Password: "secret"}},
+	})
 	s, want := apptest.SiteOn(t, cluster.AdminAddrs(), 2), counts{}
 	secured := *s
 	secured.Brokers = cluster.Addrs()
 	start := func(password string) *apptest.Instance {
-		return secured.Start(regrouping(s), streams.TLS(certificates.ClientConfig(true)), streams.SASLScramSHA512(streams.Password("service", password)), streams.StartTimeout(time.Minute))
+		return secured.Start(regrouping(s), streams.TLS(certificates.ClientConfig(true)),
+			streams.SASLScramSHA512(streams.Password("service", password)), streams.StartTimeout(time.Minute))
 	}
 	apptest.WantError(t, start("wrong").Failure(), "SASL_AUTHENTICATION_FAILED", "check the SASL credentials")
 	apptest.WantError(t, start("secret").Failure(), "AUTHORIZATION_FAILED", "Requirements")
@@ -125,7 +132,9 @@ func allow(s *apptest.Site, grant streams.RequiredGrant) {
 	if grant.Prefix {
 		acls.ResourcePatternType(kadm.ACLPatternPrefixed)
 	}
-	map[string]func(...string) *kadm.ACLBuilder{"topic": acls.Topics, "group": acls.Groups, "transactional-id": acls.TransactionalIDs}[grant.Resource](grant.Name)
+	map[string]func(...string) *kadm.ACLBuilder{
+		"topic": acls.Topics, "group": acls.Groups, "transactional-id": acls.TransactionalIDs,
+	}[grant.Resource](grant.Name)
 	var operations []kadm.ACLOperation
 	for _, name := range grant.Needed {
 		operation, err := kmsg.ParseACLOperation(name)
@@ -144,7 +153,9 @@ func TestBadOptionsAreAllReportedByNew(t *testing.T) {
 	s := stranger(t, nil)
 	_, err := streams.New("a/b", copying(s), streams.Workers(0), streams.MemoryBudget(1), streams.Logger(nil), streams.CommitInterval(-1))
 	apptest.WantError(t, err, `application id "a/b"`, "Workers is 0", "MemoryBudget is 1", "Logger", "CommitInterval", "no broker")
-	for _, option := range []kgo.Opt{kgo.ConsumeTopics("in"), kgo.ConsumerGroup("group"), kgo.TransactionalID("id"), kgo.DisableIdempotentWrite()} {
+	for _, option := range []kgo.Opt{
+		kgo.ConsumeTopics("in"), kgo.ConsumerGroup("group"), kgo.TransactionalID("id"), kgo.DisableIdempotentWrite(),
+	} {
 		_, err = streams.New("app", copying(s), streams.Brokers("localhost:9092"), streams.ClientOptions(option))
 		apptest.WantError(t, err, "ClientOptions")
 	}

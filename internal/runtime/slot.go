@@ -63,7 +63,8 @@ func (s *slot) setWish(w wish) {
 	if s.cancel != nil && w != s.wish && (!w.follows() || !s.wish.follows()) {
 		s.cancel()
 	}
-	if s.wish = w; w.role == Active {
+	s.wish = w
+	if w.role == Active {
 		s.claim = w.era
 	}
 }
@@ -109,7 +110,9 @@ func (s *slot) nextWish() (context.Context, wish) {
 	var ctx context.Context
 	ctx, s.cancel = context.WithCancel(context.Background())
 	if claim := s.claim; claim != 0 && s.wish.role != Active {
-		if s.claim, s.worker = 0, nil; claim == in.era {
+		s.claim = 0
+		s.worker = nil
+		if claim == in.era {
 			in.release()
 		}
 		in.app.stats.Forget(s.spec.ID)
@@ -139,7 +142,8 @@ func onDisk(spec topology.Task) bool {
 // serve returns nil when ctx has ended.
 func (s *slot) serve(ctx context.Context, w wish) (err error) {
 	if s.state == nil {
-		if s.state, err = s.in.openState(s.in.dir.Task(s.spec.ID), s.spec, s.logger); err != nil {
+		s.state, err = s.in.openState(s.in.dir.Task(s.spec.ID), s.spec, s.logger)
+		if err != nil {
 			return err
 		}
 	}
@@ -171,11 +175,13 @@ func (s *slot) rebuildAfter(err error) bool {
 	if !damaged(err) || s.rebuilds >= maxRebuilds {
 		return false
 	}
-	s.rebuilds, s.rebuiltAt = s.rebuilds+1, time.Now()
+	s.rebuilds += 1
+	s.rebuiltAt = time.Now()
 	s.logger.Warn("the task's files are damaged; rebuilding from the changelog", zap.Error(err))
 	s.closeState()
 	s.in.mu.Lock()
-	s.position, s.lag = 0, unknownLag
+	s.position = 0
+	s.lag = unknownLag
 	s.in.mu.Unlock()
 	return s.in.discard(s.in.dir.Task(s.spec.ID)) == nil
 }
@@ -217,7 +223,8 @@ func (s *slot) notePosition() {
 	size := s.state.DiskBytes()
 	s.in.mu.Lock()
 	moved := position != s.position
-	s.position, s.diskBytes = position, size
+	s.position = position
+	s.diskBytes = size
 	s.in.mu.Unlock()
 	if moved {
 		s.in.dir.SavePosition(s.spec.ID, position)

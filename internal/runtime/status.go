@@ -116,7 +116,8 @@ func (a *App) Status() Status {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	status.State, status.Stalls = in.state(), slices.Clone(in.stalls)
+	status.State = in.state()
+	status.Stalls = slices.Clone(in.stalls)
 	for id, s := range in.slots {
 		if s.wish.role != "" {
 			status.Tasks = append(status.Tasks, TaskStatus{

@@ -21,7 +21,8 @@ func TestMissingTopicsAreNamed(t *testing.T) {
 	in, out := s.In, s.Out
 	s.In = in + "-typo"
 	apptest.WantError(t, s.Start(counting(s)).Failure(), "input topic", s.In, "create it")
-	s.In, s.Out = in, out+"-typo"
+	s.In = in
+	s.Out = out + "-typo"
 	apptest.WantError(t, s.Start(counting(s)).Failure(), "output topic", s.Out, "create it")
 	if s.Topics().Has(changelog(s)) {
 		t.Error("a refused start made internal topics")
@@ -54,8 +55,9 @@ func TestUnfitInternalTopicsAreRefused(t *testing.T) {
 		configs    []string
 		want       string
 	}{
-		"wrong size":            {"-counts-changelog", 3, []string{"cleanup.policy=compact"}, "has 3 partitions"},
-		"expiring changelog":    {"-counts-changelog", 2, []string{"cleanup.policy=delete", "retention.ms=1000000"}, "cleanup.policy to compact"},
+		"wrong size": {"-counts-changelog", 3, []string{"cleanup.policy=compact"}, "has 3 partitions"},
+		"expiring changelog": {"-counts-changelog", 2, []string{"cleanup.policy=delete", "retention.ms=1000000"},
+			"cleanup.policy to compact"},
 		"compacted repartition": {"-counts-repartition", 2, []string{"cleanup.policy=compact"}, "cleanup.policy to delete"},
 		"broker's time":         {"-counts-repartition", 2, []string{"message.timestamp.type=LogAppendTime"}, "CreateTime"},
 	} {
@@ -145,7 +147,8 @@ func TestGrownInputStopsAStatefulApplication(t *testing.T) {
 func TestStatelessApplicationTakesUpNewPartitionsAndTopics(t *testing.T) {
 	s := apptest.NewSite(t, 1)
 	in := s.Start(build(s, func(b *streams.Builder) {
-		b.Stream(streams.NewTopicPattern(regexp.QuoteMeta(s.ID)+`\..*`, serde.String(), serde.String()), streams.StartAtLatest()).To(text(s.Out))
+		b.Stream(streams.NewTopicPattern(regexp.QuoteMeta(s.ID)+`\..*`, serde.String(), serde.String()), streams.StartAtLatest()).
+			To(text(s.Out))
 	}))
 	in.Runs(1)
 	s.Send("a")
@@ -214,7 +217,10 @@ func TestNullsHeadersAndRoutesSurviveTheBroker(t *testing.T) {
 	apptest.WantError(t, in.Failure(), other+"-typo", "does not exist")
 	got := kafkatest.ReadAll(t, s.Brokers, s.Out)
 	apptest.Equal(t, len(got), 2)
-	nulls := []bool{got[0].Key == nil, got[0].Value == nil, got[0].Headers[0].Value == nil, got[0].Headers[1].Value == nil, got[1].Key == nil, got[1].Value == nil}
+	nulls := []bool{
+		got[0].Key == nil, got[0].Value == nil, got[0].Headers[0].Value == nil, got[0].Headers[1].Value == nil,
+		got[1].Key == nil, got[1].Value == nil,
+	}
 	apptest.Equal(t, nulls, []bool{true, false, true, false, false, true})
 	apptest.Equal(t, len(kafkatest.ReadAll(t, s.Brokers, other)), 1)
 	apptest.Equal(t, in.Tap.Count(kmsg.LeaveGroup, kafkatest.Pass), 1)

@@ -78,8 +78,10 @@ func (w *watch) noteCommit(f *flight, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	c := &w.commits
-	if c.Duration += took; err == nil {
-		c.Succeeded, c.Last = c.Succeeded+1, now
+	c.Duration += took
+	if err == nil {
+		c.Succeeded += 1
+		c.Last = now
 	} else {
 		c.Failed++
 	}
@@ -126,7 +128,8 @@ func (w *watch) storesOf(s *slot) []StoreStatus {
 	var stores []StoreStatus
 	for _, spec := range s.spec.Stores {
 		status := w.stores[storeID{s.spec.ID, spec.Name}]
-		status.Name, status.InMemory = spec.Name, spec.InMemory
+		status.Name = spec.Name
+		status.InMemory = spec.InMemory
 		// A restore that was called off never reports its end.
 		if status.Restore == nil || status.Restore.Done || s.run != nil || s.lag == 0 {
 			status.Restore = nil

@@ -48,7 +48,9 @@ func (in *instance) watchForStalls() {
 		busy = in.busyWorkers()
 		var stalls []Stall
 		for i, now := range busy {
-			if j := slices.IndexFunc(earlier, func(s Stall) bool { return s.worker == now.worker && s.turn == now.turn && s.Offset == now.Offset }); j >= 0 {
+			if j := slices.IndexFunc(earlier, func(s Stall) bool {
+				return s.worker == now.worker && s.turn == now.turn && s.Offset == now.Offset
+			}); j >= 0 {
 				busy[i] = earlier[j]
 			}
 			if time.Since(busy[i].Since) >= in.config.StallTimeout {
@@ -58,10 +60,12 @@ func (in *instance) watchForStalls() {
 		in.mu.Lock()
 		for _, stall := range stalls {
 			if !slices.Contains(in.stalls, stall) {
-				in.logger.Warn("a task is stalled", zap.Stringer("task", stall.Task), zap.String("step", stall.Step), zap.Int64("offset", stall.Offset))
+				in.logger.Warn("a task is stalled", zap.Stringer("task", stall.Task), zap.String("step", stall.Step),
+					zap.Int64("offset", stall.Offset))
 			}
 		}
-		in.stalls, held = stalls, in.reportHolds(held)
+		held = in.reportHolds(held)
+		in.stalls = stalls
 		in.mu.Unlock()
 	}
 }

@@ -41,7 +41,12 @@ type worker struct {
 const smallestWindow = 512 << 10
 
 func startWorker(in *instance, number int) *worker {
-	config := txn.Config{Cluster: in.cluster, Offsets: in.offsets, Timeout: in.config.TransactionTimeout, MaxBatchBytes: in.destinations.maxBatchBytes}
+	config := txn.Config{
+		Cluster:       in.cluster,
+		Offsets:       in.offsets,
+		Timeout:       in.config.TransactionTimeout,
+		MaxBatchBytes: in.destinations.maxBatchBytes,
+	}
 	config.ChunkBytes = max(in.budget.uncommitted/in.config.Workers/4, smallestWindow)
 	if in.config.AtLeastOnce {
 		config.Stages = changelogStages(in.catalog.Layout)
@@ -96,7 +101,8 @@ func (w *worker) work() {
 	for w.in.working.Err() == nil {
 		w.interrupt.Store(false)
 		w.takeNews()
-		if w.flight == nil && (w.due.Load() || w.full() || slices.ContainsFunc(w.runs, func(r *run) bool { return r.ending == finishing })) {
+		if w.flight == nil && (w.due.Load() || w.full() ||
+			slices.ContainsFunc(w.runs, func(r *run) bool { return r.ending == finishing })) {
 			w.due.Store(false)
 			timer.Reset(w.in.config.CommitInterval)
 			w.seal()
@@ -110,7 +116,8 @@ func (w *worker) work() {
 
 func (w *worker) takeNews() {
 	w.mu.Lock()
-	w.runs, w.arrivals = append(w.runs, w.arrivals...), nil
+	w.runs = append(w.runs, w.arrivals...)
+	w.arrivals = nil
 	w.mu.Unlock()
 	select {
 	case err := <-w.results:
@@ -133,7 +140,8 @@ func (w *worker) full() bool {
 	for _, r := range w.runs {
 		// An idle run has no commit to clear its failures, and must not hold the others back.
 		if held := r.unsealedBytes(); held > 0 {
-			total, halvings = total+held, max(halvings, r.outcome.failures)
+			total += held
+			halvings = max(halvings, r.outcome.failures)
 		}
 	}
 	return total >= w.commitBytes()>>halvings
@@ -155,7 +163,8 @@ func (w *worker) process() (more bool) {
 		before := r.ending
 		w.enter(r)
 		more = r.turn(&w.interrupt) || r.ending != before || more
-		if w.enter(nil); w.interrupt.Load() {
+		w.enter(nil)
+		if w.interrupt.Load() {
 			break
 		}
 	}

@@ -154,7 +154,9 @@ func (p *Plan) split() {
 			groups[together.find(n)] = g
 			p.Subtopologies = append(p.Subtopologies, g)
 		}
-		n.Subtopology, g.Nodes, g.Stores = g, append(g.Nodes, n), appendNew(g.Stores, n.Stores...)
+		g.Stores = appendNew(g.Stores, n.Stores...)
+		n.Subtopology = g
+		g.Nodes = append(g.Nodes, n)
 		if n.Source != nil {
 			g.Sources = append(g.Sources, n)
 		}
@@ -201,7 +203,8 @@ func (p *Plan) checkNames() error {
 		// Kafka treats dots and underscores as the same, and some disks ignore case.
 		key := what + ":" + strings.ToLower(strings.ReplaceAll(name, ".", "_"))
 		if other := owners[key]; other != nil {
-			errs = append(errs, BuildError(n, fmt.Errorf("%s name %q is already used at %s: give each its own name", what, name, other.Site)))
+			errs = append(errs,
+				BuildError(n, fmt.Errorf("%s name %q is already used at %s: give each its own name", what, name, other.Site)))
 		}
 		owners[key] = n
 	}
@@ -228,7 +231,8 @@ func (p *Plan) checkSources() error {
 			if other == nil {
 				first[topic] = n
 			} else if a, b := n.Source.Start, other.Source.Start; a.Latest != b.Latest || a.SkipLost != b.SkipLost || !a.At.Equal(b.At) {
-				errs = append(errs, BuildError(n, fmt.Errorf("topic %q is also read at %s with other start options: a topic has one position, so give both the same", topic, other.Site)))
+				errs = append(errs, BuildError(n, fmt.Errorf("topic %q is also read at %s with other start options: "+
+					"a topic has one position, so give both the same", topic, other.Site)))
 			}
 		}
 	}
@@ -241,7 +245,10 @@ func (p *Plan) checkDeadLetters() error {
 	for _, topic := range p.DeadLetterTopics() {
 		for _, n := range p.Nodes {
 			if n.Source != nil && !n.Source.Global && slices.Contains(n.Source.Topics, topic) {
-				errs = append(errs, BuildError(n, fmt.Errorf("topic %q is both an input and a dead-letter topic, so a record that fails would come back for ever: give DeadLetter another topic, and redrive its letters to process them again", topic)))
+				errs = append(errs,
+					BuildError(n,
+						fmt.Errorf("topic %q is both an input and a dead-letter topic, so a record that fails would come back for ever: "+
+							"give DeadLetter another topic, and redrive its letters to process them again", topic)))
 			}
 		}
 	}

@@ -25,7 +25,8 @@ func TestDeadLetterTopicCannotBeAnInput(t *testing.T) {
 }
 
 func TestPatternLeavesOutTheDeadLetterTopic(t *testing.T) {
-	plan, err := compileSource(Source{Pattern: regexp.MustCompile("orders.*")}, Policies{Decode: Policy{Skip: true, DeadLetter: "orders-dead"}})
+	plan, err := compileSource(Source{Pattern: regexp.MustCompile("orders.*")},
+		Policies{Decode: Policy{Skip: true, DeadLetter: "orders-dead"}})
 	if err != nil {
 		t.Fatal(err)
 	}

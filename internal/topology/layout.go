@@ -69,7 +69,9 @@ func (p *Plan) Layout(app string, existing map[string]int32) (*Layout, error) {
 		for _, s := range g.Stores {
 			if !s.Unlogged {
 				count, sizedBy := l.widest(g.Sources)
-				l.Internal = append(l.Internal, InternalTopic{Name: Changelog(app, s), Partitions: count, Changelog: true, Settings: s.Settings, SizedBy: sizedBy})
+				l.Internal = append(l.Internal, InternalTopic{
+					Name: Changelog(app, s), Partitions: count, Changelog: true, Settings: s.Settings, SizedBy: sizedBy,
+				})
 			}
 		}
 	}
@@ -79,7 +81,8 @@ func (p *Plan) Layout(app string, existing map[string]int32) (*Layout, error) {
 			return nil, err
 		}
 		if slices.Contains(inputs, topic.Name) || slices.Contains(outputs, topic.Name) {
-			return nil, fmt.Errorf("topic %q is internal to this application, so the topology must not read or write it: rename the topic or the step", topic.Name)
+			return nil, fmt.Errorf("topic %q is internal to this application, so the topology must not read or write it: "+
+				"rename the topic or the step", topic.Name)
 		}
 	}
 	return l, nil
@@ -100,14 +103,16 @@ func (l *Layout) resolveSources(existing map[string]int32) error {
 			errs = append(errs, BuildError(n, fmt.Errorf("no topic matches %q: create one, or correct the pattern", n.Source.Pattern)))
 		}
 		for _, topic := range l.topics[n] {
-			if l.partitions[topic] = existing[topic]; existing[topic] == 0 {
+			l.partitions[topic] = existing[topic]
+			if existing[topic] == 0 {
 				errs = append(errs, BuildError(n, fmt.Errorf("input topic %q does not exist: create it, or correct the name", topic)))
 			}
 			if n.Source.Global {
 				continue
 			}
 			if other := readers[topic]; other != nil && other.Subtopology != n.Subtopology {
-				errs = append(errs, BuildError(n, fmt.Errorf("topic %q is also read at %s, and a topic has one position: narrow the pattern", topic, other.Site)))
+				errs = append(errs, BuildError(n,
+					fmt.Errorf("topic %q is also read at %s, and a topic has one position: narrow the pattern", topic, other.Site)))
 			}
 			readers[topic] = n
 		}
@@ -174,7 +179,8 @@ func (l *Layout) sizeRepartitions() error {
 				continue
 			}
 			if other != "" && l.partitions[other] != count && reasons[set] != nil {
-				return BuildError(reasons[set], fmt.Errorf("topic %q has %d partitions and topic %q has %d, so one key would reach two tasks: give them the same count, or Repartition one of them",
+				return BuildError(reasons[set], fmt.Errorf("topic %q has %d partitions and topic %q has %d, "+
+					"so one key would reach two tasks: give them the same count, or Repartition one of them",
 					other, l.partitions[other], topic, count))
 			}
 			fixedBy[set] = topic
@@ -196,7 +202,9 @@ func (l *Layout) sizeRepartitions() error {
 		if r.Partitions != 0 {
 			sizedBy = ""
 		}
-		l.Internal = append(l.Internal, InternalTopic{Name: RepartitionTopic(l.App, r), Partitions: count, Settings: r.Settings, SizedBy: sizedBy})
+		l.Internal = append(l.Internal, InternalTopic{
+			Name: RepartitionTopic(l.App, r), Partitions: count, Settings: r.Settings, SizedBy: sizedBy,
+		})
 	}
 	return nil
 }
@@ -219,7 +227,8 @@ func (l *Layout) widest(sources []*Node) (count int32, topic string) {
 	for _, source := range sources {
 		for _, name := range l.topics[source] {
 			if l.partitions[name] > count {
-				count, topic = l.partitions[name], name
+				count = l.partitions[name]
+				topic = name
 			}
 		}
 	}

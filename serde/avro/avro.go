@@ -126,7 +126,8 @@ func bind[T any](options []Option) (*binding[T], error) {
 	}
 	b := &binding[T]{}
 	var err error
-	if b.source, b.schema, err = c.load(reflect.TypeFor[T]()); err == nil {
+	b.source, b.schema, err = c.load(reflect.TypeFor[T]())
+	if err == nil {
 		err = avro.CheckDefaults(b.schema)
 	}
 	if err == nil {
@@ -152,7 +153,8 @@ func (c config) load(t reflect.Type) (source *schemareg.Schema, schema *avro.Sch
 	sources := append(c.references, &schemareg.Schema{Text: *c.schema})
 	for _, source = range sources {
 		var uses []int
-		if schema, uses, err = parser.Parse(source.Text); err != nil {
+		schema, uses, err = parser.Parse(source.Text)
+		if err != nil {
 			return nil, nil, err
 		}
 		source.Name = schema.Name

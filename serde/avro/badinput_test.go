@@ -96,7 +96,8 @@ func FuzzFramed(f *testing.F) {
 	fake := testutil.NewRegistry(f)
 	s := must(avro.New[order](fake.Client(), avro.Schema(orderSchema)))
 	current := must(s.Encode(users, nil, sampleOrder))
-	older := strings.Replace(orderSchema, `{"name":"note"`, `{"name":"gone","type":{"type":"map","values":["null","Line","double"]}},{"name":"note"`, 1)
+	older := strings.Replace(orderSchema, `{"name":"note"`,
+		`{"name":"gone","type":{"type":"map","values":["null","Line","double"]}},{"name":"note"`, 1)
 	must(fake.RegisterAvro("older", older))
 	f.Add(current)
 	f.Add(append(framed(2, ""), current[5:]...))

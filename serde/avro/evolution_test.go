@@ -51,7 +51,8 @@ func TestANewFieldTakesItsDefault(t *testing.T) {
 		City string `avro:"city" default:"none"`
 	}
 	want := user{"u1", 30, "none"}
-	wantResolved(t, userV1, u1Aged30, want, avro.Schema(record("User", idField, ageField, `{"name":"city","type":"string","default":"none"}`)))
+	wantResolved(t, userV1, u1Aged30, want,
+		avro.Schema(record("User", idField, ageField, `{"name":"city","type":"string","default":"none"}`)))
 	wantResolved(t, userV1, u1Aged30, want)
 
 	_, err := resolve[user](t, userV1, u1Aged30, avro.Schema(record("User", idField, ageField, `{"name":"city","type":"string"}`)))
@@ -161,7 +162,8 @@ func TestReferences(t *testing.T) {
 	// This reader has only the registry to tell it what Money is.
 	type priced struct{ Price money }
 	currency := `{"name":"currency","type":{"type":"enum","name":"Currency","symbols":["SEK"]}}`
-	reader := must(avro.New[priced](fake.Client(), avro.Schema(record("shop.Order", `{"name":"price","type":`+record("Money", currency)+`}`))))
+	reader := must(avro.New[priced](fake.Client(),
+		avro.Schema(record("shop.Order", `{"name":"price","type":`+record("Money", currency)+`}`))))
 	if got, err := reader.Decode(users, data); err != nil || got.Price.Currency != "SEK" {
 		t.Errorf("got %v, %v", got, err)
 	}

@@ -164,7 +164,8 @@ func TestTimesCoverTheirFullRange(t *testing.T) {
 func TestDatesAndLocalTimesKeepTheWallClock(t *testing.T) {
 	evening := time.Date(1969, 12, 31, 23, 59, 59, 999e6, time.FixedZone("west", -5*3600))
 	for _, schema := range []string{logical("int", "date"), logical("long", "local-timestamp-millis")} {
-		if data := must(must(avro.Plain[time.Time](avro.Schema(schema))).Encode(serde.Context{}, nil, evening)); !bytes.Equal(data, []byte{1}) {
+		if data := must(must(avro.Plain[time.Time](avro.Schema(schema))).
+			Encode(serde.Context{}, nil, evening)); !bytes.Equal(data, []byte{1}) {
 			t.Errorf("%s: % x, want -1", schema, data)
 		}
 	}

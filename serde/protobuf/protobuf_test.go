@@ -82,7 +82,8 @@ func TestOnlyGeneratedMessagesAreAccepted(t *testing.T) {
 func TestMapsAreOrderedAndUnknownFieldsKept(t *testing.T) {
 	s := must(protobuf.Plain[*proto3.FieldTestMessage]())
 	for range 20 {
-		wantBytes(t, s, &proto3.FieldTestMessage{MapInt32Int64: map[int32]int64{2: 1, 1: 1}}, "\xa2\x1f\x04\x08\x01\x10\x01\xa2\x1f\x04\x08\x02\x10\x01")
+		wantBytes(t, s, &proto3.FieldTestMessage{MapInt32Int64: map[int32]int64{2: 1, 1: 1}},
+			"\xa2\x1f\x04\x08\x01\x10\x01\xa2\x1f\x04\x08\x02\x10\x01")
 	}
 	const unknown = "\xf8\x7f\x07"
 	wantBytes(t, s, must(s.Decode(events, []byte(unknown))), unknown)
@@ -113,7 +114,8 @@ func TestImportsBecomeReferences(t *testing.T) {
 	wantBytes(t, must(protobuf.New[*imports.A1M1](fake.Client())), &imports.A1M1{}, "\x00\x00\x00\x00\x02\x00")
 	const path = "cmd/protoc-gen-go/testdata/imports/test_a_1/m1.proto"
 	got := must(must(sr.NewClient(sr.URLs(fake.URL()))).SchemaByID(t.Context(), 2))
-	if want := []sr.SchemaReference{{Name: path, Subject: path, Version: 1}}; got.Type != sr.TypeProtobuf || !slices.Equal(got.References, want) {
+	if want := []sr.SchemaReference{{Name: path, Subject: path, Version: 1}}; got.Type != sr.TypeProtobuf ||
+		!slices.Equal(got.References, want) {
 		t.Errorf("registered %v with references %v", got.Type, got.References)
 	}
 }
@@ -154,7 +156,8 @@ func TestWhatIsWrittenIsNeverTooDeepToRead(t *testing.T) {
 		for depth := range 140 {
 			value = wrap(value)
 			_, writeErr = s.Encode(events, nil, value)
-			if _, readErr = s.Decode(events, must(proto.Marshal(value))); writeErr == nil && readErr != nil {
+			_, readErr = s.Decode(events, must(proto.Marshal(value)))
+			if writeErr == nil && readErr != nil {
 				t.Fatalf("depth %d is written, but reading gives %v", depth, readErr)
 			}
 		}

@@ -121,7 +121,8 @@ func checkMessage(file *descriptorpb.FileDescriptorProto, indexes, own []int) er
 	return fmt.Errorf("the data holds the message %s: read it with that type", name)
 }
 
-var errBadIndexes = errors.New("the message indexes are truncated or invalid: check that the writer uses a Protobuf serializer for the schema registry")
+var errBadIndexes = errors.New("the message indexes are truncated or invalid: " +
+	"check that the writer uses a Protobuf serializer for the schema registry")
 
 func readIndexes(indexes []int, data []byte) ([]int, []byte, error) {
 	count, size := binary.Varint(data)
@@ -139,7 +140,8 @@ func readIndexes(indexes []int, data []byte) ([]int, []byte, error) {
 		if size <= 0 || index < 0 || index > math.MaxInt32 {
 			return nil, nil, errBadIndexes
 		}
-		indexes, data = append(indexes, int(index)), data[size:]
+		indexes = append(indexes, int(index))
+		data = data[size:]
 	}
 	return indexes, data, nil
 }

@@ -33,7 +33,8 @@ func FuzzSchema(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if data, err = encode(nil, &structpb.Struct{}); err == nil {
+		data, err = encode(nil, &structpb.Struct{})
+		if err == nil {
 			_, err = decode(data)
 		}
 		if err != nil {

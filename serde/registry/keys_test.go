@@ -45,7 +45,8 @@ func (s shop) start(t *testing.T, prepare func(streams.Stream[key, string]) stre
 	if prepare != nil {
 		orders = prepare(orders)
 	}
-	orders.JoinTable("join", b.Table("customers", s.customers), func(order, customer string) string { return order + customer }).To(s.joined)
+	orders.JoinTable("join", b.Table("customers", s.customers), func(order, customer string) string { return order + customer }).
+		To(s.joined)
 	return testutil.NewDriver(t, must(b.Build()), testutil.Partitions(4))
 }
 
@@ -134,7 +135,9 @@ func TestKeysThatNoSubjectVouchesForAreReported(t *testing.T) {
 
 func TestOneTopicWithTwoKeyIDsIsCountedOnlyAfterARepartition(t *testing.T) {
 	s := newShop(testutil.NewRegistry(t))
-	ids := []int{must(s.fake.RegisterAvro("orders-key", keySchema("Key"))), must(s.fake.RegisterAvro("orders-key", documented(keySchema("Key"))))}
+	ids := []int{
+		must(s.fake.RegisterAvro("orders-key", keySchema("Key"))), must(s.fake.RegisterAvro("orders-key", documented(keySchema("Key")))),
+	}
 	b := streams.NewBuilder()
 	b.Stream(s.orders).GroupByKey().Count("counts")
 	wantError(t, produce(testutil.NewDriver(t, must(b.Build())), "orders", ids[0]), "Repartition")
@@ -186,7 +189,8 @@ func TestEveryKindOfJoinMatchesOrReportsKeysUnderTwoIDs(t *testing.T) {
 			return b.Stream(s.orders).Join("join", b.Stream(s.customers), streams.JoinWithin(time.Hour), concat)
 		}},
 		"streams, repartitioned": {join: func(b *streams.Builder, s shop) stream {
-			return b.Stream(s.orders).Repartition("o").Join("join", b.Stream(s.customers).Repartition("c"), streams.JoinWithin(time.Hour), concat)
+			return b.Stream(s.orders).Repartition("o").Join("join", b.Stream(s.customers).
+				Repartition("c"), streams.JoinWithin(time.Hour), concat)
 		}},
 		"tables": {reported: true, join: func(b *streams.Builder, s shop) stream {
 			return b.Table("o", s.orders).Join("join", b.Table("c", s.customers), concat).ToStream()

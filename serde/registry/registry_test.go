@@ -128,7 +128,8 @@ func TestUseLatest(t *testing.T) {
 	wantError(t, write(fake.Client(), registry.UseLatest()), "users-value", "not found")
 
 	id := must(fake.RegisterAvro("users-value", userWithAge))
-	if got := must(userSerde(fake.Client(), registry.UseLatest()).Encode(users, nil, user{"a"})); !slices.Equal(got, framed(id, 6, 2, 'a')) {
+	if got := must(userSerde(fake.Client(), registry.UseLatest()).
+		Encode(users, nil, user{"a"})); !slices.Equal(got, framed(id, 6, 2, 'a')) {
 		t.Errorf("wrote % x, want the default age and then the name", got)
 	}
 	must(fake.RegisterAvro("users-value", `{"type":"record","name":"shop.User","fields":[]}`))
@@ -235,7 +236,9 @@ func TestTLSWithAClientCertificate(t *testing.T) {
 
 	wantOutage(t, write(must(registry.New(server.URL))), "certificate")
 	wantOutage(t, write(must(registry.New(server.URL, registry.TLS(&tls.Config{RootCAs: trusted})))), "unavailable")
-	if err := write(must(registry.New(server.URL, registry.TLS(&tls.Config{RootCAs: trusted, Certificates: server.TLS.Certificates})))); err != nil {
+	if err := write(must(registry.New(server.URL, registry.TLS(&tls.Config{
+		RootCAs: trusted, Certificates: server.TLS.Certificates,
+	})))); err != nil {
 		t.Error(err)
 	}
 }

@@ -92,7 +92,8 @@ func TestStoredValuesAreResolvedAgainstANewSchema(t *testing.T) {
 	b := streams.NewBuilder()
 	b.Use[v2](values)
 	b.Stream(birthdays).GroupByKey().Aggregate("users", func() v2 { return v2{Age: 29} }, func(id, _ string, u v2) v2 {
-		u.ID, u.Age = id, u.Age+1
+		u.ID = id
+		u.Age += 1
 		return u
 	})
 	d := testutil.NewDriver(t, must(b.Build()), testutil.CacheBytes(0))

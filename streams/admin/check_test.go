@@ -51,7 +51,8 @@ func TestNewFilterKeepsTheCountAndARenameIsRefusedUntilAccepted(t *testing.T) {
 	in.Stop()
 
 	renamed := counting(s, "totals")
-	wantChanges(s, renamed, "unsafe removed:counts", "safe added:totals", "safe dropped:counts-repartition", "safe added:totals-repartition")
+	wantChanges(s, renamed, "unsafe removed:counts", "safe added:totals", "safe dropped:counts-repartition",
+		"safe added:totals-repartition")
 	apptest.WantError(t, s.Start(renamed).Failure(), changelog(s), `renamed to "totals"`, `AcceptChanges("removed:counts")`)
 	apptest.WantError(t, s.Start(renamed, streams.AcceptChanges("key:counts", "removed:totals")).Failure(), "removed:counts")
 	apptest.Equal(t, s.Topics().Has(s.ID+"-totals-changelog"), false)
@@ -60,9 +61,11 @@ func TestNewFilterKeepsTheCountAndARenameIsRefusedUntilAccepted(t *testing.T) {
 	deploy(s, renamed, streams.AcceptChanges("removed:counts"))
 	wantChanges(s, renamed)
 	// Going back is no rollback of a safe change: both stores would be wrong.
-	wantChanges(s, filtered, "unsafe returned:counts", "unsafe removed:totals", "safe added:counts-repartition", "safe dropped:totals-repartition")
+	wantChanges(s, filtered, "unsafe returned:counts", "unsafe removed:totals", "safe added:counts-repartition",
+		"safe dropped:totals-repartition")
 	s.Delete(changelog(s))
-	wantChanges(s, filtered, "safe added:counts", "unsafe removed:totals", "safe added:counts-repartition", "safe dropped:totals-repartition")
+	wantChanges(s, filtered, "safe added:counts", "unsafe removed:totals", "safe added:counts-repartition",
+		"safe dropped:totals-repartition")
 	resetTo(s, admin.Start())
 	apptest.Equal(t, s.Topics().Has(s.ID+"-totals-changelog"), false)
 	run(s, counts{"k": 101, "noise": 1})

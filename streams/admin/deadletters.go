@@ -40,7 +40,16 @@ func DeadLetters(ctx context.Context, app *streams.App) iter.Seq2[DeadLetter, er
 				return redrive.ErrNoTopic
 			}
 			return redrive.Read(ctx, c, topics, patience(config), func(l redrive.Letter) error {
-				letter := DeadLetter{Place: offsetOf(l.At), Origin: offsetOf(l.Origin), Key: l.Key, Value: l.Value, Time: l.Time, Headers: l.Headers, Error: l.Error, Trace: l.Trace}
+				letter := DeadLetter{
+					Place:   offsetOf(l.At),
+					Origin:  offsetOf(l.Origin),
+					Key:     l.Key,
+					Value:   l.Value,
+					Time:    l.Time,
+					Headers: l.Headers,
+					Error:   l.Error,
+					Trace:   l.Trace,
+				}
 				if !yield(letter, nil) {
 					return errEnough
 				}

@@ -35,7 +35,8 @@ func serdeOf[T any](s *edit.Store, what string) (serde.Serde[T], error) {
 	if typed, ok := encoding.Instance.(serde.Serde[T]); ok {
 		return typed, nil
 	}
-	return nil, fmt.Errorf("the %s of store %q are of type %v, and not %v: correct the type argument", what, s.Name, encoding.Data, reflect.TypeFor[T]())
+	return nil, fmt.Errorf("the %s of store %q are of type %v, and not %v: correct the type argument",
+		what, s.Name, encoding.Data, reflect.TypeFor[T]())
 }
 
 func view[K, V any](rows *edit.Store, keys serde.Serde[K], values serde.Serde[V]) *SavedStore[K, V] {

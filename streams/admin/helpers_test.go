@@ -70,7 +70,8 @@ func counted(t *testing.T, options ...streams.Option) *apptest.Site {
 
 func plan(s *apptest.Site, to admin.Position, options ...streams.Option) *admin.ResetPlan {
 	s.T.Helper()
-	plan, err := admin.PlanReset(s.T.Context(), newApp(s, counting(s, "counts"), options...), admin.ResetOptions{To: to, Wait: kafkatest.Timeout})
+	plan, err := admin.PlanReset(s.T.Context(), newApp(s, counting(s, "counts"), options...),
+		admin.ResetOptions{To: to, Wait: kafkatest.Timeout})
 	apptest.Must(s.T, err)
 	return plan
 }

@@ -26,7 +26,8 @@ type Limits struct {
 func SetLimits(ctx context.Context, app *streams.App, limits Limits) error {
 	writes := map[string]any{}
 	for key, limit := range map[string]*int{meta.InputLimitKey: limits.Input, meta.RestoreLimitKey: limits.Restore} {
-		if writes[key] = nil; limit == nil {
+		writes[key] = nil
+		if limit == nil {
 			continue
 		}
 		if err := throttle.Check(fmt.Sprintf("the %s rate", key[len("limit/"):]), *limit); err != nil {

@@ -72,7 +72,8 @@ func PlanRedrive(ctx context.Context, app *streams.App, options RedriveOptions) 
 		bounded, cancel := context.WithTimeout(ctx, patience(config))
 		defer cancel()
 		office, err := redrive.Open(bounded, c, config.Application)
-		if plan.Application = config.ID; err == nil {
+		plan.Application = config.ID
+		if err == nil {
 			plan.core, err = office.Plan(ctx, vouched, patience(config))
 		}
 		return err

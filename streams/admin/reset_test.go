@@ -83,7 +83,8 @@ func TestResetMendsWhateverTheRuntimeSendsToIt(t *testing.T) {
 			apptest.Must(s.T, err, deleted.Error())
 		}, counts{"kept": 1}},
 		"offset past the end": {func(s *apptest.Site) {
-			apptest.Must(s.T, s.Admin.CommitAllOffsets(s.T.Context(), s.ID, kadm.Offsets{s.In: {0: {Topic: s.In, At: 99, LeaderEpoch: -1}}}))
+			apptest.Must(s.T,
+				s.Admin.CommitAllOffsets(s.T.Context(), s.ID, kadm.Offsets{s.In: {0: {Topic: s.In, At: 99, LeaderEpoch: -1}}}))
 		}, all},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -166,7 +167,8 @@ func holdAt(t *testing.T, key kmsg.Key, nth int) (tap *kafkatest.Tap, reached fu
 	tap = &kafkatest.Tap{}
 	tap.Rule(func(k kmsg.Key) kafkatest.Fate {
 		if k == key {
-			if nth--; nth == 0 {
+			nth--
+			if nth == 0 {
 				return kafkatest.Delay
 			}
 		}
@@ -183,7 +185,10 @@ func TestInterruptedResetBlocksTheStartAndCanBeRunAgain(t *testing.T) {
 	for _, c := range []struct {
 		key kmsg.Key
 		nth int
-	}{{kmsg.DeleteGroups, 1}, {kmsg.OffsetCommit, 1}, {kmsg.DeleteTopics, 2}, {kmsg.CreateTopics, 2}, {kmsg.Produce, 3}, {kmsg.Produce, 4}} {
+	}{
+		{kmsg.DeleteGroups, 1}, {kmsg.OffsetCommit, 1}, {kmsg.DeleteTopics, 2}, {kmsg.CreateTopics, 2},
+		{kmsg.Produce, 3}, {kmsg.Produce, 4},
+	} {
 		t.Run(fmt.Sprint(c.key.Name(), c.nth), func(t *testing.T) {
 			dir := streams.StateDir(t.TempDir())
 			s, tap := counted(t, dir), &kafkatest.Tap{}
@@ -289,9 +294,16 @@ func TestResetThatWouldBeDeniedIsRefusedBeforeItBegins(t *testing.T) {
 	t.Parallel()
 	var rights []kfake.ACL
 	for _, resource := range []kmsg.ACLResourceType{kmsg.ACLResourceTypeTopic, kmsg.ACLResourceTypeGroup} {
-		rights = append(rights, kfake.ACL{Resource: resource, Name: "*", Pattern: kmsg.ACLResourcePatternTypeLiteral, Operation: kmsg.ACLOperationRead, Allow: true})
+		rights = append(rights, kfake.ACL{
+			Resource:  resource,
+			Name:      "*",
+			Pattern:   kmsg.ACLResourcePatternTypeLiteral,
+			Operation: kmsg.ACLOperationRead,
+			Allow:     true,
+		})
 	}
-	fake := kafkatest.Fake(t, kfake.EnableSASL(), kfake.EnableACLs(), kfake.User("PLAIN", "reader", "secret", rights...), kfake.SeedTopics(1, "in", "app-counts-changelog"))
+	fake := kafkatest.Fake(t, kfake.EnableSASL(), kfake.EnableACLs(), kfake.User("PLAIN", "reader", "secret", rights...),
+		kfake.SeedTopics(1, "in", "app-counts-changelog"))
 	s := &apptest.Site{T: t, Brokers: fake.ListenAddrs(), ID: "app", In: "in", Out: "out"}
 	app := newApp(s, counting(s, "counts"), streams.SASLPlain(streams.Password("reader", "secret")))
 	_, err := admin.PlanReset(t.Context(), app, admin.ResetOptions{To: admin.Start()})

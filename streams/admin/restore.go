@@ -80,7 +80,9 @@ func PlanRestore(ctx context.Context, app *streams.App, dir string, options Rest
 	if err != nil {
 		return nil, err
 	}
-	plan.Savepoint, plan.Unfinished, plan.Notes = savepointInfo(plan.core.Saved), plan.core.Unfinished, plan.core.Notes
+	plan.Savepoint = savepointInfo(plan.core.Saved)
+	plan.Unfinished = plan.core.Unfinished
+	plan.Notes = plan.core.Notes
 	plan.Delete, plan.Create, plan.Moves = shownSteps(plan.core.Plan)
 	for _, load := range plan.core.Loads {
 		plan.Fills = append(plan.Fills, Fill{Topic: load.Topic, Records: load.Count, From: int(load.Partitions), To: int(load.To)})

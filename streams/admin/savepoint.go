@@ -84,7 +84,14 @@ type RepartitionInfo struct {
 }
 
 func savepointInfo(s *savepoint.Savepoint) *SavepointInfo {
-	info := &SavepointInfo{Application: s.Application, Cluster: s.Cluster, Created: s.Created, Checksum: s.Checksum, EditedFrom: s.EditedFrom, Stores: storeInfos(s.Stores)}
+	info := &SavepointInfo{
+		Application: s.Application,
+		Cluster:     s.Cluster,
+		Created:     s.Created,
+		Checksum:    s.Checksum,
+		EditedFrom:  s.EditedFrom,
+		Stores:      storeInfos(s.Stores),
+	}
 	if latest := s.StreamTime(); latest != record.NoTime {
 		info.StreamTime = time.UnixMilli(latest).UTC()
 	}
@@ -101,7 +108,16 @@ func savepointInfo(s *savepoint.Savepoint) *SavepointInfo {
 
 func storeInfos(stores []savepoint.Store) (infos []StoreInfo) {
 	for _, s := range stores {
-		info := StoreInfo{Name: s.Name, Kind: s.Kind, Shape: s.Shape, KeyType: s.Keys, ValueType: s.Values, Saved: s.Logged, Partitions: int(s.Partitions), Rows: s.Records()}
+		info := StoreInfo{
+			Name:       s.Name,
+			Kind:       s.Kind,
+			Shape:      s.Shape,
+			KeyType:    s.Keys,
+			ValueType:  s.Values,
+			Saved:      s.Logged,
+			Partitions: int(s.Partitions),
+			Rows:       s.Records(),
+		}
 		for _, file := range s.Files {
 			info.Bytes += file.Bytes
 		}

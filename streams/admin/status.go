@@ -128,7 +128,8 @@ func Status(ctx context.Context, app *streams.App) (status GroupStatus, err erro
 	if err != nil {
 		return GroupStatus{}, err
 	}
-	status.State, status.Unfinished = o.Group.State, o.Unfinished
+	status.State = o.Group.State
+	status.Unfinished = o.Unfinished
 	status.Limits = Limits{Input: o.Board.InputLimit, Restore: o.Board.RestoreLimit}
 	status.Redrive = (*Redrive)(o.Redrive)
 	for _, m := range o.Group.Members {
@@ -142,7 +143,8 @@ func Status(ctx context.Context, app *streams.App) (status GroupStatus, err erro
 		for _, input := range t.Inputs {
 			task.Inputs = append(task.Inputs, Input(input))
 		}
-		status.Tasks, status.Lag = append(status.Tasks, task), status.Lag+t.Lag
+		status.Tasks = append(status.Tasks, task)
+		status.Lag += t.Lag
 	}
 	return status, nil
 }

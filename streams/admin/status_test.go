@@ -26,7 +26,13 @@ func TestStatusShowsMembersTasksAndLag(t *testing.T) {
 	s.WantCounts(in, counts{"a": 1, "b": 1})
 	running := status()
 	apptest.Equal(t, running.Members, []admin.Member{
-		{Name: "pod-0", Host: running.Members[0].Host, Workers: 2, Tags: map[string]string{"rack": "a"}, Active: []streams.TaskID{reader, counter}},
+		{
+			Name:    "pod-0",
+			Host:    running.Members[0].Host,
+			Workers: 2,
+			Tags:    map[string]string{"rack": "a"},
+			Active:  []streams.TaskID{reader, counter},
+		},
 	})
 	apptest.Equal(t, []string{running.State, running.Tasks[0].Owner, running.Tasks[1].Owner}, []string{"Stable", "pod-0", "pod-0"})
 	apptest.Equal(t, running.Lag, 0)

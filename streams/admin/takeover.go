@@ -76,14 +76,19 @@ func PlanTakeover(ctx context.Context, app *streams.App, options TakeoverOptions
 	err := connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) (err error) {
 		reset.AwaitStop(ctx, c, config.ID, options.Wait)
 		plan.Application = config.ID
-		plan.core, err = takeover.NewPlan(ctx, c, config.Application, takeover.Options{Stores: maps.Clone(options.Stores), Waive: slices.Clone(options.Waive)}, patience(config))
+		plan.core, err = takeover.NewPlan(ctx, c, config.Application,
+			takeover.Options{Stores: maps.Clone(options.Stores), Waive: slices.Clone(options.Waive)}, patience(config))
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	core := plan.core
-	plan.Done, plan.Unfinished, plan.Replace, plan.Configure, plan.Left = core.Done, core.Unfinished, slices.Clone(core.Replace), core.Configure, core.Left
+	plan.Done = core.Done
+	plan.Unfinished = core.Unfinished
+	plan.Replace = slices.Clone(core.Replace)
+	plan.Configure = core.Configure
+	plan.Left = core.Left
 	for _, store := range core.Stores {
 		plan.Stores = append(plan.Stores, TakeoverStore(store))
 	}

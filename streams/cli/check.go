@@ -16,16 +16,21 @@ type checkResult struct {
 }
 
 func (t *tool) check() *cobra.Command {
-	return t.command("check", "Compare this topology with the deployed one, and fail if run would refuse it", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
-		report, err := admin.Check(ctx, app)
-		if err != nil {
-			return err
-		}
-		if err := t.print(cmd, checkResult{OK: report.OK(), CheckReport: report}, func(p *page) { showReport(p, report) }); err != nil || report.OK() {
-			return err
-		}
-		return errors.New("run would refuse this topology: mend any problem; undo each unsafe change, name it in --accept, or reset the application")
-	})
+	return t.command("check", "Compare this topology with the deployed one, and fail if run would refuse it",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+			report, err := admin.Check(ctx, app)
+			if err != nil {
+				return err
+			}
+			if err := t.print(cmd, checkResult{OK: report.OK(), CheckReport: report}, func(p *page) {
+				showReport(p, report)
+			}); err != nil ||
+				report.OK() {
+				return err
+			}
+			return errors.New("run would refuse this topology: mend any problem; " +
+				"undo each unsafe change, name it in --accept, or reset the application")
+		})
 }
 
 func showReport(p *page, report admin.CheckReport) {

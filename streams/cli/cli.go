@@ -52,7 +52,8 @@ func Command(id string, topology *streams.Topology, options ...Option) *cobra.Co
 	t.settings = newSettings(id)
 	root.PersistentFlags().AddFlagSet(t.settings.flags)
 	root.SetHelpFunc(t.helpWithDefaults(root.HelpFunc()))
-	root.AddCommand(t.run(), t.describe(), t.status(), t.topics(), t.check(), t.reset(), t.savepoint(), t.state(), t.dlq(), t.limit(), t.takeover())
+	root.AddCommand(t.run(), t.describe(), t.status(), t.topics(), t.check(), t.reset(),
+		t.savepoint(), t.state(), t.dlq(), t.limit(), t.takeover())
 	return root
 }
 
@@ -93,17 +94,20 @@ func untilSignal(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 }
 
 // offline returns a subcommand that works on a savepoint, and needs no broker.
-func (t *tool) offline(name string, arguments []string, summary string, do func(context.Context, *cobra.Command, []string, admin.SavepointOptions) error) *cobra.Command {
-	return &cobra.Command{Use: name + " " + strings.Join(arguments, " "), Short: summary, Args: named(arguments...), RunE: func(cmd *cobra.Command, args []string) error {
-		if err := t.settings.readEnvironment(); err != nil {
-			return err
-		}
-		ctx, stop := untilSignal(cmd)
-		defer stop()
-		bars := newBars(cmd.ErrOrStderr(), t.settings.json)
-		defer bars.end()
-		return do(ctx, cmd, args, admin.SavepointOptions{Progress: bars.draw})
-	}}
+func (t *tool) offline(
+	name string, arguments []string, summary string, do func(context.Context, *cobra.Command, []string, admin.SavepointOptions) error,
+) *cobra.Command {
+	return &cobra.Command{Use: name + " " + strings.Join(arguments, " "), Short: summary,
+		Args: named(arguments...), RunE: func(cmd *cobra.Command, args []string) error {
+			if err := t.settings.readEnvironment(); err != nil {
+				return err
+			}
+			ctx, stop := untilSignal(cmd)
+			defer stop()
+			bars := newBars(cmd.ErrOrStderr(), t.settings.json)
+			defer bars.end()
+			return do(ctx, cmd, args, admin.SavepointOptions{Progress: bars.draw})
+		}}
 }
 
 // named takes exactly the named arguments.
@@ -118,19 +122,20 @@ func named(arguments ...string) cobra.PositionalArgs {
 
 func (t *tool) describe() *cobra.Command {
 	var mermaid bool
-	cmd := &cobra.Command{Use: "describe", Short: "Print the topology, without connecting", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-		if err := t.settings.readEnvironment(); err != nil {
-			return err
-		}
-		if err := (*topology.Handle)(t.topology).Check(); err != nil {
-			return err
-		}
-		text := t.topology.Describe()
-		if mermaid {
-			text = t.topology.DescribeMermaid()
-		}
-		return t.print(cmd, map[string]string{"topology": text}, func(p *page) { p.WriteString(text) })
-	}}
+	cmd := &cobra.Command{Use: "describe", Short: "Print the topology, without connecting",
+		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := t.settings.readEnvironment(); err != nil {
+				return err
+			}
+			if err := (*topology.Handle)(t.topology).Check(); err != nil {
+				return err
+			}
+			text := t.topology.Describe()
+			if mermaid {
+				text = t.topology.DescribeMermaid()
+			}
+			return t.print(cmd, map[string]string{"topology": text}, func(p *page) { p.WriteString(text) })
+		}}
 	cmd.Flags().BoolVar(&mermaid, "mermaid", false, "print a Mermaid flowchart")
 	return cmd
 }

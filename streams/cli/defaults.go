@@ -27,12 +27,14 @@ func (t *tool) helpWithDefaults(help func(*cobra.Command, []string)) func(*cobra
 func defaultsOf(c runtime.Config) map[string]string {
 	return map[string]string{
 		"at-least-once": fmt.Sprint(c.AtLeastOnce), "memory-mib": fmt.Sprint(c.MemoryBytes >> 20), "state-dir": c.StateDir,
-		"instance-id": c.Instance, "workers": fmt.Sprint(c.Workers), "input-rate": fmt.Sprint(c.InputRate), "restore-rate": fmt.Sprint(c.RestoreRate),
-		"standbys": fmt.Sprint(c.Assignment.Standbys), "max-warmups": fmt.Sprint(c.Assignment.MaxWarmups),
+		"instance-id": c.Instance, "workers": fmt.Sprint(c.Workers), "input-rate": fmt.Sprint(c.InputRate),
+		"restore-rate": fmt.Sprint(c.RestoreRate),
+		"standbys":     fmt.Sprint(c.Assignment.Standbys), "max-warmups": fmt.Sprint(c.Assignment.MaxWarmups),
 		"acceptable-lag": fmt.Sprint(c.Assignment.AcceptableLag), "replication-factor": fmt.Sprint(c.Defaults.Replication),
 		"commit-interval": c.CommitInterval.String(), "transaction-timeout": c.TransactionTimeout.String(),
-		"session-timeout": c.SessionTimeout.String(), "start-timeout": c.StartTimeout.String(), "shutdown-timeout": c.ShutdownTimeout.String(),
-		"stall-timeout": c.StallTimeout.String(), "maintenance-interval": c.MaintenanceInterval.String(),
+		"session-timeout": c.SessionTimeout.String(), "start-timeout": c.StartTimeout.String(),
+		"shutdown-timeout": c.ShutdownTimeout.String(),
+		"stall-timeout":    c.StallTimeout.String(), "maintenance-interval": c.MaintenanceInterval.String(),
 		"cleanup-delay": c.CleanupDelay.String(), "input-idle-after": c.IdleAfter.String(),
 	}
 }

@@ -33,27 +33,34 @@ type header struct {
 
 func (t *tool) dlq() *cobra.Command {
 	var limit uint
-	list := t.command("list", "Print the dead letters; with --json, whole and one a line", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
-		var count uint
-		for l, err := range admin.DeadLetters(ctx, app) {
-			if err != nil {
-				return err
+	list := t.command("list", "Print the dead letters; with --json, whole and one a line",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+			var count uint
+			for l, err := range admin.DeadLetters(ctx, app) {
+				if err != nil {
+					return err
+				}
+				count++
+				if limit > 0 && count > limit {
+					cmd.PrintErrln("There are more: raise --limit, or give 0 for all.")
+					break
+				}
+				if err := t.printLetter(cmd.OutOrStdout(), l); err != nil {
+					return err
+				}
 			}
-			if count++; limit > 0 && count > limit {
-				cmd.PrintErrln("There are more: raise --limit, or give 0 for all.")
-				break
+			if count == 0 {
+				cmd.PrintErrln("There are no dead letters.")
 			}
-			if err := t.printLetter(cmd.OutOrStdout(), l); err != nil {
-				return err
-			}
-		}
-		if count == 0 {
-			cmd.PrintErrln("There are no dead letters.")
-		}
-		return nil
-	})
+			return nil
+		})
 	list.Flags().UintVar(&limit, "limit", 100, "the most letters to print, or 0 for all")
-	dlq := &cobra.Command{Use: "dlq", Short: "Look at dead letters, and feed them back", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	dlq := &cobra.Command{
+		Use:   "dlq",
+		Short: "Look at dead letters, and feed them back",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	dlq.AddCommand(list, t.redrive(), t.cancelRedrive())
 	return dlq
 }
@@ -67,7 +74,8 @@ func (t *tool) printLetter(to io.Writer, l admin.DeadLetter) error {
 			p.row("error", l.Error)
 		})
 	}
-	line := letter{Place: l.Place, Origin: l.Origin, Key: l.Key, Value: l.Value, Time: l.Time.UTC().Format(time.RFC3339Nano), Error: l.Error, Trace: l.Trace}
+	line := letter{Place: l.Place, Origin: l.Origin, Key: l.Key, Value: l.Value, Time: l.Time.UTC().
+		Format(time.RFC3339Nano), Error: l.Error, Trace: l.Trace}
 	for _, h := range l.Headers {
 		line.Headers = append(line.Headers, header(h))
 	}

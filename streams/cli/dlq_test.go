@@ -27,11 +27,13 @@ func TestDeadLettersAreListedWithTheirOriginAndError(t *testing.T) {
 	}})
 	s.runTo(2)
 	kafkatest.Produce(t, s.Brokers, &kgo.Record{Topic: dead, Value: []byte(strings.Repeat("\x1b", 300))})
-	wantText(t, s.call("dlq", "list"), dead+":0=0, from "+s.In+`:0=1 key "poison" value ""`, "cannot digest", `from an unknown place key null value "\x1b`, "and 100 more bytes")
+	wantText(t, s.call("dlq", "list"), dead+":0=0, from "+s.In+`:0=1 key "poison" value ""`,
+		"cannot digest", `from an unknown place key null value "\x1b`, "and 100 more bytes")
 
 	first, note, err := s.callUntil(t.Context(), "dlq", "list", "--json", "--limit", "1")
 	apptest.Must(t, err)
 	apptest.Equal(t, strings.Count(first, "\n"), 1)
-	wantText(t, first, `"origin":{"topic":"`+s.In+`","partition":0,"offset":1},"key":"cG9pc29u","value":""`, `"headers":[{"key":"trace","value":"Nw=="},{"key":"__streams.errors.offset","value":"OTk="}]`)
+	wantText(t, first, `"origin":{"topic":"`+s.In+`","partition":0,"offset":1},"key":"cG9pc29u","value":""`,
+		`"headers":[{"key":"trace","value":"Nw=="},{"key":"__streams.errors.offset","value":"OTk="}]`)
 	wantText(t, note, "There are more")
 }

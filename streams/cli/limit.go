@@ -13,27 +13,31 @@ import (
 
 func (t *tool) limit() *cobra.Command {
 	var input, restore string
-	cmd := t.command("limit", "Show or change how fast every instance reads, while they run", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
-		status, err := admin.Status(ctx, app)
-		if err != nil {
-			return err
-		}
-		limits := status.Limits
-		if limits.Input, err = parseLimit("--input", input, limits.Input); err != nil {
-			return err
-		}
-		if limits.Restore, err = parseLimit("--restore", restore, limits.Restore); err != nil {
-			return err
-		}
-		if input != "" || restore != "" {
-			if err := admin.SetLimits(ctx, app, limits); err != nil {
+	cmd := t.command("limit", "Show or change how fast every instance reads, while they run",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+			status, err := admin.Status(ctx, app)
+			if err != nil {
 				return err
 			}
-		}
-		return t.print(cmd, limits, func(p *page) { showLimits(p, limits) })
-	})
+			limits := status.Limits
+			limits.Input, err = parseLimit("--input", input, limits.Input)
+			if err != nil {
+				return err
+			}
+			limits.Restore, err = parseLimit("--restore", restore, limits.Restore)
+			if err != nil {
+				return err
+			}
+			if input != "" || restore != "" {
+				if err := admin.SetLimits(ctx, app, limits); err != nil {
+					return err
+				}
+			}
+			return t.print(cmd, limits, func(p *page) { showLimits(p, limits) })
+		})
 	cmd.Flags().StringVar(&input, "input", "", "input records a second for each instance, none, or own for each instance's --input-rate")
-	cmd.Flags().StringVar(&restore, "restore", "", "changelog records a second for each instance, none, or own for each instance's --restore-rate")
+	cmd.Flags().
+		StringVar(&restore, "restore", "", "changelog records a second for each instance, none, or own for each instance's --restore-rate")
 	return cmd
 }
 

@@ -16,7 +16,8 @@ func TestOnlyRunCallsBeforeRunAndItsErrorEndsTheCommand(t *testing.T) {
 	var states []streams.State
 	var given context.Context
 	s.own = []cli.Option{cli.BeforeRun(func(ctx context.Context, app *streams.App) error {
-		states, given = append(states, app.Status().State), ctx
+		states = append(states, app.Status().State)
+		given = ctx
 		return errors.New("no exporter")
 	})}
 	s.call("status")

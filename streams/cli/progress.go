@@ -33,7 +33,8 @@ func (b *bars) draw(p admin.SavepointProgress) {
 	}
 	full := int(barWidth * p.Done / p.Total)
 	fmt.Fprintf(b.to, "\r%-12s [%s%s] %3d%%", p.Stage, strings.Repeat("#", full), strings.Repeat(" ", barWidth-full), 100*p.Done/p.Total)
-	if b.open = true; p.Done == p.Total {
+	b.open = true
+	if p.Done == p.Total {
 		b.end()
 	}
 }

@@ -30,38 +30,43 @@ type redriveResult struct {
 
 func (t *tool) redrive() *cobra.Command {
 	var f redriveFlags
-	cmd := t.command("redrive", "Have the application process its dead letters again, each once", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
-		vouched, err := f.spans()
-		if err != nil {
-			return err
-		}
-		plan, err := admin.PlanRedrive(ctx, app, admin.RedriveOptions{Vouch: vouched})
-		show := func(p *page) { showRedrivePlan(p, plan) }
-		switch {
-		case errors.Is(err, admin.ErrRedriving) && !f.dryRun && len(vouched) == 0:
-			cmd.PrintErrln("An earlier redrive is under way, so no other is started.")
-		case err != nil:
-			return err
-		case f.dryRun || plan.Letters == 0:
-			return t.print(cmd, redriveResult{Plan: plan}, show)
-		default:
-			if err = write(cmd.ErrOrStderr(), show); err == nil && !f.yes {
-				err = confirm(ctx, cmd, plan.Application)
-			}
-			if err == nil {
-				err = plan.Apply(ctx)
-			}
+	cmd := t.command("redrive", "Have the application process its dead letters again, each once",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+			vouched, err := f.spans()
 			if err != nil {
 				return err
 			}
-		}
-		progress, err := awaitRedrive(ctx, cmd, app, !f.noWait)
-		if err != nil {
-			return err
-		}
-		return t.print(cmd, redriveResult{Plan: plan, Applied: plan != nil, Progress: progress}, func(p *page) { showRedrive(p, progress) })
-	})
-	cmd.Flags().StringSliceVar(&f.vouch, "vouch", nil, "`topic:partition=first-last` of letters to feed though they are from before a reset, a restore or a takeover")
+			plan, err := admin.PlanRedrive(ctx, app, admin.RedriveOptions{Vouch: vouched})
+			show := func(p *page) { showRedrivePlan(p, plan) }
+			switch {
+			case errors.Is(err, admin.ErrRedriving) && !f.dryRun && len(vouched) == 0:
+				cmd.PrintErrln("An earlier redrive is under way, so no other is started.")
+			case err != nil:
+				return err
+			case f.dryRun || plan.Letters == 0:
+				return t.print(cmd, redriveResult{Plan: plan}, show)
+			default:
+				err = write(cmd.ErrOrStderr(), show)
+				if err == nil && !f.yes {
+					err = confirm(ctx, cmd, plan.Application)
+				}
+				if err == nil {
+					err = plan.Apply(ctx)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			progress, err := awaitRedrive(ctx, cmd, app, !f.noWait)
+			if err != nil {
+				return err
+			}
+			return t.print(cmd, redriveResult{Plan: plan, Applied: plan != nil, Progress: progress}, func(p *page) {
+				showRedrive(p, progress)
+			})
+		})
+	cmd.Flags().StringSliceVar(&f.vouch, "vouch", nil,
+		"`topic:partition=first-last` of letters to feed though they are from before a reset, a restore or a takeover")
 	cmd.Flags().BoolVar(&f.yes, "yes", false, "do not ask")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only show the plan")
 	cmd.Flags().BoolVar(&f.noWait, "no-wait", false, "return once the redrive has begun")
@@ -70,19 +75,20 @@ func (t *tool) redrive() *cobra.Command {
 
 func (t *tool) cancelRedrive() *cobra.Command {
 	var yes bool
-	cmd := t.command("cancel", "End the redrive that is under way, and give up the letters that it has left", func(ctx context.Context, cmd *cobra.Command, app *streams.App) (err error) {
-		if !yes {
-			cmd.PrintErrln("No later redrive feeds the letters that this one has left.")
-			err = confirm(ctx, cmd, t.settings.id)
-		}
-		if err == nil {
-			err = admin.CancelRedrive(ctx, app)
-		}
-		if err != nil {
-			return err
-		}
-		return t.print(cmd, map[string]bool{"cancelled": true}, func(p *page) { p.line("The redrive has been cancelled.") })
-	})
+	cmd := t.command("cancel", "End the redrive that is under way, and give up the letters that it has left",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) (err error) {
+			if !yes {
+				cmd.PrintErrln("No later redrive feeds the letters that this one has left.")
+				err = confirm(ctx, cmd, t.settings.id)
+			}
+			if err == nil {
+				err = admin.CancelRedrive(ctx, app)
+			}
+			if err != nil {
+				return err
+			}
+			return t.print(cmd, map[string]bool{"cancelled": true}, func(p *page) { p.line("The redrive has been cancelled.") })
+		})
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
 	return cmd
 }

@@ -48,11 +48,17 @@ func TestTopicsAreListedOverMutualTLS(t *testing.T) {
 	s := offline(t, kafkatest.Fake(t, kfake.TLS(server), kfake.SeedTopics(4, "in")))
 	s.options = append(s.options, streams.ReplicationFactor(2))
 	args := []string{"topics", "--internal-topic-config", "min.insync.replicas=2"}
-	for flag, pem := range map[string][]byte{"--tls-ca": certificates.AuthorityPEM, "--tls-cert": certificates.Client.CertPEM, "--tls-key": certificates.Client.KeyPEM} {
+	for flag, pem := range map[string][]byte{
+		"--tls-ca":   certificates.AuthorityPEM,
+		"--tls-cert": certificates.Client.CertPEM,
+		"--tls-key":  certificates.Client.KeyPEM,
+	} {
 		file := filepath.Join(t.TempDir(), "file.pem")
 		apptest.Must(t, os.WriteFile(file, pem, 0o600))
 		args = append(args, flag, file)
 	}
-	wantText(t, s.call(args...), "app-counts-changelog 4 2 cleanup.policy=compact", "min.insync.replicas=2", "transactional-id app- prefixed Write", "topic in literal Read")
-	wantText(t, s.call(append(args, "--json", "--replication-factor", "3")...), `"name": "app-counts-changelog", "partitions": 4, "replicationFactor": 3`)
+	wantText(t, s.call(args...), "app-counts-changelog 4 2 cleanup.policy=compact", "min.insync.replicas=2",
+		"transactional-id app- prefixed Write", "topic in literal Read")
+	wantText(t, s.call(append(args, "--json", "--replication-factor", "3")...),
+		`"name": "app-counts-changelog", "partitions": 4, "replicationFactor": 3`)
 }

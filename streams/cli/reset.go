@@ -33,7 +33,9 @@ func (f *planFlags) declare(cmd *cobra.Command, overridden string) {
 }
 
 // carryOut shows a plan beside the question, so that it is seen even when the result goes to a file.
-func (f *planFlags) carryOut(ctx context.Context, cmd *cobra.Command, id string, show func(*page), apply func(context.Context) error) error {
+func (f *planFlags) carryOut(
+	ctx context.Context, cmd *cobra.Command, id string, show func(*page), apply func(context.Context) error,
+) error {
 	err := write(cmd.ErrOrStderr(), show)
 	if err == nil && !f.yes {
 		err = confirm(ctx, cmd, id)
@@ -56,24 +58,27 @@ type resetResult struct {
 
 func (t *tool) reset() *cobra.Command {
 	var f resetFlags
-	cmd := t.command("reset", "Delete the stopped application's state, and move it in its input", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
-		options, err := f.options()
-		if err != nil {
-			return err
-		}
-		plan, err := admin.PlanReset(ctx, app, options)
-		if err != nil {
-			return err
-		}
-		show := func(p *page) { showPlan(p, plan) }
-		if f.dryRun {
-			return t.print(cmd, resetResult{Plan: plan}, show)
-		}
-		if err := f.carryOut(ctx, cmd, plan.Application, show, plan.Apply); err != nil {
-			return err
-		}
-		return t.print(cmd, resetResult{Plan: plan, Applied: true}, func(p *page) { p.line("Application %q has been reset.", plan.Application) })
-	})
+	cmd := t.command("reset", "Delete the stopped application's state, and move it in its input",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+			options, err := f.options()
+			if err != nil {
+				return err
+			}
+			plan, err := admin.PlanReset(ctx, app, options)
+			if err != nil {
+				return err
+			}
+			show := func(p *page) { showPlan(p, plan) }
+			if f.dryRun {
+				return t.print(cmd, resetResult{Plan: plan}, show)
+			}
+			if err := f.carryOut(ctx, cmd, plan.Application, show, plan.Apply); err != nil {
+				return err
+			}
+			return t.print(cmd, resetResult{Plan: plan, Applied: true}, func(p *page) {
+				p.line("Application %q has been reset.", plan.Application)
+			})
+		})
 	cmd.Flags().StringVar(&f.to, "to", "", "start, end, or a time such as 2026-01-31T09:00:00Z")
 	f.declare(cmd, "--to")
 	return cmd

@@ -12,39 +12,47 @@ import (
 
 // family returns a command that only holds others, and fails on one that it lacks.
 func family(name, summary string, members ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: summary, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: summary,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(members...)
 	return cmd
 }
 
 func (t *tool) savepoint() *cobra.Command {
-	return family("savepoint", "Save the stopped application's state to a directory, and restore it", t.createSavepoint(), t.inspectSavepoint(), t.restoreSavepoint())
+	return family("savepoint", "Save the stopped application's state to a directory, and restore it",
+		t.createSavepoint(), t.inspectSavepoint(), t.restoreSavepoint())
 }
 
 func (t *tool) createSavepoint() *cobra.Command {
 	var wait time.Duration
-	cmd := t.command("create DIR", "Copy the stopped application's state to a new directory", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
-		bars := newBars(cmd.ErrOrStderr(), t.settings.json)
-		defer bars.end()
-		info, err := admin.CreateSavepoint(ctx, app, cmd.Flags().Arg(0), admin.SavepointOptions{Wait: wait, Progress: bars.draw})
-		if err != nil {
-			return err
-		}
-		return t.print(cmd, info, func(p *page) { showSavepoint(p, info) })
-	})
+	cmd := t.command("create DIR", "Copy the stopped application's state to a new directory",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+			bars := newBars(cmd.ErrOrStderr(), t.settings.json)
+			defer bars.end()
+			info, err := admin.CreateSavepoint(ctx, app, cmd.Flags().Arg(0), admin.SavepointOptions{Wait: wait, Progress: bars.draw})
+			if err != nil {
+				return err
+			}
+			return t.print(cmd, info, func(p *page) { showSavepoint(p, info) })
+		})
 	cmd.Args = named("DIR")
 	cmd.Flags().DurationVar(&wait, "wait", 0, waitUsage)
 	return cmd
 }
 
 func (t *tool) inspectSavepoint() *cobra.Command {
-	return t.offline("inspect", []string{"DIR"}, "Verify a savepoint and describe it, without connecting", func(ctx context.Context, cmd *cobra.Command, args []string, options admin.SavepointOptions) error {
-		info, err := admin.InspectSavepoint(ctx, args[0], options)
-		if err != nil {
-			return err
-		}
-		return t.print(cmd, info, func(p *page) { showSavepoint(p, info) })
-	})
+	return t.offline("inspect", []string{"DIR"}, "Verify a savepoint and describe it, without connecting",
+		func(ctx context.Context, cmd *cobra.Command, args []string, options admin.SavepointOptions) error {
+			info, err := admin.InspectSavepoint(ctx, args[0], options)
+			if err != nil {
+				return err
+			}
+			return t.print(cmd, info, func(p *page) { showSavepoint(p, info) })
+		})
 }
 
 func showSavepoint(p *page, info *admin.SavepointInfo) {
@@ -88,26 +96,30 @@ type restoreResult struct {
 
 func (t *tool) restoreSavepoint() *cobra.Command {
 	var f planFlags
-	cmd := t.command("restore DIR", "Replace the stopped application's state with a savepoint's, rescaling it if need be", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
-		offsets, err := f.parseOffsets()
-		if err != nil {
-			return err
-		}
-		bars := newBars(cmd.ErrOrStderr(), t.settings.json)
-		defer bars.end()
-		plan, err := admin.PlanRestore(ctx, app, cmd.Flags().Arg(0), admin.RestoreOptions{Offsets: offsets, Wait: f.wait, Progress: bars.draw})
-		if err != nil {
-			return err
-		}
-		show := func(p *page) { showRestore(p, plan) }
-		if f.dryRun {
-			return t.print(cmd, restoreResult{Plan: plan}, show)
-		}
-		if err := f.carryOut(ctx, cmd, plan.Application, show, plan.Apply); err != nil {
-			return err
-		}
-		return t.print(cmd, restoreResult{Plan: plan, Applied: true}, func(p *page) { p.line("Application %q has been restored.", plan.Application) })
-	})
+	cmd := t.command("restore DIR", "Replace the stopped application's state with a savepoint's, rescaling it if need be",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+			offsets, err := f.parseOffsets()
+			if err != nil {
+				return err
+			}
+			bars := newBars(cmd.ErrOrStderr(), t.settings.json)
+			defer bars.end()
+			plan, err := admin.PlanRestore(ctx, app, cmd.Flags().
+				Arg(0), admin.RestoreOptions{Offsets: offsets, Wait: f.wait, Progress: bars.draw})
+			if err != nil {
+				return err
+			}
+			show := func(p *page) { showRestore(p, plan) }
+			if f.dryRun {
+				return t.print(cmd, restoreResult{Plan: plan}, show)
+			}
+			if err := f.carryOut(ctx, cmd, plan.Application, show, plan.Apply); err != nil {
+				return err
+			}
+			return t.print(cmd, restoreResult{Plan: plan, Applied: true}, func(p *page) {
+				p.line("Application %q has been restored.", plan.Application)
+			})
+		})
 	cmd.Args = named("DIR")
 	f.declare(cmd, "the savepoint's")
 	return cmd
@@ -118,7 +130,8 @@ func showRestore(p *page, plan *admin.RestorePlan) {
 	if plan.Unfinished != "" {
 		p.line("An earlier %s did not finish. This restore replaces it.", plan.Unfinished)
 	}
-	p.line("A restore replaces all state of application %q with savepoint %.12s, made at %s.", plan.Application, saved.Checksum, saved.Created.Format(time.RFC3339))
+	p.line("A restore replaces all state of application %q with savepoint %.12s, made at %s.",
+		plan.Application, saved.Checksum, saved.Created.Format(time.RFC3339))
 	showTopicSteps(p, plan.Delete, plan.Create)
 	p.line("It fills the internal topics.")
 	p.row("TOPIC", "RECORDS", "PARTITIONS SAVED", "PARTITIONS NOW")

@@ -22,7 +22,8 @@ func TestASavepointIsCreatedEditedAndRestored(t *testing.T) {
 	apptest.Equal(t, info.Offsets, []admin.Offset{{Topic: s.In, Offset: 4}})
 
 	offline := &shell{Site: s.Site, store: s.store, typed: `{"key":"d","value":20}`}
-	if text := offline.call("savepoint", "inspect", dir("first")); !strings.Contains(text, info.Checksum[:12]) || !strings.Contains(text, "counts") {
+	if text := offline.call("savepoint", "inspect", dir("first")); !strings.Contains(text, info.Checksum[:12]) ||
+		!strings.Contains(text, "counts") {
 		t.Errorf("inspect printed:\n%s", text)
 	}
 	offline.call("state", "put", dir("first"), "counts", "a", "10", "--to", dir("second"))
@@ -34,7 +35,8 @@ func TestASavepointIsCreatedEditedAndRestored(t *testing.T) {
 
 	s.Send("a", "b", "d")
 	s.runTo(7)
-	if text := s.call("savepoint", "restore", dir("last"), "--dry-run"); !strings.Contains(text, "see the results of input after the savepoint again") {
+	if text := s.call("savepoint", "restore", dir("last"), "--dry-run"); !strings.Contains(text,
+		"see the results of input after the savepoint again") {
 		t.Errorf("the plan is:\n%s", text)
 	}
 	apptest.WantError(t, s.refusal("savepoint", "restore", dir("last")), "not confirmed")
@@ -48,7 +50,11 @@ func TestASavepointIsCreatedEditedAndRestored(t *testing.T) {
 
 func TestABadImportOrCallWritesNothing(t *testing.T) {
 	const saved = "../../internal/admin/savepoint/testdata/format1"
-	s := &shell{Site: &apptest.Site{T: t, ID: "shop", In: "orders", Out: "out"}, store: "counts", typed: "{\"key\":\"a\",\"value\":1}\n{\"key\":\"b\"}\n"}
+	s := &shell{
+		Site:  &apptest.Site{T: t, ID: "shop", In: "orders", Out: "out"},
+		store: "counts",
+		typed: "{\"key\":\"a\",\"value\":1}\n{\"key\":\"b\"}\n",
+	}
 	to := filepath.Join(t.TempDir(), "edited")
 	apptest.WantError(t, s.refusal("state", "import", saved, "counts", "-", "--to", to), "line 2")
 	apptest.WantError(t, s.refusal("state", "put", saved, "counts", "a", "many", "--to", to), "the value")

@@ -43,7 +43,8 @@ func (s *security) encryption() (none streams.Option, err error) {
 		if err != nil {
 			return none, fmt.Errorf("--tls-ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return none, fmt.Errorf("--tls-ca: %q holds no certificate: give a PEM file", s.authority)
 		}
 	}
@@ -97,10 +98,11 @@ func (s *security) login() (option streams.Option, err error) {
 	case "scram-sha-512":
 		option = streams.SASLScramSHA512(password)
 	case "oauthbearer":
-		needsUser, option = false, streams.SASLOAuth(func(context.Context) (streams.OAuthToken, error) {
+		option = streams.SASLOAuth(func(context.Context) (streams.OAuthToken, error) {
 			secret, err := s.secret()
 			return streams.OAuthToken{Token: secret}, err
 		})
+		needsUser = false
 	default:
 		return option, fmt.Errorf("--sasl is %q: use plain, scram-sha-256, scram-sha-512 or oauthbearer", s.mechanism)
 	}

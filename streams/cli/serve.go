@@ -107,7 +107,8 @@ func (s *server) handler(app *streams.App, bound *net.TCPAddr, logger *zap.Logge
 	for _, more := range s.fromCode {
 		options = append(options, more(app)...)
 	}
-	if options = append(options, web.Stores(s.stores...)); s.advertise != "" {
+	options = append(options, web.Stores(s.stores...))
+	if s.advertise != "" {
 		options = append(options, web.Advertise(s.advertise))
 	}
 	token := os.Getenv(tokenEnv)

@@ -27,9 +27,12 @@ func TestRunServesOnLoopbackBehindTheToken(t *testing.T) {
 	s := newShell(apptest.SiteOn(t, kafkatest.Brokers(t), 1))
 	s.Send("a", "a")
 	core, logs := observer.New(zap.InfoLevel)
-	cmd := cli.Command(s.ID, s.topology(), cli.AppOptions(s.options...), cli.AppOptions(streams.Logger(zap.New(core))), cli.Serve(func(*streams.App) []web.Option {
-		return []web.Option{web.Mount("/metrics", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "up 1") }))}
-	}))
+	cmd := cli.Command(s.ID, s.topology(), cli.AppOptions(s.options...), cli.AppOptions(streams.Logger(zap.New(core))),
+		cli.Serve(func(*streams.App) []web.Option {
+			return []web.Option{web.Mount("/metrics", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = io.WriteString(w, "up 1")
+			}))}
+		}))
 	cmd.SetArgs([]string{"run", "--listen", ":0"})
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error, 1)

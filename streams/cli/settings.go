@@ -42,22 +42,27 @@ func newSettings(id string) *settings {
 		seeds := strings.Fields(strings.Join(list, " "))
 		return []streams.Option{streams.Brokers(seeds...), streams.ClientOptions(kgo.SeedBrokers(seeds...))}
 	})
-	each(s, f.StringToString, "tag", "`name=value` of something that instances fail together with, such as rack=a", func(tags map[string]string) []streams.Option {
-		return pairs(tags, streams.Tag)
-	})
-	each(s, f.StringToString, "internal-topic-config", "`name=value` for each internal topic that is created", func(configs map[string]string) []streams.Option {
-		return pairs(configs, streams.InternalTopicConfig)
-	})
-	one(s, f.StringSlice, "accept", "`names` of unsafe changes to deploy anyway, as check prints them", func(names []string) streams.Option {
-		return streams.AcceptChanges(names...)
-	})
+	each(s, f.StringToString, "tag", "`name=value` of something that instances fail together with, such as rack=a",
+		func(tags map[string]string) []streams.Option {
+			return pairs(tags, streams.Tag)
+		})
+	each(s, f.StringToString, "internal-topic-config", "`name=value` for each internal topic that is created",
+		func(configs map[string]string) []streams.Option {
+			return pairs(configs, streams.InternalTopicConfig)
+		})
+	one(s, f.StringSlice, "accept", "`names` of unsafe changes to deploy anyway, as check prints them",
+		func(names []string) streams.Option {
+			return streams.AcceptChanges(names...)
+		})
 	one(s, f.Bool, "at-least-once", "turn transactions off", func(on bool) streams.Option {
 		if on {
 			return streams.AtLeastOnce()
 		}
 		return streams.Option{}
 	})
-	one(s, f.Int, "memory-mib", "the memory budget, in MiB", func(mib int) streams.Option { return streams.MemoryBudget(min(max(mib, 0), math.MaxInt>>20) << 20) })
+	one(s, f.Int, "memory-mib", "the memory budget, in MiB", func(mib int) streams.Option {
+		return streams.MemoryBudget(min(max(mib, 0), math.MaxInt>>20) << 20)
+	})
 	one(s, f.String, "state-dir", "the `directory` for local state", streams.StateDir)
 	one(s, f.String, "instance-id", "this instance's `name`, to keep its tasks through a restart", streams.InstanceID)
 	one(s, f.Int, "workers", "how many tasks run at once", streams.Workers)

@@ -14,13 +14,14 @@ import (
 )
 
 func (t *tool) status() *cobra.Command {
-	return t.command("status", "Show the members, tasks and lag of the whole application", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
-		status, err := admin.Status(ctx, app)
-		if err != nil {
-			return err
-		}
-		return t.print(cmd, status, func(p *page) { showStatus(p, status) })
-	})
+	return t.command("status", "Show the members, tasks and lag of the whole application",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+			status, err := admin.Status(ctx, app)
+			if err != nil {
+				return err
+			}
+			return t.print(cmd, status, func(p *page) { showStatus(p, status) })
+		})
 }
 
 func showStatus(p *page, status admin.GroupStatus) {

@@ -21,29 +21,30 @@ type takeoverResult struct {
 func (t *tool) takeover() *cobra.Command {
 	var options admin.TakeoverOptions
 	var yes, dryRun bool
-	cmd := t.command("takeover", "Continue from the stopped Kafka Streams application with the same id", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
-		plan, err := admin.PlanTakeover(ctx, app, options)
-		if err != nil {
-			return err
-		}
-		show := func(p *page) { showTakeover(p, plan) }
-		if dryRun || plan.Done || plan.Refusal() != nil {
-			return errors.Join(t.print(cmd, takeoverResult{Plan: plan}, show), plan.Refusal())
-		}
-		err = write(cmd.ErrOrStderr(), show)
-		if err == nil && !yes {
-			err = confirm(ctx, cmd, plan.Application)
-		}
-		if err == nil {
-			err = plan.Apply(ctx)
-		}
-		if err != nil {
-			return err
-		}
-		return t.print(cmd, takeoverResult{Plan: plan, Applied: true}, func(p *page) {
-			p.line("Application %q has been taken over. Do not start its Java instances again.", plan.Application)
+	cmd := t.command("takeover", "Continue from the stopped Kafka Streams application with the same id",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+			plan, err := admin.PlanTakeover(ctx, app, options)
+			if err != nil {
+				return err
+			}
+			show := func(p *page) { showTakeover(p, plan) }
+			if dryRun || plan.Done || plan.Refusal() != nil {
+				return errors.Join(t.print(cmd, takeoverResult{Plan: plan}, show), plan.Refusal())
+			}
+			err = write(cmd.ErrOrStderr(), show)
+			if err == nil && !yes {
+				err = confirm(ctx, cmd, plan.Application)
+			}
+			if err == nil {
+				err = plan.Apply(ctx)
+			}
+			if err != nil {
+				return err
+			}
+			return t.print(cmd, takeoverResult{Plan: plan, Applied: true}, func(p *page) {
+				p.line("Application %q has been taken over. Do not start its Java instances again.", plan.Application)
+			})
 		})
-	})
 	cmd.Flags().StringToStringVar(&options.Stores, "store", nil, "`name=javaName` for a store that had another name in Java")
 	cmd.Flags().StringSliceVar(&options.Waive, "waive", nil, "`names` of obstacles to go on in spite of, as the refusal prints them")
 	cmd.Flags().DurationVar(&options.Wait, "wait", 0, "how long to wait for stopped instances to leave the group")

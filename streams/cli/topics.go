@@ -34,20 +34,21 @@ type neededGrant struct {
 }
 
 func (t *tool) topics() *cobra.Command {
-	return t.command("topics", "List the internal topics and the ACLs that the application needs", func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
-		required, err := app.Requirements(ctx)
-		if err != nil {
-			return err
-		}
-		var n needs
-		for _, topic := range required.Topics {
-			n.Topics = append(n.Topics, neededTopic(topic))
-		}
-		for _, grant := range required.Grants {
-			n.Grants = append(n.Grants, neededGrant(grant))
-		}
-		return t.print(cmd, n, n.show)
-	})
+	return t.command("topics", "List the internal topics and the ACLs that the application needs",
+		func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+			required, err := app.Requirements(ctx)
+			if err != nil {
+				return err
+			}
+			var n needs
+			for _, topic := range required.Topics {
+				n.Topics = append(n.Topics, neededTopic(topic))
+			}
+			for _, grant := range required.Grants {
+				n.Grants = append(n.Grants, neededGrant(grant))
+			}
+			return t.print(cmd, n, n.show)
+		})
 }
 
 func (n needs) show(p *page) {

@@ -77,17 +77,21 @@ func (c *collector) define(application string) {
 
 	c.stepReceived = family(counter, "step")("step_records_received_total", "Records that reached a step.")
 	c.stepForwarded = family(counter, "step")("step_records_forwarded_total", "Records that a step passed on.")
-	c.stepDropped = family(counter, "step", "reason")("step_records_dropped_total", "Records that a step let go, other than to a dead-letter topic.")
-	c.stepDeadLettered = family(counter, "step", "reason")("step_records_dead_lettered_total", "Records that failed in a step, and were written to a dead-letter topic.")
+	c.stepDropped = family(counter, "step", "reason")("step_records_dropped_total",
+		"Records that a step let go, other than to a dead-letter topic.")
+	c.stepDeadLettered = family(counter, "step", "reason")("step_records_dead_lettered_total",
+		"Records that failed in a step, and were written to a dead-letter topic.")
 	c.stepPending = family(gauge, "step")("step_pending_results", "Results that a step holds until time moves on.")
 
 	taskGauge, storeGauge := family(gauge, "subtopology", "partition"), family(gauge, "subtopology", "partition", "store")
 	c.taskRunning = taskGauge("task_running", "1 for an active task that is running, and 0 for one that is restoring.")
-	c.taskProcessed = family(counter, "subtopology", "partition")("task_records_processed_total", "Input records committed since the task became active here.")
+	c.taskProcessed = family(counter, "subtopology", "partition")("task_records_processed_total",
+		"Input records committed since the task became active here.")
 	c.taskStreamTime = taskGauge("task_stream_timestamp_seconds", "The largest timestamp that the task has committed.")
 	c.taskDisk = taskGauge("task_disk_bytes", "Size of the task's files.")
 	c.inputLag = taskGauge("task_input_lag_offsets", "Input offsets that a running task has yet to process.")
-	c.restoreLag = family(gauge, "subtopology", "partition", "role")("task_restore_lag_offsets", "Changelog offsets that a task's stores have yet to apply.")
+	c.restoreLag = family(gauge, "subtopology", "partition", "role")("task_restore_lag_offsets",
+		"Changelog offsets that a task's stores have yet to apply.")
 	c.storeDisk = storeGauge("store_disk_bytes", "Estimated size of a store on disk.")
 	c.storeRows = storeGauge("store_memory_rows", "Rows of a store in memory.")
 }
@@ -128,7 +132,9 @@ func flag(set bool) int {
 }
 
 func (c *collector) collectInstance(out samples, status runtime.Status) {
-	for _, state := range []runtime.State{runtime.Created, runtime.Starting, runtime.Restoring, runtime.Running, runtime.Stopping, runtime.Stopped, runtime.Failed} {
+	for _, state := range []runtime.State{
+		runtime.Created, runtime.Starting, runtime.Restoring, runtime.Running, runtime.Stopping, runtime.Stopped, runtime.Failed,
+	} {
 		out.add(c.state, flag(state == status.State), string(state))
 	}
 	out.add(c.paused, flag(status.Paused))
@@ -147,7 +153,8 @@ func (c *collector) collectCommits(out samples, commits runtime.Commits) {
 	for i, bound := range runtime.CommitBounds() {
 		buckets[bound.Seconds()] = uint64(commits.Within[i])
 	}
-	out <- prometheus.MustNewConstHistogram(c.commitDuration.desc, uint64(commits.Succeeded+commits.Failed), commits.Duration.Seconds(), buckets)
+	out <- prometheus.MustNewConstHistogram(c.commitDuration.desc, uint64(commits.Succeeded+commits.Failed),
+		commits.Duration.Seconds(), buckets)
 	out.add(c.commitFailures, commits.Failed)
 	if !commits.Last.IsZero() {
 		out.add(c.lastCommit, seconds(commits.Last.UnixMilli()))

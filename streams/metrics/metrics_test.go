@@ -28,7 +28,8 @@ func counting(s *apptest.Site, seen func()) *streams.Topology {
 	b := streams.NewBuilder(streams.OnProcessError(streams.DeadLetter(s.Topic("dead", 1))))
 	kept := b.Stream(streams.NewTopic(s.In, serde.String(), serde.String())).
 		Filter(func(_, value string) bool {
-			if seen(); value == "bad" {
+			seen()
+			if value == "bad" {
 				panic(errors.New("bad value"))
 			}
 			return value != "skip"
@@ -63,7 +64,9 @@ func (s scraper) sum(name string, prefixes ...string) (total float64) {
 			for _, label := range m.GetLabel() {
 				labels += fmt.Sprintf("\n%s=%s", label.GetName(), label.GetValue())
 			}
-			if family.GetName() == "millrace_"+name && !slices.ContainsFunc(prefixes, func(p string) bool { return !strings.Contains(labels, "\n"+p) }) {
+			if family.GetName() == "millrace_"+name && !slices.ContainsFunc(prefixes, func(p string) bool {
+				return !strings.Contains(labels, "\n"+p)
+			}) {
 				total += m.GetCounter().GetValue() + m.GetGauge().GetValue() + float64(m.GetHistogram().GetSampleCount())
 			}
 		}
@@ -77,8 +80,12 @@ func TestMetricsCountWhatWasCommitted(t *testing.T) {
 	m := newScraper(t, in)
 	s.Send(slices.Concat(apptest.Times(5, "secret-a"), apptest.Times(3, "secret-b"), []string{"skip", "bad"})...)
 	kafkatest.Produce(t, s.Brokers, &kgo.Record{Topic: s.In, Value: []byte("no key")})
-	in.Until("every record to be counted", func() bool { return m.sum("records_processed_total")+m.sum("records_dead_lettered_total") == 11 })
-	in.Until("the stores to be measured", func() bool { return m.sum("store_disk_bytes", "store=counts") > 0 && m.sum("store_memory_rows") == 2 })
+	in.Until("every record to be counted", func() bool {
+		return m.sum("records_processed_total")+m.sum("records_dead_lettered_total") == 11
+	})
+	in.Until("the stores to be measured", func() bool {
+		return m.sum("store_disk_bytes", "store=counts") > 0 && m.sum("store_memory_rows") == 2
+	})
 
 	for _, c := range []struct {
 		name   string
@@ -169,7 +176,8 @@ func TestDocsListEveryMetricAndNoOther(t *testing.T) {
 	page, err := os.ReadFile("../../docs/monitoring.md")
 	apptest.Must(t, err)
 	names := func(text string) []string {
-		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`millrace_[a-z_]+`).FindAllString(strings.ReplaceAll(text, "_bucket", ""), -1))))
+		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`millrace_[a-z_]+`).
+			FindAllString(strings.ReplaceAll(text, "_bucket", ""), -1))))
 	}
 	apptest.Equal(t, names(string(page)), names(described))
 }

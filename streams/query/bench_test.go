@@ -61,17 +61,19 @@ func (p *pair) get(ctx context.Context, keys []string) error {
 func BenchmarkQueries(b *testing.B) {
 	records, rounds := 3_000_000, 3
 	if testing.Short() {
-		records, rounds = 300_000, 1
+		records = 300_000
+		rounds = 1
 	}
 	brokers, input := kafkatest.Brokers(b), kafkatest.Name("bench")
 	kafkatest.CreateTopic(b, brokers, input, benchPartitions)
 	producer, value := kafkatest.Client(b, brokers), make([]byte, 100)
 	for range records {
-		producer.Produce(b.Context(), &kgo.Record{Topic: input, Key: []byte(benchKey(rand.IntN(benchKeys))), Value: value}, func(_ *kgo.Record, err error) {
-			if err != nil {
-				b.Error(err)
-			}
-		})
+		producer.Produce(b.Context(), &kgo.Record{Topic: input, Key: []byte(benchKey(rand.IntN(benchKeys))), Value: value},
+			func(_ *kgo.Record, err error) {
+				if err != nil {
+					b.Error(err)
+				}
+			})
 	}
 	apptest.Must(b, producer.Flush(b.Context()))
 
@@ -80,7 +82,8 @@ func BenchmarkQueries(b *testing.B) {
 		for i, l := range loads {
 			p := startPair(b, brokers, input)
 			rate, latencies := p.process(b, records, l)
-			rates[i], busy[i] = append(rates[i], rate), append(busy[i], latencies...)
+			rates[i] = append(rates[i], rate)
+			busy[i] = append(busy[i], latencies...)
 			for range l.perSecond {
 				idle[i] = append(idle[i], p.timed(b, l))
 			}
@@ -115,7 +118,8 @@ func startPair(b *testing.B, brokers []string, input string) *pair {
 	topology, id, p := must(builder.Build()), kafkatest.Name("bench"), &pair{}
 	for i := range p.nodes {
 		p.nodes[i] = startNode(b, brokers, id, fmt.Sprint(i), topology, []string{"counts"},
-			streams.Workers(1), streams.MemoryBudget(256<<20), streams.CommitInterval(100*time.Millisecond), streams.SessionTimeout(10*time.Second))
+			streams.Workers(1), streams.MemoryBudget(256<<20), streams.CommitInterval(100*time.Millisecond),
+			streams.SessionTimeout(10*time.Second))
 		p.nodes[i].Pause()
 	}
 	awaitShares(b, benchPartitions/2, p.nodes[:]...)

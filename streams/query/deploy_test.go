@@ -27,7 +27,9 @@ func TestAnOldInstanceFindsAStoreWhoseTaskADeployHasRenamed(t *testing.T) {
 		in.JoinTable("joined", b.Table("accounts", textTopic(accounts)), func(value, _ string) string { return value })
 	})
 	kafkatest.Eventually(t, "the new instance to take the task", func() bool {
-		return slices.ContainsFunc(next.Status().Tasks, func(task streams.TaskStatus) bool { return task.Running && task.ID.Subtopology == accounts })
+		return slices.ContainsFunc(next.Status().Tasks, func(task streams.TaskStatus) bool {
+			return task.Running && task.ID.Subtopology == accounts
+		})
 	})
 	s.Send("k")
 	awaitCount(t, old, "k", 2)

@@ -37,7 +37,8 @@ func Example() {
 		for _, entry := range page.Entries {
 			fmt.Print(entry.Key, "=", entry.Value, " ")
 		}
-		if next = page.Next; next == "" {
+		next = page.Next
+		if next == "" {
 			break
 		}
 	}

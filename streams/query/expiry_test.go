@@ -51,7 +51,8 @@ func TestExpiredRowsAreHiddenBeforeTheyAreSwept(t *testing.T) {
 	}
 	for _, name := range []string{"event", "wall", "aggregate", "processor", "windows", "sessions"} {
 		end := written + span.Milliseconds()
-		if before, after := visible(name, end-1), visible(name, end); !slices.Equal(before, []int{1, 1}) || !slices.Equal(after, []int{0, 0}) {
+		if before, after := visible(name, end-1), visible(name, end); !slices.Equal(before, []int{1, 1}) ||
+			!slices.Equal(after, []int{0, 0}) {
 			t.Errorf("store %q shows %v rows just before they expire, and %v then; want 1 and 0", name, before, after)
 		}
 	}

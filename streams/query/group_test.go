@@ -165,7 +165,8 @@ func TestAStuckFunctionHoldsUpScansButNotGets(t *testing.T) {
 	defer close(resume)
 	awaitCount(t, n, "k", 1)
 	_, err := n.counts().All(t.Context(), state.Ascending)
-	if apptest.WantError(t, err, "too busy"); !query.IsRetryable(err) {
+	apptest.WantError(t, err, "too busy")
+	if !query.IsRetryable(err) {
 		t.Fatalf("%v is not retryable", err)
 	}
 }
@@ -176,7 +177,8 @@ func TestTheOwnersCommittedClockHidesExpiredRows(t *testing.T) {
 	b.Table("prices", textTopic(s.In), streams.Versioned(time.Hour))
 	topology := must(b.Build())
 	at := func(key string, minutes int) *kgo.Record {
-		return &kgo.Record{Topic: s.In, Key: []byte(key), Value: []byte("v"), Timestamp: time.Now().Truncate(24 * time.Hour).Add(time.Duration(minutes-24*60) * time.Minute)}
+		return &kgo.Record{Topic: s.In, Key: []byte(key), Value: []byte("v"), Timestamp: time.Now().Truncate(24 * time.Hour).
+			Add(time.Duration(minutes-24*60) * time.Minute)}
 	}
 	// The first version of "k" is still stored, for the times from minute 40 to 90.
 	records := []*kgo.Record{at("k", 0), at("k", 90), at("clock", 100)}

@@ -46,7 +46,9 @@ func allPages[K, V any](limit int, ask func(...query.Option) (query.Page[K, V], 
 		if len(page.Entries) > limit {
 			return nil, fmt.Errorf("a page has %d entries, and the limit is %d", len(page.Entries), limit)
 		}
-		if all, next = append(all, page.Entries...), page.Next; next == "" {
+		all = append(all, page.Entries...)
+		next = page.Next
+		if next == "" {
 			return all, nil
 		}
 	}
@@ -63,18 +65,22 @@ type node struct {
 
 const token = "a-token-for-the-tests"
 
-func startNode(t testing.TB, brokers []string, id, name string, topology *streams.Topology, stores []string, options ...streams.Option) *node {
+func startNode(
+	t testing.TB, brokers []string, id, name string, topology *streams.Topology, stores []string, options ...streams.Option,
+) *node {
 	t.Helper()
 	n := &node{name: name, tap: &kafkatest.Tap{}}
 	n.App = must(streams.New(id, topology, append([]streams.Option{
 		streams.Brokers(brokers...), streams.StateDir(t.TempDir()), streams.MemoryBudget(32 << 20), streams.Workers(2),
-		streams.CommitInterval(20 * time.Millisecond), streams.SessionTimeout(kafkatest.ShortSession), streams.ShutdownTimeout(3 * time.Second),
+		streams.CommitInterval(20 * time.Millisecond), streams.SessionTimeout(kafkatest.ShortSession),
+		streams.ShutdownTimeout(3 * time.Second),
 		streams.ClientOptions(n.tap.Option()),
 	}, options...)...))
 	mux := http.NewServeMux()
 	n.server = httptest.NewServer(mux)
 	if stores != nil {
-		mux.Handle("/app/", http.StripPrefix("/app", must(web.New(n.App, web.Token(token), web.Stores(stores...), web.Advertise(n.server.URL+"/app")))))
+		mux.Handle("/app/",
+			http.StripPrefix("/app", must(web.New(n.App, web.Token(token), web.Stores(stores...), web.Advertise(n.server.URL+"/app")))))
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
@@ -130,7 +136,8 @@ func retried[T any](t testing.TB, what string, ask func() (T, error)) (answer T)
 	t.Helper()
 	kafkatest.Eventually(t, what, func() bool {
 		var err error
-		if answer, err = ask(); !query.IsRetryable(err) {
+		answer, err = ask()
+		if !query.IsRetryable(err) {
 			apptest.Must(t, err)
 		}
 		return err == nil

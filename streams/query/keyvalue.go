@@ -39,7 +39,8 @@ func (s *KeyValue[K, V]) All(ctx context.Context, order state.Order, options ...
 // Range returns a page of the entries with keys between from and to, both included.
 func (s *KeyValue[K, V]) Range(ctx context.Context, from, to K, order state.Order, options ...Option) (Page[K, V], error) {
 	q := ordered(order)
-	q.From, q.To = &storequery.Key{Value: from}, &storequery.Key{Value: to}
+	q.From = &storequery.Key{Value: from}
+	q.To = &storequery.Key{Value: to}
 	return keyedPage[K, V](s.h.run(ctx, q, options))
 }
 
@@ -84,7 +85,8 @@ func (s *Versioned[K, V]) GetAsOf(ctx context.Context, key K, at time.Time, opti
 
 func (s *Versioned[K, V]) get(ctx context.Context, key K, asOf int64, options []Option) (state.Version[V], bool, error) {
 	q := storequery.NewQuery()
-	q.Key, q.Last = &storequery.Key{Value: key}, asOf
+	q.Key = &storequery.Key{Value: key}
+	q.Last = asOf
 	entry, found, err := s.latest.h.one(ctx, q, options)
 	if !found {
 		return state.Version[V]{}, false, err

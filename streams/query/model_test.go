@@ -19,7 +19,9 @@ import (
 const modelPartitions = 4
 
 // gathered returns what the topology's own iterators give, over all partitions.
-func gathered[K, V any](order state.Order, compare func(a, b K) int, scan func(partition int32) iter.Seq2[state.Entry[K, V], error]) (all []state.Entry[K, V]) {
+func gathered[K, V any](
+	order state.Order, compare func(a, b K) int, scan func(partition int32) iter.Seq2[state.Entry[K, V], error],
+) (all []state.Entry[K, V]) {
 	for partition := range int32(modelPartitions) {
 		for entry, err := range scan(partition) {
 			all = append(all, must(entry, err))
@@ -55,7 +57,12 @@ func TestPagesGiveWhatTheTopologyReads(t *testing.T) {
 		m := model{t: t, d: d, rng: rng, keys: keys}
 		for i := range 600 {
 			m.now = d.Now().Add(time.Duration(i) * 100 * time.Millisecond)
-			d.PipeRecords(in, streams.Record[string, string]{Key: m.key(), Value: fmt.Sprint(i), NullValue: rng.IntN(8) == 0, Time: m.now.Add(-time.Duration(rng.IntN(1000)) * time.Millisecond)})
+			d.PipeRecords(in, streams.Record[string, string]{
+				Key:       m.key(),
+				Value:     fmt.Sprint(i),
+				NullValue: rng.IntN(8) == 0,
+				Time:      m.now.Add(-time.Duration(rng.IntN(1000)) * time.Millisecond),
+			})
 			if i%6 == 5 {
 				d.Commit()
 				m.compare()
@@ -80,7 +87,10 @@ func (m *model) key() string { return m.keys[m.rng.IntN(len(m.keys))] }
 
 func (m *model) time() time.Time { return m.now.Add(-time.Duration(m.rng.IntN(40)) * time.Second) }
 
-func same[K, V any](m *model, order state.Order, compare func(a, b K) int, ask func(...query.Option) (query.Page[K, V], error), scan func(int32) iter.Seq2[state.Entry[K, V], error]) {
+func same[K, V any](
+	m *model, order state.Order, compare func(a, b K) int, ask func(...query.Option) (query.Page[K, V], error),
+	scan func(int32) iter.Seq2[state.Entry[K, V], error],
+) {
 	m.t.Helper()
 	want := gathered(order, compare, scan)
 	m.rows += len(want)
@@ -104,15 +114,23 @@ func (m *model) compare() {
 
 	table := must(d.Stores().KeyValue[string, string]("table"))
 	own := func(p int32) *state.KeyValue[string, string] { return d.KeyValue[string, string]("table", p) }
-	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return table.All(ctx, order, o...) }, func(p int32) rows { return own(p).All(order) })
-	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return table.Range(ctx, key, other, order, o...) }, func(p int32) rows { return own(p).Range(key, other, order) })
-	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return table.Prefix(ctx, prefix, order, o...) }, func(p int32) rows { return own(p).Prefix(prefix, order) })
+	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) {
+		return table.All(ctx, order, o...)
+	}, func(p int32) rows { return own(p).All(order) })
+	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) {
+		return table.Range(ctx, key, other, order, o...)
+	}, func(p int32) rows { return own(p).Range(key, other, order) })
+	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) {
+		return table.Prefix(ctx, prefix, order, o...)
+	}, func(p int32) rows { return own(p).Prefix(prefix, order) })
 	value, found, err := table.Get(ctx, key, placed...)
 	wantValue, wantFound := d.Contents[string, string]("table")[key]
 	apptest.Equal(m.t, []any{value, found, err}, []any{wantValue, wantFound, nil})
 
 	versions := must(d.Stores().Versioned[string, string]("versions"))
-	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) { return versions.All(ctx, order, o...) }, func(p int32) rows { return d.Versioned[string, string]("versions", p).All(order) })
+	same(m, order, cmp.Compare, func(o ...query.Option) (page, error) {
+		return versions.All(ctx, order, o...)
+	}, func(p int32) rows { return d.Versioned[string, string]("versions", p).All(order) })
 	var want state.Version[string]
 	for p := range int32(modelPartitions) {
 		if version, found, _ := d.Versioned[string, string]("versions", p).GetAsOf(key, first); found {

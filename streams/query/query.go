@@ -91,7 +91,8 @@ func (s *Stores) open(name, kind string, key, value reflect.Type) (handle, error
 	case store.Kind != kind:
 		return handle{}, fmt.Errorf("store %q is a %s store, not a %s store: open it as one", name, store.Kind, kind)
 	case store.Keys.Type() != key || store.Values.Type() != value:
-		return handle{}, fmt.Errorf("store %q maps %v to %v, not %v to %v: open it with those types", name, store.Keys.Type(), store.Values.Type(), key, value)
+		return handle{}, fmt.Errorf("store %q maps %v to %v, not %v to %v: open it with those types",
+			name, store.Keys.Type(), store.Values.Type(), key, value)
 	}
 	return handle{client, store}, nil
 }
@@ -112,7 +113,8 @@ func (h handle) one(ctx context.Context, q storequery.Query, options []Option) (
 	case err != nil || len(page.Entries) == 0:
 		return entry, false, err
 	case len(page.Entries) > 1:
-		return entry, false, fmt.Errorf("several partitions of store %q hold that window of the key: read them all with Fetch", h.store.Name)
+		return entry, false, fmt.Errorf("several partitions of store %q hold that window of the key: read them all with Fetch",
+			h.store.Name)
 	}
 	return page.Entries[0], true, nil
 }

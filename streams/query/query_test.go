@@ -56,7 +56,8 @@ func TestAGetGoesWhereTheTopologyPutTheKey(t *testing.T) {
 	moved := plainRecords.SelectKey(func(key, _ string) string { return key })
 	moved.ToTable("moved")
 	join := func(a, b string) string { return a + b }
-	table.Join("joined", plainRecords.SelectKey(func(key, _ string) string { return key }).Repartition("alike", streams.PartitionBy(byLastByte)).ToTable("alike-table"), join)
+	table.Join("joined", plainRecords.SelectKey(func(key, _ string) string { return key }).
+		Repartition("alike", streams.PartitionBy(byLastByte)).ToTable("alike-table"), join)
 	table.JoinForeign("foreign", b.Table("wide", wide), func(key, _ string) (string, bool) { return key, true }, join)
 	table.GroupBy(func(key, value string) (string, string) { return "g" + key, value }).Count("regrouped")
 	plainRecords.ToTable("recoded", streams.KeySerde(serde.JSON[string]()))
@@ -66,7 +67,8 @@ func TestAGetGoesWhereTheTopologyPutTheKey(t *testing.T) {
 	streams.AsTable(plainRecords.GroupByKey().WindowedBy(streams.TumblingWindows(time.Hour)).Count("windows")).Materialize("copy")
 	filling(plainRecords, "own-keys", b.KeyValueStore[string, string]("own-keys"), func(key string) string { return "own-" + key })
 	filling(customRecords, "promised", b.KeyValueStore[string, string]("promised", streams.KeyedByRecord()), itself)
-	filling(moved, "promised-recoded", b.KeyValueStore[string, string]("promised-recoded", streams.KeyedByRecord(), streams.KeySerde(serde.JSON[string]())), itself)
+	filling(moved, "promised-recoded",
+		b.KeyValueStore[string, string]("promised-recoded", streams.KeyedByRecord(), streams.KeySerde(serde.JSON[string]())), itself)
 	b.GlobalTable("global", textTopic("wide"))
 	d := testutil.NewDriver(t, must(b.Build()), testutil.Partitions(3), testutil.TopicPartitions("wide", 7))
 	for _, key := range keyNames(20) {
@@ -74,7 +76,9 @@ func TestAGetGoesWhereTheTopologyPutTheKey(t *testing.T) {
 		d.Pipe(custom, key, "c")
 		d.Pipe(wide, key, "w")
 	}
-	for _, name := range []string{"custom", "moved", "alike-table", "joined", "wide", "foreign", "recoded", "own-keys", "promised", "promised-recoded", "global"} {
+	for _, name := range []string{
+		"custom", "moved", "alike-table", "joined", "wide", "foreign", "recoded", "own-keys", "promised", "promised-recoded", "global",
+	} {
 		findsEveryRow[string, string](t, d, name, 20)
 	}
 	findsEveryRow[string, int64](t, d, "regrouped", 20)
@@ -101,7 +105,8 @@ func TestEverywhereFindsKeysThatAProducerPlacedItsOwnWay(t *testing.T) {
 func TestKeysWithTheProducersSchemaIDAreFound(t *testing.T) {
 	type account struct{ ID string }
 	registry := testutil.NewRegistry(t)
-	id := must(registry.RegisterAvro("in-key", `{"type":"record","name":"account","doc":"theirs","fields":[{"name":"ID","type":"string"},{"name":"old","type":"null"}]}`))
+	id := must(registry.RegisterAvro("in-key",
+		`{"type":"record","name":"account","doc":"theirs","fields":[{"name":"ID","type":"string"},{"name":"old","type":"null"}]}`))
 	b := streams.NewBuilder()
 	in := b.Stream(streams.NewTopic("in", must(avro.New[account](registry.Client())), serde.String()))
 	in.ToTable("direct")
@@ -151,7 +156,8 @@ func TestUncommittedWritesAndDeletesAreUnseen(t *testing.T) {
 	kept, _, _ := table.Get(t.Context(), "kept")
 	_, found, _ := table.Get(t.Context(), "new")
 	apptest.Equal(t, []any{kept, found}, []any{"old", false})
-	apptest.Equal(t, must(table.All(t.Context(), state.Ascending)).Entries, []state.Entry[string, string]{{Key: "kept", Value: "old", Time: d.Now()}})
+	apptest.Equal(t, must(table.All(t.Context(), state.Ascending)).Entries,
+		[]state.Entry[string, string]{{Key: "kept", Value: "old", Time: d.Now()}})
 }
 
 func TestPagesAreBoundedInBytes(t *testing.T) {
@@ -200,11 +206,13 @@ func TestMistakesAreRefused(t *testing.T) {
 
 	table := must(stores.KeyValue[string, string]("table"))
 	for want, option := range map[string]query.Option{
-		"limit is 0": query.Limit(0), "limit is 1001": query.Limit(1001), "no cursor": query.After("?"), `"AgAAAAA" is no cursor`: query.After("AgAAAAA"),
-		"cannot be negative": query.MaxStaleness(-1), "characters": query.After(strings.Repeat("A", 1<<20)),
+		"limit is 0": query.Limit(0), "limit is 1001": query.Limit(1001), "no cursor": query.After("?"),
+		`"AgAAAAA" is no cursor`: query.After("AgAAAAA"),
+		"cannot be negative":     query.MaxStaleness(-1), "characters": query.After(strings.Repeat("A", 1<<20)),
 	} {
 		_, err := table.All(t.Context(), state.Ascending, option)
-		if apptest.WantError(t, err, want); query.IsRetryable(err) {
+		apptest.WantError(t, err, want)
+		if query.IsRetryable(err) {
 			t.Errorf("%v is retryable", err)
 		}
 	}

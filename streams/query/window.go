@@ -31,12 +31,16 @@ func (s *Window[K, V]) Get(ctx context.Context, key K, start time.Time, options 
 }
 
 // Fetch returns a page of the windows of key that start from first to last, both included.
-func (s *Window[K, V]) Fetch(ctx context.Context, key K, first, last time.Time, order state.Order, options ...Option) (Page[state.Windowed[K], V], error) {
+func (s *Window[K, V]) Fetch(
+	ctx context.Context, key K, first, last time.Time, order state.Order, options ...Option,
+) (Page[state.Windowed[K], V], error) {
 	return windowedPage[K, V](s.h.run(ctx, period(&storequery.Key{Value: key}, first, last, order), options))
 }
 
 // FetchAll is [Window.Fetch] for every key.
-func (s *Window[K, V]) FetchAll(ctx context.Context, first, last time.Time, order state.Order, options ...Option) (Page[state.Windowed[K], V], error) {
+func (s *Window[K, V]) FetchAll(
+	ctx context.Context, first, last time.Time, order state.Order, options ...Option,
+) (Page[state.Windowed[K], V], error) {
 	return windowedPage[K, V](s.h.run(ctx, period(nil, first, last, order), options))
 }
 
@@ -55,12 +59,16 @@ func (s *Stores) Session[K, V any](name string) (*Session[K, V], error) {
 
 // Fetch returns a page of the sessions of key that overlap the time from first to
 // last, both included.
-func (s *Session[K, V]) Fetch(ctx context.Context, key K, first, last time.Time, order state.Order, options ...Option) (Page[state.Windowed[K], V], error) {
+func (s *Session[K, V]) Fetch(
+	ctx context.Context, key K, first, last time.Time, order state.Order, options ...Option,
+) (Page[state.Windowed[K], V], error) {
 	return windowedPage[K, V](s.h.run(ctx, period(&storequery.Key{Value: key}, first, last, order), options))
 }
 
 // FetchAll is [Session.Fetch] for every key.
-func (s *Session[K, V]) FetchAll(ctx context.Context, first, last time.Time, order state.Order, options ...Option) (Page[state.Windowed[K], V], error) {
+func (s *Session[K, V]) FetchAll(
+	ctx context.Context, first, last time.Time, order state.Order, options ...Option,
+) (Page[state.Windowed[K], V], error) {
 	return windowedPage[K, V](s.h.run(ctx, period(nil, first, last, order), options))
 }
 

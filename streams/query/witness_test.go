@@ -39,7 +39,8 @@ func (w *witness) watch(n *node) (stop func()) {
 		pace := time.NewTicker(time.Millisecond) // Leaves the instances some of a small machine.
 		defer pace.Stop()
 		for i := 0; ctx.Err() == nil && !w.t.Failed(); i = (i + 1) % len(w.keys) {
-			if w.get(ctx, n, i); i%10 == 0 {
+			w.get(ctx, n, i)
+			if i%10 == 0 {
 				w.scan(ctx, n)
 				w.lookForAborted(ctx, n)
 			}
@@ -72,7 +73,8 @@ func (w *witness) check(n *node, i int, got, least int64) {
 func (w *witness) get(ctx context.Context, n *node, i int) {
 	least := w.seen[i].Load()
 	if got, found, err := n.counts().Get(ctx, w.keys[i]); w.answered(ctx, n, err) {
-		if w.answers.Add(1); !found {
+		w.answers.Add(1)
+		if !found {
 			w.t.Errorf("instance %s does not find %s", n.name, w.keys[i])
 		}
 		w.check(n, i, got, least)
@@ -93,7 +95,8 @@ func (w *witness) scan(ctx context.Context, n *node) {
 	if !w.answered(ctx, n, err) {
 		return
 	}
-	if w.scans.Add(1); !slices.EqualFunc(entries, w.keys, func(e state.Entry[string, int64], key string) bool { return e.Key == key }) {
+	w.scans.Add(1)
+	if !slices.EqualFunc(entries, w.keys, func(e state.Entry[string, int64], key string) bool { return e.Key == key }) {
 		w.t.Errorf("instance %s lists %v; want each key once, in order", n.name, entries)
 		return
 	}
@@ -112,7 +115,8 @@ func (w *witness) lookForAborted(ctx context.Context, n *node) {
 		got, _, err := signatures.Get(ctx, key, query.MaxStaleness(staleness))
 		w.answered(ctx, n, err)
 		page, err := signatures.Range(ctx, key, key, state.Ascending, query.MaxStaleness(staleness))
-		if w.answered(ctx, n, err); got == w.victim.Load() || len(page.Entries) > 0 && page.Entries[0].Value == w.victim.Load() {
+		w.answered(ctx, n, err)
+		if got == w.victim.Load() || len(page.Entries) > 0 && page.Entries[0].Value == w.victim.Load() {
 			w.t.Errorf("instance %s shows a write that never committed: %q, %v", n.name, got, page.Entries)
 		}
 	}
@@ -149,7 +153,8 @@ func TestEveryInstanceAnswersEveryKeyThroughARebalanceAndAKill(t *testing.T) {
 		}
 	}
 	ghosts := kafkatest.Client(t, s.Brokers, kgo.TransactionalID(kafkatest.Name("ghosts")))
-	apptest.Must(t, ghosts.BeginTransaction(), ghosts.ProduceSync(t.Context(), kafkatest.Record(s.In, "ghost", "")).FirstErr(), ghosts.EndTransaction(t.Context(), kgo.TryAbort))
+	apptest.Must(t, ghosts.BeginTransaction(), ghosts.ProduceSync(t.Context(), kafkatest.Record(s.In, "ghost", "")).
+		FirstErr(), ghosts.EndTransaction(t.Context(), kgo.TryAbort))
 
 	a, b := signing(s, "a", streams.Standbys(1)), signing(s, "b", streams.Standbys(1))
 	send()
@@ -178,13 +183,16 @@ func TestEveryInstanceAnswersEveryKeyThroughARebalanceAndAKill(t *testing.T) {
 	stopA()
 	refusals := w.refusals.Load()
 	a.kill()
-	sendUntil("the others to take over", func() bool { return len(b.partitions(streams.Active))+len(c.partitions(streams.Active)) == partitions })
+	sendUntil("the others to take over", func() bool {
+		return len(b.partitions(streams.Active))+len(c.partitions(streams.Active)) == partitions
+	})
 	agree(b, c)
 	awaitCount(t, b, doomed, 1)
 	w.lookForAborted(t.Context(), b)
 	stopB()
 	stopC()
-	t.Logf("%d rounds of input; %d gets and %d scans checked; %d retryable errors", w.sent.Load(), w.answers.Load(), w.scans.Load(), w.refusals.Load())
+	t.Logf("%d rounds of input; %d gets and %d scans checked; %d retryable errors", w.sent.Load(),
+		w.answers.Load(), w.scans.Load(), w.refusals.Load())
 	if w.answers.Load() == 0 || w.scans.Load() == 0 || w.refusals.Load() == refusals {
 		t.Error("the witness saw no answer, or no refusal while the owner was dead")
 	}
@@ -197,7 +205,8 @@ func awaitUncommitted(t *testing.T, brokers []string, topic, key, value string) 
 	defer cancel()
 	for client := kafkatest.Client(t, brokers, kgo.ConsumeTopics(topic)); ; {
 		fetches := client.PollFetches(ctx)
-		if apptest.Must(t, ctx.Err()); slices.ContainsFunc(fetches.Records(), func(r *kgo.Record) bool { return string(r.Key) == key && string(r.Value) == value }) {
+		apptest.Must(t, ctx.Err())
+		if slices.ContainsFunc(fetches.Records(), func(r *kgo.Record) bool { return string(r.Key) == key && string(r.Value) == value }) {
 			return
 		}
 	}

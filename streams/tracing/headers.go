@@ -34,7 +34,8 @@ func (c *carrier) Keys() []string { return []string{parentHeader, stateHeader} }
 func headerOf(headers []serde.Header, key string) (value []byte, found bool) {
 	for _, h := range headers {
 		if h.Key == key {
-			value, found = h.Value, true
+			value = h.Value
+			found = true
 		}
 	}
 	return value, found

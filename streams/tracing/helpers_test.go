@@ -30,7 +30,8 @@ type site struct {
 }
 
 func newSite(t *testing.T, options ...streams.BuilderOption) *site {
-	return &site{Site: apptest.NewSite(t, 1), b: streams.NewBuilder(options...), spans: tracetest.NewSpanRecorder(), epoch: time.Now().Truncate(time.Hour).Add(-time.Hour)}
+	return &site{Site: apptest.NewSite(t, 1), b: streams.NewBuilder(options...), spans: tracetest.NewSpanRecorder(), epoch: time.Now().
+		Truncate(time.Hour).Add(-time.Hour)}
 }
 
 func text(topic string) streams.Topic[string, string] {
@@ -40,7 +41,8 @@ func text(topic string) streams.Topic[string, string] {
 func (s *site) run() {
 	topology, err := s.b.Build()
 	apptest.Must(s.T, err)
-	s.app, err = streams.New(s.ID, topology, streams.Brokers(s.Brokers...), streams.StateDir(s.T.TempDir()), streams.MemoryBudget(32<<20), streams.CommitInterval(20*time.Millisecond))
+	s.app, err = streams.New(s.ID, topology, streams.Brokers(s.Brokers...), streams.StateDir(s.T.TempDir()),
+		streams.MemoryBudget(32<<20), streams.CommitInterval(20*time.Millisecond))
 	apptest.Must(s.T, err)
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(s.spans))
 	apptest.Must(s.T, tracing.Enable(s.app, provider))
@@ -58,7 +60,8 @@ func (s *site) run() {
 // record returns a sampled record of the trace with a number, dated so many seconds on.
 func (s *site) record(topic, key string, number, seconds int) *kgo.Record {
 	r := kafkatest.Record(topic, key, fmt.Sprint(number))
-	r.Timestamp, r.Headers = s.epoch.Add(time.Duration(seconds)*time.Second), []kgo.RecordHeader{{Key: "traceparent", Value: fmt.Appendf(nil, "00-%032x-%016x-01", number, number)}}
+	r.Timestamp = s.epoch.Add(time.Duration(seconds) * time.Second)
+	r.Headers = []kgo.RecordHeader{{Key: "traceparent", Value: fmt.Appendf(nil, "00-%032x-%016x-01", number, number)}}
 	return r
 }
 

@@ -78,9 +78,12 @@ func (m *memory) note(node *topology.Node, key any, v visit) {
 		return
 	}
 	if m.empty() {
-		m.seed, m.young = maphash.MakeSeed(), map[row][]visit{}
+		m.seed = maphash.MakeSeed()
+		m.young = map[row][]visit{}
 	} else if m.visits >= generationVisits {
-		m.young, m.old, m.visits = map[row][]visit{}, m.young, 0
+		m.old = m.young
+		m.young = map[row][]visit{}
+		m.visits = 0
 	}
 	r := m.rowOf(node, key)
 	visits := m.find(r)
@@ -113,7 +116,9 @@ func (t *tracer) writerOf(store *topology.Store, hop task.Hop) []trace.SpanConte
 
 // partners returns the stored record that a join of two streams has matched.
 func (t *tracer) partners(hop task.Hop) []trace.SpanContext {
-	return spansOf(t.memory.of(hop.From.Node, hop.Key), func(v *visit) bool { return v.input == hop.Partner.Input && v.time == hop.Partner.Time })
+	return spansOf(t.memory.of(hop.From.Node, hop.Key), func(v *visit) bool {
+		return v.input == hop.Partner.Input && v.time == hop.Partner.Time
+	})
 }
 
 // contributors returns the records of a window, or those that a table has taken in
@@ -122,7 +127,8 @@ func (t *tracer) contributors(hop task.Hop) []trace.SpanContext {
 	node := hop.From.Node
 	if visits := t.memory.of(node, hop.Key); len(visits) > 0 {
 		return spansOf(visits, func(v *visit) (fresh bool) {
-			fresh, v.linked = !v.linked, true
+			fresh = !v.linked
+			v.linked = true
 			return fresh
 		})
 	}

@@ -88,22 +88,27 @@ func (t *tracer) Forward(ctx context.Context, hop task.Hop, next func(context.Co
 
 func (t *tracer) consume(ctx context.Context, hop task.Hop, next func(context.Context) error) error {
 	from, offset, _ := hop.From.Origin()
-	return t.within(ctx, hop, carried(*hop.Headers), "process "+from.Topic, next, trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
-		attribute.String("messaging.operation.type", "process"),
-		attribute.String("messaging.operation.name", "process"),
-		attribute.String("messaging.destination.name", from.Topic),
-		attribute.String("messaging.destination.partition.id", strconv.Itoa(int(from.Partition))),
-		attribute.Int64("messaging.kafka.offset", offset),
-	))
+	return t.within(ctx, hop, carried(*hop.Headers), "process "+from.Topic, next,
+		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
+			attribute.String("messaging.operation.type", "process"),
+			attribute.String("messaging.operation.name", "process"),
+			attribute.String("messaging.destination.name", from.Topic),
+			attribute.String("messaging.destination.partition.id", strconv.Itoa(int(from.Partition))),
+			attribute.Int64("messaging.kafka.offset", offset),
+		))
 }
 
 // within passes a record on inside a new span.
-func (t *tracer) within(ctx context.Context, hop task.Hop, parent trace.SpanContext, name string, next func(context.Context) error, options ...trace.SpanStartOption) (err error) {
+func (t *tracer) within(
+	ctx context.Context, hop task.Hop, parent trace.SpanContext, name string, next func(context.Context) error,
+	options ...trace.SpanStartOption,
+) (err error) {
 	ctx, span := t.spans.Start(trace.ContextWithSpanContext(ctx, parent), name, append(options, trace.WithAttributes(t.attributes...))...)
 	outer, returned := t.current, false
 	defer func() {
 		// The error's text may quote a record, so it stays in the log and the dead letter.
-		if t.current = outer; err != nil || !returned {
+		t.current = outer
+		if err != nil || !returned {
 			span.SetStatus(codes.Error, "a step failed")
 		}
 		span.End()

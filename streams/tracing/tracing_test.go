@@ -81,7 +81,8 @@ func TestCoalescedUpdateLinksToItsRecordsThoughTheLastIsNotSampled(t *testing.T)
 	s.send(s.record(s.In, "a", 1, 0), s.record(s.In, "b", 2, 0), s.record(s.In, "a", 3, 0), unsampled(s.record(s.In, "a", 4, 0)))
 	s.run()
 	first := s.output("1+3+4")
-	apptest.Equal(t, s.traces(slices.DeleteFunc(slices.Clone(first), func(r *kgo.Record) bool { return string(r.Key) != "a" })...), []int{1, 3})
+	apptest.Equal(t, s.traces(slices.DeleteFunc(slices.Clone(first), func(r *kgo.Record) bool { return string(r.Key) != "a" })...),
+		[]int{1, 3})
 	s.send(s.record(s.In, "a", 5, 0))
 	apptest.Equal(t, s.traces(s.output("1+3+4+5")[len(first):]...), []int{5})
 }
@@ -116,7 +117,8 @@ func TestJoinOfStreamsLinksToThePartnerOfEachResult(t *testing.T) {
 	s := newSite(t)
 	right := s.Topic("right", 1)
 	s.b.Stream(text(s.In)).Join("pairs", s.b.Stream(text(right)), streams.JoinWithin(time.Minute), concat).To(text(s.Out))
-	s.send(s.record(s.In, "a", 1, 0), s.record(s.In, "a", 2, 100), s.record(s.In, "a", 3, 110), s.record(right, "a", 4, 120), s.record(s.In, "a", 5, 130))
+	s.send(s.record(s.In, "a", 1, 0), s.record(s.In, "a", 2, 100), s.record(s.In, "a", 3, 110),
+		s.record(right, "a", 4, 120), s.record(s.In, "a", 5, 130))
 	s.run()
 	apptest.Equal(t, s.tracesByValue(s.output("5+4")), map[string][]int{"2+4": {2, 4}, "3+4": {3, 4}, "5+4": {4, 5}})
 }
@@ -125,7 +127,8 @@ func TestLookupLinksToTheRecordThatWroteTheRow(t *testing.T) {
 	s := newSite(t)
 	rows := s.Topic("rows", 1)
 	s.b.Stream(text(s.In)).JoinTable("lookup", s.b.Table("rows", text(rows)), concat).To(text(s.Out))
-	s.send(s.record(rows, "a", 1, 0), s.record(rows, "a", 2, 1), s.record(rows, "b", 3, 2), unsampled(s.record(rows, "b", 4, 3)), s.record(s.In, "a", 5, 10), s.record(s.In, "b", 6, 11))
+	s.send(s.record(rows, "a", 1, 0), s.record(rows, "a", 2, 1), s.record(rows, "b", 3, 2),
+		unsampled(s.record(rows, "b", 4, 3)), s.record(s.In, "a", 5, 10), s.record(s.In, "b", 6, 11))
 	s.run()
 	apptest.Equal(t, s.tracesByValue(s.output("6+4")), map[string][]int{"5+2": {2, 5}, "6+4": {6}})
 }
@@ -135,7 +138,9 @@ func TestJoinsOfTablesLinkBothRows(t *testing.T) {
 	same, foreign := s.Topic("same", 1), s.Topic("foreign", 1)
 	left := s.b.Table("left", text(s.In))
 	left.Join("by-key", s.b.Table("same", text(same)), concat).ToStream().To(text(s.Out))
-	left.JoinForeign("by-value", s.b.Table("foreign", text(foreign)), func(_, value string) (string, bool) { return value, true }, concat).ToStream().To(text(s.Out))
+	left.JoinForeign("by-value", s.b.Table("foreign", text(foreign)), func(_, value string) (string, bool) {
+		return value, true
+	}, concat).ToStream().To(text(s.Out))
 	s.send(s.record(same, "a", 1, 0), s.record(foreign, "3", 2, 0))
 	s.run()
 	kafkatest.Eventually(t, "the right rows", func() bool { return s.app.Status().Counts.Processed == 2 })

@@ -39,7 +39,8 @@ func apiTopology(t *testing.T, in string) *streams.Topology {
 	records.ToTable("hidden")
 	records.ToTable("versions", streams.Versioned(1000*time.Hour))
 	records.GroupByKey().WindowedBy(streams.TumblingWindows(time.Hour)).Count("hourly", streams.WindowRetention(1000*time.Hour))
-	records.MapValues(func(string) float64 { return math.NaN() }).SelectKey(func(key string, _ float64) seat { return seat{len(key), key} }).ToTable("seats")
+	records.MapValues(func(string) float64 { return math.NaN() }).
+		SelectKey(func(key string, _ float64) seat { return seat{len(key), key} }).ToTable("seats")
 	topology, err := b.Build()
 	apptest.Must(t, err)
 	return topology
@@ -55,10 +56,13 @@ type apiServer struct {
 
 // newAPIServer does not run the application.
 func newAPIServer(t *testing.T, id string, topology *streams.Topology, brokers []string, options ...web.Option) *apiServer {
-	app, err := streams.New(id, topology, streams.Brokers(brokers...), streams.StateDir(t.TempDir()), streams.MemoryBudget(32<<20), streams.CommitInterval(20*time.Millisecond))
+	app, err := streams.New(id, topology, streams.Brokers(brokers...), streams.StateDir(t.TempDir()),
+		streams.MemoryBudget(32<<20), streams.CommitInterval(20*time.Millisecond))
 	apptest.Must(t, err)
 	s := &apiServer{t: t, app: app}
-	server := httptest.NewServer(http.StripPrefix("/under/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*s.handler.Load()).ServeHTTP(w, r) })))
+	server := httptest.NewServer(http.StripPrefix("/under/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		(*s.handler.Load()).ServeHTTP(w, r)
+	})))
 	t.Cleanup(server.Close)
 	s.url = server.URL + "/under"
 	handler, err := web.New(app, append(options, web.Advertise(s.url+"/"), web.Stores("table", "versions", "hourly", "seats"))...)
@@ -111,7 +115,8 @@ func (s *apiServer) await(path, want string) {
 	}()
 	kafkatest.Eventually(s.t, want, func() bool {
 		var status int
-		if status, last = s.get(path); status != http.StatusOK && (status != http.StatusServiceUnavailable || !strings.Contains(last, `"retryable":true`)) {
+		status, last = s.get(path)
+		if status != http.StatusOK && (status != http.StatusServiceUnavailable || !strings.Contains(last, `"retryable":true`)) {
 			s.t.Fatalf("status %d", status)
 		}
 		return last == want
@@ -122,7 +127,8 @@ func (s *apiServer) await(path, want string) {
 func runningPair(t *testing.T, options ...web.Option) (site *apptest.Site, a, b *apiServer) {
 	site = apptest.NewSite(t, 2)
 	topology := apiTopology(t, site.In)
-	a, b = newAPIServer(t, site.ID, topology, site.Brokers, options...).run(), newAPIServer(t, site.ID, topology, site.Brokers, options...).run()
+	a, b = newAPIServer(t, site.ID, topology, site.Brokers, options...).
+		run(), newAPIServer(t, site.ID, topology, site.Brokers, options...).run()
 	awaitHalves(t, a, b)
 	return site, a, b
 }
@@ -130,7 +136,8 @@ func runningPair(t *testing.T, options ...web.Option) (site *apptest.Site, a, b 
 func awaitHalves(t *testing.T, a, b *apiServer) {
 	kafkatest.Eventually(t, "the tasks to be shared", func() bool {
 		return a.app.Ready() == nil && b.app.Ready() == nil && len(a.app.Status().Tasks) == 2 && len(b.app.Status().Tasks) == 2 &&
-			a.app.Status().Tasks[1].Running && b.app.Status().Tasks[1].Running && a.app.Status().Tasks[0].Running && b.app.Status().Tasks[0].Running
+			a.app.Status().Tasks[1].Running && b.app.Status().Tasks[1].Running && a.app.Status().Tasks[0].Running &&
+			b.app.Status().Tasks[0].Running
 	})
 }
 
@@ -141,7 +148,8 @@ func TestEitherInstanceAnswersInJSON(t *testing.T) {
 	record := func(key, value string, hours int) *kgo.Record {
 		return &kgo.Record{Topic: site.In, Key: []byte(key), Value: []byte(value), Timestamp: hour.Add(time.Duration(hours) * time.Hour)}
 	}
-	kafkatest.Produce(t, site.Brokers, record("a", "old", 0), record("<b>/&", "markup", 0), record("", "", 0), record("ab", "x", 0), record("a", "new", 2))
+	kafkatest.Produce(t, site.Brokers, record("a", "old", 0), record("<b>/&", "markup", 0),
+		record("", "", 0), record("ab", "x", 0), record("a", "new", 2))
 	row := func(key, value string, hours int) string {
 		return `{"key":` + key + `,"value":` + value + `,"time":"` + at(hours) + `"}`
 	}
@@ -149,16 +157,17 @@ func TestEitherInstanceAnswersInJSON(t *testing.T) {
 	newest, markup := row(`"a"`, `"new"`, 2), row(`"\u003cb\u003e/\u0026"`, `"markup"`, 0)
 	for _, s := range []*apiServer{a, b} {
 		for path, want := range map[string]string{
-			"table":                                                 rows(row(`""`, `""`, 0), markup, newest, row(`"ab"`, `"x"`, 0)),
-			"table?key=a":                                           rows(newest),
-			"table?key=":                                            rows(row(`""`, `""`, 0)),
-			"table?key=absent&everywhere=true":                      rows(),
-			"table?key=" + url.QueryEscape("<b>/&"):                 rows(markup),
-			"table?prefix=a&order=descending":                       rows(row(`"ab"`, `"x"`, 0), newest),
-			"table?from=%3C&to=a&maxStaleness=5s":                   rows(markup, newest),
-			"versions?key=a&asOf=" + at(1):                          rows(row(`"a"`, `"old"`, 0)),
-			"versions?from=a&to=a":                                  rows(newest),
-			"hourly?key=a&first=" + at(1):                           rows(`{"key":"a","value":1,"time":"` + at(2) + `","start":"` + at(2) + `","end":"` + at(3) + `"}`),
+			"table":                                 rows(row(`""`, `""`, 0), markup, newest, row(`"ab"`, `"x"`, 0)),
+			"table?key=a":                           rows(newest),
+			"table?key=":                            rows(row(`""`, `""`, 0)),
+			"table?key=absent&everywhere=true":      rows(),
+			"table?key=" + url.QueryEscape("<b>/&"): rows(markup),
+			"table?prefix=a&order=descending":       rows(row(`"ab"`, `"x"`, 0), newest),
+			"table?from=%3C&to=a&maxStaleness=5s":   rows(markup, newest),
+			"versions?key=a&asOf=" + at(1):          rows(row(`"a"`, `"old"`, 0)),
+			"versions?from=a&to=a":                  rows(newest),
+			"hourly?key=a&first=" + at(1): rows(`{"key":"a","value":1,"time":"` + at(2) + `","start":"` +
+				at(2) + `","end":"` + at(3) + `"}`),
 			"seats?key=" + url.QueryEscape(`{"name":"ab","row":2}`): rows(row(`{"row":2,"name":"ab"}`, `"NaN"`, 0)),
 		} {
 			s.await("/v1/stores/"+path, want)
@@ -173,7 +182,8 @@ func TestEitherInstanceAnswersInJSON(t *testing.T) {
 	b.await("/v1/stores/table?limit=3&after="+page.Next, rows(newest, row(`"ab"`, `"x"`, 0)))
 
 	status, body := a.get("/v1/instances")
-	if status != http.StatusOK || !strings.Contains(body, `"address":"`+a.url+`","self":true`) || !strings.Contains(body, `"address":"`+b.url+`","self":false`) {
+	if status != http.StatusOK || !strings.Contains(body, `"address":"`+a.url+`","self":true`) ||
+		!strings.Contains(body, `"address":"`+b.url+`","self":false`) {
 		t.Errorf("the instances are %d %s", status, body)
 	}
 	status, _ = a.send(http.MethodGet, "/readyz", "", nil)
@@ -226,7 +236,8 @@ func TestOnlyAPeersOwnAnswerCountsAndNoRedirectIsFollowed(t *testing.T) {
 		b.handler.Store(&c.peer)
 		_, _, err := table.Get(t.Context(), "k", query.Everywhere())
 		apptest.WantError(t, err, c.want)
-		apptest.Equal(t, []bool{query.IsRetryable(err), reached.Load(), strings.Contains(err.Error(), apiToken)}, []bool{c.retryable, false, false})
+		apptest.Equal(t, []bool{query.IsRetryable(err), reached.Load(), strings.Contains(err.Error(), apiToken)},
+			[]bool{c.retryable, false, false})
 	}
 }
 
@@ -289,6 +300,7 @@ func TestAMiddlewareSeesTheStoreOfEveryRead(t *testing.T) {
 	}))
 	listed, _ := s.get("/v1/stores/table")
 	read, _ := s.send(http.MethodPost, "/v1/stores/table/peer-read", "", strings.NewReader(`{"limit":1}`))
-	smuggled, _ := s.send(http.MethodPost, "/v1/stores/absent/peer-read", "", strings.NewReader(`{"store":"table","Store":"table","limit":1}`))
+	smuggled, _ := s.send(http.MethodPost, "/v1/stores/absent/peer-read", "",
+		strings.NewReader(`{"store":"table","Store":"table","limit":1}`))
 	apptest.Equal(t, []int{listed, read, smuggled}, []int{http.StatusForbidden, http.StatusForbidden, http.StatusNotFound})
 }

@@ -30,7 +30,9 @@ func (h *handler) addDashboard() {
 	h.open("GET /{$}", http.HandlerFunc(servePage))
 	h.open("GET /assets/{name}", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serveAsset(w, r.PathValue("name")) }))
 	h.guarded("GET "+reportPath, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { respond(w, http.StatusOK, d.report()) }))
-	h.guarded("GET /v1/dashboard/group", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { respond(w, http.StatusOK, d.overview(r.Context())) }))
+	h.guarded("GET /v1/dashboard/group", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		respond(w, http.StatusOK, d.overview(r.Context()))
+	}))
 }
 
 func servePage(w http.ResponseWriter, r *http.Request) {

@@ -94,8 +94,10 @@ const maxHotKeys = 20
 func (d *dashboard) report() *report {
 	status := d.core.Status()
 	r := &report{
-		At: time.Now().UnixMilli(), State: string(status.State), Paused: status.Paused, Digest: d.topology.Digest, Processed: status.Counts.Processed,
-		Commits: status.Commits.Succeeded, Failures: status.Commits.Failed, CommitMs: status.Commits.Duration.Seconds() * 1000, Sampling: d.hotKeys,
+		At: time.Now().UnixMilli(), State: string(status.State), Paused: status.Paused,
+		Digest: d.topology.Digest, Processed: status.Counts.Processed,
+		Commits: status.Commits.Succeeded, Failures: status.Commits.Failed,
+		CommitMs: status.Commits.Duration.Seconds() * 1000, Sampling: d.hotKeys,
 	}
 	for _, stall := range status.Stalls {
 		r.Stalls = append(r.Stalls, stall.String())
@@ -191,7 +193,8 @@ func (d *dashboard) member(ctx context.Context, peer runtime.Peer) member {
 	if err != nil {
 		m.Problem = err.Error()
 	} else if json.Unmarshal(data, &m.Report, jsonStyle) != nil || m.Report == nil || m.Report.State == "" {
-		m.Report, m.Problem = nil, fmt.Sprintf("instance %s sent no report: check that it advertises its own handler", peer.Name)
+		m.Report = nil
+		m.Problem = fmt.Sprintf("instance %s sent no report: check that it advertises its own handler", peer.Name)
 	}
 	return m
 }

@@ -84,12 +84,21 @@ func TestDashboardShowsDecodedHotKeysOnlyWhenToldTo(t *testing.T) {
 	const account = "7700770077007700"
 	client := kafkatest.Client(t, s.Brokers)
 	kafkatest.Eventually(t, "the key to be hot", func() bool {
-		apptest.Must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: s.In, Key: binary.BigEndian.AppendUint64(nil, 7700770077007700), Value: []byte{}}).FirstErr())
+		apptest.Must(t, client.ProduceSync(t.Context(), &kgo.Record{
+			Topic: s.In, Key: binary.BigEndian.AppendUint64(nil, 7700770077007700), Value: []byte{},
+		}).FirstErr())
 		return strings.Contains(shown("/v1/dashboard/group", dashboardToken).Body.String(), `"key":"`+account+`"`)
 	})
-	if body := plain("/v1/dashboard/group", dashboardToken).Body.String(); strings.Contains(body, account) || !strings.Contains(body, `"role":"active"`) {
+	if body := plain("/v1/dashboard/group", dashboardToken).Body.String(); strings.Contains(body, account) ||
+		!strings.Contains(body, `"role":"active"`) {
 		t.Errorf("without ShowHotKeys, the overview is %s", body)
 	}
 	hot := app.HotKeys()[0]
-	apptest.Equal(t, hot, streams.HotKey{Task: streams.TaskID{Subtopology: s.In}, Topic: s.In, Key: account, Share: 1, PerSecond: hot.PerSecond})
+	apptest.Equal(t, hot, streams.HotKey{
+		Task:      streams.TaskID{Subtopology: s.In},
+		Topic:     s.In,
+		Key:       account,
+		Share:     1,
+		PerSecond: hot.PerSecond,
+	})
 }

@@ -15,8 +15,13 @@ import (
 )
 
 func TestDataRoutesWantTheToken(t *testing.T) {
-	s := idleAPIServer(t, web.Token(apiToken), web.Mount("/extra", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "more") })))
-	for _, route := range []string{"GET /v1/stores", "GET /v1/stores/table?key=k", "GET /v1/stores/absent", "GET /v1/instances", "POST /v1/stores/table/peer-read", "GET /extra", "GET /v1/stores?token=" + apiToken} {
+	s := idleAPIServer(t, web.Token(apiToken), web.Mount("/extra", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "more")
+	})))
+	for _, route := range []string{
+		"GET /v1/stores", "GET /v1/stores/table?key=k", "GET /v1/stores/absent", "GET /v1/instances",
+		"POST /v1/stores/table/peer-read", "GET /extra", "GET /v1/stores?token=" + apiToken,
+	} {
 		method, path, _ := strings.Cut(route, " ")
 		for _, header := range []string{"", "Bearer", apiToken, "Basic " + apiToken, "Bearer " + apiToken[1:], "Bearer " + apiToken + "x"} {
 			if status, body := s.send(method, path, header, nil); status != http.StatusUnauthorized {
@@ -29,7 +34,8 @@ func TestDataRoutesWantTheToken(t *testing.T) {
 	ready, _ := s.send(http.MethodGet, "/readyz", "", nil)
 	apptest.Equal(t, []any{extra, live, ready}, []any{"more", http.StatusOK, http.StatusServiceUnavailable})
 	_, stores := s.get("/v1/stores")
-	if !strings.Contains(stores, `{"name":"hourly","kind":"window","keyType":"string","valueType":"int64","global":false}`) || strings.Contains(stores, "hidden") {
+	if !strings.Contains(stores, `{"name":"hourly","kind":"window","keyType":"string","valueType":"int64","global":false}`) ||
+		strings.Contains(stores, "hidden") {
 		t.Errorf("the stores are %s", stores)
 	}
 }
@@ -40,8 +46,9 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		"hidden": 404, "absent": 404, "table/../hidden": 404, "/table": 404,
 		"table?limit=0": 400, "table?limit=1001": 400, "table?limit=many": 400, "table?limit=99999999999999999999": 400,
 		"table?kye=a": 400, "table?key=a&key=b": 400, "table?key=a&prefix=b": 400, "table?from=a&prefix=b": 400, "table?key=%zz": 400,
-		"table?first=0": 400, "table?order=up": 400, "table?maxStaleness=-1s": 400, "table?maxStaleness=5": 400, "table?everywhere=perhaps": 400,
-		"versions?asOf=0": 400, "hourly?prefix=a": 400, "hourly?first=today": 400,
+		"table?first=0": 400, "table?order=up": 400, "table?maxStaleness=-1s": 400, "table?maxStaleness=5": 400,
+		"table?everywhere=perhaps": 400,
+		"versions?asOf=0":          400, "hourly?prefix=a": 400, "hourly?first=today": 400,
 		"seats?key=null": 400, "seats?key=7": 400, "seats?key=%7B%22rwo%22:1%7D": 400,
 		"table?key=" + strings.Repeat("k", 16<<10): 414,
 		"table?limit=1000":                         503, // Sound, but the application is not running.
@@ -75,7 +82,10 @@ func TestBadRequestsAreRefused(t *testing.T) {
 func TestRequestsPastTheLimitAreTurnedAwayAndProbesAreNot(t *testing.T) {
 	var arrived, served sync.WaitGroup
 	release := make(chan struct{})
-	s := idleAPIServer(t, web.Token(apiToken), web.Mount("/slow", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { arrived.Done(); <-release })))
+	s := idleAPIServer(t, web.Token(apiToken), web.Mount("/slow", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		arrived.Done()
+		<-release
+	})))
 	for range 256 {
 		arrived.Add(1)
 		request := httptest.NewRequest(http.MethodGet, "/slow", nil)
@@ -100,9 +110,12 @@ func TestMistakesInTheOptionsAreRefused(t *testing.T) {
 		option web.Option
 		want   string
 	}{
-		{web.Token(""), "at least 16"}, {web.Token(apiToken, ""), "at least 16"}, {web.Token(apiToken + "\n"), "printable"}, {web.Middleware(nil), "nil"}, {web.Transport(nil), "nil"},
-		{web.Stores("absent"), `no store "absent"`}, {web.Mount("/healthz", http.NotFoundHandler()), "in use"}, {web.Mount("/v1/x", http.NotFoundHandler()), "/v1/"},
-		{web.Advertise("localhost:8080"), "http or https"}, {web.Advertise("http://user:word@localhost"), "no user"}, {web.Advertise("http://localhost/?x"), "query"},
+		{web.Token(""), "at least 16"}, {web.Token(apiToken, ""), "at least 16"}, {web.Token(apiToken + "\n"), "printable"},
+		{web.Middleware(nil), "nil"}, {web.Transport(nil), "nil"},
+		{web.Stores("absent"), `no store "absent"`}, {web.Mount("/healthz", http.NotFoundHandler()), "in use"},
+		{web.Mount("/v1/x", http.NotFoundHandler()), "/v1/"},
+		{web.Advertise("localhost:8080"), "http or https"}, {web.Advertise("http://user:word@localhost"), "no user"},
+		{web.Advertise("http://localhost/?x"), "query"},
 	} {
 		_, err := web.New(app, web.Token(apiToken), c.option)
 		apptest.WantError(t, err, c.want)

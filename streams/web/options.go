@@ -53,7 +53,8 @@ func Token(token string, alsoAccepted ...string) Option {
 		c.tokens = append([]string{token}, alsoAccepted...)
 		for _, token := range c.tokens {
 			if len(token) < minTokenLength || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-				return fmt.Errorf("the token must be at least %d printable ASCII characters, with no spaces: make one with `openssl rand -hex 16`", minTokenLength)
+				return fmt.Errorf("the token must be at least %d printable ASCII characters, with no spaces: "+
+					"make one with `openssl rand -hex 16`", minTokenLength)
 			}
 		}
 		return nil
@@ -97,9 +98,11 @@ const maxAddressLength = 1024
 
 func checkAddress(address string) (string, error) {
 	u, err := url.Parse(address)
-	if err != nil || len(address) > maxAddressLength || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(address, "?#") {
+	if err != nil || len(address) > maxAddressLength || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" ||
+		u.User != nil || strings.ContainsAny(address, "?#") {
 		// Not quoted, since it may hold a password.
-		return "", errors.New("the advertised address must be an http or https URL with no user, query or fragment, as in http://10.0.0.7:8080")
+		return "", errors.New(
+			"the advertised address must be an http or https URL with no user, query or fragment, as in http://10.0.0.7:8080")
 	}
 	return strings.TrimRight(address, "/"), nil
 }
@@ -109,7 +112,8 @@ func checkAddress(address string) (string, error) {
 // never followed.
 func Transport(transport http.RoundTripper) Option {
 	return Option{func(c *config) error {
-		if c.transport = transport; transport == nil {
+		c.transport = transport
+		if transport == nil {
 			return errors.New("the Transport is nil: pass one, or leave the option out")
 		}
 		return nil

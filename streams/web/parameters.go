@@ -37,7 +37,8 @@ func parseQuery(store *storequery.Store, raw string) (storequery.Query, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if !slices.Contains(allowed, name) || len(values[name]) > 1 {
-			return q, fmt.Errorf("the parameter %.40q is repeated, or is not one of a %s store's: give each of %q at most once", name, store.Kind, allowed)
+			return q, fmt.Errorf("the parameter %.40q is repeated, or is not one of a %s store's: give each of %q at most once",
+				name, store.Kind, allowed)
 		}
 		if err := setParameter(&q, store, name, values.Get(name)); err != nil {
 			return q, fmt.Errorf("the parameter %s is %.100q: %w", name, values.Get(name), err)
@@ -69,19 +70,23 @@ func setParameter(q *storequery.Query, store *storequery.Store, name, text strin
 	case "after":
 		q.After = text
 	case "order":
-		if q.Reverse = text == "descending"; !q.Reverse && text != "ascending" {
+		q.Reverse = text == "descending"
+		if !q.Reverse && text != "ascending" {
 			return errors.New("use ascending or descending")
 		}
 	case "limit":
-		if q.Limit, err = strconv.Atoi(text); err != nil {
+		q.Limit, err = strconv.Atoi(text)
+		if err != nil {
 			return fmt.Errorf("use 1 to %d", storequery.MaxLimit)
 		}
 	case "maxStaleness":
-		if q.Staleness, err = time.ParseDuration(text); err != nil {
+		q.Staleness, err = time.ParseDuration(text)
+		if err != nil {
 			return errors.New("use a duration, such as 5s")
 		}
 	case "everywhere":
-		if q.Everywhere, err = strconv.ParseBool(text); err != nil {
+		q.Everywhere, err = strconv.ParseBool(text)
+		if err != nil {
 			return errors.New("use true or false")
 		}
 	}
@@ -100,7 +105,8 @@ func parseKey(t reflect.Type, text string) (*storequery.Key, error) {
 	if json.Unmarshal([]byte(text), &anything) != nil || anything != nil { // Null would be read as the zero key.
 		quoted, _ := json.Marshal(text)
 		for _, data := range [][]byte{[]byte(text), quoted} {
-			if key.Elem().SetZero(); json.Unmarshal(data, key.Interface(), json.RejectUnknownMembers(true)) == nil {
+			key.Elem().SetZero()
+			if json.Unmarshal(data, key.Interface(), json.RejectUnknownMembers(true)) == nil {
 				return &storequery.Key{Value: key.Elem().Interface()}, nil
 			}
 		}

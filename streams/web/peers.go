@@ -28,7 +28,8 @@ func peerClient(transport http.RoundTripper) *http.Client {
 	if transport == nil {
 		// No proxy: it would see the token.
 		transport = &http.Transport{
-			DialContext: (&net.Dialer{Timeout: peerDialTimeout}).DialContext, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second, DisableCompression: true,
+			DialContext: (&net.Dialer{Timeout: peerDialTimeout}).DialContext, MaxIdleConnsPerHost: 64,
+			IdleConnTimeout: 30 * time.Second, DisableCompression: true,
 		}
 	}
 	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
@@ -80,7 +81,8 @@ func (h *handler) call(ctx context.Context, peer runtime.Peer, method, path stri
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	if peers, _ := h.instances(ctx); leadsElsewhere(address, peer, peers) {
-		return nil, fmt.Errorf("instance %s is on another host, and advertises the loopback address %s: give it web.Advertise or --advertise", peer.Name, address)
+		return nil, fmt.Errorf("instance %s is on another host, and advertises the loopback address %s: "+
+			"give it web.Advertise or --advertise", peer.Name, address)
 	}
 	request, err := http.NewRequestWithContext(ctx, method, address+path, bytes.NewReader(body))
 	if err != nil {
@@ -101,11 +103,15 @@ func (h *handler) call(ctx context.Context, peer runtime.Peer, method, path stri
 	case err != nil:
 		return nil, fmt.Errorf("cannot read the answer of instance %s at %s: %w", peer.Name, address, err)
 	case len(data) > maxPeerBytes:
-		return nil, &peerRefusal{response.StatusCode, fmt.Sprintf("the answer of instance %s at %s is longer than %d bytes", peer.Name, address, maxPeerBytes)}
+		return nil, &peerRefusal{
+			response.StatusCode, fmt.Sprintf("the answer of instance %s at %s is longer than %d bytes", peer.Name, address, maxPeerBytes),
+		}
 	case response.StatusCode != http.StatusOK:
 		why := failure{Error: "check that it is this application's handler"}
 		_ = json.Unmarshal(data, &why) // A proxy or a middleware may answer with anything.
-		return nil, &peerRefusal{response.StatusCode, fmt.Sprintf("instance %s at %s answered %d: %.500s", peer.Name, address, response.StatusCode, why.Error)}
+		return nil, &peerRefusal{
+			response.StatusCode, fmt.Sprintf("instance %s at %s answered %d: %.500s", peer.Name, address, response.StatusCode, why.Error),
+		}
 	}
 	return data, nil
 }

@@ -19,7 +19,9 @@ func TestAnotherHostsLoopbackIsNeverDialled(t *testing.T) {
 		{"http://127.0.0.1:8080", "127.0.0.1:50001", "/0:0:0:0:0:0:0:1", false},
 		{"http://192.0.2.2:8080", "/192.0.2.2", "/192.0.2.1", false},
 	} {
-		peer, self := runtime.Peer{Described: group.Described{Host: c.theirs}}, runtime.Peer{Described: group.Described{Host: c.ours}, Self: true}
+		peer, self := runtime.Peer{Described: group.Described{Host: c.theirs}}, runtime.Peer{
+			Described: group.Described{Host: c.ours}, Self: true,
+		}
 		if got := leadsElsewhere(c.address, peer, []runtime.Peer{peer, self}); got != c.refused {
 			t.Errorf("%+v gave %v", c, got)
 		}

@@ -66,8 +66,9 @@ func (h *handler) askPeer(ctx context.Context, peer runtime.Peer, request *store
 	case err == nil && answer.Unavailable != "":
 		return storequery.Result{}, request.Unavailable("on instance %s, %.500s", peer.Name, answer.Unavailable)
 	}
-	return storequery.Result{}, fmt.Errorf("cannot read partition %d of store %q: what answers at %s is not the handler of instance %s: correct its web.Advertise",
-		request.Partition, request.Store, peer.Profile.Address, peer.Name)
+	return storequery.Result{},
+		fmt.Errorf("cannot read partition %d of store %q: what answers at %s is not the handler of instance %s: correct its web.Advertise",
+			request.Partition, request.Store, peer.Profile.Address, peer.Name)
 }
 
 // passing tells a busy or absent peer, or a proxy in front of one, from a mistake in the set-up.

@@ -22,7 +22,8 @@ const queryTimeout = 10 * time.Second
 func (h *handler) addStores() (err error) {
 	h.queries, h.exposed = storequery.NewClient(h.core), map[string]*storequery.Store{}
 	for _, name := range h.stores {
-		if h.exposed[name], err = h.queries.Find(name); err != nil {
+		h.exposed[name], err = h.queries.Find(name)
+		if err != nil {
 			return fmt.Errorf("cannot expose a store: %w", err)
 		}
 	}
@@ -102,7 +103,8 @@ func statusOf(err error) int {
 	if _, ok := errors.AsType[*storequery.InvalidError](err); ok {
 		return http.StatusBadRequest
 	}
-	if _, ok := errors.AsType[*storequery.UnavailableError](err); ok || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+	if _, ok := errors.AsType[*storequery.UnavailableError](err); ok || errors.Is(err, context.DeadlineExceeded) ||
+		errors.Is(err, context.Canceled) {
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusInternalServerError

@@ -90,7 +90,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(r.Context())
 	if !strings.HasPrefix(r.URL.Path, "/") { // The prefix was stripped with its slash.
 		rooted := *r.URL
-		rooted.Path, rooted.RawPath, r.URL = "/"+rooted.Path, "", &rooted
+		rooted.Path = "/" + rooted.Path
+		rooted.RawPath = ""
+		r.URL = &rooted
 	}
 	switch at := r.URL.Path; {
 	case len(at)+len(r.URL.RawQuery) > maxURLBytes:

@@ -68,7 +68,8 @@ func Start(ctx context.Context, name, brokers string, progress io.Writer) (d *De
 		progress: progress, logger: Logger(progress, zap.WarnLevel), sendErr: make(chan error, 1),
 	}
 	if brokers == "" {
-		if d.embedded, err = testutil.StartBroker(); err != nil {
+		d.embedded, err = testutil.StartBroker()
+		if err != nil {
 			return nil, err
 		}
 		d.Brokers = d.embedded.Addr()
@@ -78,7 +79,8 @@ func Start(ctx context.Context, name, brokers string, progress io.Writer) (d *De
 		kgo.SeedBrokers(strings.Split(d.Brokers, ",")...), kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), kgo.MaxBufferedBytes(64 << 20),
 	}
-	if d.cluster, err = cluster.Connect(ctx, options, connectTimeout, d.logger); err != nil {
+	d.cluster, err = cluster.Connect(ctx, options, connectTimeout, d.logger)
+	if err != nil {
 		d.Close()
 		return nil, err
 	}

@@ -75,7 +75,8 @@ func (d *Demo) Read[K, V any](ctx context.Context, topic streams.Topic[K, V], vi
 			if err := spec.Decode(serde.Context{Topic: spec.Name}.WithContext(ctx), raw, &r); err != nil {
 				return fmt.Errorf("%s offset %d: %w", partitions[i], raw.Offset, err)
 			}
-			visit(streams.Record[K, V]{Key: r.Key, Value: r.Value, Time: time.UnixMilli(r.Time).UTC(), Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue})
+			visit(streams.Record[K, V]{Key: r.Key, Value: r.Value, Time: time.UnixMilli(r.Time).
+				UTC(), Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue})
 			return nil
 		})
 	}

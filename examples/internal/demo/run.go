@@ -20,7 +20,9 @@ const pollInterval = 50 * time.Millisecond
 
 // Run runs a topology until it has committed all that was sent, through every
 // repartition, and then until done, if given, returns true. It may be called again.
-func (d *Demo) Run(ctx context.Context, topo *streams.Topology, done func(streams.Counts) bool, options ...streams.Option) (streams.Counts, error) {
+func (d *Demo) Run(
+	ctx context.Context, topo *streams.Topology, done func(streams.Counts) bool, options ...streams.Option,
+) (streams.Counts, error) {
 	dir, err := os.MkdirTemp("", "millrace-demo-")
 	if err != nil {
 		return streams.Counts{}, err
@@ -28,7 +30,8 @@ func (d *Demo) Run(ctx context.Context, topo *streams.Topology, done func(stream
 	defer os.RemoveAll(dir)
 	own := []streams.Option{streams.Brokers(d.Brokers), streams.StateDir(dir), streams.Logger(d.logger)}
 	app, err := streams.New(d.ID, topo, append(own, options...)...)
-	if err = errors.Join(err, d.Flush(ctx)); err != nil {
+	err = errors.Join(err, d.Flush(ctx))
+	if err != nil {
 		return streams.Counts{}, err
 	}
 	running, stop := context.WithCancel(ctx)

@@ -55,13 +55,16 @@ func Read(ctx context.Context, c *cluster.Cluster, app provision.Application) (o
 		return o, err
 	}
 	o.Unfinished = record.Operation
-	if o.Board, err = catalog.ReadBoard(ctx, c); err != nil {
+	o.Board, err = catalog.ReadBoard(ctx, c)
+	if err != nil {
 		return o, err
 	}
-	if o.Redrive, err = redrive.NewService(c, catalog, record, o.Board).Progress(ctx); err != nil {
+	o.Redrive, err = redrive.NewService(c, catalog, record, o.Board).Progress(ctx)
+	if err != nil {
 		return o, err
 	}
-	if o.Group, err = group.Describe(ctx, c, app.ID); err != nil {
+	o.Group, err = group.Describe(ctx, c, app.ID)
+	if err != nil {
 		return o, err
 	}
 	owners := map[taskid.ID]string{}
@@ -84,17 +87,21 @@ func Read(ctx context.Context, c *cluster.Cluster, app provision.Application) (o
 	return o, nil
 }
 
-func readTasks(ctx context.Context, c *cluster.Cluster, catalog *provision.Catalog, g *topology.Subtopology, owners map[taskid.ID]string) (tasks []Task, err error) {
+func readTasks(
+	ctx context.Context, c *cluster.Cluster, catalog *provision.Catalog, g *topology.Subtopology, owners map[taskid.ID]string,
+) (tasks []Task, err error) {
 	partitions := catalog.InputPartitions(g)
 	committed, err := c.Committed(ctx, catalog.Layout.App, partitions, false)
 	if err != nil {
 		return nil, err
 	}
 	var starts, ends map[record.TopicPartition]int64
-	if starts, err = c.Offsets(ctx, cluster.Start, partitions); err != nil {
+	starts, err = c.Offsets(ctx, cluster.Start, partitions)
+	if err != nil {
 		return nil, err
 	}
-	if ends, err = c.Offsets(ctx, cluster.StableEnd, partitions); err != nil {
+	ends, err = c.Offsets(ctx, cluster.StableEnd, partitions)
+	if err != nil {
 		return nil, err
 	}
 	for partition := range catalog.Layout.TaskCount(g) {
@@ -107,7 +114,8 @@ func readTasks(ctx context.Context, c *cluster.Cluster, catalog *provision.Catal
 				input.Committed = offset.At
 			}
 			input.Lag = max(0, input.End-max(input.Committed, starts[tp]))
-			task.Inputs, task.Lag = append(task.Inputs, input), task.Lag+input.Lag
+			task.Inputs = append(task.Inputs, input)
+			task.Lag += input.Lag
 		}
 		tasks = append(tasks, task)
 	}

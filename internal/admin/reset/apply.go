@@ -36,7 +36,9 @@ func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, s
 }
 
 // run takes the steps in order. Fill, if it is not nil, bounds its own waits.
-func run(ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, patience time.Duration, operation string, fill Fill) error {
+func run(
+	ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, patience time.Duration, operation string, fill Fill,
+) error {
 	bounded := func(step Step) error {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
@@ -115,7 +117,8 @@ func (a *resetter) voidLocalState(ctx context.Context) error {
 func (a *resetter) retry(ctx context.Context, what string, try func() error) error {
 	var stop error
 	err := a.cluster.Retry(ctx, what, func() error {
-		if stop = a.CheckLatest(ctx); stop != nil {
+		stop = a.CheckLatest(ctx)
+		if stop != nil {
 			return nil
 		}
 		return try()

@@ -79,7 +79,8 @@ func (a *Attempt) Finish(watch func(Step) error, steps ...Step) error {
 		if errors.Is(err, ErrOvertaken) {
 			return err
 		} else if err != nil {
-			return fmt.Errorf("the %[1]s of application %[2]q is unfinished, and it will not start until the %[1]s is run again: %[3]w", a.operation, a.app.ID, err)
+			return fmt.Errorf("the %[1]s of application %[2]q is unfinished, and it will not start until the %[1]s is run again: %[3]w",
+				a.operation, a.app.ID, err)
 		}
 	}
 	return nil
@@ -93,11 +94,13 @@ func (a *Attempt) DeleteTopic(ctx context.Context, topic cluster.Topic) error {
 	err := a.cluster.Retry(ctx, fmt.Sprintf("delete topic %q, which needs Delete", topic.Name), func() error {
 		err := a.tryDelete(ctx, topic)
 		if errors.Is(err, kerr.TopicDeletionDisabled) {
-			refusal, err = fmt.Errorf("delete topic %q: %w: set the brokers' delete.topic.enable", topic.Name, err), nil
+			refusal = fmt.Errorf("delete topic %q: %w: set the brokers' delete.topic.enable", topic.Name, err)
+			err = nil
 		}
 		return err
 	})
-	if err = errors.Join(err, refusal); err == nil {
+	err = errors.Join(err, refusal)
+	if err == nil {
 		a.cluster.Logger.Info("deleted an internal topic", zap.String("topic", topic.Name))
 	}
 	return err
@@ -109,13 +112,15 @@ func (a *Attempt) tryDelete(ctx context.Context, topic cluster.Topic) error {
 		named.Topic = &topic.Name
 	}
 	request := kmsg.NewPtrDeleteTopicsRequest()
-	request.TopicNames, request.Topics = []string{topic.Name}, []kmsg.DeleteTopicsRequestTopic{named}
+	request.TopicNames = []string{topic.Name}
+	request.Topics = []kmsg.DeleteTopicsRequestTopic{named}
 	response, err := request.RequestWith(ctx, a.cluster.Client)
 	if err != nil {
 		return err
 	}
 	for _, t := range response.Topics {
-		if err := kerr.ErrorForCode(t.ErrorCode); err != nil && !errors.Is(err, kerr.UnknownTopicID) && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		if err := kerr.ErrorForCode(t.ErrorCode); err != nil && !errors.Is(err, kerr.UnknownTopicID) &&
+			!errors.Is(err, kerr.UnknownTopicOrPartition) {
 			return err
 		}
 	}
@@ -133,7 +138,8 @@ func (a *Attempt) CreateTopic(ctx context.Context, spec cluster.TopicSpec, delet
 		if err != nil {
 			return err
 		}
-		if a.catalog.Topics[spec.Name] = topic; topic.ID == (cluster.TopicID{}) || !slices.Contains(deleted, topic) {
+		a.catalog.Topics[spec.Name] = topic
+		if topic.ID == (cluster.TopicID{}) || !slices.Contains(deleted, topic) {
 			return nil
 		}
 		// A broker that lags has answered.

@@ -40,7 +40,8 @@ func (n neighbours) checkUnclaimed(ctx context.Context, topic cluster.Topic, rec
 			n.records[other] = record
 		}
 		if claims(n.cluster, n.records[other], topic) {
-			return fmt.Errorf("topic %q belongs to application %q, whose id and step spell the same name: rename the step in %q", topic.Name, other, n.app)
+			return fmt.Errorf("topic %q belongs to application %q, whose id and step spell the same name: rename the step in %q",
+				topic.Name, other, n.app)
 		}
 	}
 	return nil
@@ -53,7 +54,8 @@ func checkRights(ctx context.Context, c *cluster.Cluster, app string, described 
 		denied = append(denied, "group "+app)
 	}
 	request := kmsg.NewPtrMetadataRequest()
-	request.IncludeTopicAuthorizedOperations, request.Topics = true, []kmsg.MetadataRequestTopic{}
+	request.IncludeTopicAuthorizedOperations = true
+	request.Topics = []kmsg.MetadataRequestTopic{}
 	for _, topic := range topics {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic.Name})
 	}
@@ -71,7 +73,8 @@ func checkRights(ctx context.Context, c *cluster.Cluster, app string, described 
 		}
 	}
 	if len(denied) > 0 {
-		return fmt.Errorf("a reset or a restore must delete %q, which this user may not: grant Delete on them, and Create on the topics", denied)
+		return fmt.Errorf("a reset or a restore must delete %q, which this user may not: grant Delete on them, and Create on the topics",
+			denied)
 	}
 	return nil
 }

@@ -65,10 +65,12 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application,
 		return nil, err
 	}
 	p := &Plan{Unfinished: record.Operation, Create: app.InternalTopics(catalog.Layout)[1:], catalog: catalog, epoch: record.Epoch}
-	if p.Delete, err = ownTopics(ctx, c, catalog.Layout, record); err != nil {
+	p.Delete, err = ownTopics(ctx, c, catalog.Layout, record)
+	if err != nil {
 		return nil, err
 	}
-	if p.Moves, err = moves(ctx, c, app.ID, Inputs(catalog), target); err != nil {
+	p.Moves, err = moves(ctx, c, app.ID, Inputs(catalog), target)
+	if err != nil {
 		return nil, err
 	}
 	return p, checkRights(ctx, c, app.ID, described, p.Delete)
@@ -80,12 +82,14 @@ func stopped(ctx context.Context, c *cluster.Cluster, app string) (group.Descrip
 	case err != nil:
 		return described, err
 	case described.Foreign != "":
-		return described, fmt.Errorf("%w: group %q has members under protocol %s: stop every instance, and wait until its session times out", ErrRunning, app, described.Foreign)
+		return described, fmt.Errorf("%w: group %q has members under protocol %s: "+
+			"stop every instance, and wait until its session times out", ErrRunning, app, described.Foreign)
 	case len(described.Members) == 0:
 		return described, nil
 	}
 	first := described.Members[0]
-	return described, fmt.Errorf("%w: group %q has %d member(s), such as %q on %q: stop every instance; one that was killed, or has an InstanceID, stays a member until its session times out",
+	return described, fmt.Errorf("%w: group %q has %d member(s), such as %q on %q: stop every instance; "+
+		"one that was killed, or has an InstanceID, stays a member until its session times out",
 		ErrRunning, app, len(described.Members), first.Name, first.Host)
 }
 
@@ -129,7 +133,8 @@ func isInternal(layout *topology.Layout, name string) bool {
 func moves(ctx context.Context, c *cluster.Cluster, app string, partitions []record.TopicPartition, target Target) ([]Move, error) {
 	for tp := range target.Offsets {
 		if !slices.Contains(partitions, tp) {
-			return nil, fmt.Errorf("an offset was given for %s, which is not an input of application %q: correct it, or leave it out", tp, app)
+			return nil, fmt.Errorf("an offset was given for %s, which is not an input of application %q: correct it, or leave it out",
+				tp, app)
 		}
 	}
 	committed, err := c.Committed(ctx, app, partitions, false)
@@ -143,13 +148,20 @@ func moves(ctx context.Context, c *cluster.Cluster, app string, partitions []rec
 	// The end is listed last, so that it is never behind another answer.
 	listed := map[int64]map[record.TopicPartition]int64{}
 	for _, at := range append(times, cluster.End) {
-		if listed[at], err = c.Offsets(ctx, at, partitions); err != nil {
+		listed[at], err = c.Offsets(ctx, at, partitions)
+		if err != nil {
 			return nil, err
 		}
 	}
 	var all []Move
 	for _, tp := range partitions {
-		move := Move{Topic: tp.Topic, Partition: tp.Partition, From: committed[tp].At, Start: listed[cluster.Start][tp], End: listed[cluster.End][tp]}
+		move := Move{
+			Topic:     tp.Topic,
+			Partition: tp.Partition,
+			From:      committed[tp].At,
+			Start:     listed[cluster.Start][tp],
+			End:       listed[cluster.End][tp],
+		}
 		given, isGiven := target.Offsets[tp]
 		switch {
 		case isGiven && (given < move.Start || given > move.End):
@@ -157,7 +169,8 @@ func moves(ctx context.Context, c *cluster.Cluster, app string, partitions []rec
 		case isGiven:
 			move.To = given
 		case target.At == nil:
-			return nil, fmt.Errorf("the reset does not say where %s goes: give the start, the end or a time, or an offset for every input partition", tp)
+			return nil, fmt.Errorf("the reset does not say where %s goes: "+
+				"give the start, the end or a time, or an offset for every input partition", tp)
 		case listed[*target.At][tp] < 0:
 			move.To = listed[cluster.StableEnd][tp] // Nothing is that recent.
 		default:

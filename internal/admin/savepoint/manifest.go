@@ -90,7 +90,15 @@ type Store struct {
 
 // NewStore returns a store with no rows.
 func NewStore(name string, part meta.Part) Store {
-	return Store{Name: name, Kind: part.Kind, Shape: part.Shape, Keys: part.Keys, Values: part.Values, Inputs: part.Inputs, Logged: part.Logged}
+	return Store{
+		Name:   name,
+		Kind:   part.Kind,
+		Shape:  part.Shape,
+		Keys:   part.Keys,
+		Values: part.Values,
+		Inputs: part.Inputs,
+		Logged: part.Logged,
+	}
 }
 
 // Part describes the store as the meta topic does.
@@ -215,7 +223,8 @@ func Open(dir string) (*Savepoint, error) {
 	var e envelope
 	err = json.Unmarshal(data, &e)
 	if e.Format > Format {
-		return nil, fmt.Errorf("savepoint %q has format %d, and this release reads %d: use the release that wrote it, or a later one", dir, e.Format, Format)
+		return nil, fmt.Errorf("savepoint %q has format %d, and this release reads %d: use the release that wrote it, or a later one",
+			dir, e.Format, Format)
 	} else if err != nil || e.Format < 1 {
 		return nil, damaged(path, "is cut short, or is not a manifest")
 	}

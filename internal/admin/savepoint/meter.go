@@ -48,7 +48,8 @@ func (m *Meter) Begin(stage string, total int64) {
 
 // Add counts work, which may be none, and fails once the context has ended.
 func (m *Meter) Add(done int64) error {
-	if m.now.Done += done; time.Since(m.reportedAt) >= reportInterval {
+	m.now.Done += done
+	if time.Since(m.reportedAt) >= reportInterval {
 		m.publish(min(m.now.Done, m.now.Total-1))
 	}
 	select {

@@ -67,13 +67,16 @@ func (w *fileWriter) add(r *record.Raw) error {
 	if size > MaxRecord {
 		return fmt.Errorf("a record of %d bytes exceeds the %d that a savepoint holds", size, MaxRecord)
 	}
-	w.Records, w.Largest, w.buf = w.Records+1, max(w.Largest, size), appendRecord(w.buf[:0], r)
+	w.buf = appendRecord(w.buf[:0], r)
+	w.Records += 1
+	w.Largest = max(w.Largest, size)
 	_, err := w.snappy.Write(w.buf)
 	return err
 }
 
 func (w *fileWriter) close() (err error) {
-	if err = errors.Join(w.snappy.Close(), w.buffered.Flush(), w.disk.Sync()); err == nil {
+	err = errors.Join(w.snappy.Close(), w.buffered.Flush(), w.disk.Sync())
+	if err == nil {
 		w.Bytes, err = w.disk.Seek(0, io.SeekCurrent)
 	}
 	w.SHA256 = fmt.Sprintf("%x", w.digest.Sum(nil))
@@ -105,7 +108,8 @@ func (s *Savepoint) Read(file File) (*Reader, error) {
 	case info.Size() != file.Bytes:
 		return nil, damaged(r.path, "has %d bytes, and should have %d", info.Size(), file.Bytes)
 	}
-	if r.disk, err = os.Open(r.path); err != nil {
+	r.disk, err = os.Open(r.path)
+	if err != nil {
 		return nil, err
 	}
 	r.decoded = bufio.NewReader(s2.NewReader(io.TeeReader(r.disk, r.digest), s2.ReaderMaxBlockSize(snappyBlock)))
@@ -120,7 +124,8 @@ func (r *Reader) Next() (*record.Raw, error) {
 		}
 		return nil, nil
 	}
-	r.buf, r.record.Headers = r.buf[:0], r.record.Headers[:0]
+	r.buf = r.buf[:0]
+	r.record.Headers = r.record.Headers[:0]
 	r.record.Time, r.err = binary.ReadVarint(r.decoded)
 	r.record.Key, r.record.Value = r.blob(), r.blob()
 	for count := r.length(); count > 0 && r.err == nil; count-- {
@@ -141,7 +146,8 @@ func (r *Reader) length() int {
 		return 0
 	}
 	length, err := binary.ReadUvarint(r.decoded)
-	if r.err = err; err == nil && length > uint64(max(0, min(r.Largest, MaxRecord)-len(r.buf))) {
+	r.err = err
+	if err == nil && length > uint64(max(0, min(r.Largest, MaxRecord)-len(r.buf))) {
 		r.err = errTooLong
 		return 0
 	}

@@ -54,7 +54,8 @@ func TestFormat1Opens(t *testing.T) {
 		}))
 	}
 	counts, _ := s.Store("counts")
-	got := fmt.Sprint(s.Application, " ", counts.Records(), " ", s.StreamTime(), " ", s.Inputs[0].Positions[0].Cells["minutes:time"], " ", waiting)
+	got := fmt.Sprint(s.Application, " ", counts.Records(), " ", s.StreamTime(), " ",
+		s.Inputs[0].Positions[0].Cells["minutes:time"], " ", waiting)
 	if want := "shop 3 1710417690000 1710417690000 [cy=x at 1710417700000 [{trace 7}]]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -69,7 +70,8 @@ func TestAChangeToAnyFileIsRefused(t *testing.T) {
 		sound, err := os.ReadFile(path)
 		must(t, err)
 		check := func(what string, data []byte) {
-			if must(t, os.WriteFile(path, data, 0o600)); verify(t, dir) == nil {
+			must(t, os.WriteFile(path, data, 0o600))
+			if verify(t, dir) == nil {
 				t.Errorf("%s passes %s", path, what)
 			}
 		}
@@ -83,7 +85,8 @@ func TestAChangeToAnyFileIsRefused(t *testing.T) {
 		check("when empty", nil)
 		check("when cut short", sound[:len(sound)/2])
 		check("with a byte more", append(bytes.Clone(sound), 'x'))
-		if must(t, os.Remove(path)); verify(t, dir) == nil {
+		must(t, os.Remove(path))
+		if verify(t, dir) == nil {
 			t.Errorf("%s passes when missing", path)
 		}
 		return os.WriteFile(path, sound, 0o600)
@@ -113,7 +116,8 @@ func TestAManifestCannotNameAFileOutsideItsDirectory(t *testing.T) {
 	must(t, err)
 	defer w.Close()
 	_, err = w.Finish(Manifest{Stores: []Store{{Log: Log{Partitions: 1, Files: []File{{Path: "../other"}}}}}})
-	if must(t, err); !errors.Is(verify(t, dir), ErrDamaged) || !strings.Contains(verify(t, dir).Error(), "makes no sense") {
+	must(t, err)
+	if !errors.Is(verify(t, dir), ErrDamaged) || !strings.Contains(verify(t, dir).Error(), "makes no sense") {
 		t.Errorf("got %v", verify(t, dir))
 	}
 }
@@ -135,7 +139,12 @@ func TestNullAndEmptyStayApart(t *testing.T) {
 	must(t, err)
 	var got []record.Raw
 	must(t, s.Each(log.Files[0], func(r *record.Raw) error {
-		got = append(got, record.Raw{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Time: r.Time, Headers: record.CloneHeaders(r.Headers)})
+		got = append(got, record.Raw{
+			Key:     bytes.Clone(r.Key),
+			Value:   bytes.Clone(r.Value),
+			Time:    r.Time,
+			Headers: record.CloneHeaders(r.Headers),
+		})
 		return nil
 	}))
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -148,7 +157,12 @@ func TestAWriterTakesOnlyADirectoryThatItCannotHarm(t *testing.T) {
 	w, err := NewWriter(busy)
 	must(t, err, os.Mkdir(filepath.Join(foreign, Stores), 0o700))
 	defer w.Close()
-	for dir, want := range map[string]string{busy: "is being written", foreign: `holds "stores"`, copyFixture(t): "never overwritten", "": "no directory"} {
+	for dir, want := range map[string]string{
+		busy:           "is being written",
+		foreign:        `holds "stores"`,
+		copyFixture(t): "never overwritten",
+		"":             "no directory",
+	} {
 		if _, err := NewWriter(dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -168,7 +182,8 @@ func TestAMeterEndsWorkOnlyWhenItStalls(t *testing.T) {
 			time.Sleep(50 * time.Second)
 			must(t, meter.Add(1))
 		}
-		if must(t, meter.End()); fmt.Sprint(reports) != "[0 1 2 2 3]" {
+		must(t, meter.End())
+		if fmt.Sprint(reports) != "[0 1 2 2 3]" {
 			t.Errorf("it reported %v", reports)
 		}
 		<-meter.Context.Done()

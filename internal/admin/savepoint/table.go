@@ -31,10 +31,17 @@ type Scratch struct {
 func NewScratch(dir string, budget int, logger *zap.Logger) *Scratch {
 	tune := func(o *pebble.Options) {
 		// Most tables are written once and read once, which compactions only slow.
-		o.L0CompactionThreshold, o.L0StopWritesThreshold = 32, 128
+		o.L0CompactionThreshold = 32
+		o.L0StopWritesThreshold = 128
 		o.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	}
-	return &Scratch{dir: dir, memtable: min(budget/24, largestMemtable), engine: bytestore.NewEngine(bytestore.Config{CacheBytes: int64(budget / 6), FS: unsyncedFS{vfs.Default}, Logger: logger, Tune: tune})}
+	return &Scratch{
+		dir:      dir,
+		memtable: min(budget/24, largestMemtable),
+		engine: bytestore.NewEngine(bytestore.Config{
+			CacheBytes: int64(budget / 6), FS: unsyncedFS{vfs.Default}, Logger: logger, Tune: tune,
+		}),
+	}
 }
 
 // Close must follow that of the tables.
@@ -73,7 +80,8 @@ func (t *Table) key(partition int32, key []byte) []byte {
 
 // Set copies a row. A nil value deletes its key.
 func (t *Table) Set(partition int32, r *record.Raw) error {
-	if err := t.rows.Restore(&record.Raw{Key: t.key(partition, r.Key), Value: r.Value, Time: r.Time}); err != nil || t.state.LogBytes() < batchBytes {
+	if err := t.rows.Restore(&record.Raw{Key: t.key(partition, r.Key), Value: r.Value, Time: r.Time}); err != nil ||
+		t.state.LogBytes() < batchBytes {
 		return err
 	}
 	return t.state.Commit()

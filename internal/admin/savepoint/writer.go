@@ -51,18 +51,21 @@ func NewWriter(dir string) (*Writer, error) {
 	w := &Writer{}
 	if err == nil {
 		// Within a process the lock goes by name.
-		if w.dir, err = filepath.EvalSymlinks(dir); err == nil {
+		w.dir, err = filepath.EvalSymlinks(dir)
+		if err == nil {
 			w.dir, err = filepath.Abs(w.dir)
 		}
 	}
 	if err != nil {
 		return nil, writeError(dir, err)
 	}
-	if w.lock, err = vfs.Default.Lock(w.path(workFolder, "lock")); err != nil {
+	w.lock, err = vfs.Default.Lock(w.path(workFolder, "lock"))
+	if err != nil {
 		return nil, fmt.Errorf("a savepoint is being written to %q (%w): let it finish, or name another directory", dir, err)
 	}
 	// Another writer may have finished before the lock was taken.
-	if err = checkVacant(dir); err == nil {
+	err = checkVacant(dir)
+	if err == nil {
 		err = writeError(dir, errors.Join(w.clear(), os.Mkdir(w.path(Stores), 0o700), os.Mkdir(w.path(Repartitions), 0o700)))
 	}
 	if err != nil {
@@ -136,13 +139,15 @@ func (w *Writer) Finish(m Manifest) (*Savepoint, error) {
 		return nil, err
 	}
 	staged := w.path(workFolder, manifestFile)
-	if err = os.WriteFile(staged, data, 0o600); err == nil {
+	err = os.WriteFile(staged, data, 0o600)
+	if err == nil {
 		err = flush(staged, w.path(Stores), w.path(Repartitions), w.dir)
 	}
 	if err == nil {
 		err = os.Rename(staged, w.path(manifestFile))
 	}
-	if w.finished = err == nil; w.finished {
+	w.finished = err == nil
+	if w.finished {
 		err = flush(w.dir, filepath.Dir(w.dir))
 	}
 	if err != nil {

@@ -38,7 +38,9 @@ func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, s
 		return err
 	}
 	for _, topic := range plan.Replace {
-		if !slices.Contains(shown.Replace, topic) && !slices.ContainsFunc(shown.Stores, func(s Store) bool { return s.Changelog == topic && s.From != topic }) {
+		if !slices.Contains(shown.Replace, topic) && !slices.ContainsFunc(shown.Stores, func(s Store) bool {
+			return s.Changelog == topic && s.From != topic
+		}) {
 			return fmt.Errorf("topic %q would now be deleted, which the plan did not show: plan again", topic)
 		}
 	}
@@ -90,7 +92,10 @@ func (a *attempt) checkUnmoved(ctx context.Context) error {
 // declare notes the copies before they exist, so that half of one never passes for
 // Java's own changelog. The new epoch voids any local state.
 func (a *attempt) declare(ctx context.Context) error {
-	return a.Write(ctx, map[string]any{meta.TakeoverKey: meta.Takeover{Copied: a.copied, Epoch: a.ID, Cluster: a.cluster.ID}, meta.EpochKey: a.ID})
+	return a.Write(ctx, map[string]any{
+		meta.TakeoverKey: meta.Takeover{Copied: a.copied, Epoch: a.ID, Cluster: a.cluster.ID},
+		meta.EpochKey:    a.ID,
+	})
 }
 
 func (a *attempt) configure(ctx context.Context) error {
@@ -106,7 +111,8 @@ func (a *attempt) configure(ctx context.Context) error {
 			}
 			return err
 		})
-		if a.moved(); err != nil {
+		a.moved()
+		if err != nil {
 			return err
 		}
 	}
@@ -126,7 +132,8 @@ func (a *attempt) makeTopics(ctx context.Context) error {
 		if err == nil {
 			err = a.CreateTopic(ctx, spec, old)
 		}
-		if a.moved(); err != nil {
+		a.moved()
+		if err != nil {
 			return err
 		}
 	}
@@ -157,7 +164,8 @@ func (a *attempt) copyChangelog(ctx context.Context, from cluster.Topic, to stri
 		return err
 	}
 	batch := min(max(configs[to].Int("max.message.bytes", defaultBatchBytes), leastBatchBytes), mostBatchBytes)
-	client, err := a.cluster.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(),
+	client, err := a.cluster.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.StopProducerOnDataLossDetected(),
 		kgo.ProducerBatchMaxBytes(int32(batch)), kgo.MaxBufferedBytes(max(copyBuffer, 2*int(batch))), kgo.RecordDeliveryTimeout(0))
 	if err != nil {
 		return err
@@ -166,7 +174,8 @@ func (a *attempt) copyChangelog(ctx context.Context, from cluster.Topic, to stri
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	written := func(_ *kgo.Record, err error) {
-		if a.moved(); err != nil {
+		a.moved()
+		if err != nil {
 			fail(err)
 		}
 	}
@@ -174,7 +183,13 @@ func (a *attempt) copyChangelog(ctx context.Context, from cluster.Topic, to stri
 		var count int64
 		_, err := a.scan(ctx, from, partition, func(r *record.Raw) error {
 			count++
-			client.Produce(ctx, &kgo.Record{Topic: to, Partition: partition, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Timestamp: time.UnixMilli(r.Time)}, written)
+			client.Produce(ctx, &kgo.Record{
+				Topic:     to,
+				Partition: partition,
+				Key:       bytes.Clone(r.Key),
+				Value:     bytes.Clone(r.Value),
+				Timestamp: time.UnixMilli(r.Time),
+			}, written)
 			return nil
 		})
 		if err == nil {
@@ -188,7 +203,8 @@ func (a *attempt) copyChangelog(ctx context.Context, from cluster.Topic, to stri
 		if err := a.checkCopy(ctx, record.TopicPartition{Topic: to, Partition: partition}, count); err != nil {
 			return err
 		}
-		a.cluster.Logger.Info("copied a changelog's partition", zap.String("topic", to), zap.Int32("partition", partition), zap.Int64("records", count))
+		a.cluster.Logger.Info("copied a changelog's partition", zap.String("topic", to),
+			zap.Int32("partition", partition), zap.Int64("records", count))
 	}
 	return nil
 }
@@ -214,8 +230,10 @@ func (a *attempt) commitOffsets(ctx context.Context) error {
 	err := a.cluster.Retry(ctx, fmt.Sprintf("commit the offsets of group %q", a.app.ID), func() error {
 		responses, err := a.cluster.Admin.CommitOffsets(ctx, a.app.ID, offsets)
 		// The group has members, whose commits a retry could undo.
-		if err = errors.Join(err, responses.Error()); errors.Is(err, kerr.UnknownMemberID) {
-			moved, err = fmt.Errorf("an instance has joined group %q: keep every instance stopped", a.app.ID), nil
+		err = errors.Join(err, responses.Error())
+		if errors.Is(err, kerr.UnknownMemberID) {
+			moved = fmt.Errorf("an instance has joined group %q: keep every instance stopped", a.app.ID)
+			err = nil
 		}
 		return err
 	})

@@ -31,7 +31,8 @@ func (s *session) groupOffsets(ctx context.Context, topics map[string]cluster.To
 	var partitions []record.TopicPartition
 	err := s.cluster.Retry(ctx, fmt.Sprintf("fetch the offsets of group %q", s.app.ID), func() error {
 		fetched, err := s.cluster.Admin.FetchOffsets(ctx, s.app.ID)
-		if partitions = nil; errors.Is(err, kerr.GroupIDNotFound) {
+		partitions = nil
+		if errors.Is(err, kerr.GroupIDNotFound) {
 			return nil
 		}
 		for name := range fetched {
@@ -85,7 +86,8 @@ func (p *planner) planOffsets(ctx context.Context) error {
 				offset, known := p.found[input.TopicPartition]
 				// Its records have all been read, or are waived. A new one ends at zero.
 				if input.Sources[0].Source.Repartition != nil {
-					offset.At, known = ends[input.TopicPartition], true
+					offset.At = ends[input.TopicPartition]
+					known = true
 				}
 				if known {
 					p.offsets[input.TopicPartition] = p.withClocks(offset, g, partition)
@@ -100,17 +102,20 @@ func (p *planner) checkInput(name string, starts, ends map[record.TopicPartition
 	layout, topic := p.catalog.Layout, p.catalog.Topics[name]
 	if slices.ContainsFunc(layout.Internal, func(t topology.InternalTopic) bool { return t.Name == name }) {
 		if topic.Partitions > 0 && topic.Partitions != layout.Partitions(name) {
-			p.obstruct("partitions", name, "", "Java's topic has %d partitions and the topology needs %d: give the step Partitions(%[1]d), or another name", topic.Partitions, layout.Partitions(name))
+			p.obstruct("partitions", name, "", "Java's topic has %d partitions and the topology needs %d: "+
+				"give the step Partitions(%[1]d), or another name", topic.Partitions, layout.Partitions(name))
 		}
 		return
 	}
 	var read, filled bool
 	for _, tp := range cluster.Partitions(topic) {
 		_, known := p.found[tp]
-		read, filled = read || known, filled || ends[tp] > starts[tp]
+		read = read || known
+		filled = filled || ends[tp] > starts[tp]
 	}
 	if filled && !read {
-		p.obstruct("unread", name, "the topic is read as a new input is", "Java has no offset in this input: correct its name, or reset the application if the offsets have expired")
+		p.obstruct("unread", name, "the topic is read as a new input is",
+			"Java has no offset in this input: correct its name, or reset the application if the offsets have expired")
 	}
 }
 

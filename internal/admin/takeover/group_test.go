@@ -33,7 +33,10 @@ func TestLiveGroupOfAnotherTypeStopsEveryCommand(t *testing.T) {
 			apptest.Must(t, saveErr, deleteErr, err)
 
 			leave := s.JoinAs(groupType)
-			for _, args := range [][]string{{"reset", "--to", "start", "--dry-run"}, {"savepoint", "create", dir + "2"}, {"savepoint", "restore", dir, "--dry-run"}, {"takeover", "--dry-run"}} {
+			for _, args := range [][]string{
+				{"reset", "--to", "start", "--dry-run"}, {"savepoint", "create", dir + "2"},
+				{"savepoint", "restore", dir, "--dry-run"}, {"takeover", "--dry-run"},
+			} {
 				if _, err := call(s, topology, args...); !errors.Is(err, admin.ErrRunning) {
 					t.Fatalf("%v: got %v, want ErrRunning", args, err)
 				}

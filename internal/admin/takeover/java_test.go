@@ -67,7 +67,8 @@ var (
 // twin is the topology of java/Legacy.java. It counts the records that it reads.
 func twin(s *apptest.Site, read *atomic.Int64) *streams.Topology {
 	const size, grace, gap = 10 * time.Second, 2 * time.Second, 3 * time.Second
-	windows, sessions, final := streams.TumblingWindows(size).WithGrace(grace), streams.SessionWindows(gap).WithGrace(grace), streams.FinalResults()
+	windows, sessions, final := streams.TumblingWindows(size).WithGrace(grace), streams.SessionWindows(gap).
+		WithGrace(grace), streams.FinalResults()
 	byTime, bySession := streams.WindowedSerde(serde.String(), windows), streams.SessionSerde(serde.String())
 	write := func(table streams.WindowedTable[string, int64], keys serde.Serde[streams.Windowed[string]], name string) {
 		table.To(streams.NewTopic(s.ID+"."+name, keys, serde.Int64()))
@@ -174,7 +175,9 @@ func TestHalfInJavaAndHalfInMillraceEqualsAllInJava(t *testing.T) {
 	want := results(reference)
 	apptest.Equal(t, len(want), len(finalOutputs)+len(updatedOutputs))
 
-	for name, settings := range map[string][]string{"exactly once": classic, "at least once in a streams group": {"group.protocol=streams"}} {
+	for name, settings := range map[string][]string{
+		"exactly once": classic, "at least once in a streams group": {"group.protocol=streams"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			s, half := newLegacySite(t), len(input)/2
 			var read atomic.Int64
@@ -191,12 +194,15 @@ func TestHalfInJavaAndHalfInMillraceEqualsAllInJava(t *testing.T) {
 			apptest.WantError(t, s.Start(topology).Failure(), "committed by Kafka Streams", "takeover")
 			_, err := call(s, topology, "takeover", "--wait", "80s", "--yes")
 			apptest.WantError(t, err, "missing:users", "rows:"+generatedUsers, "rows:"+generatedRegrouped, "rows:hold-store", "finals:held")
-			_, err = call(s, topology, "takeover", "--yes", "--store", "users="+generatedUsers+",regrouped="+generatedRegrouped, "--waive", "rows:hold-store,finals:held")
+			_, err = call(s, topology, "takeover", "--yes", "--store", "users="+generatedUsers+",regrouped="+generatedRegrouped,
+				"--waive", "rows:hold-store,finals:held")
 			apptest.Must(t, err)
 
 			in := s.Start(topology)
 			s.Drained(in, s.In, s.ID+".single", s.ID+"-pages-repartition")
-			in.Until("the regrouped windows", func() bool { return len(kafkatest.ReadAll(t, s.Brokers, s.ID+".regrouped")) >= len(want["regrouped"]) })
+			in.Until("the regrouped windows", func() bool {
+				return len(kafkatest.ReadAll(t, s.Brokers, s.ID+".regrouped")) >= len(want["regrouped"])
+			})
 			in.Stop()
 			apptest.Equal(t, results(s), want)
 			apptest.Equal(t, read.Load(), int64(len(input)-half))
@@ -206,7 +212,9 @@ func TestHalfInJavaAndHalfInMillraceEqualsAllInJava(t *testing.T) {
 
 			send(s, input[len(input)-10:])
 			java.do(s, "start", settings...)
-			kafkatest.Eventually(t, "Java to commit again", func() bool { return s.HasCommittedAll(s.In) && s.HasCommittedAll(s.ID+".single") })
+			kafkatest.Eventually(t, "Java to commit again", func() bool {
+				return s.HasCommittedAll(s.In) && s.HasCommittedAll(s.ID+".single")
+			})
 			java.do(s, "stop")
 			apptest.WantError(t, s.Start(topology).Failure(), "committed by Kafka Streams")
 			offsets, err := s.Admin.FetchOffsets(t.Context(), s.ID)

@@ -120,7 +120,11 @@ type planner struct {
 func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application, options Options, patience time.Duration) (*Plan, error) {
 	ctx, s, done := open(ctx, c, app, patience)
 	defer done()
-	p := &planner{session: s, Plan: &Plan{options: options, Configure: map[string]map[string]string{}}, clocks: map[string][]map[string]int64{}}
+	p := &planner{
+		session: s,
+		Plan:    &Plan{options: options, Configure: map[string]map[string]string{}},
+		clocks:  map[string][]map[string]int64{},
+	}
 	if err := p.look(ctx); err != nil || p.Done {
 		return p.Plan, err
 	}
@@ -139,20 +143,24 @@ func (p *planner) look(ctx context.Context) (err error) {
 	if err := reset.CheckStopped(ctx, c, id); err != nil {
 		return err
 	}
-	if p.catalog, err = provision.Survey(ctx, c, p.app); err != nil {
+	p.catalog, err = provision.Survey(ctx, c, p.app)
+	if err != nil {
 		return err
 	}
-	if p.record, err = p.catalog.Record(ctx, c); err != nil {
+	p.record, err = p.catalog.Record(ctx, c)
+	if err != nil {
 		return err
 	}
 	board, err := p.catalog.ReadBoard(ctx, c)
 	if err != nil {
 		return err
 	}
-	if p.topics, err = c.Topics(ctx, nil); err != nil {
+	p.topics, err = c.Topics(ctx, nil)
+	if err != nil {
 		return err
 	}
-	if p.found, err = p.groupOffsets(ctx, p.topics); err != nil {
+	p.found, err = p.groupOffsets(ctx, p.topics)
+	if err != nil {
 		return err
 	}
 	if err := p.decide(board); err != nil || p.Done {
@@ -163,9 +171,12 @@ func (p *planner) look(ctx context.Context) (err error) {
 	}
 	if board.Takeover != nil && !p.Unfinished {
 		p.obstruct("returned", id, "the state goes on as Java has left it",
-			"Java has run since the last takeover, and may have repeated final results, and missed what Millrace added to copied stores: %s", rebuild)
+			"Java has run since the last takeover, and may have repeated final results, "+
+				"and missed what Millrace added to copied stores: %s", rebuild)
 	}
-	p.configs, err = c.Configs(ctx, slices.DeleteFunc(slices.Sorted(maps.Keys(p.topics)), func(name string) bool { return !strings.HasPrefix(name, id+"-") }))
+	p.configs, err = c.Configs(ctx, slices.DeleteFunc(slices.Sorted(maps.Keys(p.topics)), func(name string) bool {
+		return !strings.HasPrefix(name, id+"-")
+	}))
 	return err
 }
 
@@ -178,18 +189,21 @@ func (p *planner) decide(board *meta.Control) error {
 			delete(read, tp)
 		}
 	}
-	switch p.Unfinished = p.record.Operation == operation; {
+	p.Unfinished = p.record.Operation == operation
+	switch {
 	case p.record.Operation != "" && !p.Unfinished:
 		return fmt.Errorf("a %s of application %q has begun and not ended: let it finish, or run it again", p.record.Operation, id)
 	case len(read) == 0:
-		return fmt.Errorf("group %q has no offsets in the topology's input, so there is nothing to continue from: check the application id and the topics; if the offsets have expired, reset the application", id)
+		return fmt.Errorf("group %q has no offsets in the topology's input, so there is nothing to continue from: "+
+			"check the application id and the topics; if the offsets have expired, reset the application", id)
 	case p.Unfinished || provision.LeftByJava(p.cluster, p.record, board, read):
 		return nil
 	case board.Takeover != nil:
 		p.Done = true
 		return nil
 	default:
-		return fmt.Errorf("the offsets of group %q are not those of Kafka Streams, so there is nothing to take over: run the application, or check its id", id)
+		return fmt.Errorf("the offsets of group %q are not those of Kafka Streams, so there is nothing to take over: "+
+			"run the application, or check its id", id)
 	}
 }
 
@@ -213,7 +227,9 @@ func (p *planner) planConfigs(context.Context) error {
 			return fmt.Errorf("cannot read the configs of topic %q: grant DescribeConfigs and AlterConfigs on it", spec.Name)
 		}
 		changes := map[string]string{}
-		for _, name := range []string{"cleanup.policy", "retention.ms", "retention.bytes", "message.timestamp.type", cluster.FutureLimitConfig} {
+		for _, name := range []string{
+			"cleanup.policy", "retention.ms", "retention.bytes", "message.timestamp.type", cluster.FutureLimitConfig,
+		} {
 			if now, known := have[name]; known && now != spec.Configs[name] {
 				changes[name] = spec.Configs[name]
 			}

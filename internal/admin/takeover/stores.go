@@ -60,13 +60,17 @@ func (p *planner) checkMapping() error {
 		case store == nil:
 			errs = append(errs, fmt.Errorf("the topology has no store %q to map: use one of %q", name, slices.Sorted(maps.Keys(stores))))
 		case store.Unlogged || !shared(store.Kind):
-			errs = append(errs, fmt.Errorf("store %q cannot be mapped: only key-value, window and session stores with changelogs are taken over", name))
+			errs = append(errs,
+				fmt.Errorf("store %q cannot be mapped: only key-value, window and session stores with changelogs are taken over", name))
 		case p.topics[p.changelog(javaName)].Partitions == 0 || slices.Contains(p.copied, javaName):
-			errs = append(errs, fmt.Errorf("store %q is mapped to %q, but Java has no changelog %q: give the name as Topology.describe prints it", name, javaName, p.changelog(javaName)))
+			errs = append(errs, fmt.Errorf("store %q is mapped to %q, but Java has no changelog %q: "+
+				"give the name as Topology.describe prints it", name, javaName, p.changelog(javaName)))
 		case stores[javaName] != nil && !stores[javaName].Unlogged && !shared(stores[javaName].Kind):
-			errs = append(errs, fmt.Errorf("store %q is mapped to %q, but the topology's own store %[2]q would delete that changelog: give that store another name", name, javaName))
+			errs = append(errs, fmt.Errorf("store %q is mapped to %q, but the topology's own store %[2]q would delete that changelog: "+
+				"give that store another name", name, javaName))
 		case javaName != name && p.topics[p.changelog(name)].Partitions > 0 && !slices.Contains(p.copied, name):
-			errs = append(errs, fmt.Errorf("store %q is mapped to %q, but the copy would replace topic %q, which exists: give the store another name", name, javaName, p.changelog(name)))
+			errs = append(errs, fmt.Errorf("store %q is mapped to %q, but the copy would replace topic %q, which exists: "+
+				"give the store another name", name, javaName, p.changelog(name)))
 		}
 	}
 	return errors.Join(errs...)
@@ -86,12 +90,14 @@ func (p *planner) planStore(ctx context.Context, store *topology.Store, tasks in
 	case store.Unlogged || source.Partitions == 0:
 		// Java keeps many tables with no changelog. A buffer that it lacks was simply empty.
 		if shared(store.Kind) || store.Kind == "versioned" {
-			p.obstruct("missing", store.Name, startsEmpty, "no changelog of Java's holds this store's rows: map it to Java's name for it, or %s", rebuild)
+			p.obstruct("missing", store.Name, startsEmpty,
+				"no changelog of Java's holds this store's rows: map it to Java's name for it, or %s", rebuild)
 		}
 	case !shared(store.Kind):
 		err = p.checkNoRows(ctx, source, javaName, "its changelog is deleted, and "+startsEmpty)
 	case source.Partitions != tasks:
-		p.obstruct("partitions", store.Name, "", "Java's changelog %q has %d partitions and the topology has %d tasks, so keys would reach tasks that lack their state: give the step the same Partitions, or %s", source.Name, source.Partitions, tasks, rebuild)
+		p.obstruct("partitions", store.Name, "", "Java's changelog %q has %d partitions and the topology has %d tasks, so keys would "+
+			"reach tasks that lack their state: give the step the same Partitions, or %s", source.Name, source.Partitions, tasks, rebuild)
 	case store.Kind == keyValue:
 		planned.From = source.Name
 		p.checkKeyValue(store, source)
@@ -116,9 +122,11 @@ func (p *planner) checkKeyValue(store *topology.Store, source cluster.Topic) {
 	const ifWaived = "its records are taken as they are"
 	switch configs := p.configs[source.Name]; {
 	case strings.Contains(configs["cleanup.policy"], "delete"):
-		p.obstruct("kind", store.Name, ifWaived, "this is a key-value store, but %q has the cleanup.policy of a window, session or join store: correct the mapping or the topology", source.Name)
+		p.obstruct("kind", store.Name, ifWaived, "this is a key-value store, but %q has the cleanup.policy of a window, "+
+			"session or join store: correct the mapping or the topology", source.Name)
 	case configs.Int("min.compaction.lag.ms", 0) >= versionedLag:
-		p.obstruct("kind", store.Name, ifWaived, "%q has the min.compaction.lag.ms of a versioned store, whose last write need not be its latest row: %s", source.Name, rebuild)
+		p.obstruct("kind", store.Name, ifWaived,
+			"%q has the min.compaction.lag.ms of a versioned store, whose last write need not be its latest row: %s", source.Name, rebuild)
 	}
 }
 
@@ -141,7 +149,9 @@ func (p *planner) planLeftovers(ctx context.Context) error {
 		}
 		// The topics of application "shop-eu" start with "shop-" too, but "shop-eu-changelog" is none of them.
 		stem := name[:strings.LastIndex(name, "-")]
-		neighbours := slices.ContainsFunc(groups.Groups(), func(other string) bool { return len(other) > len(p.app.ID) && strings.HasPrefix(stem, other+"-") })
+		neighbours := slices.ContainsFunc(groups.Groups(), func(other string) bool {
+			return len(other) > len(p.app.ID) && strings.HasPrefix(stem, other+"-")
+		})
 		switch {
 		case neighbours && !used && !p.hasOffsets(name):
 		case !isChangelog:
@@ -157,7 +167,8 @@ func (p *planner) planLeftovers(ctx context.Context) error {
 }
 
 func isRepartition(name string) bool {
-	return strings.HasSuffix(name, "-repartition") || strings.HasSuffix(name, "-topic") && strings.Contains(strings.ToLower(name), "-subscription-")
+	return strings.HasSuffix(name, "-repartition") ||
+		strings.HasSuffix(name, "-topic") && strings.Contains(strings.ToLower(name), "-subscription-")
 }
 
 func (p *planner) hasOffsets(topic string) bool {
@@ -166,8 +177,10 @@ func (p *planner) hasOffsets(topic string) bool {
 
 func (p *planner) checkDrained(ctx context.Context, topic string) error {
 	place, err := provision.FirstUnread(ctx, p.cluster, p.app.ID, topic)
-	if p.moved(); place != "" {
-		p.obstruct("undrained", topic, "they are never processed", "Java has not processed this topic's records from %s: stop the input, and run Java until its group has no lag", place)
+	p.moved()
+	if place != "" {
+		p.obstruct("undrained", topic, "they are never processed",
+			"Java has not processed this topic's records from %s: stop the input, and run Java until its group has no lag", place)
 	}
 	return err
 }
@@ -216,7 +229,8 @@ func describe(javaName string) (what, remedy string) {
 	case has("ktable-suppress"):
 		return "suppressed results, which cannot be taken over", "run Java until it has emitted them, or " + rebuild
 	default:
-		return "rows that no store takes over", "if it is a key-value, window or session store, map one to it; if it is a suppress buffer, run Java until that is empty; otherwise " + rebuild
+		return "rows that no store takes over", "if it is a key-value, window or session store, map one to it; " +
+			"if it is a suppress buffer, run Java until that is empty; otherwise " + rebuild
 	}
 }
 
@@ -228,7 +242,8 @@ func (s *session) scan(ctx context.Context, topic cluster.Topic, partition int32
 		return 0, err
 	}
 	ends, err := s.cluster.Offsets(ctx, cluster.End, []record.TopicPartition{tp})
-	if s.moved(); err != nil {
+	s.moved()
+	if err != nil {
 		return 0, err
 	}
 	err = s.fetcher.Read(ctx, topic, partition, starts[tp], ends[tp], func(r *record.Raw) error {

@@ -87,7 +87,8 @@ func (l *legacy) topologyWith(size time.Duration, more func(streams.Stream[strin
 	b, windows := streams.NewBuilder(), streams.TumblingWindows(size)
 	in := b.Stream(text(l.In))
 	in.GroupByKey().Count("counts").ToStream().To(numbers(l.Out))
-	in.GroupByKey().WindowedBy(windows).Count("minutes", streams.FinalResults()).To(streams.NewTopic(l.minutes, streams.WindowedSerde(serde.String(), windows), serde.Int64()))
+	in.GroupByKey().WindowedBy(windows).Count("minutes", streams.FinalResults()).
+		To(streams.NewTopic(l.minutes, streams.WindowedSerde(serde.String(), windows), serde.Int64()))
 	more(in)
 	return build(l.Site, b)
 }
@@ -96,8 +97,11 @@ func (l *legacy) topology() *streams.Topology {
 	return l.topologyWith(time.Minute, func(streams.Stream[string, string]) {})
 }
 
-func (l *legacy) plan(ctx context.Context, topology *streams.Topology, waive []string, options ...streams.Option) (*admin.TakeoverPlan, error) {
-	return admin.PlanTakeover(ctx, l.App(topology, options...), admin.TakeoverOptions{Stores: map[string]string{"counts": generated}, Waive: waive})
+func (l *legacy) plan(
+	ctx context.Context, topology *streams.Topology, waive []string, options ...streams.Option,
+) (*admin.TakeoverPlan, error) {
+	return admin.PlanTakeover(ctx, l.App(topology, options...),
+		admin.TakeoverOptions{Stores: map[string]string{"counts": generated}, Waive: waive})
 }
 
 // finish runs the application on, and checks that nothing is lost or repeated.
@@ -122,13 +126,18 @@ func TestTakeoverContinuesFromTheLeftovers(t *testing.T) {
 	apptest.WantError(t, l.Start(topology).Failure(), "committed by Kafka Streams", "takeover")
 	said, err := call(l.Site, topology, "check")
 	apptest.WantError(t, errors.Join(err, errors.New(said)), "committed by Kafka Streams")
-	for mapping, want := range map[string]string{"count=" + generated: "no store", "counts=other": "no changelog", "minutes=" + generated: "would replace"} {
+	for mapping, want := range map[string]string{
+		"count=" + generated:   "no store",
+		"counts=other":         "no changelog",
+		"minutes=" + generated: "would replace",
+	} {
 		_, err := call(l.Site, topology, "takeover", "--yes", "--store", mapping)
 		apptest.WantError(t, err, want)
 	}
 	takeover := []string{"takeover", "--store", "counts=" + generated}
 	said, err = call(l.Site, topology, takeover...)
-	apptest.WantError(t, errors.Join(err, errors.New(said)), "not confirmed", "copied from", "cleanup.policy=compact", "retention.ms=-1", "leave unused")
+	apptest.WantError(t, errors.Join(err, errors.New(said)), "not confirmed", "copied from",
+		"cleanup.policy=compact", "retention.ms=-1", "leave unused")
 	apptest.Equal(t, l.Topics().Has(l.ID+"-counts-changelog"), false)
 
 	_, err = call(l.Site, topology, append(takeover, "--yes")...)
@@ -137,7 +146,9 @@ func TestTakeoverContinuesFromTheLeftovers(t *testing.T) {
 	l.finish(topology)
 	configs, err := l.Admin.DescribeTopicConfigs(t.Context(), l.ID+"-minutes-changelog")
 	apptest.Must(t, err)
-	apptest.Equal(t, slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool { return c.Key == "cleanup.policy" && c.MaybeValue() == "compact" }), true)
+	apptest.Equal(t, slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool {
+		return c.Key == "cleanup.policy" && c.MaybeValue() == "compact"
+	}), true)
 
 	said, err = call(l.Site, topology, append(takeover, "--yes")...)
 	apptest.Must(t, err)
@@ -165,24 +176,41 @@ func TestObstaclesAreNamed(t *testing.T) {
 		more  func(streams.Stream[string, string])
 		want  []string
 	}{
-		"undrained": {leave: func(l *legacy) { l.commit(l.internal("by-page-repartition", nil, emitted()...), 1, nil) }, want: []string{"undrained:", "by-page-repartition", "offset 1", "no lag"}},
-		"drained":   {leave: func(l *legacy) { l.commit(l.internal("by-page-repartition", nil, emitted()...), 2, nil) }},
+		"undrained": {
+			leave: func(l *legacy) { l.commit(l.internal("by-page-repartition", nil, emitted()...), 1, nil) },
+			want:  []string{"undrained:", "by-page-repartition", "offset 1", "no lag"},
+		},
+		"drained": {leave: func(l *legacy) { l.commit(l.internal("by-page-repartition", nil, emitted()...), 2, nil) }},
 		"suppressed": {
 			leave: func(l *legacy) { l.internal("KTABLE-SUPPRESS-STATE-STORE-0000000007-changelog", compact, pending()...) },
 			want:  []string{"rows:KTABLE-SUPPRESS-STATE-STORE-0000000007", "suppressed results", "reset"},
 		},
 		"suppress is empty": {leave: func(l *legacy) { l.internal("hold-store-changelog", compact, emitted()...) }},
-		"join":              {leave: func(l *legacy) { l.internal("pair-this-join-store-changelog", nil, pending()...) }, want: []string{"rows:pair-this-join-store", "pending records of a join", "reset"}},
-		"foreign key":       {leave: func(l *legacy) { l.internal("fk-subscription-store-changelog", compact, pending()...) }, want: []string{"rows:fk-subscription-store", "foreign-key", "reset"}},
-		"foreign-key topic": {leave: func(l *legacy) { l.internal("fk-subscription-response-topic", nil, pending()...) }, want: []string{"undrained:", "fk-subscription-response-topic"}},
+		"join": {
+			leave: func(l *legacy) { l.internal("pair-this-join-store-changelog", nil, pending()...) },
+			want:  []string{"rows:pair-this-join-store", "pending records of a join", "reset"},
+		},
+		"foreign key": {
+			leave: func(l *legacy) { l.internal("fk-subscription-store-changelog", compact, pending()...) },
+			want:  []string{"rows:fk-subscription-store", "foreign-key", "reset"},
+		},
+		"foreign-key topic": {
+			leave: func(l *legacy) { l.internal("fk-subscription-response-topic", nil, pending()...) },
+			want:  []string{"undrained:", "fk-subscription-response-topic"},
+		},
 		"buffer of the same name": {
 			leave: func(l *legacy) {
 				l.internal("rows-changelog", compact)
 				l.internal("hold-changelog", compact, pending()...)
 			},
-			more: func(in streams.Stream[string, string]) { in.ToTable("rows").Suppress("hold", time.Hour) }, want: []string{"rows:hold", "changelog is deleted"},
+			more: func(in streams.Stream[string, string]) {
+				in.ToTable("rows").Suppress("hold", time.Hour)
+			}, want: []string{"rows:hold", "changelog is deleted"},
 		},
-		"table with no changelog": {more: func(in streams.Stream[string, string]) { in.ToTable("rows") }, want: []string{"missing:rows", "map it", "starts empty"}},
+		"table with no changelog": {
+			more: func(in streams.Stream[string, string]) { in.ToTable("rows") },
+			want: []string{"missing:rows", "map it", "starts empty"},
+		},
 		"windows for a table": {
 			leave: func(l *legacy) { l.internal("rows-changelog", windowConfigs) },
 			more:  func(in streams.Stream[string, string]) { in.ToTable("rows") }, want: []string{"kind:rows"},
@@ -209,7 +237,8 @@ func TestObstaclesAreNamed(t *testing.T) {
 				topology = l.topologyWith(time.Minute, c.more)
 			}
 			plan, err := l.plan(t.Context(), topology, nil)
-			if apptest.Must(t, err); c.want == nil {
+			apptest.Must(t, err)
+			if c.want == nil {
 				apptest.Equal(t, plan.Obstacles, nil)
 				return
 			}
@@ -245,7 +274,8 @@ func TestRowsThatRetentionHasTakenAreNoticed(t *testing.T) {
 	l := newLegacy(t)
 	l.Delete(l.ID + "-minutes-changelog")
 	offsets := kadm.Offsets{}
-	changelog := l.internal("minutes-changelog", []string{"cleanup.policy=compact,delete", "retention.ms=-1", "retention.bytes=1000000"}, l.window("a", 0), l.window("b", 0))
+	changelog := l.internal("minutes-changelog", []string{"cleanup.policy=compact,delete", "retention.ms=-1", "retention.bytes=1000000"},
+		l.window("a", 0), l.window("b", 0))
 	offsets.AddOffset(changelog, 0, 1, -1)
 	deleted, err := l.Admin.DeleteRecords(t.Context(), offsets)
 	apptest.Must(t, err, deleted.Error())

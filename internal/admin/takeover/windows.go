@@ -32,7 +32,8 @@ type windows struct {
 var errMisfit = errors.New("its key is not a window of this store")
 
 func (w *windows) see(r *record.Raw) (err error) {
-	if w.key, err = w.layout.FromChangelog(w.key[:0], r.Key); err != nil {
+	w.key, err = w.layout.FromChangelog(w.key[:0], r.Key)
+	if err != nil {
 		return fmt.Errorf("offset %d: %w", r.Offset, errMisfit)
 	}
 	start, end := w.layout.Bounds(w.key)
@@ -45,7 +46,8 @@ func (w *windows) see(r *record.Raw) (err error) {
 		return fmt.Errorf("offset %d: %w", r.Offset, errMisfit)
 	}
 	if r.Value != nil {
-		w.clock, w.firstPlace = max(w.clock, place), min(w.firstPlace, place)
+		w.clock = max(w.clock, place)
+		w.firstPlace = min(w.firstPlace, place)
 		if w.def.Lifetime > 0 && !w.layout.Sessions {
 			w.clock = max(w.clock, r.Time)
 		}
@@ -88,7 +90,8 @@ func (p *planner) planWindows(ctx context.Context, def *topology.Store, javaName
 		_, _ = fmt.Sscanf(def.Shape, "size=%dms advance=%dms", new(int64), &w.advance) // Only hopping windows match.
 		start, err := p.scan(ctx, source, tp.Partition, w.see)
 		if errors.Is(err, errMisfit) {
-			p.obstruct("kind", def.Name, "", "%v (%s %s): give it Java's windows, correct the mapping, or %s", err, def.Kind, def.Shape, rebuild)
+			p.obstruct("kind", def.Name, "", "%v (%s %s): give it Java's windows, correct the mapping, or %s",
+				err, def.Kind, def.Shape, rebuild)
 			return false, nil
 		} else if err != nil {
 			return false, err
@@ -97,7 +100,8 @@ func (p *planner) planWindows(ctx context.Context, def *topology.Store, javaName
 		if closeTime, known := closeTimes[tp.Partition]; known {
 			emitted = w.lastEmitted(closeTime)
 		} else if len(closeTimes) == 0 {
-			emitted, unrecorded = lastClosed, unrecorded || def.Final && w.firstPlace <= lastClosed
+			emitted = lastClosed
+			unrecorded = unrecorded || def.Final && w.firstPlace <= lastClosed
 		}
 		needed := lastClosed
 		if def.Final {
@@ -108,7 +112,8 @@ func (p *planner) planWindows(ctx context.Context, def *topology.Store, javaName
 	}
 	if unrecorded {
 		p.obstruct("finals", def.Name, "closed windows count as emitted, which is right after suppress(untilWindowCloses)",
-			"this store has FinalResults and closed windows, but Java has not recorded which it has emitted, as EmitStrategy.onWindowClose does: remove FinalResults, or %s", rebuild)
+			"this store has FinalResults and closed windows, but Java has not recorded which it has emitted, "+
+				"as EmitStrategy.onWindowClose does: remove FinalResults, or %s", rebuild)
 	}
 	if expired {
 		p.obstruct("expired", def.Name, "the store goes on with the rows that are left",
@@ -122,5 +127,6 @@ func (p *planner) planWindows(ctx context.Context, def *topology.Store, javaName
 func (p *planner) mayHaveExpired(topic string, after int64) bool {
 	configs := p.configs[topic]
 	age := configs.Int("retention.ms", -1)
-	return strings.Contains(configs["cleanup.policy"], "delete") && (configs.Int("retention.bytes", -1) >= 0 || age >= 0 && after < time.Now().UnixMilli()-age)
+	return strings.Contains(configs["cleanup.policy"], "delete") && (configs.Int("retention.bytes", -1) >= 0 ||
+		age >= 0 && after < time.Now().UnixMilli()-age)
 }

@@ -88,7 +88,8 @@ type TooLargeError struct {
 }
 
 func (e *TooLargeError) Error() string {
-	return fmt.Sprintf("a record of %d bytes exceeds the %d that topic %q accepts: make the value smaller, or raise the topic's max.message.bytes",
+	return fmt.Sprintf("a record of %d bytes exceeds the %d that topic %q accepts: "+
+		"make the value smaller, or raise the topic's max.message.bytes",
 		e.Size, e.Limit, e.Topic)
 }
 

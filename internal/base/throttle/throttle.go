@@ -91,7 +91,8 @@ func NewReader(source Source, limiter *Limiter, notify func()) *Reader {
 // Next implements [Source].
 func (r *Reader) Next() (records []record.Raw, ok bool, err error) {
 	if len(r.held) == 0 {
-		if r.held, ok, err = r.source.Next(); !ok {
+		r.held, ok, err = r.source.Next()
+		if !ok {
 			return nil, false, err
 		}
 	}
@@ -99,7 +100,9 @@ func (r *Reader) Next() (records []record.Raw, ok bool, err error) {
 	if count == 0 && len(r.held) > 0 {
 		return nil, false, nil
 	}
-	if records, r.held = r.held[:count], r.held[count:]; len(r.held) > 0 {
+	records = r.held[:count]
+	r.held = r.held[count:]
+	if len(r.held) > 0 {
 		r.position = r.held[0].Offset
 	} else {
 		r.position = r.source.Position()

@@ -39,14 +39,16 @@ func read(ctx context.Context, t *testing.T, limiter *throttle.Limiter, batch in
 			if r.Offset != want {
 				t.Errorf("got offset %d, want %d", r.Offset, want)
 			}
-			if want++; want%int64(batch+1) == int64(batch) {
+			want++
+			if want%int64(batch+1) == int64(batch) {
 				want++
 			}
 		}
 		if reader.Position() != want {
 			t.Errorf("the position is %d, and the next record is at %d", reader.Position(), want)
 		}
-		if count.Add(int64(len(records))); !ok {
+		count.Add(int64(len(records)))
+		if !ok {
 			news.Wait(ctx)
 		}
 	}
@@ -129,7 +131,8 @@ func TestEstimateGoesByTheRecentPace(t *testing.T) {
 	now, done := time.Unix(0, 0), int64(0)
 	pass := func(seconds int, perSecond, left int64) throttle.Progress {
 		for range seconds {
-			now, done = now.Add(time.Second), done+perSecond
+			now = now.Add(time.Second)
+			done += perSecond
 			meter.Sample(now, done, left)
 		}
 		return throttle.Progress{Left: left, PerSecond: meter.PerSecond()}

@@ -21,7 +21,8 @@ func writeDecimal(w *writer, s *Schema, d *big.Rat) error {
 	places, exact := d.FloatPrec()
 	scale, precision := s.Scale, min(s.Precision, MaxDecimalDigits)
 	if s.Logical == "big-decimal" {
-		scale, precision = places, MaxDecimalDigits
+		scale = places
+		precision = MaxDecimalDigits
 	}
 	if !exact || places > scale {
 		return fmt.Errorf("%.80s has more decimal places than %s holds: round it first", d.RatString(), s)
@@ -62,10 +63,12 @@ func readDecimal(s *Schema, data []byte) (*big.Rat, error) {
 	if s.Logical == "big-decimal" {
 		inner := newReader(data)
 		var err error
-		if data, err = inner.blob(s); err != nil {
+		data, err = inner.blob(s)
+		if err != nil {
 			return nil, err
 		}
-		if scale, err = inner.integer(Int); err != nil {
+		scale, err = inner.integer(Int)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -164,7 +164,8 @@ func (c decoders) record(w, r *Schema, t reflect.Type) decodeFunc {
 func (c decoders) steps(w, r *Schema, t reflect.Type) (steps []step, err error) {
 	var paired []*goField
 	if !isObject(t) {
-		if paired, err = pair(r, t); err != nil {
+		paired, err = pair(r, t)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -64,14 +64,16 @@ type defaultWriter struct {
 
 func (w *defaultWriter) write(s *Schema, node any, depth int) bool {
 	// A record's default may draw on its fields' defaults, without end.
-	if w.steps++; w.steps > baseItems || depth > MaxDepth || len(w.buf) > MaxSchemaSize {
+	w.steps++
+	if w.steps > baseItems || depth > MaxDepth || len(w.buf) > MaxSchemaSize {
 		return false
 	}
 	switch s.Kind {
 	case Union:
 		start := len(w.buf)
 		for i, branch := range s.Branches {
-			if w.count(i); w.write(branch, node, depth) {
+			w.count(i)
+			if w.write(branch, node, depth) {
 				return true
 			}
 			w.buf = w.buf[:start]

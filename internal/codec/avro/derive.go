@@ -126,7 +126,8 @@ func deriveLogical(t reflect.Type, option string) (any, error) {
 	}
 	text, _ := json.Marshal(node)
 	if s, err := Parse(string(text)); err != nil || logicalType(s) != t {
-		return nil, fmt.Errorf("%s needs a logical type in its tag, such as decimal(12,2) or timestamp-millis, that suits it; %q does not", t, option)
+		return nil, fmt.Errorf("%s needs a logical type in its tag, such as decimal(12,2) or timestamp-millis, that suits it; "+
+			"%q does not", t, option)
 	}
 	return node, nil
 }
@@ -142,7 +143,8 @@ func (d *deriver) name(t reflect.Type, fallback string) string {
 	for n := 2; d.taken[shortName(name)]; n++ {
 		name = base + strconv.Itoa(n)
 	}
-	d.names[t], d.taken[shortName(name)] = name, true
+	d.names[t] = name
+	d.taken[shortName(name)] = true
 	return name
 }
 

@@ -101,7 +101,8 @@ func (c encoders) anyValue(s *Schema) encodeFunc {
 		if !ok {
 			fresh := encoders{c.fillDefaults, map[binding]*encodeFunc{}, c.dynamic}
 			var err error
-			if encode, err = fresh.compile(s, key.goType); err != nil {
+			encode, err = fresh.compile(s, key.goType)
+			if err != nil {
 				return err
 			}
 			c.dynamic.Store(key, encode)
@@ -194,7 +195,8 @@ func (c encoders) structFields(s *Schema, t reflect.Type) ([]encodeFunc, error) 
 	for i, field := range s.Fields {
 		if paired[i] == nil {
 			if !c.fillDefaults || !field.HasDefault {
-				return nil, inField(field.Name, fmt.Errorf("%s has no Go field for it: add one tagged `avro:%q`, or leave it out of the schema", t, field.Name))
+				return nil, inField(field.Name,
+					fmt.Errorf("%s has no Go field for it: add one tagged `avro:%q`, or leave it out of the schema", t, field.Name))
 			}
 			fields[i] = defaultEncoder(field)
 			continue
@@ -257,7 +259,8 @@ func defaultEncoder(field *Field) encodeFunc {
 		r := newReader(data)
 		r.depth = w.depth
 		err = r.skip(field.Schema)
-		w.buf, w.items = append(w.buf, data...), w.items+maxItems(len(data))-r.itemsLeft
+		w.items += maxItems(len(data)) - r.itemsLeft
+		w.buf = append(w.buf, data...)
 		return err
 	}
 }

@@ -25,7 +25,8 @@ func (c encoders) union(s *Schema, t reflect.Type) (encodeFunc, error) {
 		if branch.Kind == Null {
 			continue
 		}
-		if branches[i], err = c.compile(branch, types[i]); err != nil {
+		branches[i], err = c.compile(branch, types[i])
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -116,7 +117,8 @@ func chooseByField(s *Schema, t reflect.Type) ([]reflect.Type, chooseFunc, error
 			if chosen != noBranch {
 				return 0, v, fmt.Errorf("both %s and %s are set, but a union holds one value", paired[chosen].Name, field.Name)
 			}
-			chosen, value = i, v.FieldByIndex(field.Index)
+			value = v.FieldByIndex(field.Index)
+			chosen = i
 		}
 		return chosen, value, nil
 	}, nil

@@ -91,7 +91,8 @@ func checkStableBytes(t *testing.T, s *Schema, value reflect.Value) {
 	if err != nil {
 		return // A decimal may be read with more digits than may be written.
 	}
-	if value, err = decodeAny(s, s, first); err != nil {
+	value, err = decodeAny(s, s, first)
+	if err != nil {
 		t.Fatalf("cannot read back % x: %v", first, err)
 	}
 	if second, err := encoder.Append(nil, value); err != nil || !bytes.Equal(first, second) {

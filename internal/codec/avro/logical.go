@@ -106,7 +106,8 @@ func timeWriter(s *Schema) func(*writer, time.Time) error {
 	wallClock, perSecond := isDate || isLocal(s), int64(time.Second/step)
 	first, last := instant(math.MinInt64, step), instant(math.MaxInt64, step).Add(step-1)
 	if isDate {
-		first, last = time.Unix(math.MinInt32*secondsPerDay, 0), time.Unix((math.MaxInt32+1)*secondsPerDay, -1)
+		first = time.Unix(math.MinInt32*secondsPerDay, 0)
+		last = time.Unix((math.MaxInt32+1)*secondsPerDay, -1)
 	}
 	return func(w *writer, t time.Time) error {
 		if wallClock {

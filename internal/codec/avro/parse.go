@@ -28,7 +28,8 @@ type Parser struct {
 func Parse(texts ...string) (s *Schema, err error) {
 	var p Parser
 	for _, text := range texts {
-		if s, _, err = p.Parse(text); err != nil {
+		s, _, err = p.Parse(text)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -50,7 +51,8 @@ func (p *Parser) Parse(text string) (s *Schema, uses []int, err error) {
 		p.named, p.origin = map[string]*Schema{}, map[*Schema]int{}
 	}
 	p.uses = nil
-	if s, err = p.parse(node, "", 0); err != nil {
+	s, err = p.parse(node, "", 0)
+	if err != nil {
 		return nil, nil, fmt.Errorf("invalid Avro schema: %w", err)
 	}
 	p.parsed++
@@ -148,15 +150,18 @@ func (p *Parser) object(node map[string]any, namespace string, depth int) (s *Sc
 		s.Elem, err = p.parse(node["values"], namespace, depth+1)
 	case Record, "error":
 		s.Kind = Record
-		if err = p.define(s, node, namespace); err == nil {
+		err = p.define(s, node, namespace)
+		if err == nil {
 			err = p.fields(s, node, depth)
 		}
 	case Enum:
-		if err = p.define(s, node, namespace); err == nil {
+		err = p.define(s, node, namespace)
+		if err == nil {
 			err = parseSymbols(s, node)
 		}
 	case Fixed:
-		if s.Size, ok = wholeNumber(node["size"]); !ok {
+		s.Size, ok = wholeNumber(node["size"])
+		if !ok {
 			return nil, errors.New(`a fixed needs a "size" that is a whole number`)
 		}
 		s.takesNoBytes = s.Size == 0
@@ -189,7 +194,8 @@ func (p *Parser) define(s *Schema, node map[string]any, namespace string) error 
 	for _, alias := range stringList(node["aliases"]) {
 		s.Aliases = append(s.Aliases, qualify(alias, namespaceOf(s.Name)))
 	}
-	p.named[s.Name], p.origin[s] = s, p.parsed
+	p.named[s.Name] = s
+	p.origin[s] = p.parsed
 	return nil
 }
 
@@ -222,7 +228,8 @@ func (p *Parser) fields(s *Schema, node map[string]any, depth int) error {
 
 func parseSymbols(s *Schema, node map[string]any) error {
 	list, ok := node["symbols"].([]any)
-	if s.Symbols = stringList(list); !ok || len(s.Symbols) != len(list) {
+	s.Symbols = stringList(list)
+	if !ok || len(s.Symbols) != len(list) {
 		return fmt.Errorf(`%s needs a list of "symbols"`, s)
 	}
 	seen := map[string]bool{}
@@ -232,7 +239,8 @@ func parseSymbols(s *Schema, node map[string]any) error {
 		}
 		seen[symbol] = true
 	}
-	if s.DefaultSymbol, ok = node["default"].(string); ok && !seen[s.DefaultSymbol] {
+	s.DefaultSymbol, ok = node["default"].(string)
+	if ok && !seen[s.DefaultSymbol] {
 		return fmt.Errorf("the default %q of %s is not one of its symbols", s.DefaultSymbol, s)
 	}
 	return nil
@@ -247,8 +255,10 @@ func parseLogical(s *Schema, node map[string]any) {
 		precision, _ := wholeNumber(node["precision"])
 		scale, ok := wholeNumber(node["scale"])
 		fits := s.Kind == Bytes || s.Kind == Fixed && float64(precision) <= math.Log10(2)*(8*float64(s.Size)-1)
-		if valid = fits && precision > 0 && scale <= precision && (ok || node["scale"] == nil); valid {
-			s.Precision, s.Scale = precision, scale
+		valid = fits && precision > 0 && scale <= precision && (ok || node["scale"] == nil)
+		if valid {
+			s.Precision = precision
+			s.Scale = scale
 		}
 	case "big-decimal":
 		valid = s.Kind == Bytes

@@ -85,7 +85,8 @@ func sources(w, r *Schema) []int {
 
 func unreadable(w, r *Schema) error {
 	if w.Kind == r.Kind && w.Size == r.Size && w.Name != r.Name {
-		return fmt.Errorf("the writer's %s cannot be read as %s: if they are the same thing, add the alias %q to the reader's schema", w, r, w.Name)
+		return fmt.Errorf("the writer's %s cannot be read as %s: if they are the same thing, add the alias %q to the reader's schema",
+			w, r, w.Name)
 	}
 	return fmt.Errorf("the writer's %s cannot be read as %s", w, r)
 }

@@ -43,7 +43,8 @@ type writer struct {
 
 func (w *writer) enter(items int) error {
 	w.items += int64(items)
-	if w.depth++; w.depth > MaxDepth {
+	w.depth++
+	if w.depth > MaxDepth {
 		return errTooDeep
 	}
 	return nil
@@ -100,14 +101,16 @@ type reader struct {
 func newReader(data []byte) reader { return reader{buf: data, itemsLeft: maxItems(len(data))} }
 
 func (r *reader) enter(items int) error {
-	if r.depth++; r.depth > MaxDepth {
+	r.depth++
+	if r.depth > MaxDepth {
 		return errTooDeep
 	}
 	return r.spend(int64(items))
 }
 
 func (r *reader) spend(items int64) error {
-	if r.itemsLeft -= items; r.itemsLeft < 0 {
+	r.itemsLeft -= items
+	if r.itemsLeft < 0 {
 		return errTooMany
 	}
 	return nil
@@ -116,7 +119,8 @@ func (r *reader) spend(items int64) error {
 // peek returns the next variable-length number and its size. goavro lets one
 // that is too long wrap around.
 func (r *reader) peek() (n int64, size int, err error) {
-	switch n, size = binary.Varint(r.buf); {
+	n, size = binary.Varint(r.buf)
+	switch {
 	case size == 0:
 		return 0, 0, errTruncated
 	case size < 0:
@@ -257,7 +261,8 @@ func (r *reader) skip(s *Schema) (err error) {
 		_, err = r.blob(s)
 	case Union:
 		var i int
-		if i, err = r.index(s, len(s.Branches)); err == nil {
+		i, err = r.index(s, len(s.Branches))
+		if err == nil {
 			err = r.skip(s.Branches[i])
 		}
 	case Record:

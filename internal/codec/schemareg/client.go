@@ -146,7 +146,8 @@ func classify(err error, doing string) error {
 	case isNotFound(err) || answer.StatusCode == http.StatusConflict || answer.StatusCode == http.StatusUnprocessableEntity:
 		return fmt.Errorf("%s: the schema registry says: %.1000w", doing, err)
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
-		return serde.Retryable(fmt.Errorf("%s: the schema registry answered %d: check the credentials and their rights: %.200w", doing, answer.StatusCode, err))
+		return serde.Retryable(fmt.Errorf("%s: the schema registry answered %d: check the credentials and their rights: %.200w",
+			doing, answer.StatusCode, err))
 	}
 	return serde.Retryable(fmt.Errorf("%s: the schema registry answered %d: %.200w", doing, answer.StatusCode, err))
 }
@@ -209,18 +210,23 @@ func (c *connection) withReferences(ctx context.Context, schema sr.Schema, seen 
 	for _, reference := range schema.References {
 		known, started := seen[reference]
 		if !started {
-			if seen[reference] = nil; len(seen) > maxReferences {
+			seen[reference] = nil
+			if len(seen) > maxReferences {
 				return nil, fmt.Errorf("the schema has more references than the limit of %d", maxReferences)
 			}
 			// A deleted version still serves the schemas that refer to it.
 			found, err := c.api.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), reference.Subject, reference.Version)
 			if err != nil {
-				return nil, classify(err, fmt.Sprintf("fetch version %d of the referenced subject %q", reference.Version, reference.Subject))
+				return nil, classify(err,
+					fmt.Sprintf("fetch version %d of the referenced subject %q", reference.Version, reference.Subject))
 			}
-			if known, err = c.withReferences(ctx, found.Schema, seen); err != nil {
+			known, err = c.withReferences(ctx, found.Schema, seen)
+			if err != nil {
 				return nil, err
 			}
-			known.Name, known.Subject, seen[reference] = reference.Name, reference.Subject, known
+			known.Name = reference.Name
+			known.Subject = reference.Subject
+			seen[reference] = known
 		}
 		if known == nil {
 			return nil, fmt.Errorf("the references of subject %q form a cycle", reference.Subject)
@@ -266,10 +272,12 @@ func (p publisher) publish(ctx context.Context, subject string, request sr.Schem
 		if !p.register {
 			return found, fmt.Errorf("the schema is not registered under subject %q: register it, or drop registry.LookUpOnly", subject)
 		}
-		if _, err = p.api.RegisterSchema(ctx, subject, request, -1, -1); err != nil {
+		_, err = p.api.RegisterSchema(ctx, subject, request, -1, -1)
+		if err != nil {
 			return found, classify(err, fmt.Sprintf("register the schema under subject %q", subject))
 		}
-		if found, err = p.api.LookupSchema(ctx, subject, request); isNotFound(err) {
+		found, err = p.api.LookupSchema(ctx, subject, request)
+		if isNotFound(err) {
 			return found, serde.Retryable(fmt.Errorf("the schema just registered under subject %q is not visible yet", subject))
 		}
 	}

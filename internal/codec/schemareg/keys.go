@@ -18,7 +18,8 @@ import (
 const (
 	storeRemedy  = "keep writing the old id with registry.KeyID, or give the step a new name to start it afresh"
 	outputRemedy = "keep writing the old id with registry.KeyID, or allow both with registry.MixedKeyIDs"
-	inputRemedy  = "put a Repartition before the join, aggregation or table, which writes all keys under one id; or, if all keys have one id already, name it with registry.KeyID"
+	inputRemedy  = "put a Repartition before the join, aggregation or table, which writes all keys under one id; " +
+		"or, if all keys have one id already, name it with registry.KeyID"
 )
 
 // keyCheck is a schema id seen in a key of a topic, in a named set of topics.
@@ -40,7 +41,8 @@ func (s *framed[T]) publishChecked(c serde.Context, p publisher, subject string,
 			return 0, classify(err, fmt.Sprintf("look up the schema under subject %q", subject))
 		}
 		if err != nil {
-			if found, err = s.firstVersion(c, subject, request); err != nil {
+			found, err = s.firstVersion(c, subject, request)
+			if err != nil {
 				return 0, err
 			}
 		}

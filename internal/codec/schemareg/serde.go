@@ -69,7 +69,8 @@ func (s *framed[T]) Encode(c serde.Context, dst []byte, v T) ([]byte, error) {
 	w, ok := s.writers.get(at)
 	if !ok {
 		var err error
-		if w, err = s.newWriter(c); serde.IsRetryable(err) {
+		w, err = s.newWriter(c)
+		if serde.IsRetryable(err) {
 			return dst, err
 		} else if err != nil {
 			return dst, fatal.Mark(err) // Every record would fail alike.
@@ -168,7 +169,8 @@ func (s *framed[T]) Decode(c serde.Context, data []byte) (T, error) {
 	}
 	decode, ok := s.decoders.get(id)
 	if !ok {
-		if decode, err = s.newDecoder(c, id); err != nil {
+		decode, err = s.newDecoder(c, id)
+		if err != nil {
 			return zero, err
 		}
 		s.decoders.put(id, decode, s.cacheSize)
@@ -205,9 +207,11 @@ func schemaID(data []byte) (int, error) {
 	switch {
 	case len(data) > 0 && data[0] != 0:
 		if looksLikeJSON(data) {
-			return 0, errors.New("the data looks like plain JSON, with no schema registry header: read it with serde.JSON, or fix its writer")
+			return 0, errors.New("the data looks like plain JSON, with no schema registry header: " +
+				"read it with serde.JSON, or fix its writer")
 		}
-		return 0, fmt.Errorf("wrong magic byte 0x%02x: data with a schema registry header starts with 0x00, so check the writer's serializer", data[0])
+		return 0, fmt.Errorf("wrong magic byte 0x%02x: "+
+			"data with a schema registry header starts with 0x00, so check the writer's serializer", data[0])
 	case len(data) < HeaderSize:
 		return 0, fmt.Errorf("the data is truncated: a schema registry header takes %d bytes, but there are %d", HeaderSize, len(data))
 	}

@@ -106,7 +106,9 @@ func (b *Control) readOn(ctx context.Context, c *cluster.Cluster, topic cluster.
 		return nil, err
 	}
 	fresh := *b
-	fresh.Reports, fresh.counted, fresh.next = maps.Clone(b.Reports), slices.Clip(b.counted), ends[partition]
+	fresh.Reports = maps.Clone(b.Reports)
+	fresh.counted = slices.Clip(b.counted)
+	fresh.next = ends[partition]
 	fetcher := fetch.New(c, controlReadBudget)
 	defer fetcher.Close()
 	return &fresh, fetcher.Read(ctx, topic, 0, max(b.next, starts[partition]), fresh.next, func(r *record.Raw) error {
@@ -135,9 +137,12 @@ func (b *Control) apply(key string, data []byte) (err error) {
 	case strings.HasPrefix(key, RedrivePrefix):
 		var order *RedriveRequest
 		// Of two orders that follow the same one, the first in the topic counts.
-		if order, err = decodeOptional[RedriveRequest](data); order != nil && order.After == b.LastRedrive() {
+		order, err = decodeOptional[RedriveRequest](data)
+		if order != nil && order.After == b.LastRedrive() {
 			order.ID, _, _ = strings.Cut(name, "/")
-			b.Redrive, b.RedriveClosed, b.counted = order, false, append(b.counted, order.Tag())
+			b.counted = append(b.counted, order.Tag())
+			b.Redrive = order
+			b.RedriveClosed = false
 		}
 	case strings.HasPrefix(key, RedriveClosedPrefix):
 		b.RedriveClosed = b.RedriveClosed || name == b.LastRedrive()

@@ -31,8 +31,9 @@ func TestVersionOneOpens(t *testing.T) {
 		InputLimit: new(5000),
 		Takeover:   &Takeover{Copied: []string{"counts"}, Epoch: "E1", Cluster: "C1"},
 		Reports: map[string]ProgressReport{"pod-0": {
-			At: 1767225600000, Input: throttle.Progress{Limit: 5000, Done: 10, Left: 20, PerSecond: 2.5}, Restore: throttle.Progress{Done: 3, Left: 4, PerSecond: 1},
-			Tasks: []RestoreProgress{{Task: taskid.ID{Subtopology: "orders", Partition: 1}, Standby: true, Done: 3, Left: 4}},
+			At: 1767225600000, Input: throttle.Progress{Limit: 5000, Done: 10, Left: 20, PerSecond: 2.5},
+			Restore: throttle.Progress{Done: 3, Left: 4, PerSecond: 1},
+			Tasks:   []RestoreProgress{{Task: taskid.ID{Subtopology: "orders", Partition: 1}, Standby: true, Done: 3, Left: 4}},
 		}},
 		Redrive: &RedriveRequest{
 			ID: "B", After: "A", Signature: "billing M:E1", Base: 4,
@@ -47,7 +48,11 @@ func TestVersionOneOpens(t *testing.T) {
 }
 
 func TestOrderThatCannotBeReadIsRefused(t *testing.T) {
-	for value, want := range map[string]string{`{"version":2,"value":{}}`: "upgrade", `{}`: "not one that Millrace wrote", `]`: "not one that Millrace wrote"} {
+	for value, want := range map[string]string{
+		`{"version":2,"value":{}}`: "upgrade",
+		`{}`:                       "not one that Millrace wrote",
+		`]`:                        "not one that Millrace wrote",
+	} {
 		if err := new(Control).apply(RedrivePrefix+"A", []byte(value)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", value, err)
 		}

@@ -185,7 +185,8 @@ func (m *Meta) apply(key string, data []byte) (err error) {
 }
 
 func setEntry[T any](entries map[string]T, name string, data []byte) (err error) {
-	if delete(entries, name); data != nil {
+	delete(entries, name)
+	if data != nil {
 		entries[name], err = decode[T](data)
 	}
 	return err
@@ -202,7 +203,8 @@ func decode[T any](data []byte) (value T, err error) {
 	case e.Version > Version:
 		return value, fmt.Errorf("the value has version %d, and this release reads %d: upgrade this instance", e.Version, Version)
 	case err != nil || e.Version < 1:
-		return value, fmt.Errorf("the value is not one that Millrace wrote: keep this topic for the application alone, or choose another application id")
+		return value, fmt.Errorf("the value is not one that Millrace wrote: " +
+			"keep this topic for the application alone, or choose another application id")
 	}
 	return e.Value, nil
 }
@@ -222,7 +224,8 @@ func write(ctx context.Context, c *cluster.Cluster, topic string, values map[str
 	encoded := map[string][]byte{}
 	for key, value := range values {
 		var err error
-		if encoded[key] = nil; value != nil {
+		encoded[key] = nil
+		if value != nil {
 			encoded[key], err = json.Marshal(envelope[any]{Version: Version, Value: value}, json.Deterministic(true))
 		}
 		if err != nil {

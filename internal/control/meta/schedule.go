@@ -21,13 +21,15 @@ type ReportSchedule struct {
 func (s *ReportSchedule) Due(now time.Time, busy bool) bool {
 	// What ends before the next sample is not worth a record.
 	lasting := busy && s.busy
-	if s.busy = busy; !lasting {
+	s.busy = busy
+	if !lasting {
 		return false
 	}
 	if now.Sub(s.busyAt) > freshAfter {
 		s.began = now
 	}
-	if s.busyAt = now; now.Sub(s.reportedAt) < min(now.Sub(s.began)/10, slowestReports) {
+	s.busyAt = now
+	if now.Sub(s.reportedAt) < min(now.Sub(s.began)/10, slowestReports) {
 		return false
 	}
 	s.reportedAt = now

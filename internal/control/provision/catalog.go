@@ -44,7 +44,9 @@ type Catalog struct {
 
 // Layout sizes an application by its input topics. It also returns the topics
 // that it saw: the inputs, and the outputs if asked.
-func Layout(ctx context.Context, c *cluster.Cluster, app Application, withOutputs bool) (*topology.Layout, map[string]cluster.Topic, error) {
+func Layout(
+	ctx context.Context, c *cluster.Cluster, app Application, withOutputs bool,
+) (*topology.Layout, map[string]cluster.Topic, error) {
 	names, outputs := app.Plan.UserTopics()
 	if withOutputs {
 		names = slices.Compact(slices.Sorted(slices.Values(append(names, outputs...))))
@@ -79,7 +81,8 @@ func Survey(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog,
 		internal = append(internal, topic.Name)
 	}
 	catalog := &Catalog{Layout: layout}
-	if catalog.Topics, err = c.Topics(ctx, internal); err != nil {
+	catalog.Topics, err = c.Topics(ctx, internal)
+	if err != nil {
 		return nil, err
 	}
 	for name, topic := range found {

@@ -48,9 +48,12 @@ func (k changeKind) of(part string) string { return string(k) + ":" + part }
 
 // CheckChangeName refuses text that cannot name an unsafe change.
 func CheckChangeName(name string) error {
-	kinds := []changeKind{removed, returned, kindChanged, windowChanged, keyChanged, valueChanged, inputChanged, changelogChanged, partitionsChanged, dropped}
+	kinds := []changeKind{
+		removed, returned, kindChanged, windowChanged, keyChanged, valueChanged, inputChanged, changelogChanged, partitionsChanged, dropped,
+	}
 	if kind, part, _ := strings.Cut(name, ":"); part == "" || !slices.Contains(kinds, changeKind(kind)) {
-		return fmt.Errorf("%q names no unsafe change: use one of %v, a colon and the store or repartition topic, as in \"removed:counts\"", name, kinds)
+		return fmt.Errorf("%q names no unsafe change: "+
+			"use one of %v, a colon and the store or repartition topic, as in \"removed:counts\"", name, kinds)
 	}
 	return nil
 }
@@ -75,7 +78,8 @@ func (r *review) refusal() error {
 	var errs []error
 	for _, change := range r.changes {
 		if change.Verdict == Unsafe {
-			errs = append(errs, fmt.Errorf("%s: undo the change, reset the application, or deploy it anyway with streams.AcceptChanges(%q)", change.Detail, change.Name))
+			errs = append(errs, fmt.Errorf("%s: undo the change, reset the application, "+
+				"or deploy it anyway with streams.AcceptChanges(%q)", change.Detail, change.Name))
 		}
 	}
 	return errors.Join(errs...)
@@ -87,6 +91,7 @@ func (r *review) log(logger *zap.Logger) {
 		if change.Verdict != Safe || r.rollback {
 			level = zap.WarnLevel
 		}
-		logger.Log(level, "the topology differs from the deployed one", zap.String("change", change.Name), zap.String("verdict", string(change.Verdict)), zap.String("detail", change.Detail))
+		logger.Log(level, "the topology differs from the deployed one", zap.String("change", change.Name),
+			zap.String("verdict", string(change.Verdict)), zap.String("detail", change.Detail))
 	}
 }

@@ -48,7 +48,8 @@ func LeftByJava(cl *cluster.Cluster, record *meta.Meta, board *meta.Control, com
 			ours = ours || !IsJavaEntry(name)
 		}
 		if at, ok := numbers[offsetmeta.StampEntry]; ok {
-			stamped, stale = true, stale || at != offset.At
+			stamped = true
+			stale = stale || at != offset.At
 		}
 	}
 	if takenOver(cl, board, record.Epoch) {
@@ -61,12 +62,14 @@ func LeftByJava(cl *cluster.Cluster, record *meta.Meta, board *meta.Control, com
 func (c *Catalog) checkNotJava(ctx context.Context, cl *cluster.Cluster, record *meta.Meta, committed Offsets) error {
 	app := c.Layout.App
 	if LeftByJava(cl, record, c.Control, committed) {
-		return fmt.Errorf("the offsets of group %q were committed by Kafka Streams, or the meta topic has been deleted, so state could be missed and final results repeated: stop every instance and run a takeover, or reset the application", app)
+		return fmt.Errorf("the offsets of group %q were committed by Kafka Streams, or the meta topic has been deleted, "+
+			"so state could be missed and final results repeated: stop every instance and run a takeover, or reset the application", app)
 	}
 	// It may be running and not have committed yet. Once a first start is on record, its offsets would pass for ours.
 	described, err := group.Describe(ctx, cl, app)
 	if err == nil && (described.Foreign != "" || record.Application == "" && described.State == "Stable" && described.Unsettled()) {
-		return fmt.Errorf("another kind of consumer is in group %q: stop it, and run a takeover if it is Kafka Streams; or choose another application id", app)
+		return fmt.Errorf("another kind of consumer is in group %q: stop it, and run a takeover if it is Kafka Streams; "+
+			"or choose another application id", app)
 	}
 	return err
 }

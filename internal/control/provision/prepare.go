@@ -31,10 +31,12 @@ func Prepare(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog
 	if err != nil {
 		return nil, err
 	}
-	if catalog, err = Survey(ctx, c, app); err != nil {
+	catalog, err = Survey(ctx, c, app)
+	if err != nil {
 		return nil, err
 	}
-	if catalog.Control, err = catalog.ReadBoard(ctx, c); err != nil {
+	catalog.Control, err = catalog.ReadBoard(ctx, c)
+	if err != nil {
 		return nil, err
 	}
 	if err := catalog.checkNotJava(ctx, c, record, committed); err != nil {
@@ -52,7 +54,8 @@ func Prepare(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog
 			return nil, err
 		}
 	}
-	if catalog.Configs, err = c.Configs(ctx, catalog.Names()); err != nil {
+	catalog.Configs, err = c.Configs(ctx, catalog.Names())
+	if err != nil {
 		return nil, err
 	}
 	if err := errors.Join(catalog.checkSizes(), catalog.checkConfigs(c.Logger)); err != nil {
@@ -105,10 +108,12 @@ func Check(ctx context.Context, c *cluster.Cluster, app Application) (report Rep
 	if err != nil {
 		return report, err
 	}
-	if catalog.Configs, err = c.Configs(ctx, catalog.Names()); err != nil {
+	catalog.Configs, err = c.Configs(ctx, catalog.Names())
+	if err != nil {
 		return report, err
 	}
-	if catalog.Control, err = catalog.ReadBoard(ctx, c); err != nil {
+	catalog.Control, err = catalog.ReadBoard(ctx, c)
+	if err != nil {
 		return report, err
 	}
 	if err := catalog.checkNotJava(ctx, c, record, committed); err != nil && record.Operation == "" {
@@ -119,7 +124,8 @@ func Check(ctx context.Context, c *cluster.Cluster, app Application) (report Rep
 		return report, err
 	}
 	report = Report{Deployed: len(record.Topologies) > 0, Changes: review.changes}
-	problems := errors.Join(catalog.checkOperation(record), catalog.CheckOutputs(), catalog.checkSizes(), catalog.checkLosses(ctx, c, record, committed), catalog.checkConfigs(c.Logger))
+	problems := errors.Join(catalog.checkOperation(record), catalog.CheckOutputs(), catalog.checkSizes(),
+		catalog.checkLosses(ctx, c, record, committed), catalog.checkConfigs(c.Logger))
 	if problems != nil {
 		report.Problems = strings.Split(problems.Error(), "\n")
 	}
@@ -215,7 +221,8 @@ func (c *Catalog) checkSizes() error {
 		if want.SizedBy != "" {
 			reason = fmt.Sprintf("topic %q has %d", want.SizedBy, want.Partitions)
 		}
-		errs = append(errs, fmt.Errorf("internal topic %q has %d partitions but %s, so keys would reach tasks that lack their state: do not add partitions to it; go back to %d, or reset the application",
+		errs = append(errs, fmt.Errorf("internal topic %q has %d partitions but %s, so keys would reach tasks that lack their state: "+
+			"do not add partitions to it; go back to %d, or reset the application",
 			want.Name, have, reason, have))
 	}
 	return errors.Join(errs...)
@@ -255,13 +262,16 @@ func (c *Catalog) checkLosses(ctx context.Context, cl *cluster.Cluster, record *
 		if replaced && last.Cluster != cl.ID {
 			var err error
 			// A copy on a mirrored cluster has a new id too, but it has the records.
-			if lost, err = isEmpty(ctx, cl, cluster.Partitions(topic)); err != nil {
+			lost, err = isEmpty(ctx, cl, cluster.Partitions(topic))
+			if err != nil {
 				return err
 			}
 		}
 		if lost {
-			errs = append(errs, fmt.Errorf("internal topic %q has been deleted, but group %q has committed the input that led to its records: reset the application to start again, or restore the topic and delete %q",
-				internal.Name, c.Layout.App, topology.MetaTopic(c.Layout.App)))
+			errs = append(errs,
+				fmt.Errorf("internal topic %q has been deleted, but group %q has committed the input that led to its records: "+
+					"reset the application to start again, or restore the topic and delete %q",
+					internal.Name, c.Layout.App, topology.MetaTopic(c.Layout.App)))
 		}
 	}
 	return errors.Join(errs...)
@@ -278,23 +288,29 @@ func (c *Catalog) checkConfigs(logger *zap.Logger) error {
 	for _, topic := range c.Layout.Internal {
 		configs := c.Configs[topic.Name]
 		policy := configs["cleanup.policy"]
-		compacts, expires := strings.Contains(policy, "compact"), strings.Contains(policy, "delete") && (configs.Int("retention.ms", -1) >= 0 || configs.Int("retention.bytes", -1) >= 0)
+		compacts, expires := strings.Contains(policy, "compact"), strings.Contains(policy, "delete") &&
+			(configs.Int("retention.ms", -1) >= 0 || configs.Int("retention.bytes", -1) >= 0)
 		switch {
 		case c.Topics[topic.Name].Partitions == 0:
 		case configs == nil:
 			unread = append(unread, topic.Name)
 		case configs["message.timestamp.type"] == "LogAppendTime":
-			errs = append(errs, fmt.Errorf("internal topic %q would replace events' times with the broker's: set its message.timestamp.type to CreateTime", topic.Name))
+			errs = append(errs, fmt.Errorf("internal topic %q would replace events' times with the broker's: "+
+				"set its message.timestamp.type to CreateTime", topic.Name))
 		case topic.Changelog && expires && !compacts:
-			errs = append(errs, fmt.Errorf("changelog %q would delete live state when it grows old: set its cleanup.policy to compact", topic.Name))
+			errs = append(errs,
+				fmt.Errorf("changelog %q would delete live state when it grows old: set its cleanup.policy to compact", topic.Name))
 		case !topic.Changelog && compacts:
-			errs = append(errs, fmt.Errorf("repartition topic %q would compact away unread records: set its cleanup.policy to delete, and its retention.ms to -1", topic.Name))
+			errs = append(errs, fmt.Errorf("repartition topic %q would compact away unread records: "+
+				"set its cleanup.policy to delete, and its retention.ms to -1", topic.Name))
 		case expires:
-			logger.Warn("retention can delete records of an internal topic that are still needed; set its retention.ms and retention.bytes to -1", zap.String("topic", topic.Name))
+			logger.Warn("retention can delete records of an internal topic that are still needed; "+
+				"set its retention.ms and retention.bytes to -1", zap.String("topic", topic.Name))
 		}
 	}
 	if len(unread) > 0 {
-		logger.Warn("not allowed to read the configs of internal topics, so they are unchecked and Kafka's default limits are assumed", zap.Strings("topics", unread))
+		logger.Warn("not allowed to read the configs of internal topics, so they are unchecked and Kafka's default limits are assumed",
+			zap.Strings("topics", unread))
 	}
 	return errors.Join(errs...)
 }

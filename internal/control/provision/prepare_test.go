@@ -27,7 +27,8 @@ func TestEveryMissingTopicIsNamedAtOnce(t *testing.T) {
 	sink := func(topic string) *topology.Node {
 		return &topology.Node{Inputs: []topology.Edge{{From: source}}, Sink: &topology.Sink{Topic: topic}}
 	}
-	plan, err := topology.Compile([]*topology.Node{source, sink("out1"), sink("out2")}, topology.Policies{Decode: topology.Policy{Skip: true, DeadLetter: "dead"}})
+	plan, err := topology.Compile([]*topology.Node{source, sink("out1"), sink("out2")},
+		topology.Policies{Decode: topology.Policy{Skip: true, DeadLetter: "dead"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,7 +54,9 @@ func TestATopicThatTheBrokerHasNotYetHeardOfIsWaitedFor(t *testing.T) {
 	}
 	defer c.Close()
 	source := &topology.Node{Source: &topology.Source{Topics: []string{"in"}}}
-	plan, err := topology.Compile([]*topology.Node{source, {Inputs: []topology.Edge{{From: source}}, Sink: &topology.Sink{Topic: "out"}}}, topology.Policies{})
+	plan, err := topology.Compile([]*topology.Node{
+		source, {Inputs: []topology.Edge{{From: source}}, Sink: &topology.Sink{Topic: "out"}},
+	}, topology.Policies{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,9 +18,11 @@ import (
 // what earlier ones have settled.
 func (c *Catalog) register(ctx context.Context, cl *cluster.Cluster, record *meta.Meta, news map[string]any) error {
 	maps.Copy(news, c.TopicNews(cl, record))
-	c.Epoch, c.starts = record.Epoch, record.Starts
+	c.Epoch = record.Epoch
+	c.starts = record.Starts
 	fingerprint := c.fingerprint()
-	if c.Revision = record.Layouts[fingerprint]; c.Revision == 0 {
+	c.Revision = record.Layouts[fingerprint]
+	if c.Revision == 0 {
 		c.Revision = nextRevision(record.Layouts)
 		news[meta.LayoutPrefix+fingerprint] = c.Revision
 	}
@@ -57,7 +59,8 @@ func (c *Catalog) TopicNews(cl *cluster.Cluster, record *meta.Meta) map[string]a
 		for _, topic := range c.Layout.Topics(n.Subtopology) {
 			sizes[topic] = c.Layout.Partitions(topic)
 		}
-		record.Starts[sourceName(n.Source)], news[meta.StartPrefix+sourceName(n.Source)] = sizes, sizes
+		record.Starts[sourceName(n.Source)] = sizes
+		news[meta.StartPrefix+sourceName(n.Source)] = sizes
 	}
 	return news
 }

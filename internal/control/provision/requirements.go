@@ -24,10 +24,12 @@ func Grants(layout *topology.Layout, transactional bool) []Grant {
 	topic := func(name string, needed string, optional ...string) {
 		i := slices.IndexFunc(grants, func(g Grant) bool { return g.Resource == "topic" && g.Name == name })
 		if i < 0 {
-			i, grants = len(grants), append(grants, Grant{Resource: "topic", Name: name, Optional: []string{"DescribeConfigs"}})
+			i = len(grants)
+			grants = append(grants, Grant{Resource: "topic", Name: name, Optional: []string{"DescribeConfigs"}})
 		}
 		if g := &grants[i]; !slices.Contains(g.Needed, needed) {
-			g.Needed, g.Optional = append(g.Needed, needed), append(g.Optional, optional...)
+			g.Needed = append(g.Needed, needed)
+			g.Optional = append(g.Optional, optional...)
 		}
 	}
 	for _, g := range layout.Subtopologies {

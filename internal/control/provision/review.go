@@ -38,7 +38,15 @@ type review struct {
 }
 
 func (c *Catalog) review(ctx context.Context, cl *cluster.Cluster, record *meta.Meta, accepted []string) (*review, error) {
-	r := &review{catalog: c, cluster: cl, record: record, accepted: accepted, stores: storeParts(c.Layout), repartitions: repartitionParts(c.Layout.Plan), news: map[string]any{}}
+	r := &review{
+		catalog:      c,
+		cluster:      cl,
+		record:       record,
+		accepted:     accepted,
+		stores:       storeParts(c.Layout),
+		repartitions: repartitionParts(c.Layout.Plan),
+		news:         map[string]any{},
+	}
 	fingerprint := digest([]string{fmt.Sprint("stores ", names(r.stores)), fmt.Sprint("repartitions ", names(r.repartitions))})
 	r.number = record.Topologies[fingerprint]
 	r.rollback = r.number != 0 && allDeployed(r.stores, record.Stores) && allDeployed(r.repartitions, record.Repartitions)
@@ -118,12 +126,14 @@ func (r *review) reviewStore(name string) {
 		r.reviewRemoval(name, old)
 		return
 	}
-	switch now.Since = r.number; {
+	now.Since = r.number
+	switch {
 	case deployed(r.record.Stores, name):
 		now.Since = old.Since
 		r.compareStore(name, old, now)
 	case old.Retired && r.catalog.Topics[changelog].Partitions > 0:
-		r.unsafe(returned, name, "store %q was removed and is back, so it would start from the stale rows of %q, unless that topic is deleted first", name, changelog)
+		r.unsafe(returned, name, "store %q was removed and is back, so it would start from the stale rows of %q, "+
+			"unless that topic is deleted first", name, changelog)
 		r.compareStore(name, old, now)
 	default:
 		r.safe(added, name, "store %q is new, and knows nothing of input that is already committed", name)
@@ -138,19 +148,22 @@ func (r *review) reviewRemoval(name string, old meta.Part) {
 	switch {
 	case old.Retired:
 	case r.predates(old) && !r.accepts(removed, name):
-		r.safe(removed, name, "this is a rollback to before store %q, which keeps its rows and misses the input that is processed without it", name)
+		r.safe(removed, name,
+			"this is a rollback to before store %q, which keeps its rows and misses the input that is processed without it", name)
 	case !old.Logged:
 		r.safe(removed, name, "store %q is gone, and had no changelog", name)
 		r.news[key] = nil
 	default:
-		r.unsafe(removed, name, "store %q is gone%s, so its state in %q would be orphaned", name, r.renameHint(old), r.catalog.changelog(name))
+		r.unsafe(removed, name, "store %q is gone%s, so its state in %q would be orphaned",
+			name, r.renameHint(old), r.catalog.changelog(name))
 		r.retire(key, old)
 	}
 }
 
 func (r *review) renameHint(old meta.Part) string {
 	for _, name := range names(r.stores) {
-		if now := r.stores[name]; !deployed(r.record.Stores, name) && now.Kind == old.Kind && now.Keys == old.Keys && now.Values == old.Values {
+		if now := r.stores[name]; !deployed(r.record.Stores, name) && now.Kind == old.Kind &&
+			now.Keys == old.Keys && now.Values == old.Values {
 			return fmt.Sprintf(" (or renamed to %q, which starts empty)", name)
 		}
 	}
@@ -161,28 +174,33 @@ func (r *review) compareStore(name string, old, now meta.Part) {
 	if old.Kind != now.Kind {
 		r.unsafe(kindChanged, name, "store %q was a %s store and is now a %s store, so its rows would be misread", name, old.Kind, now.Kind)
 	} else if old.Shape != now.Shape {
-		r.unsafe(windowChanged, name, "store %q had %s and now has %s, so its rows would be misread", name, cmp.Or(old.Shape, "no window"), cmp.Or(now.Shape, "no window"))
+		r.unsafe(windowChanged, name, "store %q had %s and now has %s, so its rows would be misread",
+			name, cmp.Or(old.Shape, "no window"), cmp.Or(now.Shape, "no window"))
 	}
 	if old.Keys != now.Keys {
 		r.unsafe(keyChanged, name, "the keys of store %q were %s and are now %s, so its rows would not be found", name, old.Keys, now.Keys)
 	}
 	if old.Values != now.Values {
-		r.unsafe(valueChanged, name, "the values of store %q were %s and are now %s, so its rows would be misread", name, old.Values, now.Values)
+		r.unsafe(valueChanged, name, "the values of store %q were %s and are now %s, so its rows would be misread",
+			name, old.Values, now.Values)
 	}
 	switch {
 	case slices.Equal(old.Inputs, now.Inputs):
 	case overlap(old.Inputs, now.Inputs):
 		r.safe(inputChanged, name, "store %q was fed by %q and is now fed by %q", name, old.Inputs, now.Inputs)
 	default:
-		r.unsafe(inputChanged, name, "store %q was fed by %q and is now fed by %q, whose keys may differ or reach other tasks", name, old.Inputs, now.Inputs)
+		r.unsafe(inputChanged, name, "store %q was fed by %q and is now fed by %q, whose keys may differ or reach other tasks",
+			name, old.Inputs, now.Inputs)
 	}
 	switch {
 	case old.Logged && !now.Logged:
-		r.unsafe(changelogChanged, name, "store %q no longer has a changelog, so its state in %q would be orphaned", name, r.catalog.changelog(name))
+		r.unsafe(changelogChanged, name, "store %q no longer has a changelog, so its state in %q would be orphaned",
+			name, r.catalog.changelog(name))
 	case !old.Logged && now.Logged:
 		r.unsafe(changelogChanged, name, "store %q has gained a changelog, which lacks the rows that instances hold now", name)
 	case !now.Logged && old.Tasks != now.Tasks: // With a changelog, checkSizes refuses this outright.
-		r.unsafe(partitionsChanged, name, "store %q had %d partitions and now has %d, so keys would reach tasks that lack their state", name, old.Tasks, now.Tasks)
+		r.unsafe(partitionsChanged, name, "store %q had %d partitions and now has %d, so keys would reach tasks that lack their state",
+			name, old.Tasks, now.Tasks)
 	}
 }
 
@@ -192,7 +210,8 @@ func (r *review) reviewRepartition(ctx context.Context, name string) error {
 	if !wanted {
 		return r.reviewDrop(ctx, name, old)
 	}
-	if now.Since = old.Since; !deployed(r.record.Repartitions, name) {
+	now.Since = old.Since
+	if !deployed(r.record.Repartitions, name) {
 		now.Since = r.number
 		if err := r.reviewArrival(ctx, name, old); err != nil {
 			return err
@@ -213,7 +232,8 @@ func (r *review) reviewArrival(ctx context.Context, name string, old meta.Part) 
 			return err
 		}
 		if place, err := FirstUnread(ctx, r.cluster, r.catalog.Layout.App, topic); err != nil || place != "" {
-			r.unsafe(returned, name, "repartition topic %q was dropped and is back, so its old records from %s would be processed, unless it is deleted first", topic, place)
+			r.unsafe(returned, name, "repartition topic %q was dropped and is back, so its old records from %s would be processed, "+
+				"unless it is deleted first", topic, place)
 			return err
 		}
 	}
@@ -232,7 +252,8 @@ func (r *review) reviewDrop(ctx context.Context, name string, old meta.Part) err
 		return nil
 	}
 	if r.predates(old) && !overlap(old.Feeds, effects(r.catalog.Layout.Plan, func(*topology.Node) bool { return true })) {
-		r.safe(dropped, name, "this is a rollback to before repartition topic %q, which feeds nothing that remains, and keeps its unread records", topic)
+		r.safe(dropped, name,
+			"this is a rollback to before repartition topic %q, which feeds nothing that remains, and keeps its unread records", topic)
 		return nil
 	}
 	described, err := group.Describe(ctx, r.cluster, r.catalog.Layout.App)
@@ -241,15 +262,18 @@ func (r *review) reviewDrop(ctx context.Context, name string, old meta.Part) err
 	}
 	if described.Reads(topic) || described.Unsettled() {
 		if r.predates(old) {
-			r.safe(dropped, name, "this is a rollback to before repartition topic %q: records that the last newer instance leaves in it are not processed, and stop the next start", topic)
+			r.safe(dropped, name, "this is a rollback to before repartition topic %q: "+
+				"records that the last newer instance leaves in it are not processed, and stop the next start", topic)
 		} else {
-			r.unsafe(dropped, name, "repartition topic %q is dropped while instances may be using it, so records could be left unread, unless they drain it and stop first", topic)
+			r.unsafe(dropped, name, "repartition topic %q is dropped while instances may be using it, "+
+				"so records could be left unread, unless they drain it and stop first", topic)
 		}
 		return nil
 	}
 	place, err := FirstUnread(ctx, r.cluster, r.catalog.Layout.App, topic)
 	if place != "" {
-		r.unsafe(dropped, name, "repartition topic %q is dropped with unread records from %s, which would be lost, unless the deployed topology drains it first", topic, place)
+		r.unsafe(dropped, name, "repartition topic %q is dropped with unread records from %s, "+
+			"which would be lost, unless the deployed topology drains it first", topic, place)
 	} else {
 		r.safe(dropped, name, "repartition topic %q is dropped, and has been read to its end", topic)
 		r.retire(key, old)

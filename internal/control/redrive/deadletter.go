@@ -80,7 +80,9 @@ func readTopic(ctx context.Context, c *cluster.Cluster, name string, visit func(
 	fetcher := fetch.New(c, readBudget)
 	defer fetcher.Close()
 	for _, tp := range partitions {
-		if err := fetcher.Read(ctx, found[name], tp.Partition, starts[tp], ends[tp], func(r *record.Raw) error { return visit(open(tp, r)) }); err != nil {
+		if err := fetcher.Read(ctx, found[name], tp.Partition, starts[tp], ends[tp], func(r *record.Raw) error {
+			return visit(open(tp, r))
+		}); err != nil {
 			return err
 		}
 	}
@@ -94,7 +96,12 @@ const errorHeaders = 6
 
 // open takes the last of each error header. Any other came with the record, and stays on it.
 func open(tp record.TopicPartition, r *record.Raw) Letter {
-	letter := Letter{At: Place{tp.Topic, tp.Partition, r.Offset}, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Time: time.UnixMilli(r.Time).UTC()}
+	letter := Letter{
+		At:    Place{tp.Topic, tp.Partition, r.Offset},
+		Key:   bytes.Clone(r.Key),
+		Value: bytes.Clone(r.Value),
+		Time:  time.UnixMilli(r.Time).UTC(),
+	}
 	facts := map[string]string{}
 	for i, header := range slices.Backward(r.Headers) {
 		name, prefixed := strings.CutPrefix(header.Key, task.ErrorHeaderPrefix)
@@ -108,7 +115,8 @@ func open(tp record.TopicPartition, r *record.Raw) Letter {
 		}
 	}
 	slices.Reverse(letter.Headers)
-	letter.Error, letter.Trace = facts["message"], facts["stacktrace"]
+	letter.Error = facts["message"]
+	letter.Trace = facts["stacktrace"]
 	partition, partitionErr := strconv.ParseInt(facts["partition"], 10, 32)
 	offset, offsetErr := strconv.ParseInt(facts["offset"], 10, 64)
 	if partitionErr == nil && offsetErr == nil {

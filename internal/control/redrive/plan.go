@@ -40,7 +40,12 @@ type Service struct {
 // NewService takes what has been read of an application.
 func NewService(c *cluster.Cluster, catalog *provision.Catalog, record *meta.Meta, board *meta.Control) *Service {
 	app := catalog.Layout.App
-	return &Service{cluster: c, catalog: catalog, board: board, signature: Signature(app, catalog.Topics[topology.MetaTopic(app)].ID, record.Epoch)}
+	return &Service{
+		cluster:   c,
+		catalog:   catalog,
+		board:     board,
+		signature: Signature(app, catalog.Topics[topology.MetaTopic(app)].ID, record.Epoch),
+	}
 }
 
 // Open reads an application's redrives. It fails during a reset or a restore.
@@ -94,7 +99,10 @@ func (o *Service) Plan(ctx context.Context, vouched map[record.TopicPartition]me
 	if len(layout.DeadLetterTopics()) == 0 {
 		return nil, ErrNoTopic
 	}
-	p := &Plan{Order: meta.RedriveRequest{ID: rand.Text(), After: o.board.LastRedrive(), Signature: o.signature}, Skipped: map[string]int64{}}
+	p := &Plan{
+		Order:   meta.RedriveRequest{ID: rand.Text(), After: o.board.LastRedrive(), Signature: o.signature},
+		Skipped: map[string]int64{},
+	}
 	var inputs []record.TopicPartition
 	for _, g := range layout.Subtopologies {
 		if !g.Global {
@@ -102,15 +110,18 @@ func (o *Service) Plan(ctx context.Context, vouched map[record.TopicPartition]me
 		}
 	}
 	var err error
-	if p.Order.Base, err = o.base(ctx, inputs); err != nil {
+	p.Order.Base, err = o.base(ctx, inputs)
+	if err != nil {
 		return nil, err
 	}
 	if progress, err := o.Progress(ctx); err != nil {
 		return nil, err
 	} else if progress != nil && !progress.Done {
-		return nil, fmt.Errorf("%w, and has fed %d of its %d letters: run the application until it ends, or cancel it", ErrUnfinished, progress.Fed, progress.Letters)
+		return nil, fmt.Errorf("%w, and has fed %d of its %d letters: run the application until it ends, or cancel it",
+			ErrUnfinished, progress.Fed, progress.Letters)
 	}
-	if p.Order.Ranges, err = o.ranges(ctx, vouched); err != nil {
+	p.Order.Ranges, err = o.ranges(ctx, vouched)
+	if err != nil {
 		return nil, err
 	}
 	return p, p.count(ctx, o.cluster, inputs, moved)
@@ -156,7 +167,8 @@ func (o *Service) ranges(ctx context.Context, vouched map[record.TopicPartition]
 	}
 	for tp := range vouched {
 		if !slices.Contains(partitions, tp) {
-			return nil, fmt.Errorf("offsets were given for %s, which is not a partition of %q: give a letter's own place, and not its origin", tp, names)
+			return nil, fmt.Errorf("offsets were given for %s, which is not a partition of %q: "+
+				"give a letter's own place, and not its origin", tp, names)
 		}
 	}
 	starts, err := o.cluster.Offsets(ctx, cluster.Start, partitions)
@@ -175,8 +187,10 @@ func (o *Service) ranges(ctx context.Context, vouched map[record.TopicPartition]
 			r.From = passed[i].To
 		}
 		var given bool
-		if r.Vouched, given = vouched[tp]; given && (r.Vouched.From < r.From || r.Vouched.To <= r.Vouched.From || r.Vouched.To > ends[tp]) {
-			return nil, fmt.Errorf("offsets %d-%d of %s have been passed by a redrive, or do not exist: use some that are at least %d and below %d", r.Vouched.From, r.Vouched.To-1, tp, r.From, ends[tp])
+		r.Vouched, given = vouched[tp]
+		if given && (r.Vouched.From < r.From || r.Vouched.To <= r.Vouched.From || r.Vouched.To > ends[tp]) {
+			return nil, fmt.Errorf("offsets %d-%d of %s have been passed by a redrive, or do not exist: "+
+				"use some that are at least %d and below %d", r.Vouched.From, r.Vouched.To-1, tp, r.From, ends[tp])
 		}
 		r.From = max(r.From, starts[tp])
 		r.To = max(r.From, ends[tp])
@@ -184,7 +198,9 @@ func (o *Service) ranges(ctx context.Context, vouched map[record.TopicPartition]
 	}
 	for _, old := range passed {
 		if !slices.Contains(names, old.Topic) { // A later topology may name it again.
-			ranges = append(ranges, meta.RedriveRange{Topic: old.Topic, TopicID: old.TopicID, Partition: old.Partition, From: old.To, To: old.To})
+			ranges = append(ranges, meta.RedriveRange{
+				Topic: old.Topic, TopicID: old.TopicID, Partition: old.Partition, From: old.To, To: old.To,
+			})
 		}
 	}
 	return ranges, nil
@@ -211,7 +227,8 @@ func (p *Plan) count(ctx context.Context, c *cluster.Cluster, inputs []record.To
 			case share == nil:
 				p.Skipped[Unplaced]++
 			default:
-				if share.Letters++; share.Letters == 1 {
+				share.Letters++
+				if share.Letters == 1 {
 					share.First = raw.Offset + shift
 				}
 				share.End = raw.Offset + shift + 1

@@ -55,7 +55,11 @@ type Position struct {
 // ReadPosition takes an input's mark from its offset's metadata.
 func ReadPosition(metadata string) Position {
 	_, numbers := offsetmeta.Decode(metadata)
-	return Position{Request: meta.RedriveTag(numbers[offsetmeta.RedriveRequestEntry]), At: numbers[offsetmeta.RedrivePositionEntry], Fed: numbers[offsetmeta.RedriveFedEntry]}
+	return Position{
+		Request: meta.RedriveTag(numbers[offsetmeta.RedriveRequestEntry]),
+		At:      numbers[offsetmeta.RedrivePositionEntry],
+		Fed:     numbers[offsetmeta.RedriveFedEntry],
+	}
 }
 
 // AddTo returns a task's offset metadata with the mark.
@@ -63,7 +67,11 @@ func (m Position) AddTo(metadata string) string {
 	if m == (Position{}) {
 		return metadata
 	}
-	return offsetmeta.Add(metadata, map[string]int64{offsetmeta.RedriveRequestEntry: int64(m.Request), offsetmeta.RedrivePositionEntry: m.At, offsetmeta.RedriveFedEntry: m.Fed})
+	return offsetmeta.Add(metadata, map[string]int64{
+		offsetmeta.RedriveRequestEntry:  int64(m.Request),
+		offsetmeta.RedrivePositionEntry: m.At,
+		offsetmeta.RedriveFedEntry:      m.Fed,
+	})
 }
 
 // Check refuses an input's mark if the board has lost its order. A position means
@@ -73,7 +81,8 @@ func (m Position) Check(input record.TopicPartition, board *meta.Control, signat
 		return nil
 	}
 	return fmt.Errorf("%s has had letters from a redrive that the meta topic no longer shows, so some could be fed twice: "+
-		"keep that topic's records from being deleted or copied; then make a savepoint, restore it, and vouch for the letters that are missing", input)
+		"keep that topic's records from being deleted or copied; "+
+		"then make a savepoint, restore it, and vouch for the letters that are missing", input)
 }
 
 // In returns the mark as it counts in a share, which may be of a later order.
@@ -96,7 +105,10 @@ type Delivery struct {
 const passEvery = 1000
 
 // Follow delivers the letters of a share that lie past a mark. The last delivery is at the share's end.
-func Follow(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, order *meta.RedriveRequest, share meta.RedriveInput, mark Position, deliver func(Delivery) error) error {
+func Follow(
+	ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, order *meta.RedriveRequest,
+	share meta.RedriveInput, mark Position, deliver func(Delivery) error,
+) error {
 	mark = mark.In(share)
 	tag, next := order.Tag(), order.Base
 	for _, r := range order.Ranges {
@@ -105,8 +117,15 @@ func Follow(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, ord
 		tp := record.TopicPartition{Topic: r.Topic, Partition: r.Partition}
 		err := readRange(ctx, c, fetcher, r, max(r.From, mark.At-shift), min(r.To, share.End-shift), func(raw *record.Raw) error {
 			letter, step := open(tp, raw), Delivery{Position: Position{Request: tag, At: raw.Offset + shift + 1, Fed: mark.Fed}}
-			if letter.Origin.Topic == share.Topic && letter.Origin.Partition == share.Partition && objection(letter, order.Signature, r) == "" {
-				step.Record = &record.Raw{Key: letter.Key, Value: letter.Value, Headers: letter.Headers, Time: raw.Time, Offset: letter.Origin.Offset}
+			if letter.Origin.Topic == share.Topic && letter.Origin.Partition == share.Partition &&
+				objection(letter, order.Signature, r) == "" {
+				step.Record = &record.Raw{
+					Key:     letter.Key,
+					Value:   letter.Value,
+					Headers: letter.Headers,
+					Time:    raw.Time,
+					Offset:  letter.Origin.Offset,
+				}
 				step.Position.Fed++
 			} else if step.Position.At-mark.At < passEvery {
 				return nil
@@ -125,7 +144,9 @@ func Follow(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, ord
 }
 
 // readRange visits what is left of some offsets of a range, which retention may have taken.
-func readRange(ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, r meta.RedriveRange, from, to int64, visit func(*record.Raw) error) error {
+func readRange(
+	ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, r meta.RedriveRange, from, to int64, visit func(*record.Raw) error,
+) error {
 	if from >= to {
 		return nil
 	}
@@ -169,7 +190,11 @@ func Measure(ctx context.Context, c *cluster.Cluster, app string, order *meta.Re
 	progress := Progress{Done: true}
 	for _, share := range order.Inputs {
 		mark := ReadPosition(committed[record.TopicPartition{Topic: share.Topic, Partition: share.Partition}].Metadata).In(share)
-		progress = Progress{Letters: progress.Letters + share.Letters, Fed: progress.Fed + mark.Fed, Done: progress.Done && mark.At >= share.End}
+		progress = Progress{
+			Letters: progress.Letters + share.Letters,
+			Fed:     progress.Fed + mark.Fed,
+			Done:    progress.Done && mark.At >= share.End,
+		}
 	}
 	return progress, err
 }

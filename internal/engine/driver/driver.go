@@ -110,7 +110,8 @@ func (d *Driver) Close() (err error) {
 		err = errors.Join(err, s.close())
 	}
 	d.engine.Close()
-	d.engine, d.err = nil, errors.New("the driver is closed")
+	d.engine = nil
+	d.err = errors.New("the driver is closed")
 	return err
 }
 
@@ -156,8 +157,10 @@ func (d *Driver) AwaitCalls(running int) error {
 		if done == 0 && !d.awaitCall(running) {
 			break
 		}
-		if looped += done; looped > maxLoopRecords {
-			d.err = fmt.Errorf("the topology is still busy after %d records: pipe fewer at once, or look for a topic that feeds itself", maxLoopRecords)
+		looped += done
+		if looped > maxLoopRecords {
+			d.err = fmt.Errorf("the topology is still busy after %d records: pipe fewer at once, or look for a topic that feeds itself",
+				maxLoopRecords)
 		}
 	}
 	return d.err
@@ -174,7 +177,8 @@ func (d *Driver) round() (total int) {
 	for _, s := range order {
 		for turns := d.turns(s); turns > 0 && d.err == nil; turns-- {
 			var worked bool
-			if worked, d.err = s.step(); !worked {
+			worked, d.err = s.step()
+			if !worked {
 				break
 			}
 			total++
@@ -259,7 +263,8 @@ func (d *Driver) Stores(name string) (stores []any, err error) {
 	var known []string
 	for _, s := range d.slots {
 		for _, def := range s.spec.Subtopology.Stores {
-			if known = append(known, def.Name); def.Name == name && s.task != nil {
+			known = append(known, def.Name)
+			if def.Name == name && s.task != nil {
 				stores = append(stores, s.task.Inspect(def))
 			}
 		}

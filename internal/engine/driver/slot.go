@@ -39,7 +39,9 @@ func (s *slot) close() error {
 		s.task.Close()
 	}
 	state := s.state
-	if s.task, s.state = nil, nil; state == nil {
+	s.task = nil
+	s.state = nil
+	if state == nil {
 		return nil
 	}
 	return errors.Join(state.Close(), s.driver.engine.Remove(s.dir()))
@@ -47,7 +49,8 @@ func (s *slot) close() error {
 
 // rebuild makes the stores from nothing but their changelogs.
 func (s *slot) rebuild() (err error) {
-	if s.state, err = s.driver.engine.Open(s.dir(), s.spec.Stores, memtableBytes); err != nil {
+	s.state, err = s.driver.engine.Open(s.dir(), s.spec.Stores, memtableBytes)
+	if err != nil {
 		return err
 	}
 	for _, store := range s.state.Stores() {
@@ -71,7 +74,8 @@ func (s *slot) rebuild() (err error) {
 
 func (s *slot) start(replay *task.Replay) (err error) {
 	d := s.driver
-	s.fed, s.uncommitted = nil, 0
+	s.fed = nil
+	s.uncommitted = 0
 	for _, offset := range s.committed {
 		s.fed = append(s.fed, offset.At)
 	}
@@ -108,7 +112,8 @@ func (s *slot) step() (bool, error) {
 	if err != nil {
 		return true, s.failed(err)
 	}
-	if s.uncommitted += done; s.uncommitted < s.commitEvery() {
+	s.uncommitted += done
+	if s.uncommitted < s.commitEvery() {
 		return done > 0, nil
 	}
 	_, err = s.commit()
@@ -146,11 +151,17 @@ func (s *slot) commit() (bool, error) {
 	if err := s.task.Flush(); err != nil {
 		return true, s.failed(err)
 	}
-	if s.uncommitted = 0; !s.task.Changed() {
+	s.uncommitted = 0
+	if !s.task.Changed() {
 		return false, nil
 	}
 	s.task.Drain(func(o *task.Output) {
-		s.driver.topic(o.To.Topic).append(o.Partition, record.Raw{Key: bytes.Clone(o.Key), Value: bytes.Clone(o.Value), Headers: record.CloneHeaders(o.Headers), Time: o.Time})
+		s.driver.topic(o.To.Topic).append(o.Partition, record.Raw{
+			Key:     bytes.Clone(o.Key),
+			Value:   bytes.Clone(o.Value),
+			Headers: record.CloneHeaders(o.Headers),
+			Time:    o.Time,
+		})
 	})
 	s.committed = s.task.Seal()
 	err := s.task.Committed()

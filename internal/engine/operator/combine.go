@@ -41,14 +41,17 @@ func (a Aggregator[K, V, A]) merger(step *Step) func(context.Context, K, A, A) (
 
 // countsForSomething reports whether merging the initial accumulator in changes a result.
 // Each partial result begins with one, so totals would depend on the timing of commits.
-func countsForSomething[K, A any](ctx context.Context, values *typedstore.Codec[A], initial func() A, merge func(context.Context, K, A, A) (A, error)) (counts bool) {
+func countsForSomething[K, A any](
+	ctx context.Context, values *typedstore.Codec[A], initial func() A, merge func(context.Context, K, A, A) (A, error),
+) (counts bool) {
 	err := task.Protect(func() error {
 		// The first merge may only tidy, as when it makes a map that was nil.
 		var results [2]A
 		var encoded [2][]byte
 		acc, err := values.Copy(initial())
 		for i := 0; i < len(results) && err == nil; i++ {
-			if acc, err = merge(ctx, *new(K), acc, initial()); err == nil {
+			acc, err = merge(ctx, *new(K), acc, initial())
+			if err == nil {
 				encoded[i], err = values.Encode(nil, acc)
 			}
 			if err == nil {
@@ -64,7 +67,9 @@ func countsForSomething[K, A any](ctx context.Context, values *typedstore.Codec[
 }
 
 // combined sends a partial result for each key and commit through a topic, and merges them there.
-func combined[K, V, A any](step *Step, in Stream[K, V], a Aggregator[K, V, A], values serde.Serde[A], merge func(context.Context, K, A, A) (A, error)) Table[K, A] {
+func combined[K, V, A any](
+	step *Step, in Stream[K, V], a Aggregator[K, V, A], values serde.Serde[A], merge func(context.Context, K, A, A) (A, error),
+) Table[K, A] {
 	if _, set := TTL.Get(step); set {
 		step.Fail("a TTL needs to see every record, so the step cannot combine them: remove one of the options")
 	}
@@ -76,12 +81,19 @@ func combined[K, V, A any](step *Step, in Stream[K, V], a Aggregator[K, V, A], v
 	keySerde, valueSerde := RequireSerde(early, "keys", in.Keys.Serde), RequireSerde(early, "values", values)
 	port := early.Add(func(s *task.Step) error {
 		c := serde.Context{Topic: topology.RepartitionTopic(s.Layout().App, topic), Internal: true}.WithContext(s.Context())
-		p := &partials[K, A]{step: s, values: typedstore.NewCodec(valueSerde.Serde, c), next: task.Forward[record.Record[K, A]](s, 0), index: map[string]int{}}
+		p := &partials[K, A]{
+			step:   s,
+			values: typedstore.NewCodec(valueSerde.Serde, c),
+			next:   task.Forward[record.Record[K, A]](s, 0),
+			index:  map[string]int{},
+		}
 		c.IsKey = true
 		p.keys = typedstore.NewCodec(keySerde.Serde, c)
 		s.Cache(p)
 		if a.Initial != nil && countsForSomething(s.Context(), &p.values, a.Initial, merge) {
-			return errors.New("the initial accumulator changes when it is merged with itself, and each partial result would add it again: start from one that counts for nothing, or remove CombineWith")
+			return errors.New(
+				"the initial accumulator changes when it is merged with itself, and each partial result would add it again: " +
+					"start from one that counts for nothing, or remove CombineWith")
 		}
 		var key K
 		var value V
@@ -89,7 +101,9 @@ func combined[K, V, A any](step *Step, in Stream[K, V], a Aggregator[K, V, A], v
 		fold := func(acc A, present bool) (A, error) { return a.Fold(s.Context(), key, value, acc, present, own) }
 		task.Receive(s, 0, func(r record.Record[K, V]) error {
 			s.MarkActive()
-			switch key, value = r.Key, r.Value; {
+			key = r.Key
+			value = r.Value
+			switch {
 			case r.NullKey:
 				return Drop(s, NullKey)
 			case r.NullValue:
@@ -99,7 +113,8 @@ func combined[K, V, A any](step *Step, in Stream[K, V], a Aggregator[K, V, A], v
 		})
 		return nil
 	}, in.Port)
-	crossed := RepartitionThrough(step, Stream[K, A]{Port: port, Keys: in.Keys, Values: values}, RepartitionSpec[K, A]{Topic: topic, Keys: Keying[K]{Serde: in.Keys.Serde}})
+	crossed := RepartitionThrough(step, Stream[K, A]{Port: port, Keys: in.Keys, Values: values},
+		RepartitionSpec[K, A]{Topic: topic, Keys: Keying[K]{Serde: in.Keys.Serde}})
 	late := Aggregator[K, A, A]{Fold: func(ctx context.Context, key K, partial, acc A, present bool, _ func(A) (A, error)) (A, error) {
 		if !present {
 			return partial, nil
@@ -143,21 +158,26 @@ func (p *partials[K, A]) add(key K, time int64, headers []serde.Header, fold fun
 		}
 		return p.next(record.Record[K, A]{Key: key, Value: acc, Time: time, Headers: headers})
 	}
-	if p.keyBuf, err = p.keys.Encode(p.keyBuf[:0], key); err != nil {
+	p.keyBuf, err = p.keys.Encode(p.keyBuf[:0], key)
+	if err != nil {
 		return err
 	}
 	p.step.Scope().UnrecoverableWrites++
 	i, present := p.index[string(p.keyBuf)]
 	if !present {
-		if key, err = p.keys.Copy(key); err != nil {
+		key, err = p.keys.Copy(key)
+		if err != nil {
 			return err
 		}
 		const mapSlot = 40
-		i, p.bytes = len(p.rows), p.bytes+int(unsafe.Sizeof(p.rows[0]))+mapSlot+2*len(p.keyBuf)
-		p.index[string(p.keyBuf)], p.rows = i, append(p.rows, record.Record[K, A]{Key: key})
+		p.bytes += int(unsafe.Sizeof(p.rows[0])) + mapSlot + 2*len(p.keyBuf)
+		i = len(p.rows)
+		p.index[string(p.keyBuf)] = i
+		p.rows = append(p.rows, record.Record[K, A]{Key: key})
 	}
 	row := &p.rows[i]
-	row.Time, row.Headers = max(row.Time, time), headers
+	row.Time = max(row.Time, time)
+	row.Headers = headers
 	row.Value, err = fold(row.Value, present)
 	return noTombstone(err)
 }
@@ -173,7 +193,8 @@ func (p *partials[K, A]) Flush() error {
 	}
 	clear(p.index)
 	clear(p.rows)
-	p.rows, p.bytes = p.rows[:0], 0
+	p.rows = p.rows[:0]
+	p.bytes = 0
 	return nil
 }
 

@@ -77,7 +77,8 @@ func (f feed[K, V, A]) place(step *Step, keys Keying[K]) Placed[K, A] {
 	}
 	if f.IgnoresValues {
 		values := &SerdeRef[V]{blank[V]{}}
-		in.Values, placed.KeepValues = values, func() { values.Serde = RequireSerde(step, "input values", f.in.Values) }
+		placed.KeepValues = func() { values.Serde = RequireSerde(step, "input values", f.in.Values) }
+		in.Values = values
 	}
 	topic := step.Node.Name
 	if f.name != "" {
@@ -103,7 +104,10 @@ func (f feed[K, V, A]) receive(s *task.Step, input int, to Target[K, A]) {
 		case r.NullValue && (!f.IgnoresValues || !to.CountsTombstones):
 			return Drop(s, NullValue)
 		}
-		event.Key, event.Time, event.Headers, value = r.Key, r.Time, r.Headers, r.Value
+		event.Key = r.Key
+		event.Time = r.Time
+		event.Headers = r.Headers
+		value = r.Value
 		if taken, err := to.Add(&event); taken || err != nil {
 			return err
 		}

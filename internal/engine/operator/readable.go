@@ -61,13 +61,14 @@ func (a *TTLSpec) HideExpired(clock func(storequery.Cells) int64) {
 		return
 	}
 	indexed := a.age.Name + ":" + a.Domain.String()
-	readable.Ages, readable.Outlived = a.age, func(ages *bytestore.Store, cells storequery.Cells, key []byte, now int64) (bool, error) {
+	readable.Outlived = func(ages *bytestore.Store, cells storequery.Cells, key []byte, now int64) (bool, error) {
 		if cells[indexed] == 0 {
 			return false, nil
 		}
 		written, found, err := timequeue.Committed(ages, key)
 		return found && a.over(written, now), err
 	}
+	readable.Ages = a.age
 }
 
 // tableTime is the event time of a table's own expiry.

@@ -48,9 +48,12 @@ func RequireSerde[T any](s *Step, what string, known serde.Serde[T]) *SerdeRef[T
 			slot.Serde = Default[T](s.Builder)
 		}
 		if t := reflect.TypeFor[T](); slot.Serde == nil {
-			s.Fail("no serde for its %s, of type %v: register one, as in b.Use(serde.JSON[%v]()), or pass KeySerde or ValueSerde", what, t, t)
+			s.Fail("no serde for its %s, of type %v: register one, as in b.Use(serde.JSON[%v]()), or pass KeySerde or ValueSerde",
+				what, t, t)
 		}
-		s.Node.Encodings = append(s.Node.Encodings, topology.Encoding{What: what, Data: reflect.TypeFor[T](), Serde: reflect.TypeOf(slot.Serde), Instance: slot.Serde})
+		s.Node.Encodings = append(s.Node.Encodings, topology.Encoding{
+			What: what, Data: reflect.TypeFor[T](), Serde: reflect.TypeOf(slot.Serde), Instance: slot.Serde,
+		})
 	})
 	return slot
 }

@@ -109,7 +109,8 @@ func RepartitionThrough[K, V any](step *Step, in Stream[K, V], c RepartitionSpec
 		return TopicSpec[K, V]{Name: name, Keys: keys.Serde, Values: values.Serde, ByKey: c.Keys.Partitioner, ByRecord: c.ByRecord}
 	}
 	sink, source := step.Part("sink", c.Topic.Name), step.Part("source", c.Topic.Name)
-	sink.Node.Sink, source.Node.Source = &topology.Sink{Repartition: c.Topic}, &topology.Source{Repartition: c.Topic}
+	sink.Node.Sink = &topology.Sink{Repartition: c.Topic}
+	source.Node.Source = &topology.Source{Repartition: c.Topic}
 	source.Node.Source.CustomPartitioned = c.Keys.Partitioner != nil || c.ByRecord != nil
 	step.AtBuild(func() { source.Node.Source.KeySerde = keys.Serde })
 	sink.Add(func(s *task.Step) error { return writeTo(s, spec(s), !c.KeepNullKeys) }, in.Port)
@@ -131,11 +132,14 @@ func Repartition[K, V any](in Stream[K, V], name string, options []Option) Strea
 	in = WithSerdes(step, in)
 	keys := Keying[K]{Serde: in.Keys.Serde}
 	if given, set := PartitionBy.Get(step); set {
-		if keys.Partitioner, _ = given.(*Partitioner[K]); keys.Partitioner == nil || *keys.Partitioner == nil {
+		keys.Partitioner, _ = given.(*Partitioner[K])
+		if keys.Partitioner == nil || *keys.Partitioner == nil {
 			step.Fail("PartitionBy needs a function of the stream's key type, %T", *new(K))
 		}
 	}
-	return RepartitionThrough(step, in, RepartitionSpec[K, V]{Topic: step.InternalTopic(name + "-repartition"), Keys: keys, KeepNullKeys: true})
+	return RepartitionThrough(step, in, RepartitionSpec[K, V]{
+		Topic: step.InternalTopic(name + "-repartition"), Keys: keys, KeepNullKeys: true,
+	})
 }
 
 // ByKey brings each key's records to one task: through the topic
@@ -144,5 +148,7 @@ func ByKey[K, V any](step *Step, in Stream[K, V], name string) Stream[K, V] {
 	if !in.Keys.RepartitionRequired {
 		return in
 	}
-	return RepartitionThrough(step, in, RepartitionSpec[K, V]{Topic: step.InternalTopic(name + "-repartition"), Keys: Keying[K]{Serde: in.Keys.Serde}})
+	return RepartitionThrough(step, in, RepartitionSpec[K, V]{
+		Topic: step.InternalTopic(name + "-repartition"), Keys: Keying[K]{Serde: in.Keys.Serde},
+	})
 }

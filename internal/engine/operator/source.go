@@ -28,8 +28,10 @@ func Source[K, V any](step *Step, topic TopicSpec[K, V], global bool) Stream[K, 
 	if err != nil {
 		step.Fail("%w", err)
 	}
-	source.KeySerde, source.CustomPartitioned = topic.Keys, topic.ByKey != nil || topic.ByRecord != nil
-	if source.Global = global; !global {
+	source.KeySerde = topic.Keys
+	source.CustomPartitioned = topic.ByKey != nil || topic.ByRecord != nil
+	source.Global = global
+	if !global {
 		source.Start = topology.Start{Latest: StartAtLatest.Of(step), At: StartAt.Of(step), SkipLost: SkipLostInput.Of(step)}
 	}
 	if at := source.Start.At; !at.IsZero() && (source.Start.Latest || at.UnixMilli() < 0) {
@@ -45,12 +47,18 @@ func Source[K, V any](step *Step, topic TopicSpec[K, V], global bool) Stream[K, 
 		next := task.Forward[record.Record[K, V]](s, 0)
 		s.Read(func(from record.TopicPartition) task.Reader {
 			r := newReader(s, topic, from, next)
-			r.maxFuture, r.limited, r.verify = maxFuture.Milliseconds(), limited, verify
+			r.maxFuture = maxFuture.Milliseconds()
+			r.limited = limited
+			r.verify = verify
 			return r
 		})
 		return nil
 	})
-	return Stream[K, V]{Port: port, Values: topic.Values, Keys: Keying[K]{Serde: topic.Keys, Partitioner: topic.ByKey, RepartitionRequired: topic.ByRecord != nil}}
+	return Stream[K, V]{
+		Port:   port,
+		Values: topic.Values,
+		Keys:   Keying[K]{Serde: topic.Keys, Partitioner: topic.ByKey, RepartitionRequired: topic.ByRecord != nil},
+	}
 }
 
 type reader[K, V any] struct {
@@ -65,7 +73,9 @@ type reader[K, V any] struct {
 	verify    bool
 }
 
-func newReader[K, V any](s *task.Step, topic TopicSpec[K, V], from record.TopicPartition, next func(record.Record[K, V]) error) *reader[K, V] {
+func newReader[K, V any](
+	s *task.Step, topic TopicSpec[K, V], from record.TopicPartition, next func(record.Record[K, V]) error,
+) *reader[K, V] {
 	c := serde.Context{Topic: from.Topic, Internal: s.Node.Source.Repartition != nil}.WithContext(keyedContext(s, s.Node, topic))
 	return &reader[K, V]{step: s, topic: topic, from: from, context: c, next: next}
 }
@@ -90,7 +100,8 @@ func (r *reader[K, V]) Prepare(raw *record.Raw) (int64, error) {
 	}
 	if r.topic.Timestamp != nil {
 		var err error
-		if r.record.Time, err = r.topic.Timestamp(r.record); err != nil {
+		r.record.Time, err = r.topic.Timestamp(r.record)
+		if err != nil {
 			return 0, fmt.Errorf("timestamp: %w", err)
 		}
 	}
@@ -102,7 +113,8 @@ func (r *reader[K, V]) checkPlace(key []byte) error {
 	if err != nil || right == r.from.Partition {
 		return err
 	}
-	return fmt.Errorf("its key belongs in partition %d, so its producer uses another partitioner: declare that with Topic.WithPartitioner, or Repartition the stream", right)
+	return fmt.Errorf("its key belongs in partition %d, so its producer uses another partitioner: "+
+		"declare that with Topic.WithPartitioner, or Repartition the stream", right)
 }
 
 func (r *reader[K, V]) checkTime(time int64) error {
@@ -112,9 +124,13 @@ func (r *reader[K, V]) checkTime(time int64) error {
 	case time < 0:
 		return fmt.Errorf("its timestamp is %d ms, which is before 1970: give the topic an extractor with WithTimestamp", time)
 	case r.limited && time > r.step.Wall()+r.maxFuture && time > r.step.Now()+r.maxFuture:
-		return &task.Refusal{Reason: "timestamp too far in the future", Err: fmt.Errorf("%d ms is past the limit that MaxFuture sets", time)}
+		return &task.Refusal{
+			Reason: "timestamp too far in the future",
+			Err:    fmt.Errorf("%d ms is past the limit that MaxFuture sets", time),
+		}
 	case time > record.MaxTime:
-		return fmt.Errorf("its timestamp is %d ms, which is after the year 2262: check the unit, or divert such records with MaxFuture", time)
+		return fmt.Errorf("its timestamp is %d ms, which is after the year 2262: check the unit, or divert such records with MaxFuture",
+			time)
 	}
 	return nil
 }

@@ -100,7 +100,9 @@ func Map[K, V, K2, V2 any](step *Step, in Stream[K, V], f func(context.Context, 
 }
 
 // FlatMap replaces each record with any number of pairs, which split takes apart.
-func FlatMap[K, V, P, K2, V2 any](step *Step, in Stream[K, V], f func(context.Context, K, V) ([]P, error), split func(P) (K2, V2)) Stream[K2, V2] {
+func FlatMap[K, V, P, K2, V2 any](
+	step *Step, in Stream[K, V], f func(context.Context, K, V) ([]P, error), split func(P) (K2, V2),
+) Stream[K2, V2] {
 	return ChangeKeys(step, in, func(s *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error {
 		if r.NullValue {
 			return Drop(s, NullValue)
@@ -128,7 +130,8 @@ func Branch[K, V any](in Stream[K, V], tests []func(K, V) bool) []Stream[K, V] {
 	step.Add(func(s *task.Step) error {
 		next := make([]func(record.Record[K, V]) error, len(branches))
 		for i := range next {
-			if next[i] = task.Forward[record.Record[K, V]](s, i); !s.Attached(i) {
+			next[i] = task.Forward[record.Record[K, V]](s, i)
+			if !s.Attached(i) {
 				next[i] = func(record.Record[K, V]) error { return Drop(s, "unused branch") }
 			}
 		}

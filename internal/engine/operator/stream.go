@@ -32,7 +32,8 @@ type Keying[K any] struct {
 // CopartitionedWith reports whether equal keys of both are known to be in the same
 // partition number.
 func (k Keying[K]) CopartitionedWith(other Keying[K]) bool {
-	return !k.RepartitionRequired && !other.RepartitionRequired && k.Partitioner == other.Partitioner && (k.Partitioner != nil || SameSerde(k.Serde, other.Serde))
+	return !k.RepartitionRequired && !other.RepartitionRequired && k.Partitioner == other.Partitioner && (k.Partitioner != nil ||
+		SameSerde(k.Serde, other.Serde))
 }
 
 // WithKeySerde applies step's KeySerde to its input. Keys count as moved under a

@@ -70,12 +70,15 @@ func (t *TopicSpec[K, V]) Place(r *record.Record[K, V], key []byte, count int32,
 func (t *TopicSpec[K, V]) Encode(c serde.Context, r *record.Record[K, V], keyBuf, valueBuf *[]byte) (key, value []byte, err error) {
 	c.Headers = r.Headers
 	if !r.NullValue {
-		if value, err = encodeInto(t.Values, c, valueBuf, r.Value); err != nil {
+		value, err = encodeInto(t.Values, c, valueBuf, r.Value)
+		if err != nil {
 			return nil, nil, fmt.Errorf("encode the value for topic %q: %w", c.Topic, err)
 		}
 	}
-	if c.IsKey = true; !r.NullKey {
-		if key, err = encodeInto(t.Keys, c, keyBuf, r.Key); err != nil {
+	c.IsKey = true
+	if !r.NullKey {
+		key, err = encodeInto(t.Keys, c, keyBuf, r.Key)
+		if err != nil {
 			return nil, nil, fmt.Errorf("encode the key for topic %q: %w", c.Topic, err)
 		}
 	}
@@ -93,15 +96,24 @@ func encodeInto[T any](s serde.Serde[T], c serde.Context, buf *[]byte, v T) ([]b
 
 // Decode fills in a record that shares no memory with raw.
 func (t *TopicSpec[K, V]) Decode(c serde.Context, raw *record.Raw, r *record.Record[K, V]) (err error) {
-	*r = record.Record[K, V]{Time: raw.Time, Headers: record.CloneHeaders(raw.Headers), NullKey: raw.Key == nil, NullValue: raw.Value == nil}
+	*r = record.Record[K, V]{
+		Time:      raw.Time,
+		Headers:   record.CloneHeaders(raw.Headers),
+		NullKey:   raw.Key == nil,
+		NullValue: raw.Value == nil,
+	}
 	c.Headers = r.Headers
-	if c.IsKey = true; !r.NullKey {
-		if r.Key, err = t.Keys.Decode(c, raw.Key); err != nil {
+	c.IsKey = true
+	if !r.NullKey {
+		r.Key, err = t.Keys.Decode(c, raw.Key)
+		if err != nil {
 			return fmt.Errorf("key: %w", err)
 		}
 	}
-	if c.IsKey = false; !r.NullValue {
-		if r.Value, err = t.Values.Decode(c, raw.Value); err != nil {
+	c.IsKey = false
+	if !r.NullValue {
+		r.Value, err = t.Values.Decode(c, raw.Value)
+		if err != nil {
 			return fmt.Errorf("value: %w", err)
 		}
 	}

@@ -70,9 +70,17 @@ type Expiry[K, V any] struct {
 func OpenExpiry[K, V any](s *task.Step, a *TTLSpec, rows *typedstore.KV[K, V]) (*Expiry[K, V], error) {
 	var err error
 	e := task.Shared(s, a, func() *Expiry[K, V] {
-		e := &Expiry[K, V]{TTLSpec: a, step: s, rows: rows, inHand: record.NoTime, cursor: timequeue.NewCursor(s), ticks: s.Batches(timequeue.TickBatch)}
+		e := &Expiry[K, V]{
+			TTLSpec: a,
+			step:    s,
+			rows:    rows,
+			inHand:  record.NoTime,
+			cursor:  timequeue.NewCursor(s),
+			ticks:   s.Batches(timequeue.TickBatch),
+		}
 		e.indexed = s.CommittedInt64(a.age.Name+":"+a.Domain.String(), 0)
-		if e.queue, err = timequeue.Open(s, a.age); err == nil {
+		e.queue, err = timequeue.Open(s, a.age)
+		if err == nil {
 			err = e.index(s)
 		}
 		rows.Expire(e)
@@ -134,7 +142,8 @@ func (e *Expiry[K, V]) index(s *task.Step) error {
 		if err != nil {
 			return err
 		}
-		if left--; left < 0 {
+		left--
+		if left < 0 {
 			e.cursor.Set(row.Key)
 			s.Wake()
 			return nil
@@ -185,10 +194,12 @@ func (e *Expiry[K, V]) remove(s *task.Step, raw string) error {
 		forwarded = err == nil
 		return err
 	}, func() record.Raw { return record.Raw{Key: []byte(raw), Time: time} })
-	if scope.Time = outer; err != nil {
+	scope.Time = outer
+	if err != nil {
 		return err
 	}
-	if s.MarkActive(); forwarded {
+	s.MarkActive()
+	if forwarded {
 		return nil
 	}
 	// The policy skipped the tombstone, which undid the removal too. That happens

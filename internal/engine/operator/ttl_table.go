@@ -17,7 +17,8 @@ func Expiring[K, V, In any](step *Step, m *Materialized[K, V], in Stream[K, In])
 	if aging == nil {
 		return in.Port
 	}
-	gate.Node.Reads, gate.Node.Keyed = []*topology.Store{m.def}, true
+	gate.Node.Reads = []*topology.Store{m.def}
+	gate.Node.Keyed = true
 	return gate.Add(func(s *task.Step) error {
 		g, err := openGuard(s, aging, m.open(s))
 		next := task.Forward[record.Record[K, In]](s, 0)
@@ -88,7 +89,8 @@ func openGuard[K, V any](s *task.Step, aging *TTLSpec, rows *typedstore.KV[K, V]
 	g := &guard[K, V]{step: s, expiry: expiry}
 	if aging.Domain == timequeue.EventTime {
 		g.clock = s.Clock(aging.age.Name)
-		if g.backlog = s.Backlog(g.clock, g.sweep, expiry.Next); expiry.Next() <= g.clock.Now() {
+		g.backlog = s.Backlog(g.clock, g.sweep, expiry.Next)
+		if expiry.Next() <= g.clock.Now() {
 			g.backlog.Resume()
 		}
 	}
@@ -102,7 +104,8 @@ func (g *guard[K, V]) sweep() error {
 
 // around runs the write that a record of the given key and time causes.
 func (g *guard[K, V]) around(key K, time int64, write func() error) error {
-	if g.step.MarkActive(); g.backlog == nil {
+	g.step.MarkActive()
+	if g.backlog == nil {
 		time = g.step.Wall()
 	} else {
 		if err := g.backlog.Before(time, false, g.sweep); err != nil {

@@ -32,9 +32,12 @@ func (s *Step) VersionedStore(name string, retention time.Duration) *topology.St
 
 // OpenVersioned returns the task's typed view of a versioned store. The step that
 // owns def must be among the callers, and Clocked: the store's time is its clock.
-func OpenVersioned[K, V any](s *task.Step, def *topology.Store, retention time.Duration, keys serde.Serde[K], values serde.Serde[V]) *typedstore.Versioned[K, V] {
+func OpenVersioned[K, V any](
+	s *task.Step, def *topology.Store, retention time.Duration, keys serde.Serde[K], values serde.Serde[V],
+) *typedstore.Versioned[K, V] {
 	versions := task.Shared(s, def, func() *typedstore.Versioned[K, V] {
-		return typedstore.NewVersioned(s.Bytes(def), task.StoreCodec(s, def, keys, true), task.StoreCodec(s, def, values, false), retention.Milliseconds())
+		return typedstore.NewVersioned(s.Bytes(def), task.StoreCodec(s, def, keys, true),
+			task.StoreCodec(s, def, values, false), retention.Milliseconds())
 	})
 	if s.Node == def.Owner {
 		clock := s.Clock(def.Name + ":history")
@@ -48,7 +51,8 @@ func OpenVersioned[K, V any](s *task.Step, def *topology.Store, retention time.D
 // one, because a later version need not replace an earlier.
 func toVersionedTable[K, V any](step *Step, in Stream[K, V], retention time.Duration) Table[K, V] {
 	step.Node.Keyed = true
-	def, keys, values := step.VersionedStore(step.Node.Name, retention), RequireSerde(step, "keys", in.Keys.Serde), RequireSerde(step, "values", in.Values)
+	def, keys, values := step.VersionedStore(step.Node.Name, retention), RequireSerde(step,
+		"keys", in.Keys.Serde), RequireSerde(step, "values", in.Values)
 	KeepsHistory(Readable(def, keys, values), retention.Milliseconds()).Partitioning = QueryPartitioning(in.Keys, keys)
 	open := func(s *task.Step) *typedstore.Versioned[K, V] {
 		return OpenVersioned(s, def, retention, keys.Serde, values.Serde)
@@ -64,15 +68,20 @@ func toVersionedTable[K, V any](step *Step, in Stream[K, V], retention time.Dura
 			c := record.Change[K, V]{Record: r}
 			if needOld {
 				old, found, err := versions.Get(r.Key, Latest)
-				if c.Old, c.HasOld = old.Value, found; err != nil {
+				c.Old = old.Value
+				c.HasOld = found
+				if err != nil {
 					return err
 				}
 			}
-			isLatest, err := versions.Put(r.Key, typedstore.Version[V]{Stamped: typedstore.Stamped[V]{Value: r.Value, Time: r.Time}, Deleted: r.NullValue})
+			isLatest, err := versions.Put(r.Key, typedstore.Version[V]{
+				Stamped: typedstore.Stamped[V]{Value: r.Value, Time: r.Time}, Deleted: r.NullValue,
+			})
 			if errors.Is(err, typedstore.ErrTooOld) {
 				return Drop(s, TooOld)
 			}
-			if c.Superseded = !isLatest; err != nil {
+			c.Superseded = !isLatest
+			if err != nil {
 				return err
 			}
 			return next(c)

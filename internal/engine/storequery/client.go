@@ -68,7 +68,8 @@ type Entry struct {
 // Run returns a page of a query's answer.
 func (c *Client) Run(ctx context.Context, s *Store, q Query) (Page, error) {
 	g := gathering{shell: c.shell, store: s, request: Request{
-		Store: s.Name, Kind: s.Kind, First: q.First, Last: q.Last, Reverse: q.Reverse, Limit: q.Limit, StaleMillis: q.Staleness.Milliseconds(),
+		Store: s.Name, Kind: s.Kind, First: q.First, Last: q.Last, Reverse: q.Reverse, Limit: q.Limit,
+		StaleMillis: q.Staleness.Milliseconds(),
 	}}
 	if g.request.StaleMillis == 0 { // Or too small a bound would count as none.
 		g.request.StaleMillis = int64(cmp.Compare(q.Staleness, 0))
@@ -80,7 +81,8 @@ func (c *Client) Run(ctx context.Context, s *Store, q Query) (Page, error) {
 	if err != nil {
 		return Page{}, &UnavailableError{Store: s.Name, Partition: -1, Reason: err.Error()}
 	}
-	g.request.App, g.request.Partitions = layout.App, layout.TaskCount(s.Subtopology())
+	g.request.Partitions = layout.TaskCount(s.Subtopology())
+	g.request.App = layout.App
 	values := serde.Context{Topic: topology.StoreTopic(layout.App, s.Store), Internal: true}.WithContext(ctx)
 	keys := values
 	keys.IsKey = true
@@ -144,7 +146,8 @@ func (g *gathering) selectKeys(c serde.Context, q Query) (err error) {
 	}
 	if q.Prefix != nil {
 		span := bytestore.PrefixSpan(encode(q.Prefix))
-		r.From, r.To = span.From, span.To
+		r.From = span.From
+		r.To = span.To
 	}
 	switch {
 	case err == nil:

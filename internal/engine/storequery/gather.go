@@ -47,7 +47,9 @@ const maxAsking = 8
 func (g *gathering) ask(ctx context.Context, limit int, after *mark, take func(partition int32, result Result)) error {
 	read := func(ctx context.Context, partition int32) (Result, error) {
 		r := g.request
-		if r.Partition, r.Limit = partition, limit; after != nil {
+		r.Partition = partition
+		r.Limit = limit
+		if after != nil {
 			r.Resume = &Resume{At: after.at, Past: partition <= after.partition}
 		}
 		return g.shell.ReadStore(ctx, g.store, &r)
@@ -93,11 +95,14 @@ func (g *gathering) get(ctx context.Context) (rows []found, err error) {
 	var holders []int32
 	err = g.ask(ctx, 1, nil, func(partition int32, result Result) {
 		if len(result.Rows) > 0 {
-			rows, holders = []found{{result.Rows[0], partition}}, append(holders, partition)
+			rows = []found{{result.Rows[0], partition}}
+			holders = append(holders, partition)
 		}
 	})
-	if slices.Sort(holders); err == nil && len(holders) > 1 {
-		err = Invalid("partitions %v of store %q each hold a row of the key: read them all as the range from the key to itself", holders, g.store.Name)
+	slices.Sort(holders)
+	if err == nil && len(holders) > 1 {
+		err = Invalid("partitions %v of store %q each hold a row of the key: read them all as the range from the key to itself",
+			holders, g.store.Name)
 	}
 	return rows, err
 }
@@ -116,10 +121,12 @@ func (g *gathering) page(ctx context.Context, cursor string) (rows []found, next
 	for round := 0; round < maxRounds && len(rows) < g.request.Limit && size < MaxPageBytes; round++ {
 		room := g.request.Limit - len(rows)
 		var more []found
-		if more, after, err = g.round(ctx, after, min(share<<round, room), room, MaxPageBytes-size); err != nil {
+		more, after, err = g.round(ctx, after, min(share<<round, room), room, MaxPageBytes-size)
+		if err != nil {
 			return nil, "", err
 		}
-		if rows = append(rows, more...); after == nil {
+		rows = append(rows, more...)
+		if after == nil {
 			return rows, "", nil
 		}
 		for i := range more {
@@ -143,7 +150,8 @@ func (g *gathering) round(ctx context.Context, after *mark, limit, roomRows, roo
 			if reached != nil && g.compare(rows[i].mark(), *reached) > 0 {
 				rows = slices.Delete(rows, i, len(rows)) // Another partition may have rows before these.
 			} else if i == roomRows || size >= roomBytes {
-				rows, reached = slices.Delete(rows, i, len(rows)), new(rows[i-1].mark())
+				reached = new(rows[i-1].mark())
+				rows = slices.Delete(rows, i, len(rows))
 			} else {
 				size += rows[i].size()
 			}
@@ -169,7 +177,8 @@ func parseCursor(text string) (*mark, error) {
 		return nil, nil
 	}
 	if len(text) > maxCursorLength {
-		return nil, Invalid("the cursor has %d characters, and the limit is %d: a page cannot start after so long a key; use another limit", len(text), maxCursorLength)
+		return nil, Invalid("the cursor has %d characters, and the limit is %d: a page cannot start after so long a key; "+
+			"use another limit", len(text), maxCursorLength)
 	}
 	data, err := base64.RawURLEncoding.DecodeString(text)
 	if err != nil || len(data) < cursorHeader || data[0] != cursorVersion {

@@ -108,7 +108,9 @@ func (r *reading) versions() error {
 		return err
 	}
 	if !r.OneKey {
-		return r.scan(typedstore.LatestVersions(r.keys()), func(row bytestore.Row) error { return add(row.Key, typedstore.LatestVersionKey(row.Key), row) })
+		return r.scan(typedstore.LatestVersions(r.keys()), func(row bytestore.Row) error {
+			return add(row.Key, typedstore.LatestVersionKey(row.Key), row)
+		})
 	}
 	row, found, err := typedstore.CommittedVersion(r.rows, r.Key, r.Last, r.floor)
 	if !found || err != nil {
@@ -206,7 +208,8 @@ func (r *reading) scan(span bytestore.Span, examine func(bytestore.Row) error) e
 
 // stopsBefore reports whether the read has done its share. If not, it moves on to a place.
 func (r *reading) stopsBefore(at []byte, cost int) bool {
-	if r.result.More = len(r.result.Rows) >= r.Limit || r.size >= MaxPageBytes || r.examined >= maxExamined; r.result.More {
+	r.result.More = len(r.result.Rows) >= r.Limit || r.size >= MaxPageBytes || r.examined >= maxExamined
+	if r.result.More {
 		return true
 	}
 	r.examined += cost
@@ -218,6 +221,9 @@ func (r *reading) stopsBefore(at []byte, cost int) bool {
 func (r *reading) add(row Row) {
 	all := append(append(append(make([]byte, 0, row.size()), row.At...), row.Key...), row.Value...)
 	keyAt, valueAt := len(row.At), len(row.At)+len(row.Key)
-	row.At, row.Key, row.Value = all[:keyAt:keyAt], all[keyAt:valueAt:valueAt], all[valueAt:]
-	r.result.Rows, r.size = append(r.result.Rows, row), r.size+len(all)
+	row.At = all[:keyAt:keyAt]
+	row.Key = all[keyAt:valueAt:valueAt]
+	row.Value = all[valueAt:]
+	r.result.Rows = append(r.result.Rows, row)
+	r.size += len(all)
 }

@@ -72,7 +72,8 @@ func Find(plan *topology.Plan, name string) (*Store, error) {
 		for _, def := range g.Stores {
 			switch s := Of(def); {
 			case def.Name == name && s == nil:
-				return nil, fmt.Errorf("store %q is an operator's own %s store, which cannot be queried: name a table or a processor's store", name, def.Kind)
+				return nil, fmt.Errorf("store %q is an operator's own %s store, which cannot be queried: "+
+					"name a table or a processor's store", name, def.Kind)
 			case def.Name == name:
 				return s, nil
 			case s != nil:

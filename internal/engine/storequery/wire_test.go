@@ -22,7 +22,11 @@ func TestWhatInstancesSendEachOtherKeepsItsMeaning(t *testing.T) {
 			App: "a", Kind: Window, Partitions: 4, Partition: 3, OneKey: true, Key: []byte("k"), From: []byte("f"), To: []byte("t"),
 			First: 1, Last: 2, Reverse: true, Limit: 5, Resume: &Resume{At: []byte("r"), Past: true}, StaleMillis: 6,
 		},
-		Result{Rows: []Row{{At: []byte("r"), Key: []byte("k"), Value: []byte("v"), Time: 7, Start: 8, End: 9}}, More: true, Reached: []byte("t")},
+		Result{
+			Rows:    []Row{{At: []byte("r"), Key: []byte("k"), Value: []byte("v"), Time: 7, Start: 8, End: 9}},
+			More:    true,
+			Reached: []byte("t"),
+		},
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Fatal(err, diff)

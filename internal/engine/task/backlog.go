@@ -35,7 +35,9 @@ func (s *Step) Batches(size int) *Batches {
 func (b *Batches) Run(release func() error) error { return b.run(b.size, true, release) }
 
 func (b *Batches) run(size int, yields bool, release func() error) error {
-	b.left, b.yields, b.cut = size, yields, false
+	b.left = size
+	b.yields = yields
+	b.cut = false
 	if err := release(); err != nil {
 		return err
 	}

@@ -26,7 +26,14 @@ func (s *Step) ExtendWriteThrough() { s.task.failedAt = s.task.wall }
 // good, and has changed nothing. Unlike an error from a hook, it needs no replay.
 func (s *Step) Reject(cause error, from record.TopicPartition, raw *record.Raw) error {
 	t := s.task
-	e := &RecordError{Stage: StageProcess, Step: s.Node.Label(), Topic: from.Topic, Partition: from.Partition, Offset: raw.Offset, Err: cause}
+	e := &RecordError{
+		Stage:     StageProcess,
+		Step:      s.Node.Label(),
+		Topic:     from.Topic,
+		Partition: from.Partition,
+		Offset:    raw.Offset,
+		Err:       cause,
+	}
 	policy := t.config.Layout.Policies.Process
 	if !policy.Skip || fatal.Is(cause) {
 		return &Failure{RecordError: e}

@@ -36,7 +36,8 @@ func (c *Int64State) Set(value int64) {
 	if value != c.value {
 		t := c.task
 		t.journal = append(t.journal, cellWrite{cell: c, old: c.value})
-		c.value, t.cellsChanged = value, t.cellsChanged || c.durable
+		c.value = value
+		t.cellsChanged = t.cellsChanged || c.durable
 	}
 }
 
@@ -82,7 +83,9 @@ const maxMetadataBytes = 4096
 // checkMetadataSize leaves room for all that a shell can add, as a redrive may come at any time.
 func (t *Task) checkMetadataSize() error {
 	entries := t.savedCells()
-	for _, name := range []string{offsetmeta.StampEntry, offsetmeta.RedriveRequestEntry, offsetmeta.RedrivePositionEntry, offsetmeta.RedriveFedEntry} {
+	for _, name := range []string{
+		offsetmeta.StampEntry, offsetmeta.RedriveRequestEntry, offsetmeta.RedrivePositionEntry, offsetmeta.RedriveFedEntry,
+	} {
 		entries[name] = 0
 	}
 	for _, spec := range t.config.Spec.Stores {
@@ -91,7 +94,8 @@ func (t *Task) checkMetadataSize() error {
 		}
 	}
 	if size := len(offsetmeta.Encode(0, entries)); size > maxMetadataBytes {
-		return fmt.Errorf("its clocks and changelogs need %d bytes of offset metadata, and brokers allow %d: shorten the steps' names, or split the sub-topology with Repartition", size, maxMetadataBytes)
+		return fmt.Errorf("its clocks and changelogs need %d bytes of offset metadata, and brokers allow %d: "+
+			"shorten the steps' names, or split the sub-topology with Repartition", size, maxMetadataBytes)
 	}
 	return nil
 }

@@ -35,7 +35,12 @@ type Clock struct {
 
 // Clock returns a new clock. The name is part of the stored format.
 func (s *Step) Clock(name string) *Clock {
-	c := &Clock{step: s, seen: s.CommittedInt64(name+":seen", record.NoTime), now: s.CommittedInt64(name+":time", record.NoTime), idled: s.LocalInt64(0)}
+	c := &Clock{
+		step:  s,
+		seen:  s.CommittedInt64(name+":seen", record.NoTime),
+		now:   s.CommittedInt64(name+":time", record.NoTime),
+		idled: s.LocalInt64(0),
+	}
 	s.clocks = append(s.clocks, c)
 	return c
 }
@@ -50,7 +55,9 @@ func (c *Clock) connect() {
 	c.above = c.step.upstreamSteps()
 	c.cached, c.flushed = slices.ContainsFunc(c.above, func(s *Step) bool { return len(s.Node.Stores) > 0 }), c.upstreamProgress()
 	c.delayers = slices.DeleteFunc(slices.Clone(c.above), func(s *Step) bool { return !s.delays })
-	c.awaited = c.step.oldest != nil && slices.ContainsFunc(c.step.task.beacons, func(b *beacon) bool { return slices.Contains(b.feeds, c.step) })
+	c.awaited = c.step.oldest != nil && slices.ContainsFunc(c.step.task.beacons, func(b *beacon) bool {
+		return slices.Contains(b.feeds, c.step)
+	})
 }
 
 func (c *Clock) upstreamProgress() int64 {

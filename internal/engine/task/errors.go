@@ -37,7 +37,8 @@ func (e *RecordError) Error() string {
 		return fmt.Sprintf("step %s cannot go on, at topic %q partition %d offset %d: %v", e.Step, e.Topic, e.Partition, e.Offset, e.Err)
 	}
 	option := map[Stage]string{StageDecode: "OnDecodeError", StageProcess: "OnProcessError", StageProduce: "OnProduceError"}[e.Stage]
-	return fmt.Sprintf("cannot %s the record at topic %q partition %d offset %d, in step %s: %v; mend the cause, or use streams.%s to skip or dead-letter such records",
+	return fmt.Sprintf("cannot %s the record at topic %q partition %d offset %d, in step %s: "+
+		"%v; mend the cause, or use streams.%s to skip or dead-letter such records",
 		e.Stage, e.Topic, e.Partition, e.Offset, e.Step, e.Err, option)
 }
 

@@ -107,7 +107,8 @@ func (t *Task) NextReplay() *Replay {
 	for i, in := range t.inputs {
 		next.Through = append(next.Through, in.position)
 		if earlier := t.config.Replay; earlier != nil {
-			next.Through[i], next.Rejected = max(in.position, earlier.Through[i]), earlier.Rejected
+			next.Through[i] = max(in.position, earlier.Through[i])
+			next.Rejected = earlier.Rejected
 		}
 	}
 	return next
@@ -126,7 +127,8 @@ func (t *Task) relax() {
 			return
 		}
 	}
-	t.scope.WriteThrough, t.config.Replay = false, nil
+	t.scope.WriteThrough = false
+	t.config.Replay = nil
 }
 
 // blame places an error, and returns the policy for its stage.
@@ -137,7 +139,9 @@ func (t *Task) blame(in *input, err error) (*RecordError, topology.Policy) {
 	}
 	e := &RecordError{Stage: StageProcess, Step: node.Label(), Partition: t.config.Spec.ID.Partition, Offset: -1, Err: err}
 	if in != nil {
-		e.Topic, e.Partition, e.Offset = in.Topic, in.Partition, in.head().Offset
+		e.Offset = in.head().Offset
+		e.Topic = in.Topic
+		e.Partition = in.Partition
 	}
 	_, tooLarge := errors.AsType[*record.TooLargeError](err)
 	_, rejected := errors.AsType[rejection](err)
@@ -223,7 +227,8 @@ func (t *Task) recordFailed(in *input, err error, m mark) error {
 	if err := t.discard(e, policy, in.head()); err != nil {
 		return err
 	}
-	in.activeAt, t.attempts[recordWork] = t.wall, 0
+	in.activeAt = t.wall
+	t.attempts[recordWork] = 0
 	t.pop(in)
 	return nil
 }

@@ -46,7 +46,8 @@ func (s *Step) HoldWatermark(oldest func() (time int64, holding bool)) { s.oldes
 // HoldWatermarkAndIdle is Holds for records that are kept for a wall-clock reason. They also
 // hold back the clocks downstream in this task, and keep it from being idle.
 func (s *Step) HoldWatermarkAndIdle(oldest func() (time int64, holding bool)) {
-	s.oldest, s.delays = oldest, true
+	s.oldest = oldest
+	s.delays = true
 }
 
 func (s *Step) entering(hook func() error) func() error {

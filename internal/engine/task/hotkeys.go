@@ -69,13 +69,16 @@ func (s *keySample) add(input int, records []record.Raw) {
 	// Gaps are random, or input that repeats itself could hide a key between them.
 	for ; s.skip < len(records); s.skip += 1 + int(s.random.ExpFloat64()/-math.Log1p(-s.chance)) {
 		if r := &records[s.skip]; r.Key != nil {
-			s.keys = append(s.keys, sampledKey{input: input, key: string(r.Key[:min(len(r.Key), maxKeyBytes)]), cut: len(r.Key) > maxKeyBytes})
+			s.keys = append(s.keys, sampledKey{
+				input: input, key: string(r.Key[:min(len(r.Key), maxKeyBytes)]), cut: len(r.Key) > maxKeyBytes,
+			})
 		} else if !IsWatermark(r) {
 			s.nulls++
 		}
 		if len(s.keys)+s.nulls >= sampleSize {
 			s.keys = slices.DeleteFunc(s.keys, func(sampledKey) bool { return s.random.IntN(2) == 0 })
-			s.chance, s.nulls = s.chance/2, s.nulls/2
+			s.chance = s.chance / 2
+			s.nulls = s.nulls / 2
 		}
 	}
 	s.skip -= len(records)
@@ -112,10 +115,12 @@ func (t *Task) reportHotKeys() {
 		}
 		stats.mu.Lock()
 		own := stats.task(t.config.Spec.ID)
-		own.hotKeys, own.hotAt = found, t.wall
+		own.hotKeys = found
+		own.hotAt = t.wall
 		stats.mu.Unlock()
 	}
-	if t.keySample = nil; t.wall < stats.sampleUntil.Load() {
+	t.keySample = nil
+	if t.wall < stats.sampleUntil.Load() {
 		t.keySample = newKeySample(t.wall)
 	}
 }
@@ -134,7 +139,8 @@ func (t *Task) keyText(key sampledKey) string {
 	}
 	text := fmt.Sprintf("%+v", decoded)
 	if data, ok := decoded.([]byte); ok {
-		if text = string(data); !utf8.Valid(data) || strings.ContainsFunc(text, unicode.IsControl) {
+		text = string(data)
+		if !utf8.Valid(data) || strings.ContainsFunc(text, unicode.IsControl) {
 			text = fmt.Sprintf("0x%x", data)
 		}
 	}

@@ -12,7 +12,8 @@ import (
 func sampleOf(seed int64, records int, key func(i int) []byte) *keySample {
 	s, batch := newKeySample(seed), make([]record.Raw, 0, 37)
 	for i := range records {
-		if batch = append(batch, record.Raw{Key: key(i), Value: []byte{}}); len(batch) == cap(batch) || i == records-1 {
+		batch = append(batch, record.Raw{Key: key(i), Value: []byte{}})
+		if len(batch) == cap(batch) || i == records-1 {
 			s.add(0, batch)
 			batch = batch[:0]
 		}

@@ -68,7 +68,8 @@ func (t *Task) Enqueue(index int, batch Batch) {
 	if t.keySample != nil {
 		t.keySample.add(index, batch.Records)
 	}
-	in.queue, in.fetched = append(in.queue, batch), batch.Next
+	in.queue = append(in.queue, batch)
+	in.fetched = batch.Next
 	t.dropFinished(in)
 }
 
@@ -76,7 +77,8 @@ func (t *Task) Enqueue(index int, batch Batch) {
 // wall time. Until it knows, the task treats the input as lagging.
 func (t *Task) ObserveEnd(index int, end, at int64) {
 	in := t.inputs[index]
-	if in.end = end; !in.lagging() {
+	in.end = end
+	if !in.lagging() {
 		in.emptyAt = at
 	}
 }
@@ -98,8 +100,11 @@ func (t *Task) dropFinished(in *input) {
 
 // pop moves past an input's head record.
 func (t *Task) pop(in *input) {
-	in.position, in.prepared, t.consumed = in.head().Offset+1, false, true
-	if in.queue[0].Records = in.queue[0].Records[1:]; len(in.queue[0].Records) == 0 {
+	in.position = in.head().Offset + 1
+	in.prepared = false
+	t.consumed = true
+	in.queue[0].Records = in.queue[0].Records[1:]
+	if len(in.queue[0].Records) == 0 {
 		t.dropFinished(in)
 	}
 }
@@ -154,10 +159,13 @@ func (t *Task) deliver(in *input) error {
 	raw, before := in.head(), t.streamTime
 	t.journal = t.journal[:0]
 	mark := t.mark()
-	t.current, t.scope.Time, t.streamTime = in, in.headTime, max(before, in.headTime)
+	t.current = in
+	t.scope.Time = in.headTime
+	t.streamTime = max(before, in.headTime)
 	t.delivery = delivery{number: t.delivery.number + 1, start: mark}
 	err := in.forward()
-	if t.current = nil; t.delivery.waitsFor != nil {
+	t.current = nil
+	if t.delivery.waitsFor != nil {
 		t.streamTime = before
 		return t.putBack(in)
 	}
@@ -168,8 +176,10 @@ func (t *Task) deliver(in *input) error {
 	if t.scope.UnrecoverableWrites != mark.touched {
 		t.storedInput += len(raw.Value)
 	}
-	in.time, in.activeAt = max(in.time, in.headTime), t.wall
-	t.attempts[recordWork], t.unsettled = 0, len(t.timeHooks) > 0
+	in.time = max(in.time, in.headTime)
+	in.activeAt = t.wall
+	t.attempts[recordWork] = 0
+	t.unsettled = len(t.timeHooks) > 0
 	t.processed++
 	t.pop(in)
 	return nil

@@ -33,7 +33,8 @@ func (m marker) headers() []serde.Header {
 	data = binary.BigEndian.AppendUint64(data, uint64(m.progress))
 	data = binary.BigEndian.AppendUint64(data, uint64(m.quietFor))
 	data = binary.BigEndian.AppendUint64(data, uint64(m.held))
-	if data = append(data, 0); m.idle {
+	data = append(data, 0)
+	if m.idle {
 		data[markerSize-1] = 1
 	}
 	return []serde.Header{{Key: markerHeader, Value: data}}
@@ -52,7 +53,8 @@ func isMarker(in *input) bool {
 func parseMarker(r *record.Raw) (marker, error) {
 	data := r.Headers[0].Value
 	if len(data) < markerSize || data[0] != markerVersion {
-		return marker{}, fmt.Errorf("the progress marker at offset %d is not of version %d: a newer release wrote it, so upgrade this instance", r.Offset, markerVersion)
+		return marker{}, fmt.Errorf("the progress marker at offset %d is not of version %d: "+
+			"a newer release wrote it, so upgrade this instance", r.Offset, markerVersion)
 	}
 	return marker{
 		writer:   int32(binary.BigEndian.Uint32(data[1:])),

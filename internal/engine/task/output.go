@@ -84,7 +84,8 @@ func (t *Task) openChangelogs() error {
 		if err != nil {
 			return err
 		}
-		t.changelogs[s], s.MaxRecordBytes = to, to.MaxRecordBytes
+		t.changelogs[s] = to
+		s.MaxRecordBytes = to.MaxRecordBytes
 	}
 	return nil
 }
@@ -98,13 +99,19 @@ func (t *Task) Drain(send func(*Output)) {
 	for i := t.logSent; i < len(log); i++ {
 		w := &log[i]
 		if w.Store != out.Store {
-			out.Store, to = w.Store, t.changelogs[w.Store]
+			to = t.changelogs[w.Store]
+			out.Store = w.Store
 		}
 		if to == nil || w.Derived {
 			continue
 		}
 		// A changelog record goes to the task's own partition, never by hash.
-		out = Output{To: to, Partition: t.config.Spec.ID.Partition, Raw: record.Raw{Key: w.Key, Value: w.Value, Time: w.Time}, Store: w.Store}
+		out = Output{
+			To:        to,
+			Partition: t.config.Spec.ID.Partition,
+			Raw:       record.Raw{Key: w.Key, Value: w.Value, Time: w.Time},
+			Store:     w.Store,
+		}
 		if w.Store.Keys != nil {
 			t.keyBuf = w.Store.Keys.ToChangelog(t.keyBuf[:0], w.Key)
 			out.Key = t.keyBuf
@@ -121,7 +128,10 @@ func (t *Task) Drain(send func(*Output)) {
 	}
 	clear(q.outputs)
 	clear(q.headers)
-	q.outputs, q.bytes, q.headers, t.queued = q.outputs[:0], q.bytes[:0], q.headers[:0], nil
+	q.outputs = q.outputs[:0]
+	q.bytes = q.bytes[:0]
+	q.headers = q.headers[:0]
+	t.queued = nil
 	t.spare.Put(q)
 }
 
@@ -150,7 +160,8 @@ func (s *Step) Send(to *Destination, partition int32, key, value []byte, time in
 	}
 	t := s.task
 	if t.queued == nil {
-		if t.queued, _ = t.spare.Get().(*queued); t.queued == nil {
+		t.queued, _ = t.spare.Get().(*queued)
+		if t.queued == nil {
 			t.queued = &queued{}
 		}
 	}
@@ -165,7 +176,9 @@ func (s *Step) Send(to *Destination, partition int32, key, value []byte, time in
 	if t.scope.WriteThrough && t.current != nil && !t.releasing {
 		out.Origin = &Origin{Input: t.current.index, Offset: t.current.head().Offset}
 	}
-	q.outputs, t.produced, s.sentAt = append(q.outputs, out), true, t.wall
+	q.outputs = append(q.outputs, out)
+	t.produced = true
+	s.sentAt = t.wall
 	if t.overflow != nil && len(q.outputs) >= overflowAt {
 		t.Drain(t.overflow)
 	}

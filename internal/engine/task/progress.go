@@ -67,7 +67,8 @@ func (t *Task) openProgress() error {
 	for _, in := range t.inputs {
 		if r := in.Sources[0].Source.Repartition; r != nil && r.Watermarked {
 			in.upstream = &upstream{
-				writers:  slices.Repeat([]writer{{floor: record.NoTime, promised: record.NoTime}}, int(layout.TaskCount(r.Writer.Subtopology))),
+				writers: slices.Repeat([]writer{{floor: record.NoTime, promised: record.NoTime}},
+					int(layout.TaskCount(r.Writer.Subtopology))),
 				progress: t.durableCell(r.Name+":progress", record.NoTime),
 			}
 		}
@@ -112,7 +113,9 @@ func (t *Task) readMarker(in *input) error {
 		return nil // An earlier topology had other writers.
 	}
 	w := &u.writers[m.writer]
-	w.last, w.heardAt, w.floor = m, t.wall, max(w.floor, m.progress)
+	w.last = m
+	w.heardAt = t.wall
+	w.floor = max(w.floor, m.progress)
 	if m.idle {
 		w.idleMarkers++
 		w.floor, w.promised = max(w.floor, min(w.promised, m.held)), in.furthest()
@@ -222,8 +225,10 @@ func (b *beacon) measure() marker {
 	plain, plainIdle := int64(record.NoTime), true
 	for _, in := range b.inputs {
 		drained := t.drained(in)
-		if m.idle = m.idle && drained; in.upstream == nil {
-			plain, plainIdle = max(plain, in.time), plainIdle && (drained || isFeedback(in))
+		m.idle = m.idle && drained
+		if in.upstream == nil {
+			plainIdle = plainIdle && (drained || isFeedback(in))
+			plain = max(plain, in.time)
 			continue
 		}
 		m.progress = min(m.progress, in.upstream.progress.value)
@@ -233,7 +238,8 @@ func (b *beacon) measure() marker {
 	}
 	m.progress = min(m.progress, m.held)
 	for w := range b.writers {
-		m.idle, m.held = m.idle && w.last.idle, min(m.held, w.last.held)
+		m.idle = m.idle && w.last.idle
+		m.held = min(m.held, w.last.held)
 	}
 	// Windows that an idle timeout here is about to close, or has yet to finish
 	// forwarding, must get downstream before a timeout there fires.
@@ -279,7 +285,9 @@ func (b *beacon) send(m marker) error {
 			return err
 		}
 	}
-	b.last, b.lastAt, b.step.sentAt = m, t.wall, dataSentAt
+	b.last = m
+	b.lastAt = t.wall
+	b.step.sentAt = dataSentAt
 	b.idling = b.idling || m.idle
 	return nil
 }
@@ -290,7 +298,8 @@ func (b *beacon) committed() {
 	if !b.idling {
 		return
 	}
-	b.idling, b.idleAt = false, b.step.task.config.Now().UnixMilli()
+	b.idleAt = b.step.task.config.Now().UnixMilli()
+	b.idling = false
 	for w := range b.writers {
 		b.heard[w] = w.idleMarkers
 	}

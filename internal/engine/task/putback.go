@@ -48,7 +48,9 @@ func (b *Backlog) Before(time int64, strict bool, release func() error) error {
 	if err := b.run(b.size, untouched, release); err != nil || !b.cut {
 		return err
 	}
-	d.waitsFor, d.time, d.untouched = b, time, untouched
+	d.waitsFor = b
+	d.time = time
+	d.untouched = untouched
 	return errPutBack
 }
 
@@ -62,6 +64,7 @@ func (t *Task) putBack(in *input) error {
 		d.waitsFor.clock.Observe(d.time)
 		d.waitsFor.Resume()
 	}
-	in.prepared, in.activeAt = false, t.wall
+	in.prepared = false
+	in.activeAt = t.wall
 	return nil
 }

@@ -130,7 +130,8 @@ func (t *Task) takeTally() tally {
 			counts.pending[c.step] += c.cell.value
 		} else if c.cell.value > 0 {
 			counts.dropped = append(counts.dropped, Drop{Step: c.step, Reason: c.reason, Count: c.cell.value})
-			counts.causes, c.cell.value = append(counts.causes, c.cause), 0
+			counts.causes = append(counts.causes, c.cause)
+			c.cell.value = 0
 		}
 	}
 	return counts
@@ -144,10 +145,15 @@ func (s *Stats) publish(id taskid.ID, counts tally) {
 	defer s.mu.Unlock()
 	t := s.task(id)
 	s.processed += counts.Processed
-	t.Processed, t.StreamTime, t.pending = t.Processed+counts.Processed, counts.StreamTime, counts.pending
+	t.Processed += counts.Processed
+	t.StreamTime = counts.StreamTime
+	t.pending = counts.pending
 	for i, node := range counts.nodes {
 		total := s.steps[node.Index]
-		s.steps[node.Index] = StepCounts{Received: total.Received + counts.steps[i].Received, Forwarded: total.Forwarded + counts.steps[i].Forwarded}
+		s.steps[node.Index] = StepCounts{
+			Received:  total.Received + counts.steps[i].Received,
+			Forwarded: total.Forwarded + counts.steps[i].Forwarded,
+		}
 	}
 }
 
@@ -159,7 +165,8 @@ func (s *Stats) add(drop Drop, cause error) {
 	defer s.mu.Unlock()
 	key := [2]string{drop.Step, drop.Reason}
 	if s.dropped[key] == 0 {
-		s.logger.Warn("dropping records; more of this kind are only counted", zap.String("step", drop.Step), zap.String("reason", drop.Reason), zap.Error(cause))
+		s.logger.Warn("dropping records; more of this kind are only counted", zap.String("step", drop.Step),
+			zap.String("reason", drop.Reason), zap.Error(cause))
 	}
 	s.dropped[key] += drop.Count
 }

@@ -154,7 +154,8 @@ func (s *Step) Bytes(def *topology.Store) *bytestore.Store {
 
 // StoreCodec binds a serde to the keys or the values of a store.
 func StoreCodec[T any](s *Step, def *topology.Store, sd serde.Serde[T], isKey bool) typedstore.Codec[T] {
-	return typedstore.NewCodec(sd, serde.Context{Topic: topology.StoreTopic(s.Layout().App, def), Internal: true, IsKey: isKey}.WithContext(s.task.ctx))
+	return typedstore.NewCodec(sd,
+		serde.Context{Topic: topology.StoreTopic(s.Layout().App, def), Internal: true, IsKey: isKey}.WithContext(s.task.ctx))
 }
 
 // NewKV puts a write-back cache, which the task flushes and trims, over a store.

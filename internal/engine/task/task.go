@@ -114,7 +114,9 @@ func New(config Config) (*Task, error) {
 	t.openTraces()
 	t.spare = cmp.Or(config.Spare, &sync.Pool{})
 	t.caches = make([]typedstore.Cache, len(config.Spec.Stores))
-	t.scope.WriteThrough, t.failedAt, t.startedAt = config.Replay != nil, t.wall, t.wall
+	t.scope.WriteThrough = config.Replay != nil
+	t.failedAt = t.wall
+	t.startedAt = t.wall
 	if err := t.start(); err != nil {
 		t.Close()
 		return nil, fmt.Errorf("start task %s: %w", config.Spec.ID, err)
@@ -214,7 +216,8 @@ func (t *Task) FlushTo(send func(*Output)) error {
 		for _, cache := range t.caches {
 			t.overflow = send
 			err := Protect(cache.Flush)
-			if t.overflow = nil; err != nil {
+			t.overflow = nil
+			if err != nil {
 				return t.flushFailed(err)
 			}
 		}
@@ -279,7 +282,10 @@ type sealed struct {
 // position of each input.
 func (t *Task) Seal() []Offset {
 	t.sealed = sealed{writes: len(t.config.State.Log()), bytes: t.config.State.LogBytes(), counts: t.takeTally()}
-	t.storedInput, t.consumed, t.produced, t.cellsChanged = 0, false, false, false
+	t.storedInput = 0
+	t.consumed = false
+	t.produced = false
+	t.cellsChanged = false
 	t.sealHorizons()
 	offsets := make([]Offset, len(t.inputs))
 	saved := t.savedCells()
@@ -297,7 +303,8 @@ func (t *Task) Committed() error {
 		return err
 	}
 	t.journal = t.journal[:0] // Or a run of undecodable records would grow it without end.
-	t.logSent, t.sealed = t.logSent-t.sealed.writes, sealed{}
+	t.logSent = t.logSent - t.sealed.writes
+	t.sealed = sealed{}
 	t.commitHorizons()
 	for _, b := range t.beacons {
 		b.committed()

@@ -47,7 +47,8 @@ type traces struct {
 
 func (t *Task) openTraces() {
 	// Every instance reads a global table, from its start, so its spans would be noise.
-	if t.workCtx = t.ctx; t.config.Tracing != nil && !t.config.Spec.Subtopology.Global {
+	t.workCtx = t.ctx
+	if t.config.Tracing != nil && !t.config.Spec.Subtopology.Global {
 		t.tracer = t.config.Tracing(t.config.Spec)
 	}
 }
@@ -55,7 +56,8 @@ func (t *Task) openTraces() {
 // Matched says which stored record the step's next result is made from.
 func (s *Step) Matched(partner Partner) {
 	if t := s.task; t.tracer != nil {
-		t.partner, t.partnerOf = partner, s
+		t.partner = partner
+		t.partnerOf = s
 	}
 }
 
@@ -76,10 +78,14 @@ func (out *outlet) trace(message any, next func() error) error {
 	t := out.from.task
 	hop := Hop{Envelope: rec.Envelope(), From: out.from}
 	if t.partnerOf == out.from {
-		hop.Partner, t.partnerOf = new(t.partner), nil
+		hop.Partner = new(t.partner)
+		t.partnerOf = nil
 	}
 	outer := t.workCtx
-	defer func() { t.workCtx, t.partnerOf = outer, nil }()
+	defer func() {
+		t.workCtx = outer
+		t.partnerOf = nil
+	}()
 	return t.tracer.Forward(outer, hop, func(ctx context.Context) error {
 		t.workCtx = ctx
 		for _, to := range out.to {

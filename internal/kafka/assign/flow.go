@@ -43,7 +43,9 @@ func (n *network) flow(arc int) int { return int(n.arcs[arc^1].room) }
 
 func (n *network) solve(source, sink int) {
 	nodes := len(n.out)
-	n.potential, n.tried, n.onPath = make([]int64, nodes), make([]int, nodes), make([]bool, nodes)
+	n.potential = make([]int64, nodes)
+	n.tried = make([]int, nodes)
+	n.onPath = make([]bool, nodes)
 	for n.reprice(int32(source), int32(sink)) {
 		for pushed := true; pushed; {
 			clear(n.tried)

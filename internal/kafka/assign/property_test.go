@@ -25,11 +25,13 @@ func TestMain(m *testing.M) {
 // unknown claims, and members that can run different task groups.
 func anyGroup(t *rapid.T, maxMembers, maxPartitions int) *simulation {
 	s := &simulation{t: t, generation: 10}
-	s.Config = Config{Standbys: rapid.IntRange(0, 2).Draw(t, "standbys"), MaxWarmups: rapid.IntRange(1, 3).Draw(t, "warmups"), AcceptableLag: 100}
+	s.Config = Config{Standbys: rapid.IntRange(0, 2).Draw(t, "standbys"), MaxWarmups: rapid.IntRange(1, 3).
+		Draw(t, "warmups"), AcceptableLag: 100}
 	groups := []string{"x", "y", "z"}[:rapid.IntRange(1, 3).Draw(t, "groups")]
 	ids := []taskid.ID{{Subtopology: "gone"}}
 	for _, name := range groups {
-		s.Tasks = append(s.Tasks, tasksOf(name, rapid.IntRange(1, maxPartitions).Draw(t, "partitions"), rapid.Bool().Draw(t, "stateful"))...)
+		s.Tasks = append(s.Tasks, tasksOf(name, rapid.IntRange(1, maxPartitions).Draw(t, "partitions"), rapid.Bool().
+			Draw(t, "stateful"))...)
 	}
 	for _, task := range s.Tasks {
 		ids = append(ids, task.ID)
@@ -112,7 +114,9 @@ func TestEachTaskHasOneOwnerThatIsReadyForIt(t *testing.T) {
 		}
 		for _, task := range s.Tasks {
 			runners := s.runners(task.ID.Subtopology)
-			owners := slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return !slices.Contains(planned.Members[m.ID].Active, task.ID) })
+			owners := slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool {
+				return !slices.Contains(planned.Members[m.ID].Active, task.ID)
+			})
 			if len(owners) != min(len(runners), 1) || slices.Contains(planned.Unassigned, task.ID) != (len(runners) == 0) {
 				t.Fatalf("%s has %d runners and %d owners:\n%s", task.ID, len(runners), len(owners), describe(planned))
 			}

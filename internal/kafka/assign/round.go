@@ -148,7 +148,8 @@ func (t *task) replicaOn(member int) replica {
 // findCaretaker picks the owner, or else the most caught-up member. A task
 // without an owner has no reason to wait for a target that is as good as that.
 func (t *task) findCaretaker(acceptableLag int64) {
-	t.caretaker, t.takeoverLag = t.owner, acceptableLag
+	t.caretaker = t.owner
+	t.takeoverLag = acceptableLag
 	if t.owner != nobody || !t.Stateful {
 		return
 	}
@@ -167,7 +168,8 @@ func (t *task) findCaretaker(acceptableLag int64) {
 			break
 		}
 	}
-	t.caretaker, t.takeoverLag = best.member, max(acceptableLag, best.lag)
+	t.caretaker = best.member
+	t.takeoverLag = max(acceptableLag, best.lag)
 }
 
 // claim is the strongest claim to a task.

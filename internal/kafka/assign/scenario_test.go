@@ -64,7 +64,8 @@ func TestOrphanPrefersTheLeastLag(t *testing.T) {
 	s := newSimulation(t, 0, tasksOf("sum", 1, true)...)
 	for id, lag := range map[string]int64{"a": 90, "b": 3, "c": 40} {
 		m := s.join(id, 1, "sum")
-		m.Standby, m.Lag[sum(0)[0]] = sum(0), lag
+		m.Standby = sum(0)
+		m.Lag[sum(0)[0]] = lag
 	}
 	s.expect("a:", "b: active[sum_0]", "c:")
 }
@@ -131,7 +132,8 @@ func TestHigherGenerationWinsAConflict(t *testing.T) {
 	s := newSimulation(t, 0, tasksOf("sum", 1, true)...)
 	s.join("a", 1, "sum").Active = sum(0)
 	b := s.join("b", 1, "sum")
-	b.Active, b.Generation = sum(0), 7
+	b.Active = sum(0)
+	b.Generation = 7
 	s.expect("a:", "b: active[sum_0]")
 }
 

@@ -63,7 +63,9 @@ func (s *simulation) round() (again bool) {
 				s.moves++
 			}
 		}
-		m.Active, m.Standby, m.Generation = given.Active, slices.Concat(given.Standby, given.Warmup), s.generation
+		m.Active = given.Active
+		m.Standby = slices.Concat(given.Standby, given.Warmup)
+		m.Generation = s.generation
 		again = again || len(given.Warmup) > 0
 	}
 	return again

@@ -119,7 +119,8 @@ func (p *standbyPlacer) bestPlace(t *task, leaving int) (best int, least int32) 
 		for _, m := range part {
 			overlap := p.overlap(t, m, leaving)
 			if (best == nobody || overlap < least || overlap == least && p.lighter(m, best, 1)) && !t.hasRole(m) {
-				best, least = m, overlap
+				best = m
+				least = overlap
 			}
 		}
 	}

@@ -60,7 +60,8 @@ func (r *round) chooseTargets() {
 			if k := slices.IndexFunc(direct[i][j], func(c choice) bool { return p.flow(c.arc) > 0 }); k >= 0 {
 				t.target = direct[i][j][k].member
 			} else {
-				t.target, fromPool = fromPool[0], fromPool[1:]
+				t.target = fromPool[0]
+				fromPool = fromPool[1:]
 			}
 		}
 	}

@@ -60,7 +60,8 @@ type validator struct {
 }
 
 func (v *validator) fault(format string, args ...any) {
-	if v.count++; v.count <= maxFaults {
+	v.count++
+	if v.count <= maxFaults {
 		v.faults = append(v.faults, fmt.Errorf(format, args...))
 	}
 }

@@ -29,7 +29,8 @@ func Connect(ctx context.Context, options []kgo.Opt, timeout time.Duration, logg
 	c := &Cluster{options: options, Logger: logger}
 	var err error
 	// Retry does the long waiting, and says so in the log.
-	if c.Client, err = c.NewClient(kgo.RetryTimeout(2 * time.Second)); err != nil {
+	c.Client, err = c.NewClient(kgo.RetryTimeout(2 * time.Second))
+	if err != nil {
 		return nil, err
 	}
 	c.Admin = kadm.NewClient(c.Client)
@@ -60,7 +61,8 @@ func Connect(ctx context.Context, options []kgo.Opt, timeout time.Duration, logg
 	if PermanentErrorHint(err) != "" || cause == nil {
 		return nil, fmt.Errorf("brokers %v: %w", seeds, err)
 	}
-	return nil, fmt.Errorf("no broker of %v answered in %v: %w: check the addresses, that Kafka is running, and whether it needs TLS or SASL", seeds, timeout, cause)
+	return nil, fmt.Errorf("no broker of %v answered in %v: %w: "+
+		"check the addresses, that Kafka is running, and whether it needs TLS or SASL", seeds, timeout, cause)
 }
 
 // NewClient returns another client of the cluster. The options given here

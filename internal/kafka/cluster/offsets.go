@@ -68,13 +68,15 @@ func (c *Cluster) Offsets(ctx context.Context, at int64, partitions []record.Top
 func listRequest(at int64, partitions []record.TopicPartition) *kmsg.ListOffsetsRequest {
 	request := kmsg.NewPtrListOffsetsRequest()
 	if at == StableEnd {
-		at, request.IsolationLevel = End, 1
+		at = End
+		request.IsolationLevel = 1
 	}
 	for name, numbers := range byTopic(partitions) {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
 		for _, number := range numbers {
 			p := kmsg.NewListOffsetsRequestTopicPartition()
-			p.Partition, p.Timestamp = number, at
+			p.Partition = number
+			p.Timestamp = at
 			topic.Partitions = append(topic.Partitions, p)
 		}
 		request.Topics = append(request.Topics, topic)
@@ -100,12 +102,16 @@ type Committed struct {
 
 // Committed returns a group's offsets. With stable, it first waits for the
 // transactions that are committing them.
-func (c *Cluster) Committed(ctx context.Context, group string, partitions []record.TopicPartition, stable bool) (map[record.TopicPartition]Committed, error) {
+func (c *Cluster) Committed(
+	ctx context.Context, group string, partitions []record.TopicPartition, stable bool,
+) (map[record.TopicPartition]Committed, error) {
 	return c.CommittedVia(ctx, c.Client, group, partitions, stable)
 }
 
 // CommittedVia is [Cluster.Committed] as told by the coordinator that another client knows.
-func (c *Cluster) CommittedVia(ctx context.Context, client *kgo.Client, group string, partitions []record.TopicPartition, stable bool) (map[record.TopicPartition]Committed, error) {
+func (c *Cluster) CommittedVia(
+	ctx context.Context, client *kgo.Client, group string, partitions []record.TopicPartition, stable bool,
+) (map[record.TopicPartition]Committed, error) {
 	offsets := map[record.TopicPartition]Committed{}
 	if len(partitions) == 0 {
 		return offsets, nil
@@ -117,7 +123,8 @@ func (c *Cluster) CommittedVia(ctx context.Context, client *kgo.Client, group st
 			asked.Topics = append(asked.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: name, Partitions: numbers})
 		}
 		request := kmsg.NewPtrOffsetFetchRequest()
-		request.RequireStable, request.Groups = stable, append(request.Groups, asked)
+		request.RequireStable = stable
+		request.Groups = append(request.Groups, asked)
 		response, err := request.RequestWith(ctx, client)
 		if err != nil {
 			return err

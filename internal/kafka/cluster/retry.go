@@ -28,7 +28,8 @@ func PermanentErrorHint(err error) string {
 		return "check the SASL credentials"
 	case kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState:
 		return "use a SASL mechanism that this listener offers"
-	case kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed, kerr.ClusterAuthorizationFailed:
+	case kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed,
+		kerr.ClusterAuthorizationFailed:
 		return "grant the ACLs that App.Requirements lists"
 	case kerr.InvalidTransactionTimeout:
 		return "lower TransactionTimeout to the broker's transaction.max.timeout.ms"

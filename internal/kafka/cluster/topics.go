@@ -79,7 +79,8 @@ func (c *Cluster) Configs(ctx context.Context, names []string) (found map[string
 		found = map[string]Configs{}
 		request := kmsg.NewPtrDescribeConfigsRequest()
 		for _, name := range names {
-			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name})
+			request.Resources = append(request.Resources,
+				kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name})
 		}
 		response, err := request.RequestWith(ctx, c.Client)
 		if err != nil {
@@ -145,7 +146,8 @@ func (c *Cluster) Create(ctx context.Context, spec TopicSpec) (topic Topic, err 
 			return err
 		}
 		found, err := c.Topics(ctx, []string{spec.Name})
-		if topic = found[spec.Name]; err == nil && topic.Partitions == 0 {
+		topic = found[spec.Name]
+		if err == nil && topic.Partitions == 0 {
 			return kerr.UnknownTopicOrPartition
 		}
 		return err

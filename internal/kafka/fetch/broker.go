@@ -40,7 +40,8 @@ func (f *Fetcher) fetchFrom(broker int32, work wake.Signal) {
 		if err == nil {
 			err = kerr.ErrorForCode(response.ErrorCode)
 		}
-		if err = f.deliver(cursors, response, err, askedAt); err == nil {
+		err = f.deliver(cursors, response, err, askedAt)
+		if err == nil {
 			backoff = cluster.Backoff{}
 		} else {
 			_ = backoff.Wait(f.ctx, f.cluster.Logger, fmt.Sprintf("fetch from broker %d", broker), err)
@@ -52,8 +53,12 @@ func (f *Fetcher) plan(broker int32) (*kmsg.FetchRequest, []*Cursor) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	request := kmsg.NewPtrFetchRequest()
-	request.ReplicaID, request.SessionEpoch, request.IsolationLevel = -1, -1, 1
-	request.MinBytes, request.MaxBytes, request.MaxWaitMillis = 1, largestResponse, longWaitMillis
+	request.ReplicaID = -1
+	request.SessionEpoch = -1
+	request.IsolationLevel = 1
+	request.MinBytes = 1
+	request.MaxBytes = largestResponse
+	request.MaxWaitMillis = longWaitMillis
 	var cursors []*Cursor
 	for c := range f.cursors {
 		switch {
@@ -71,9 +76,12 @@ func (f *Fetcher) plan(broker int32) (*kmsg.FetchRequest, []*Cursor) {
 			request.MaxWaitMillis = 0 // A task waits to hear even that there is nothing.
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.CurrentLeaderEpoch = c.Partition, c.next, c.leaderEpoch
+		p.Partition = c.Partition
+		p.FetchOffset = c.next
+		p.CurrentLeaderEpoch = c.leaderEpoch
 		p.PartitionMaxBytes = int32(min(max(f.fetchSize(), c.need), largestResponse))
-		if c.inFlight = room > 0 && addPartition(request, c, p); c.inFlight {
+		c.inFlight = room > 0 && addPartition(request, c, p)
+		if c.inFlight {
 			room -= int(p.PartitionMaxBytes)
 		} else {
 			request.MaxWaitMillis = min(request.MaxWaitMillis, shortWaitMillis)
@@ -87,7 +95,8 @@ func (f *Fetcher) plan(broker int32) (*kmsg.FetchRequest, []*Cursor) {
 func addPartition(request *kmsg.FetchRequest, c *Cursor, p kmsg.FetchRequestTopicPartition) bool {
 	i := slices.IndexFunc(request.Topics, func(t kmsg.FetchRequestTopic) bool { return t.Topic == c.Topic })
 	if i < 0 {
-		i, request.Topics = len(request.Topics), append(request.Topics, kmsg.FetchRequestTopic{Topic: c.Topic, TopicID: c.id})
+		i = len(request.Topics)
+		request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: c.Topic, TopicID: c.id})
 	}
 	t := &request.Topics[i]
 	if slices.ContainsFunc(t.Partitions, func(other kmsg.FetchRequestTopicPartition) bool { return other.Partition == c.Partition }) {
@@ -124,7 +133,8 @@ func (f *Fetcher) deliver(cursors []*Cursor, response *kmsg.FetchResponse, reque
 			c.wake()
 		case err != nil:
 			c.leader = noLeader
-			if c.failIfPermanent(err); c.err == nil { // Only a retry is worth the others' wait.
+			c.failIfPermanent(err)
+			if c.err == nil { // Only a retry is worth the others' wait.
 				failure = err
 			}
 			f.lost.Raise()
@@ -160,16 +170,20 @@ func (f *Fetcher) accept(c *Cursor, answer *kmsg.FetchResponseTopicPartition, as
 		c.err = fmt.Errorf("%s is damaged: %w: check the broker's disk", c.TopicPartition, err)
 	}
 	news := err != nil || c.observed.End != answer.LastStableOffset
-	c.observed, c.need = Observation{End: answer.LastStableOffset, At: askedAt}, need
+	c.observed = Observation{End: answer.LastStableOffset, At: askedAt}
+	c.need = need
 	if next > c.next {
 		c.queue = append(c.queue, newSegment(answer.RecordBatches[:length], answer.AbortedTransactions))
-		c.held, c.next, news = c.held+length, next, true
+		c.held += length
+		c.next = next
+		news = true
 	} else if c.next < answer.LastStableOffset && length == 0 {
 		c.served = 0 // It was crowded out, and the first in a request never is.
 		return
 	}
 	f.served++
-	if c.served = f.served; news {
+	c.served = f.served
+	if news {
 		c.wake()
 	}
 }

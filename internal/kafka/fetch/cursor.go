@@ -58,7 +58,8 @@ func (c *Cursor) Next() (records []record.Raw, ok bool, err error) {
 	from := d.position
 	for d.recycle(); len(d.records) == 0; {
 		if c.current == nil || d.finished(c.current) {
-			if c.current, err = c.fetcher.nextSegment(c); c.current == nil {
+			c.current, err = c.fetcher.nextSegment(c)
+			if c.current == nil {
 				break
 			}
 		}
@@ -87,6 +88,7 @@ func (c *Cursor) Close() {
 	f := c.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	c.closed, c.queue = true, nil
+	c.closed = true
+	c.queue = nil
 	delete(f.cursors, c)
 }

@@ -45,7 +45,9 @@ func interleave(t *testing.T, brokers []string, topic string, random *rand.Rand)
 		open []*kgo.Record
 	}
 	var producers []*producer
-	for i, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
+	for i, codec := range []kgo.CompressionCodec{
+		kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
+	} {
 		options := []kgo.Opt{kgo.ProducerBatchCompression(codec), kgo.ManualFlushing()}
 		if i > 0 {
 			options = append(options, kgo.TransactionalID(kafkatest.Name("writer")))
@@ -71,14 +73,16 @@ func interleave(t *testing.T, brokers []string, topic string, random *rand.Rand)
 		}
 		var written kgo.FirstErrPromise
 		for range 1 + random.IntN(1+random.IntN(2*maxRecords)) {
-			r := &kgo.Record{Topic: topic, Key: blob(), Value: blob(), Timestamp: time.Now().Add(-time.Duration(random.IntN(5000)) * time.Millisecond)}
+			r := &kgo.Record{Topic: topic, Key: blob(), Value: blob(), Timestamp: time.Now().
+				Add(-time.Duration(random.IntN(5000)) * time.Millisecond)}
 			for range random.IntN(3) {
 				r.Headers = append(r.Headers, kgo.RecordHeader{Key: "h", Value: blob()})
 			}
 			p.Produce(t.Context(), r, written.Promise())
 			p.open = append(p.open, r)
 		}
-		if must(t, p.Flush(t.Context()), written.Err()); random.IntN(2) == 0 {
+		must(t, p.Flush(t.Context()), written.Err())
+		if random.IntN(2) == 0 {
 			end(p, random.IntN(2) == 0)
 		}
 	}
@@ -132,7 +136,13 @@ func TestReadsExactlyTheCommittedRecordsFromAnyOffset(t *testing.T) {
 
 // batch encodes records at the given offsets, as compaction leaves them.
 func batch(first, last int64, offsets ...int64) []byte {
-	b := kmsg.RecordBatch{FirstOffset: first, Magic: 2, LastOffsetDelta: int32(last - first), NumRecords: int32(len(offsets)), ProducerID: -1}
+	b := kmsg.RecordBatch{
+		FirstOffset:     first,
+		Magic:           2,
+		LastOffsetDelta: int32(last - first),
+		NumRecords:      int32(len(offsets)),
+		ProducerID:      -1,
+	}
 	for _, offset := range offsets {
 		r := kmsg.Record{OffsetDelta: int32(offset - first), Key: []byte("k")}
 		r.Length = int32(len(r.AppendTo(nil)) - 1)

@@ -42,7 +42,14 @@ type Fetcher struct {
 
 // New starts a fetcher that buffers about budget bytes.
 func New(c *cluster.Cluster, budget int) *Fetcher {
-	f := &Fetcher{cluster: c, budget: budget, decoder: newDecoder(), lost: wake.New(), cursors: map[*Cursor]struct{}{}, brokers: map[int32]wake.Signal{}}
+	f := &Fetcher{
+		cluster: c,
+		budget:  budget,
+		decoder: newDecoder(),
+		lost:    wake.New(),
+		cursors: map[*Cursor]struct{}{},
+		brokers: map[int32]wake.Signal{},
+	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	f.loops.Go(f.findLeaders)
 	return f
@@ -79,7 +86,8 @@ func (f *Fetcher) nextSegment(c *Cursor) (*segment, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if c.current != nil {
-		if c.held -= c.current.size; c.leader != noLeader && f.hasRoom(c) {
+		c.held -= c.current.size
+		if c.leader != noLeader && f.hasRoom(c) {
 			f.brokers[c.leader].Raise()
 		}
 	}
@@ -108,7 +116,8 @@ func (f *Fetcher) findLeaders() {
 		var backoff cluster.Backoff
 		for topics := f.leaderless(); len(topics) > 0; topics = f.leaderless() {
 			described, err := f.cluster.Metadata(f.ctx, topics)
-			if err = f.setLeaders(described, err); err != nil && backoff.Wait(f.ctx, f.cluster.Logger, "find partition leaders", err) != nil {
+			err = f.setLeaders(described, err)
+			if err != nil && backoff.Wait(f.ctx, f.cluster.Logger, "find partition leaders", err) != nil {
 				return
 			}
 		}
@@ -165,7 +174,8 @@ func (c *Cursor) takeLeader(topics []kmsg.MetadataResponseTopic) error {
 		}
 		for _, p := range t.Partitions {
 			if p.Partition == c.Partition && p.Leader >= 0 && t.TopicID == c.id {
-				c.leader, c.leaderEpoch = p.Leader, p.LeaderEpoch
+				c.leader = p.Leader
+				c.leaderEpoch = p.LeaderEpoch
 				return nil
 			}
 		}
@@ -174,7 +184,8 @@ func (c *Cursor) takeLeader(topics []kmsg.MetadataResponseTopic) error {
 }
 
 func (c *Cursor) failIfPermanent(err error) {
-	if c.err = cluster.Permanent("read "+c.String(), err); c.err != nil {
+	c.err = cluster.Permanent("read "+c.String(), err)
+	if c.err != nil {
 		c.wake()
 	}
 }

@@ -62,7 +62,8 @@ func wholeBatches(data []byte) (length int, next int64, need int, err error) {
 		case rest[magicAt] >= 2:
 			offset += int64(int32(binary.BigEndian.Uint32(rest[lastDeltaAt:])))
 		}
-		length, next = length+size, offset+1
+		length += size
+		next = offset + 1
 	}
 	return length, next, 0, nil
 }
@@ -70,7 +71,8 @@ func wholeBatches(data []byte) (length int, next int64, need int, err error) {
 // hides reports whether a batch belongs to an aborted transaction. It must see
 // every batch, in order.
 func (s *segment) hides(b *kmsg.RecordBatch) bool {
-	for last := b.FirstOffset + int64(b.LastOffsetDelta); len(s.aborted) > 0 && s.aborted[0].FirstOffset <= last; s.aborted = s.aborted[1:] {
+	for last := b.FirstOffset + int64(b.LastOffsetDelta); len(s.aborted) > 0 &&
+		s.aborted[0].FirstOffset <= last; s.aborted = s.aborted[1:] {
 		if !slices.Contains(s.aborting, s.aborted[0].ProducerID) {
 			s.aborting = append(s.aborting, s.aborted[0].ProducerID)
 		}
@@ -114,14 +116,17 @@ const maxRecords = 512
 func (d *decoder) recycle() {
 	clear(d.records)
 	clear(d.headers)
-	d.records, d.headers = d.records[:0], d.headers[:0]
+	d.records = d.records[:0]
+	d.headers = d.headers[:0]
 	if d.left > 0 {
 		return
 	}
 	if buffer := d.inflated; buffer != nil {
 		d.buffers.Put(&buffer)
 	}
-	d.inflated, d.unread, d.batch = nil, kbin.Reader{}, kmsg.RecordBatch{}
+	d.inflated = nil
+	d.unread = kbin.Reader{}
+	d.batch = kmsg.RecordBatch{}
 }
 
 // finished reports whether the decoder needs nothing more of a segment.
@@ -153,7 +158,8 @@ func (d *decoder) read(s *segment) error {
 func (d *decoder) open(s *segment) error {
 	size := lengthEnd + int(binary.BigEndian.Uint32(s.data[lengthAt:]))
 	data := s.data[:size]
-	if s.data = s.data[size:]; data[magicAt] != 2 {
+	s.data = s.data[size:]
+	if data[magicAt] != 2 {
 		return d.readLegacy(data)
 	}
 	b := &d.batch
@@ -173,13 +179,15 @@ func (d *decoder) open(s *segment) error {
 	body := b.Records
 	if codec := kgo.CompressionCodecType(b.Attributes & codecBits); codec != kgo.CodecNone {
 		var err error
-		if body, err = d.inflate.Decompress(body, codec); err != nil {
+		body, err = d.inflate.Decompress(body, codec)
+		if err != nil {
 			return err
 		}
 		d.inflated = body
 	}
 	if !control {
-		d.unread, d.left = kbin.Reader{Src: body}, b.NumRecords
+		d.unread = kbin.Reader{Src: body}
+		d.left = b.NumRecords
 	} else if isAbortMarker(body) {
 		s.aborting = slices.DeleteFunc(s.aborting, func(producer int64) bool { return producer == b.ProducerID })
 	}
@@ -212,7 +220,8 @@ func (d *decoder) readRecord() error {
 		r.Headers = d.headers[first:len(d.headers):len(d.headers)]
 	}
 	if r.Offset >= d.position {
-		d.records, d.position = append(d.records, r), r.Offset+1
+		d.records = append(d.records, r)
+		d.position = r.Offset + 1
 	}
 	return nil
 }
@@ -225,7 +234,9 @@ func (d *decoder) readLegacy(data []byte) error {
 		return fetched.Err
 	}
 	for _, r := range fetched.Records {
-		d.records = append(d.records, record.Raw{Key: r.Key, Value: r.Value, Time: max(r.Timestamp.UnixMilli(), record.NoTime), Offset: r.Offset})
+		d.records = append(d.records, record.Raw{
+			Key: r.Key, Value: r.Value, Time: max(r.Timestamp.UnixMilli(), record.NoTime), Offset: r.Offset,
+		})
 	}
 	d.position = next
 	return nil

@@ -52,7 +52,8 @@ func (d Description) Unsettled() bool {
 func Describe(ctx context.Context, c *cluster.Cluster, name string) (d Description, err error) {
 	err = c.Retry(ctx, fmt.Sprintf("describe group %q", name), func() error {
 		request := kmsg.NewPtrDescribeGroupsRequest()
-		request.Groups, request.IncludeAuthorizedOperations = []string{name}, true
+		request.Groups = []string{name}
+		request.IncludeAuthorizedOperations = true
 		response, err := request.RequestWith(ctx, c.Client)
 		if err != nil {
 			return err
@@ -96,7 +97,8 @@ func (d *Description) findForeign(ctx context.Context, c *cluster.Cluster, name 
 			continue
 		}
 		if g.GroupType != "" && g.GroupType != "classic" {
-			d.State, d.Foreign = g.GroupState, g.GroupType
+			d.State = g.GroupState
+			d.Foreign = g.GroupType
 		} else if d.State == "Dead" {
 			return errors.New("the group has just gained members")
 		}

@@ -37,7 +37,8 @@ func (m *Member) lead(ctx context.Context, members []kmsg.JoinGroupResponseMembe
 		if err != nil {
 			return nil, fmt.Errorf("cannot read what member %q joined with: %w", member.MemberID, err)
 		}
-		peers[i], processes[i] = peer{id: member.MemberID, subscription: s}, s.Profile.Process
+		peers[i] = peer{id: member.MemberID, subscription: s}
+		processes[i] = s.Profile.Process
 	}
 	m.config.Led(processes)
 	groups := chooseVariants(peers)
@@ -49,7 +50,8 @@ func (m *Member) lead(ctx context.Context, members []kmsg.JoinGroupResponseMembe
 	for i, p := range peers {
 		replies[i].MemberID = p.id
 		r := reply{Version: wireVersion, Join: p.Join, Assignment: assignments[p.id]}
-		if replies[i].MemberAssignment, err = r.encode(groups); err != nil {
+		replies[i].MemberAssignment, err = r.encode(groups)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -67,7 +69,8 @@ func (g Subtopology) overlaps(other Subtopology) bool {
 			return true
 		}
 	}
-	return g.Name == other.Name || slices.ContainsFunc(g.Changelogs, func(topic string) bool { return slices.Contains(other.Changelogs, topic) })
+	return g.Name == other.Name ||
+		slices.ContainsFunc(g.Changelogs, func(topic string) bool { return slices.Contains(other.Changelogs, topic) })
 }
 
 // chooseVariants picks the groups to run in a rolling deploy. Where two overlap,
@@ -104,7 +107,8 @@ func (m *Member) changelogSizes(ctx context.Context, groups []Subtopology, membe
 	for _, g := range groups {
 		for _, topic := range g.Changelogs {
 			for _, tp := range cluster.Partitions(cluster.Topic{Name: topic, Partitions: g.Tasks}) {
-				partitions, owners = append(partitions, tp), append(owners, taskid.ID{Subtopology: g.Name, Partition: tp.Partition})
+				partitions = append(partitions, tp)
+				owners = append(owners, taskid.ID{Subtopology: g.Name, Partition: tp.Partition})
 			}
 		}
 	}
@@ -120,7 +124,10 @@ func (m *Member) changelogSizes(ctx context.Context, groups []Subtopology, membe
 	return sizes
 }
 
-func plan(peers []peer, groups []Subtopology, sizes map[taskid.ID]int64, settings assign.Config, assignor func(assign.Input) (assign.Assignment, error)) (map[string]Assignment, error) {
+func plan(
+	peers []peer, groups []Subtopology, sizes map[taskid.ID]int64, settings assign.Config,
+	assignor func(assign.Input) (assign.Assignment, error),
+) (map[string]Assignment, error) {
 	in := assign.Input{Config: settings}
 	size := func(id taskid.ID) int64 {
 		if sizes == nil {

@@ -75,12 +75,17 @@ func (m *Member) update(change func()) {
 
 // endEra makes every task that the member holds start again from Kafka.
 func (m *Member) endEra() {
-	m.update(func() { m.era, m.lease, m.confirmedAt = m.era+1, Metadata{}, time.Time{} })
+	m.update(func() {
+		m.era += 1
+		m.lease = Metadata{}
+		m.confirmedAt = time.Time{}
+	})
 	m.config.Evicted()
 }
 
 // ErrSessionExpiring says that the group has not been heard from for most of a session.
-var ErrSessionExpiring = errors.New("the group's coordinator has not answered for most of the session timeout, so another instance may soon have the tasks")
+var ErrSessionExpiring = errors.New(
+	"the group's coordinator has not answered for most of the session timeout, so another instance may soon have the tasks")
 
 // WhileMember is for writes that no broker fences. It waits until the group has lately
 // counted the member in. The context that it returns ends a quarter of a session

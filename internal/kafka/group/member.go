@@ -123,7 +123,8 @@ func (m *Member) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		followUp, err := m.round(ctx)
 		if err == nil {
-			backoff, err = cluster.Backoff{}, m.heartbeat(ctx, followUp)
+			err = m.heartbeat(ctx, followUp)
+			backoff = cluster.Backoff{}
 		}
 		if fatal, ok := errors.AsType[fatalError](err); ok {
 			return fmt.Errorf("%s: %w", what, fatal.error)
@@ -140,7 +141,8 @@ func (m *Member) Run(ctx context.Context) error {
 		case err == nil || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.MemberIDRequired):
 		case errors.Is(err, kerr.UnknownMemberID):
 			m.logger.Warn("the group has evicted this instance; its tasks start again from their committed offsets")
-			m.id, m.joined = "", 0
+			m.id = ""
+			m.joined = 0
 			m.endEra()
 		default:
 			_ = backoff.Wait(ctx, m.logger, what, err)
@@ -161,10 +163,15 @@ func (m *Member) round(ctx context.Context) (followUp bool, err error) {
 		return false, err
 	}
 	request := kmsg.NewPtrSyncGroupRequest()
-	request.Group, request.MemberID, request.InstanceID, request.Generation = m.config.Group, m.id, &m.config.Instance, joined.Generation
-	request.ProtocolType, request.Protocol = new(protocolType), new(protocolName)
+	request.Group = m.config.Group
+	request.MemberID = m.id
+	request.InstanceID = &m.config.Instance
+	request.Generation = joined.Generation
+	request.ProtocolType = new(protocolType)
+	request.Protocol = new(protocolName)
 	if joined.LeaderID == m.id && !joined.SkipAssignment {
-		if request.GroupAssignment, err = m.lead(ctx, joined.Members); err != nil {
+		request.GroupAssignment, err = m.lead(ctx, joined.Members)
+		if err != nil {
 			return false, fatalError{err}
 		}
 	}
@@ -187,7 +194,8 @@ func (m *Member) round(ctx context.Context) (followUp bool, err error) {
 	}
 	var era MembershipEpoch
 	m.update(func() {
-		era, m.confirmedAt = m.era, askedAt
+		era = m.era
+		m.confirmedAt = askedAt
 		m.lease = Metadata{Group: m.config.Group, Member: m.id, Instance: m.config.Instance, Generation: joined.Generation}
 	})
 	m.config.Assigned(era, r.Assignment)
@@ -200,7 +208,10 @@ func (m *Member) join(ctx context.Context, s *subscription) (*kmsg.JoinGroupResp
 		return nil, fatalError{err}
 	}
 	request := kmsg.NewPtrJoinGroupRequest()
-	request.Group, request.MemberID, request.InstanceID, request.ProtocolType = m.config.Group, m.id, &m.config.Instance, protocolType
+	request.Group = m.config.Group
+	request.MemberID = m.id
+	request.InstanceID = &m.config.Instance
+	request.ProtocolType = protocolType
 	// Joining never waits for a task, so a member that is slower than its session is gone.
 	request.SessionTimeoutMillis = int32(m.config.SessionTimeout.Milliseconds())
 	request.RebalanceTimeoutMillis = request.SessionTimeoutMillis
@@ -209,7 +220,8 @@ func (m *Member) join(ctx context.Context, s *subscription) (*kmsg.JoinGroupResp
 	if err != nil {
 		return nil, err
 	}
-	if err = kerr.ErrorForCode(response.ErrorCode); err != nil {
+	err = kerr.ErrorForCode(response.ErrorCode)
+	if err != nil {
 		if errors.Is(err, kerr.MemberIDRequired) {
 			m.id = response.MemberID
 		}
@@ -220,7 +232,8 @@ func (m *Member) join(ctx context.Context, s *subscription) (*kmsg.JoinGroupResp
 		m.endEra()
 		m.Rejoin() // This round has seen claims that are now void.
 	}
-	m.id, m.joined = response.MemberID, response.Generation
+	m.id = response.MemberID
+	m.joined = response.Generation
 	return response, nil
 }
 
@@ -245,7 +258,10 @@ func (m *Member) heartbeat(ctx context.Context, followUp bool) error {
 		case <-time.After(interval):
 		}
 		request := kmsg.NewPtrHeartbeatRequest()
-		request.Group, request.MemberID, request.InstanceID, request.Generation = m.config.Group, m.id, &m.config.Instance, m.joined
+		request.Group = m.config.Group
+		request.MemberID = m.id
+		request.InstanceID = &m.config.Instance
+		request.Generation = m.joined
 		askedAt := time.Now()
 		response, err := request.RequestWith(ctx, m.client)
 		if err == nil {
@@ -270,7 +286,8 @@ func (m *Member) heartbeat(ctx context.Context, followUp bool) error {
 func (m *Member) Leave(ctx context.Context) error {
 	request := kmsg.NewPtrLeaveGroupRequest()
 	// The id is empty if the first join was never answered. The instance names the member even so.
-	request.Group, request.Members = m.config.Group, []kmsg.LeaveGroupRequestMember{{MemberID: m.id, InstanceID: &m.config.Instance}}
+	request.Group = m.config.Group
+	request.Members = []kmsg.LeaveGroupRequestMember{{MemberID: m.id, InstanceID: &m.config.Instance}}
 	response, err := request.RequestWith(ctx, m.client)
 	if err != nil {
 		return err

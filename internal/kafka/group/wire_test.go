@@ -22,13 +22,19 @@ func TestSubscriptionOfVersionOneIsReadWhateverIsAdded(t *testing.T) {
 		"holdings":{"active":["in_1"],"lag":{"in_0":7}}}`))
 	want := subscription{
 		Version: 1, Join: "j", Generation: 4,
-		Profile:  Profile{Process: "p", Workers: 2, Revision: 1, Subtopologies: []Subtopology{{Name: "in", Tasks: 2, Inputs: map[string]int32{"in": 2}}}},
+		Profile: Profile{
+			Process:       "p",
+			Workers:       2,
+			Revision:      1,
+			Subtopologies: []Subtopology{{Name: "in", Tasks: 2, Inputs: map[string]int32{"in": 2}}},
+		},
 		Holdings: OwnedTasks{Active: []taskid.ID{{Subtopology: "in", Partition: 1}}, Lag: map[taskid.ID]int64{{Subtopology: "in"}: 7}},
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Fatal(err, diff)
 	}
-	if _, err := decodeSubscription(joinedWith(`{"version":2,"profile":"other"}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := decodeSubscription(joinedWith(`{"version":2,"profile":"other"}`)); err == nil ||
+		!strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a newer version gave %v", err)
 	}
 }
@@ -37,7 +43,10 @@ func TestChangedSubTopologyWaitsForTheOldOneToLetGo(t *testing.T) {
 	older := Subtopology{Name: "b", Tasks: 2, Inputs: map[string]int32{"b": 2}}
 	newer := Subtopology{Name: "a", Tasks: 2, Inputs: map[string]int32{"a": 2, "b": 2}}
 	peers := []peer{
-		{"old", subscription{Profile: Profile{Revision: 1, Subtopologies: []Subtopology{older}}, Holdings: OwnedTasks{Active: []taskid.ID{{Subtopology: "b"}}}}},
+		{"old", subscription{
+			Profile:  Profile{Revision: 1, Subtopologies: []Subtopology{older}},
+			Holdings: OwnedTasks{Active: []taskid.ID{{Subtopology: "b"}}},
+		}},
 		{"new", subscription{Profile: Profile{Revision: 2, Subtopologies: []Subtopology{newer}}}},
 	}
 	builtIn := func(in assign.Input) (assign.Assignment, error) { return assign.Assign(in), nil }

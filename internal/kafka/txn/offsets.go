@@ -67,12 +67,17 @@ func (o *Offsets) Commit(ctx context.Context, era group.MembershipEpoch, offsets
 			refusals = 0
 		}
 		request := kmsg.NewPtrOffsetCommitRequest()
-		request.Group, request.MemberID, request.InstanceID, request.Generation = lease.Group, lease.Member, &lease.Instance, lease.Generation
+		request.Group = lease.Group
+		request.MemberID = lease.Member
+		request.InstanceID = &lease.Instance
+		request.Generation = lease.Generation
 		for topic, some := range byTopic(offsets) {
 			t := kmsg.OffsetCommitRequestTopic{Topic: topic.Name, TopicID: topic.ID}
 			for _, offset := range some {
 				p := kmsg.NewOffsetCommitRequestTopicPartition()
-				p.Partition, p.Offset, p.Metadata = offset.Partition, offset.At, &offset.Metadata
+				p.Partition = offset.Partition
+				p.Offset = offset.At
+				p.Metadata = &offset.Metadata
 				t.Partitions = append(t.Partitions, p)
 			}
 			request.Topics = append(request.Topics, t)
@@ -98,7 +103,9 @@ func (o *Offsets) Commit(ctx context.Context, era group.MembershipEpoch, offsets
 }
 
 // inTransaction adds offsets to the client's open transaction.
-func (o *Offsets) inTransaction(ctx context.Context, era group.MembershipEpoch, offsets []Offset, client *kgo.Client, id string, implicit bool) error {
+func (o *Offsets) inTransaction(
+	ctx context.Context, era group.MembershipEpoch, offsets []Offset, client *kgo.Client, id string, implicit bool,
+) error {
 	producer, epoch, err := client.ProducerID(ctx)
 	if err != nil {
 		return err
@@ -106,7 +113,10 @@ func (o *Offsets) inTransaction(ctx context.Context, era group.MembershipEpoch, 
 	return o.underLease(ctx, era, func(lease group.Metadata) error {
 		if !implicit {
 			add := kmsg.NewPtrAddOffsetsToTxnRequest()
-			add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = id, producer, epoch, lease.Group
+			add.TransactionalID = id
+			add.ProducerID = producer
+			add.ProducerEpoch = epoch
+			add.Group = lease.Group
 			response, err := add.RequestWith(ctx, client)
 			if err == nil {
 				err = kerr.ErrorForCode(response.ErrorCode)
@@ -116,13 +126,20 @@ func (o *Offsets) inTransaction(ctx context.Context, era group.MembershipEpoch, 
 			}
 		}
 		request := kmsg.NewPtrTxnOffsetCommitRequest()
-		request.TransactionalID, request.ProducerID, request.ProducerEpoch = id, producer, epoch
-		request.Group, request.MemberID, request.InstanceID, request.Generation = lease.Group, lease.Member, &lease.Instance, lease.Generation
+		request.TransactionalID = id
+		request.ProducerID = producer
+		request.ProducerEpoch = epoch
+		request.Group = lease.Group
+		request.MemberID = lease.Member
+		request.InstanceID = &lease.Instance
+		request.Generation = lease.Generation
 		for topic, some := range byTopic(offsets) {
 			t := kmsg.TxnOffsetCommitRequestTopic{Topic: topic.Name, TopicID: topic.ID}
 			for _, offset := range some {
 				p := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-				p.Partition, p.Offset, p.Metadata = offset.Partition, offset.At, &offset.Metadata
+				p.Partition = offset.Partition
+				p.Offset = offset.At
+				p.Metadata = &offset.Metadata
 				t.Partitions = append(t.Partitions, p)
 			}
 			request.Topics = append(request.Topics, t)

@@ -41,7 +41,8 @@ func (w *window) promise(r *kgo.Record, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.err == nil {
-		w.refused, w.err = r, err
+		w.refused = r
+		w.err = err
 	}
 }
 
@@ -55,7 +56,8 @@ func (w *Writer) produce(ctx context.Context, b Batch, wanted func(topic string)
 		}
 		index := int32(-1)
 		for topic, record := range part.Records.all() {
-			if index++; !wanted(record.Topic) {
+			index++
+			if !wanted(record.Topic) {
 				continue
 			}
 			w.window.add(record, place{task: int32(task), index: index, topic: topic}, w.config.ChunkBytes)
@@ -73,7 +75,8 @@ func (w *window) add(r *kgo.Record, at place, limit int) {
 	if len(w.records) == cap(w.records) { // Append would grow it by a quarter, and copy far more.
 		w.records = slices.Grow(w.records, max(1, min(max(len(w.records), firstWindow), limit/recordOverhead-len(w.records))))
 	}
-	w.records, w.places = append(w.records, *r), append(w.places, at)
+	w.records = append(w.records, *r)
+	w.places = append(w.places, at)
 	w.bytes += recordOverhead + len(r.Key) + len(r.Value)
 	for _, h := range r.Headers {
 		w.bytes += int(unsafe.Sizeof(h)) + len(h.Key) + len(h.Value)
@@ -100,7 +103,8 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 	flushErr := w.client.Flush(ctx)
 	if err := win.failure(); err != nil {
 		return err
-	} else if cause := context.Cause(ctx); flushErr != nil && (errors.Is(cause, group.ErrSessionExpiring) || errors.Is(cause, group.ErrEvicted)) {
+	} else if cause := context.Cause(ctx); flushErr != nil && (errors.Is(cause, group.ErrSessionExpiring) ||
+		errors.Is(cause, group.ErrEvicted)) {
 		return cause
 	} else if flushErr != nil {
 		return fmt.Errorf("no broker took the records in %v: %w", w.config.Timeout, flushErr)
@@ -109,7 +113,9 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 		b.Tasks[at.task].Records.ends[at.topic] = win.records[i].Offset + 1
 	}
 	clear(win.records)
-	win.records, win.places, win.bytes = win.records[:0], win.places[:0], 0
+	win.records = win.records[:0]
+	win.places = win.places[:0]
+	win.bytes = 0
 	return nil
 }
 

@@ -42,7 +42,9 @@ func (r *Records) Add(topic string, partition int32, rec *record.Raw) {
 		index--
 	}
 	if index < 0 {
-		index, r.topics, r.ends = len(r.topics), append(r.topics, topic), append(r.ends, -1)
+		index = len(r.topics)
+		r.topics = append(r.topics, topic)
+		r.ends = append(r.ends, -1)
 	}
 	last := r.room(record.WireSize(rec.Key, rec.Value, rec.Headers))
 	data := kbin.AppendVarlong(kbin.AppendVarint(kbin.AppendVarint(*last, int32(index)), partition), rec.Time)
@@ -50,7 +52,9 @@ func (r *Records) Add(topic string, partition int32, rec *record.Raw) {
 	for _, h := range rec.Headers {
 		data = kbin.AppendVarintBytes(kbin.AppendVarintString(data, h.Key), h.Value)
 	}
-	r.count, r.bytes, *last = r.count+1, r.bytes+len(data)-len(*last), data
+	r.bytes += len(data) - len(*last)
+	r.count += 1
+	*last = data
 }
 
 // room returns the last chunk, which has so many bytes free.

@@ -29,7 +29,9 @@ func TestRecordsComeBackAsTheyWereAdded(t *testing.T) {
 	for range 5 {
 		var want, got []placed
 		for range 40 {
-			p := placed{fmt.Sprint(random.IntN(3)), random.Int32(), record.Raw{Key: data(), Value: data(), Time: random.Int64N(2) * record.MaxTime}}
+			p := placed{
+				fmt.Sprint(random.IntN(3)), random.Int32(), record.Raw{Key: data(), Value: data(), Time: random.Int64N(2) * record.MaxTime},
+			}
 			for range random.IntN(3) {
 				p.Headers = append(p.Headers, serde.Header{Key: string(data()), Value: data()})
 			}

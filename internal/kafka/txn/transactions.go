@@ -58,7 +58,8 @@ func transactionVersions(ctx context.Context, c *cluster.Cluster) (*kversion.Ver
 	second := false
 	err := c.Retry(ctx, "ask for the brokers' features", func() error {
 		request := kmsg.NewPtrApiVersionsRequest()
-		request.ClientSoftwareName, request.ClientSoftwareVersion = "millrace", "1"
+		request.ClientSoftwareName = "millrace"
+		request.ClientSoftwareVersion = "1"
 		response, err := request.RequestWith(ctx, c.Client)
 		for i := 0; err == nil && i < len(response.FinalizedFeatures); i++ {
 			feature := response.FinalizedFeatures[i]
@@ -73,7 +74,8 @@ func transactionVersions(ctx context.Context, c *cluster.Cluster) (*kversion.Ver
 	limits := &kversion.Versions{}
 	allowed.EachMaxKeyVersion(func(key, version int16) {
 		if last, changed := firstProtocol()[kmsg.Key(key)]; changed {
-			second, version = second && version > last, min(version, last)
+			second = second && version > last
+			version = min(version, last)
 		}
 		limits.SetMaxKeyVersion(key, version)
 	})

@@ -169,7 +169,8 @@ func (w *Writer) Connect(ctx context.Context) error {
 		return err
 	}
 	options = append(options, kgo.TransactionalID(w.config.TransactionalID), kgo.TransactionTimeout(w.config.Timeout))
-	if w.implicit = versions == nil; !w.implicit {
+	w.implicit = versions == nil
+	if !w.implicit {
 		options = append(options, kgo.MaxVersions(versions))
 	}
 	w.client, err = startProducer(ctx, c, w.config.TransactionalID, options)
@@ -193,6 +194,7 @@ func (dialPause) OnBrokerConnect(_ kgo.BrokerMetadata, took time.Duration, _ net
 func (w *Writer) Close() {
 	if w.client != nil {
 		w.client.Close()
-		w.client, w.window = nil, &window{}
+		w.client = nil
+		w.window = &window{}
 	}
 }

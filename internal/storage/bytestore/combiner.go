@@ -73,7 +73,9 @@ func (c *combiner) apply(log []Write, m manifest) error {
 		taken++
 	}
 	c.mu.Unlock()
-	if c.manifest, c.commits = &m, c.commits+1; taken < len(log) {
+	c.manifest = &m
+	c.commits += 1
+	if taken < len(log) {
 		return c.spill(log[taken:])
 	}
 	c.charge()
@@ -96,7 +98,8 @@ func (c *combiner) take(w *Write) bool {
 func (c *combiner) charge() {
 	if size := c.table.size(); size != c.charged {
 		c.refund()
-		c.charged, c.refund = size, c.blocks.Reserve(size)
+		c.refund = c.blocks.Reserve(size)
+		c.charged = size
 	}
 }
 
@@ -125,7 +128,8 @@ func (c *combiner) spill(rest []Write) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.table.reset()
-	c.manifest, c.commits = nil, 0
+	c.manifest = nil
+	c.commits = 0
 	c.charge()
 	return nil
 }

@@ -46,8 +46,10 @@ func TestCombinedCommitsReadBackAndReachTheDiskAsAPrefix(t *testing.T) {
 					must(t, store.Put(fmt.Append(nil, p.key), model[p], 1))
 				}
 			}
-			state.Stores()[0].Position.Offset, history = int64(commit), append(history, model)
-			if must(t, state.Commit()); commit%50 != 0 {
+			state.Stores()[0].Position.Offset = int64(commit)
+			history = append(history, model)
+			must(t, state.Commit())
+			if commit%50 != 0 {
 				continue
 			}
 			must(t, state.disk.(*combiner).db.Flush())

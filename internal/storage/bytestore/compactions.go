@@ -63,7 +63,8 @@ func (c *compactions) offer() {
 	if !c.refused || !c.hasRoom() {
 		return
 	}
-	c.refused, c.running = false, c.running+1
+	c.refused = false
+	c.running += 1
 	c.granting.Go(func() {
 		accepted := c.db.Schedule(c)
 		c.mu.Lock()

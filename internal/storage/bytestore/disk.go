@@ -38,7 +38,8 @@ func openDisk(dir string, options *pebble.Options, logger *zap.Logger) (*disk, e
 	options.FS = d.tether
 	d.throttle.install(options)
 	err := d.do(func() (err error) {
-		if d.db, err = pebble.Open(dir, options); err != nil {
+		d.db, err = pebble.Open(dir, options)
+		if err != nil {
 			return err
 		}
 		return checkNoHiddenRows(d.db)
@@ -227,7 +228,8 @@ func (c *diskCursor) next() (Row, bool) {
 	err := c.iter.Error()
 	if ok {
 		var stamped []byte
-		if stamped, err = c.iter.ValueAndErr(); err == nil {
+		stamped, err = c.iter.ValueAndErr()
+		if err == nil {
 			return diskRow(c.iter.Key()[idSize:], stamped), true
 		}
 	}

@@ -129,14 +129,16 @@ func adoptManifest(s *State, d *disk) error {
 			continue
 		}
 		if entry, ok := saved.Stores[store.Name]; ok && entry.Changelog == store.Changelog {
-			store.id, store.Position = entry.ID, entry.Position
+			store.id = entry.ID
+			store.Position = entry.Position
 			delete(saved.Stores, store.Name)
 			continue
 		}
 		for taken[free] {
 			free++
 		}
-		store.id, taken[free] = free, true
+		store.id = free
+		taken[free] = true
 	}
 	var abandoned []uint16
 	for _, entry := range saved.Stores {

@@ -51,7 +51,8 @@ func TestFullDiskIsAnErrorAndLosesOnlyATail(t *testing.T) {
 
 			var err error
 			for n := int64(2); err == nil; n++ {
-				if err = errors.Join(commitBatch(state, n), state.FlushEvery(time.Now(), 0)); n > 10_000 {
+				err = errors.Join(commitBatch(state, n), state.FlushEvery(time.Now(), 0))
+				if n > 10_000 {
 					t.Fatal("commits still succeed")
 				}
 			}
@@ -94,7 +95,8 @@ func rewrite(t *testing.T, fs vfs.FS, path string, change func([]byte) []byte) {
 	must(t, err)
 	data, err := io.ReadAll(file)
 	must(t, errors.Join(err, file.Close(), fs.Remove(path)))
-	if data = change(data); data == nil {
+	data = change(data)
+	if data == nil {
 		return
 	}
 	file, err = fs.Create(path, vfs.WriteCategoryUnspecified)
@@ -139,7 +141,8 @@ func TestDamagedFileIsReportedOrHarmless(t *testing.T) {
 			engine := newTestEngine(t, fs)
 			state, err := engine.Open("task", []Spec{logged}, testMemtable)
 			if err == nil {
-				if _, err = readAll(state.Stores()[0]); err == nil {
+				_, err = readAll(state.Stores()[0])
+				if err == nil {
 					wantPrefix(t, state)
 				}
 				err = errors.Join(err, state.Close())

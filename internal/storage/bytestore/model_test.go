@@ -134,13 +134,15 @@ func (m *machine) scan(i int) {
 			want = append(want, key+"="+m.current[i][key])
 		}
 	}
-	if span.Reverse = m.random.IntN(2) == 0; span.Reverse {
+	span.Reverse = m.random.IntN(2) == 0
+	if span.Reverse {
 		slices.Reverse(want)
 	}
 	limit := 1 + m.random.IntN(40)
 	for row, err := range m.state.Stores()[i].Scan(span) {
 		must(m.t, err)
-		if got = append(got, string(row.Key)+"="+rowText(row.Value, row.Time)); len(got) == limit {
+		got = append(got, string(row.Key)+"="+rowText(row.Value, row.Time))
+		if len(got) == limit {
 			break
 		}
 		for m.random.IntN(3) == 0 {
@@ -163,13 +165,16 @@ func (m *machine) step() {
 	case n < 93 && len(m.history) > 0:
 		mark := max(0, len(m.history)-1-m.random.IntN(5))
 		m.state.Undo(mark)
-		m.current, m.history = m.history[mark], m.history[:mark]
+		m.current = m.history[mark]
+		m.history = m.history[:mark]
 	case n < 95:
 		m.state.Discard()
-		m.current, m.history = cloneModels(m.committed), nil
+		m.current = cloneModels(m.committed)
+		m.history = nil
 	default:
 		must(m.t, m.state.Commit())
-		m.committed, m.history = cloneModels(m.current), nil
+		m.committed = cloneModels(m.current)
+		m.history = nil
 	}
 	if len(m.state.Log()) != len(m.history) || (m.state.LogBytes() == 0) != (len(m.history) == 0) {
 		m.t.Fatalf("the log has %d writes of %d bytes, want %d writes", len(m.state.Log()), m.state.LogBytes(), len(m.history))
@@ -180,8 +185,15 @@ func TestStoresBehaveLikeSortedMaps(t *testing.T) {
 	for _, inMemory := range [][2]bool{{true, true}, {false, false}, {true, false}} {
 		t.Run(fmt.Sprint("in memory ", inMemory), func(t *testing.T) {
 			for seed := range uint64(10) {
-				state := mustOpen(t, newTestEngine(t, vfs.NewMem()), Spec{Name: "a", InMemory: inMemory[0]}, Spec{Name: "b", InMemory: inMemory[1]})
-				m := &machine{t: t, random: rand.New(rand.NewPCG(seed, 0)), state: state, current: [2]rows{{}, {}}, committed: [2]rows{{}, {}}}
+				state := mustOpen(t, newTestEngine(t, vfs.NewMem()), Spec{Name: "a", InMemory: inMemory[0]},
+					Spec{Name: "b", InMemory: inMemory[1]})
+				m := &machine{
+					t:         t,
+					random:    rand.New(rand.NewPCG(seed, 0)),
+					state:     state,
+					current:   [2]rows{{}, {}},
+					committed: [2]rows{{}, {}},
+				}
 				for range 1000 {
 					m.step()
 				}

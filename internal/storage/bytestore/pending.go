@@ -30,7 +30,9 @@ func newPending() pending {
 func (p *pending) reset() {
 	clear(p.latest)
 	p.overlay.Clear()
-	p.writes, p.hashed, p.ordered = p.writes[:0], 0, 0
+	p.writes = p.writes[:0]
+	p.hashed = 0
+	p.ordered = 0
 }
 
 func (p *pending) latestOf(hash uint64) int32 {
@@ -45,7 +47,8 @@ func (p *pending) find(log []Write, key []byte) *Write {
 	for ; p.hashed < len(p.writes); p.hashed++ {
 		index := p.writes[p.hashed]
 		hash := maphash.Bytes(p.seed, log[index].Key)
-		log[index].sameHash, p.latest[hash] = p.latestOf(hash), index
+		log[index].sameHash = p.latestOf(hash)
+		p.latest[hash] = index
 	}
 	for index := p.latestOf(maphash.Bytes(p.seed, key)); index != noWrite; index = log[index].sameHash {
 		if string(log[index].Key) == string(key) {
@@ -78,5 +81,7 @@ func (p *pending) forget(w *Write) {
 	} else if p.ordered > left {
 		p.overlay.Set(pendingKey{key: w.Key, index: w.previous})
 	}
-	p.writes, p.hashed, p.ordered = p.writes[:left], min(p.hashed, left), min(p.ordered, left)
+	p.writes = p.writes[:left]
+	p.hashed = min(p.hashed, left)
+	p.ordered = min(p.ordered, left)
 }

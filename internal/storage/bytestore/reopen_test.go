@@ -41,14 +41,18 @@ func commitBatch(state *State, n int64) (err error) {
 			err = errors.Join(err, store.Put(key, value, n))
 		}
 	})
-	store.Position, state.Checkpoint.Epoch = Position{Offset: n}, fmt.Sprint(n)
+	store.Position = Position{Offset: n}
+	state.Checkpoint.Epoch = fmt.Sprint(n)
 	return errors.Join(err, state.Commit())
 }
 
 func rowsAfter(batches int64) rows {
 	values, times := map[string][]byte{}, map[string]int64{}
 	for n := int64(1); n <= batches; n++ {
-		batchWrites(n, func(key, value []byte) { values[string(key)], times[string(key)] = value, n })
+		batchWrites(n, func(key, value []byte) {
+			values[string(key)] = value
+			times[string(key)] = n
+		})
 	}
 	model := rows{}
 	for key, value := range values {

@@ -15,7 +15,8 @@ type Span struct {
 func PrefixSpan(prefix []byte) Span {
 	end := bytes.Clone(prefix)
 	for i := len(end) - 1; i >= 0; i-- {
-		if end[i]++; end[i] != 0 {
+		end[i]++
+		if end[i] != 0 {
 			return Span{From: prefix, To: end[:i+1]}
 		}
 	}
@@ -43,7 +44,9 @@ func (s *Store) scan(span Span, uncommitted func(Span) cursor) iter.Seq2[Row, er
 		}
 		pending := uncommitted(span)
 		if s.memory != nil {
-			merge(pending, treeCursor(s.memory, span, func(key []byte) Row { return Row{Key: key} }, func(r Row) []byte { return r.Key }), span.Reverse, yield)
+			merge(pending, treeCursor(s.memory, span, func(key []byte) Row {
+				return Row{Key: key}
+			}, func(r Row) []byte { return r.Key }), span.Reverse, yield)
 			return
 		}
 		committed, err := s.state.disk.scan(s.id, span)
@@ -73,7 +76,8 @@ func merge(pending, committed cursor, reverse bool, yield func(Row, error) bool)
 		if !hasP {
 			order = 1
 		} else if hasC {
-			if order = bytes.Compare(p.Key, c.Key); reverse {
+			order = bytes.Compare(p.Key, c.Key)
+			if reverse {
 				order = -order
 			}
 		}
@@ -97,7 +101,9 @@ func merge(pending, committed cursor, reverse bool, yield func(Row, error) bool)
 func (s *Store) pendingCursor(span Span) cursor {
 	s.pending.order(s.state.log)
 	horizon := int32(len(s.state.log))
-	next := treeCursor(s.pending.overlay, span, func(key []byte) pendingKey { return pendingKey{key: key} }, func(p pendingKey) []byte { return p.key })
+	next := treeCursor(s.pending.overlay, span, func(key []byte) pendingKey {
+		return pendingKey{key: key}
+	}, func(p pendingKey) []byte { return p.key })
 	return func() (Row, bool) {
 		for p, ok := next(); ok; p, ok = next() {
 			index := p.index
@@ -117,7 +123,8 @@ func (s *Store) pendingCursor(span Span) cursor {
 func treeCursor[T any](items tree[T], span Span, pivot func([]byte) T, keyOf func(T) []byte) func() (T, bool) {
 	at, skipEqual := span.From, false
 	if span.Reverse {
-		at, skipEqual = span.To, span.To != nil
+		at = span.To
+		skipEqual = span.To != nil
 	}
 	var found T
 	var ok bool
@@ -125,11 +132,13 @@ func treeCursor[T any](items tree[T], span Span, pivot func([]byte) T, keyOf fun
 		if skipEqual && bytes.Equal(keyOf(item), at) {
 			return true
 		}
-		found, ok = item, true
+		found = item
+		ok = true
 		return false
 	}
 	return func() (T, bool) {
-		switch ok = false; {
+		ok = false
+		switch {
 		case !span.Reverse:
 			items.Ascend(pivot(at), visit)
 			ok = ok && (span.To == nil || bytes.Compare(keyOf(found), span.To) < 0)
@@ -138,8 +147,10 @@ func treeCursor[T any](items tree[T], span Span, pivot func([]byte) T, keyOf fun
 		default:
 			items.Reverse(visit)
 		}
-		if ok = ok && bytes.Compare(keyOf(found), span.From) >= 0; ok {
-			at, skipEqual = keyOf(found), true
+		ok = ok && bytes.Compare(keyOf(found), span.From) >= 0
+		if ok {
+			at = keyOf(found)
+			skipEqual = true
 		}
 		return found, ok
 	}

@@ -36,11 +36,13 @@ func (d *disk) get(key []byte) ([]byte, error) {
 func (d *disk) seek(key []byte) (_ []byte, err error) {
 	s := &d.seeker
 	if s.iter == nil {
-		if s.iter, err = d.db.NewIter(&pebble.IterOptions{UseL6Filters: s.unfiltered == 0}); err != nil {
+		s.iter, err = d.db.NewIter(&pebble.IterOptions{UseL6Filters: s.unfiltered == 0})
+		if err != nil {
 			return nil, d.fail(err)
 		}
 	}
-	if s.seeks++; !s.iter.SeekPrefixGE(key) {
+	s.seeks++
+	if !s.iter.SeekPrefixGE(key) {
 		return nil, d.fail(s.iter.Error())
 	}
 	data, err := s.iter.ValueAndErr()
@@ -63,5 +65,6 @@ func (d *disk) closeSeeker() {
 	} else {
 		_ = d.fail(s.iter.Close())
 	}
-	s.iter, s.seeks = nil, 0
+	s.iter = nil
+	s.seeks = 0
 }

@@ -131,7 +131,8 @@ func (s *State) forgetLog() {
 	for _, store := range s.stores {
 		store.pending.reset()
 	}
-	s.log, s.logBytes = s.log[:0], 0
+	s.log = s.log[:0]
+	s.logBytes = 0
 }
 
 // Commit makes the uncommitted writes part of the committed rows, atomically
@@ -183,7 +184,8 @@ func (s *State) FlushEvery(now time.Time, interval time.Duration) error {
 	if !s.unflushed || now.Sub(s.flushedAt) < interval {
 		return nil
 	}
-	s.flushedAt, s.unflushed = now, false
+	s.flushedAt = now
+	s.unflushed = false
 	return s.disk.startFlush()
 }
 

@@ -59,7 +59,8 @@ func (s *Store) checkedWrite(key, value []byte, time int64) error {
 		return &record.TooLargeError{Topic: s.Changelog, Size: size, Limit: s.MaxRecordBytes}
 	}
 	if time > record.MaxTime {
-		return fmt.Errorf("store %q cannot keep the timestamp %d ms, which is after the year 2262: check the timestamp's unit", s.Name, time)
+		return fmt.Errorf("store %q cannot keep the timestamp %d ms, which is after the year 2262: check the timestamp's unit",
+			s.Name, time)
 	}
 	s.write(key, value, max(time, 0))
 	return nil
@@ -73,7 +74,8 @@ func (s *Store) Restore(r *record.Raw) error {
 	}
 	if s.Keys != nil {
 		var err error
-		if s.scratch, err = s.Keys.FromChangelog(s.scratch[:0], key); err != nil {
+		s.scratch, err = s.Keys.FromChangelog(s.scratch[:0], key)
+		if err != nil {
 			return fmt.Errorf("the key at offset %d does not fit store %q: %w", r.Offset, s.Name, err)
 		}
 		key = s.scratch

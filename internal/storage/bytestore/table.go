@@ -39,7 +39,8 @@ func (t *table) row(slot uint64) (key, value []byte) {
 func (t *table) find(key []byte) (slot *uint64, hash uint64) {
 	hash = maphash.Bytes(t.seed, key) >> 32
 	for i := hash; ; i++ {
-		if slot = &t.slots[i&uint64(len(t.slots)-1)]; *slot == 0 {
+		slot = &t.slots[i&uint64(len(t.slots)-1)]
+		if *slot == 0 {
 			return slot, hash
 		}
 		if *slot>>32 == hash {
@@ -68,7 +69,8 @@ func (t *table) set(key []byte, size int) (value []byte, ok bool) {
 	}
 	slot, hash := t.find(key)
 	if *slot != 0 {
-		if _, value = t.row(*slot); size <= len(value) {
+		_, value = t.row(*slot)
+		if size <= len(value) {
 			binary.LittleEndian.PutUint32(t.data[uint32(*slot)-1+4:], uint32(size))
 			return value[:size], true
 		}
@@ -79,7 +81,8 @@ func (t *table) set(key []byte, size int) (value []byte, ok bool) {
 		return nil, false
 	}
 	t.data = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(t.data, uint32(len(key))), uint32(size))
-	if t.data = append(t.data, key...)[:end]; *slot == 0 {
+	t.data = append(t.data, key...)[:end]
+	if *slot == 0 {
 		t.rows++
 	}
 	*slot = hash<<32 | uint64(at+1)
@@ -123,10 +126,12 @@ const smallestKept = 512 << 10
 // reset empties the table. It keeps memory that was well used.
 func (t *table) reset() {
 	if len(t.data) < cap(t.data)/4 || t.limit < smallestKept {
-		t.data, t.slots = nil, nil
+		t.data = nil
+		t.slots = nil
 	}
 	clear(t.slots)
-	t.data, t.rows = t.data[:0], 0
+	t.data = t.data[:0]
+	t.rows = 0
 }
 
 // ranked is a slot with eight bytes of its key, which spare most comparisons a cache miss.

@@ -15,7 +15,8 @@ func TestTableHoldsWhatAMapDoesInOrderAndWithinItsLimit(t *testing.T) {
 		rows, model := table{limit: 1 << (8 + seed%10), seed: maphash.MakeSeed()}, map[string]string{}
 		for range 3000 {
 			// Long shared prefixes and trailing zeros are what sorting by words could get wrong.
-			key := strings.Repeat("p", random.IntN(3)*35) + strings.Repeat("\x00", random.IntN(12)) + strings.Repeat("ab"[random.IntN(2):], random.IntN(9))
+			key := strings.Repeat("p", random.IntN(3)*35) + strings.Repeat("\x00",
+				random.IntN(12)) + strings.Repeat("ab"[random.IntN(2):], random.IntN(9))
 			value := strings.Repeat(string(rune('a'+random.IntN(26))), random.IntN(20))
 			if room, ok := rows.set([]byte(key), len(value)); ok {
 				model[key] = string(room[:copy(room, value)])

@@ -27,8 +27,11 @@ type throttle struct {
 const throttleRecheck = 20 * time.Millisecond
 
 func (t *throttle) install(o *pebble.Options) {
-	t.memtable, t.maxSublevels, t.progress = o.MemTableSize, int32(o.L0StopWritesThreshold), wake.New()
-	o.MemTableStopWritesThreshold, o.L0StopWritesThreshold = math.MaxInt16, math.MaxInt16
+	t.progress = wake.New()
+	t.memtable = o.MemTableSize
+	t.maxSublevels = int32(o.L0StopWritesThreshold)
+	o.MemTableStopWritesThreshold = math.MaxInt16
+	o.L0StopWritesThreshold = math.MaxInt16
 	o.Experimental.CompactionScheduler = &t.compactions
 	o.AddEventListener(pebble.EventListener{FlushEnd: func(pebble.FlushInfo) { t.progress.Raise() }})
 }
@@ -36,7 +39,8 @@ func (t *throttle) install(o *pebble.Options) {
 // awaitRoom returns when the database can take so many more bytes, or has failed.
 func (d *disk) awaitRoom(bytes uint64) error {
 	t := &d.throttle
-	if t.unchecked += bytes; t.unchecked < t.memtable/4 {
+	t.unchecked += bytes
+	if t.unchecked < t.memtable/4 {
 		return nil
 	}
 	for t.unchecked = 0; ; {

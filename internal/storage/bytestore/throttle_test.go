@@ -9,7 +9,9 @@ import (
 
 func TestLoadingHoldsCompactionsBackButNeverStalls(t *testing.T) {
 	const maxSublevels = 24
-	engine := NewEngine(Config{CacheBytes: 1 << 20, FS: vfs.NewMem(), Tune: func(o *pebble.Options) { o.L0StopWritesThreshold = maxSublevels }})
+	engine := NewEngine(Config{CacheBytes: 1 << 20, FS: vfs.NewMem(), Tune: func(o *pebble.Options) {
+		o.L0StopWritesThreshold = maxSublevels
+	}})
 	defer engine.Close()
 	state := mustOpen(t, engine, logged)
 	defer state.Close()
@@ -19,7 +21,8 @@ func TestLoadingHoldsCompactionsBackButNeverStalls(t *testing.T) {
 		must(t, state.disk.startFlush())
 		must(t, pebbleOf(state).Flush())
 		m := pebbleOf(state).Metrics()
-		if sublevels := m.Levels[0].Sublevels; n < maxSublevels/2-1 && m.Compact.Count+m.Compact.NumInProgress > 0 || sublevels > maxSublevels+1 {
+		if sublevels := m.Levels[0].Sublevels; n < maxSublevels/2-1 && m.Compact.Count+m.Compact.NumInProgress > 0 ||
+			sublevels > maxSublevels+1 {
 			t.Fatalf("after %d flushes there are %d sublevels and %d compactions", n, sublevels, m.Compact.Count)
 		}
 	}

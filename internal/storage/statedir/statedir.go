@@ -51,7 +51,8 @@ func Open(root, app string) (*Dir, error) {
 		return nil, fmt.Errorf("make the state directory: %w: choose a writable one with StateDir", err)
 	}
 	d := &Dir{path: path}
-	if d.lock, err = vfs.Default.Lock(filepath.Join(path, lockFile)); err != nil {
+	d.lock, err = vfs.Default.Lock(filepath.Join(path, lockFile))
+	if err != nil {
 		if _, unopened := errors.AsType[*fs.PathError](err); unopened {
 			return nil, fmt.Errorf("lock the state directory: %w: choose a writable one with StateDir", err)
 		}

@@ -49,7 +49,8 @@ func LatestVersionKey(local []byte) []byte { return local[1:] }
 // VersionValue returns the value inside a version's row, unless it is a deletion.
 func VersionValue(s *bytestore.Store, row bytestore.Row) (value []byte, present bool, err error) {
 	if len(row.Value) == 0 || row.Value[0] > presentVersion {
-		return nil, false, fmt.Errorf("store %q holds a row that no versioned store of this release wrote: give the step a new name", s.Name)
+		return nil, false, fmt.Errorf("store %q holds a row that no versioned store of this release wrote: give the step a new name",
+			s.Name)
 	}
 	return row.Value[1:], row.Value[0] == presentVersion, nil
 }

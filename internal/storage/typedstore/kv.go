@@ -136,7 +136,8 @@ func (s *KV[K, V]) describe(what string, err error) error {
 // entry finds or makes a key's entry. Without load, a new one is left absent.
 func (s *KV[K, V]) entry(key K, load bool) (*Entry[K, V], error) {
 	var err error
-	if s.keyBuf, err = s.keys.Encode(s.keyBuf[:0], key); err != nil {
+	s.keyBuf, err = s.keys.Encode(s.keyBuf[:0], key)
+	if err != nil {
 		return nil, s.describe("encode a key", err)
 	}
 	if e := s.entries[string(s.keyBuf)]; e != nil {
@@ -171,9 +172,12 @@ func (s *KV[K, V]) load(e *Entry[K, V]) error {
 		e.unborn = true
 		return err
 	}
-	e.Time, e.Present, e.size = row.Time, true, int32(len(row.Value))
+	e.Time = row.Time
+	e.Present = true
+	e.size = int32(len(row.Value))
 	if s.values.clone == nil {
-		e.encoded, e.decoded = append([]byte{}, row.Value...), false
+		e.encoded = append([]byte{}, row.Value...)
+		e.decoded = false
 		return nil
 	}
 	e.Value, err = s.values.Decode(row.Value)
@@ -197,7 +201,8 @@ func (s *KV[K, V]) encode(e *Entry[K, V]) (data []byte, err error) {
 	if e.encoded != nil {
 		return e.encoded, nil
 	}
-	if s.valueBuf, err = s.values.Encode(s.valueBuf[:0], e.Value); err != nil {
+	s.valueBuf, err = s.values.Encode(s.valueBuf[:0], e.Value)
+	if err != nil {
 		return nil, s.describe("encode a value", err)
 	}
 	if s.values.clone == nil {
@@ -239,7 +244,8 @@ func (s *KV[K, V]) open(key K, load bool) (*Entry[K, V], error) {
 	if err != nil || !s.listener.Old || e.slot != 0 && !s.listener.Each {
 		return e, err
 	}
-	if e.hasOld = e.Present; e.hasOld {
+	e.hasOld = e.Present
+	if e.hasOld {
 		e.old, err = s.copyOf(e)
 	}
 	return e, err
@@ -247,13 +253,19 @@ func (s *KV[K, V]) open(key K, load bool) (*Entry[K, V], error) {
 
 // Save gives an edited row its new value, which now belongs to the store.
 func (s *KV[K, V]) Save(e *Entry[K, V], value V, time int64, headers []serde.Header) error {
-	e.Value, e.Present, e.decoded, e.encoded = value, true, true, nil
+	e.Value = value
+	e.Present = true
+	e.decoded = true
+	e.encoded = nil
 	return s.changed(e, time, headers)
 }
 
 // Remove deletes an edited row.
 func (s *KV[K, V]) Remove(e *Entry[K, V], time int64, headers []serde.Header) error {
-	e.Value, e.Present, e.decoded, e.encoded = *new(V), false, true, nil
+	e.Value = *new(V)
+	e.Present = false
+	e.decoded = true
+	e.encoded = nil
 	return s.changed(e, time, headers)
 }
 
@@ -274,7 +286,10 @@ func (s *KV[K, V]) Put(key K, value V, time int64, headers []serde.Header) error
 	if data == nil {
 		return s.Save(e, value, time, headers)
 	}
-	e.Value, e.Present, e.decoded, e.encoded = *new(V), true, false, data
+	e.Value = *new(V)
+	e.Present = true
+	e.decoded = false
+	e.encoded = data
 	return s.changed(e, time, headers)
 }
 
@@ -299,12 +314,14 @@ func (s *KV[K, V]) Scan(span bytestore.Span) iter.Seq2[record.Record[K, V], erro
 			r := record.Record[K, V]{Time: row.Time}
 			if err == nil && s.expiry != nil {
 				var expired bool
-				if expired, err = s.expiry.Expired(string(row.Key), row.Time); expired {
+				expired, err = s.expiry.Expired(string(row.Key), row.Time)
+				if expired {
 					continue
 				}
 			}
 			if err == nil {
-				if r.Key, err = s.keys.Decode(row.Key); err == nil {
+				r.Key, err = s.keys.Decode(row.Key)
+				if err == nil {
 					r.Value, err = s.values.Decode(row.Value)
 				}
 				err = s.describe("decode a stored row", err)

@@ -68,7 +68,10 @@ func NewVersioned[K, V any](bytes *bytestore.Store, keys Codec[K], values Codec[
 }
 
 // SetClock gives the store its time, and a number for its own use that starts at zero.
-func (s *Versioned[K, V]) SetClock(clock VersionClock, swept Number) { s.clock, s.swept = clock, swept }
+func (s *Versioned[K, V]) SetClock(clock VersionClock, swept Number) {
+	s.clock = clock
+	s.swept = swept
+}
 
 // horizon returns the earliest time of the history.
 func (s *Versioned[K, V]) horizon() int64 { return s.clock.Now() - s.retention }
@@ -102,12 +105,17 @@ func historyKey(dst, key []byte, time int64) []byte {
 
 // historySpan covers a key's superseded versions from first to last.
 func historySpan(key []byte, first, last int64, reverse bool) bytestore.Span {
-	return bytestore.Span{From: historyKey(nil, key, max(first, 0)), To: historyKey(nil, key, min(max(last, -1), record.MaxTime)+1), Reverse: reverse}
+	return bytestore.Span{
+		From:    historyKey(nil, key, max(first, 0)),
+		To:      historyKey(nil, key, min(max(last, -1), record.MaxTime)+1),
+		Reverse: reverse,
+	}
 }
 
 // latest returns a key's newest row, and leaves the row's key in keyBuf.
 func (s *Versioned[K, V]) latest(key K) (row bytestore.Row, found bool, err error) {
-	if s.keyBuf, err = s.keys.Encode(append(s.keyBuf[:0], latestRow), key); err != nil {
+	s.keyBuf, err = s.keys.Encode(append(s.keyBuf[:0], latestRow), key)
+	if err != nil {
 		return row, false, s.describe("encode a key", err)
 	}
 	return s.bytes.Get(s.keyBuf)
@@ -115,9 +123,12 @@ func (s *Versioned[K, V]) latest(key K) (row bytestore.Row, found bool, err erro
 
 func (s *Versioned[K, V]) decode(row bytestore.Row) (v Version[V], err error) {
 	if len(row.Value) == 0 || row.Value[0] > presentVersion {
-		return v, fatal.Mark(fmt.Errorf("store %q holds a row that no versioned store of this release wrote: give the step a new name", s.bytes.Name))
+		return v, fatal.Mark(fmt.Errorf("store %q holds a row that no versioned store of this release wrote: give the step a new name",
+			s.bytes.Name))
 	}
-	if v.Time, v.Deleted = row.Time, row.Value[0] == deletedVersion; !v.Deleted {
+	v.Time = row.Time
+	v.Deleted = row.Value[0] == deletedVersion
+	if !v.Deleted {
 		v.Value, err = s.values.Decode(row.Value[1:])
 	}
 	return v, s.describe("decode a stored value", err)
@@ -163,9 +174,11 @@ func (s *Versioned[K, V]) Put(key K, v Version[V]) (isLatest bool, err error) {
 	if v.Time < s.horizon() {
 		return false, ErrTooOld
 	}
-	if s.valueBuf = append(s.valueBuf[:0], deletedVersion); !v.Deleted {
+	s.valueBuf = append(s.valueBuf[:0], deletedVersion)
+	if !v.Deleted {
 		s.valueBuf[0] = presentVersion
-		if s.valueBuf, err = s.values.Encode(s.valueBuf, v.Value); err != nil {
+		s.valueBuf, err = s.values.Encode(s.valueBuf, v.Value)
+		if err != nil {
 			return false, s.describe("encode a value", err)
 		}
 	}
@@ -234,7 +247,8 @@ func (s *Versioned[K, V]) historyRows(key K, first, last int64, reverse bool) it
 		span, hasLatest := historySpan(s.keyBuf[1:], 0, -1, reverse), latest.Time <= last
 		if first < latest.Time && first <= last {
 			for row, err := range s.bytes.Scan(historySpan(s.keyBuf[1:], 0, first, true)) {
-				if first = row.Time; err != nil {
+				first = row.Time
+				if err != nil {
 					yield(row, err)
 					return
 				}

@@ -36,7 +36,8 @@ func (s *Versioned[K, V]) Expire() error {
 		if err != nil {
 			return err
 		}
-		if done++; done > expiryBatch {
+		done++
+		if done > expiryBatch {
 			s.swept.Set(row.Time)
 			return nil
 		}

@@ -39,7 +39,9 @@ type Windows[K, V any] struct {
 const sweepRows = 10_000
 
 // NewWindows returns a typed view of bytes, whose key mapping is a [WindowLayout].
-func NewWindows[K, V any](bytes *bytestore.Store, scope *Scope, keys Codec[K], values Codec[V], retention Retention, sweepTo func() int64) *Windows[K, V] {
+func NewWindows[K, V any](
+	bytes *bytestore.Store, scope *Scope, keys Codec[K], values Codec[V], retention Retention, sweepTo func() int64,
+) *Windows[K, V] {
 	layout := bytes.Keys.(WindowLayout)
 	rowKeys := NewCodec(windowKeys[K]{layout: layout, inner: keys.Serde}, keys.Context)
 	return &Windows[K, V]{rows: NewKV(bytes, scope, rowKeys, values), layout: layout, keys: keys, retention: retention, sweepTo: sweepTo}
@@ -78,7 +80,8 @@ func (s *Windows[K, V]) Get(key WindowKey[K]) (row Stamped[V], found bool, err e
 func (s *Windows[K, V]) Put(key WindowKey[K], value V) error {
 	place := s.layout.Place(key.Start, key.End)
 	if key.Start < 0 || place < key.Start || place > record.MaxTime {
-		return fmt.Errorf("store %q cannot keep a window from %d to %d ms: use times between 1970 and 2262, the start first", s.rows.bytes.Name, key.Start, key.End)
+		return fmt.Errorf("store %q cannot keep a window from %d to %d ms: use times between 1970 and 2262, the start first",
+			s.rows.bytes.Name, key.Start, key.End)
 	}
 	if !s.retention.Admit(place) {
 		return nil
@@ -113,7 +116,8 @@ func (s *Windows[K, V]) sweep(budget int) error {
 	}
 	span := timeSpan([]byte{rowPrefix}, s.oldest, math.MaxInt64, false)
 	if s.sweepFrom != nil {
-		span.From, s.sweepFrom = s.sweepFrom, nil
+		span.From = s.sweepFrom
+		s.sweepFrom = nil
 	}
 	s.oldest = math.MaxInt64
 	for row, err := range s.rows.bytes.Scan(span) {
@@ -125,8 +129,10 @@ func (s *Windows[K, V]) sweep(budget int) error {
 			s.oldest = place
 			break
 		}
-		if budget--; budget < 0 {
-			s.oldest, s.sweepFrom = place, bytes.Clone(row.Key)
+		budget--
+		if budget < 0 {
+			s.oldest = place
+			s.sweepFrom = bytes.Clone(row.Key)
 			break
 		}
 		if e := s.rows.entries[string(row.Key)]; e != nil {

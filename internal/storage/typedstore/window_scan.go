@@ -107,7 +107,8 @@ func (s *Windows[K, V]) probe(key []byte, p Period) Rows {
 // Decode returns a copy of a scanned row.
 func (s *Windows[K, V]) Decode(row bytestore.Row) (r record.Record[WindowKey[K], V], err error) {
 	r.Time = row.Time
-	if r.Key, err = s.rows.keys.Decode(row.Key); err == nil {
+	r.Key, err = s.rows.keys.Decode(row.Key)
+	if err == nil {
 		r.Value, err = s.rows.values.Decode(row.Value)
 	}
 	return r, s.rows.describe("decode a stored row", err)

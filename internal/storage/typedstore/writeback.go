@@ -29,7 +29,8 @@ func footprint[K, V any](e *Entry[K, V]) int {
 }
 
 func (s *KV[K, V]) changed(e *Entry[K, V], time int64, headers []serde.Header) error {
-	e.Time, e.headers = time, headers
+	e.Time = time
+	e.headers = headers
 	if s.expiry != nil {
 		if err := s.expiry.Written(e.raw, e.Present, time); err != nil {
 			return err
@@ -66,7 +67,8 @@ func (s *KV[K, V]) markDirty(e *Entry[K, V]) {
 func (s *KV[K, V]) write(e *Entry[K, V]) error {
 	s.keyBuf = append(s.keyBuf[:0], e.raw...)
 	transient := s.skipTransient && e.unborn
-	if e.unborn = !e.Present; e.unborn {
+	e.unborn = !e.Present
+	if e.unborn {
 		if transient {
 			return nil
 		}
@@ -89,17 +91,21 @@ func (s *KV[K, V]) emit(e *Entry[K, V]) (err error) {
 		Old:    e.old,
 		HasOld: e.hasOld,
 	}
-	e.old, e.hasOld, e.headers = *new(V), false, nil
+	e.old = *new(V)
+	e.hasOld = false
+	e.headers = nil
 	if s.listener.Emit == nil {
 		return nil
 	}
 	if !s.keys.flat {
-		if c.Key, err = s.keys.Decode([]byte(e.raw)); err != nil {
+		c.Key, err = s.keys.Decode([]byte(e.raw))
+		if err != nil {
 			return s.describe("decode a key", err)
 		}
 	}
 	if e.Present {
-		if c.Value, err = s.copyOf(e); err != nil {
+		c.Value, err = s.copyOf(e)
+		if err != nil {
 			return err
 		}
 	}
@@ -134,7 +140,8 @@ func (s *KV[K, V]) Flush() error {
 		if e == nil {
 			continue
 		}
-		s.dirty[i], e.slot = nil, 0
+		s.dirty[i] = nil
+		e.slot = 0
 		s.dirtyCount--
 		if unwritten {
 			if err := s.write(e); err != nil {
@@ -148,7 +155,8 @@ func (s *KV[K, V]) Flush() error {
 			}
 		}
 	}
-	s.dirty, s.spilled = s.dirty[:0], 0
+	s.dirty = s.dirty[:0]
+	s.spilled = 0
 	return nil
 }
 

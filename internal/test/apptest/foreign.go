@@ -47,17 +47,29 @@ func (s *Site) heartbeat(coordinator kmsg.Requestor, groupType, member string, e
 	switch groupType {
 	case "consumer":
 		request := kmsg.NewPtrConsumerGroupHeartbeatRequest()
-		if request.Group, request.MemberID, request.MemberEpoch = s.ID, member, epoch; epoch == joining {
-			request.RebalanceTimeoutMillis, request.SubscribedTopicNames, request.Topics = rebalanceMillis, topics, []kmsg.ConsumerGroupHeartbeatRequestTopic{}
+		request.Group = s.ID
+		request.MemberID = member
+		request.MemberEpoch = epoch
+		if epoch == joining {
+			request.RebalanceTimeoutMillis = rebalanceMillis
+			request.SubscribedTopicNames = topics
+			request.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{}
 		}
 		response, err := request.RequestWith(ctx, coordinator)
 		Must(s.T, err)
 		return kerr.ErrorForCode(response.ErrorCode)
 	case "streams":
 		request := kmsg.NewPtrStreamsGroupHeartbeatRequest()
-		if request.Group, request.MemberID, request.MemberEpoch = s.ID, member, epoch; epoch == joining {
+		request.Group = s.ID
+		request.MemberID = member
+		request.MemberEpoch = epoch
+		if epoch == joining {
 			none := []kmsg.TaskIDs{}
-			request.RebalanceTimeoutMillis, request.ProcessID, request.ActiveTasks, request.StandbyTasks, request.WarmupTasks = rebalanceMillis, &member, none, none, none
+			request.RebalanceTimeoutMillis = rebalanceMillis
+			request.ProcessID = &member
+			request.ActiveTasks = none
+			request.StandbyTasks = none
+			request.WarmupTasks = none
 			request.Topology = &kmsg.StreamsGroupHeartbeatRequestTopology{Subtopologies: []kmsg.StreamsGroupHeartbeatRequestTopologySubtopology{{SubtopologyID: "0", SourceTopics: topics}}}
 		}
 		response, err := request.RequestWith(ctx, coordinator)
@@ -65,7 +77,10 @@ func (s *Site) heartbeat(coordinator kmsg.Requestor, groupType, member string, e
 		return kerr.ErrorForCode(response.ErrorCode)
 	default:
 		request := kmsg.NewPtrShareGroupHeartbeatRequest()
-		if request.GroupID, request.MemberID, request.MemberEpoch = s.ID, member, epoch; epoch == joining {
+		request.GroupID = s.ID
+		request.MemberID = member
+		request.MemberEpoch = epoch
+		if epoch == joining {
 			// With a topic that exists, the group would need a share coordinator, which by default takes three brokers.
 			request.SubscribedTopicNames = []string{s.ID + ".absent"}
 		}

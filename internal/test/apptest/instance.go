@@ -57,7 +57,9 @@ func (s *Site) Start(topology *streams.Topology, options ...streams.Option) *Ins
 func (s *Site) StartTapped(topology *streams.Topology, options ...streams.Option) *Instance {
 	s.T.Helper()
 	tap := &kafkatest.Tap{}
-	own := []streams.Option{streams.ClientOptions(tap.Option()), streams.SessionTimeout(kafkatest.ShortSession), streams.ShutdownTimeout(3 * time.Second)}
+	own := []streams.Option{
+		streams.ClientOptions(tap.Option()), streams.SessionTimeout(kafkatest.ShortSession), streams.ShutdownTimeout(3 * time.Second),
+	}
 	in := s.Start(topology, append(own, options...)...)
 	in.Tap = tap
 	s.T.Cleanup(tap.Release)

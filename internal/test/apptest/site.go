@@ -83,7 +83,8 @@ func Times(count int, key string) []string { return slices.Repeat([]string{key},
 func LatestCounts(records []*kgo.Record) map[string]int64 {
 	counts := map[string]int64{}
 	for _, r := range records {
-		if delete(counts, string(r.Key)); r.Value != nil {
+		delete(counts, string(r.Key))
+		if r.Value != nil {
 			counts[string(r.Key)] = int64(binary.BigEndian.Uint64(r.Value))
 		}
 	}

@@ -114,13 +114,16 @@ func (h *Harness) Measure(ctx context.Context, w Workload, contenders []Contende
 
 func bestVariants(all []*entrant) []*entrant {
 	return slices.DeleteFunc(slices.Clone(all), func(e *entrant) bool {
-		return e.correct && slices.ContainsFunc(all, func(rival *entrant) bool { return rival.System == e.System && rival.runs[0].cpu < e.runs[0].cpu })
+		return e.correct && slices.ContainsFunc(all, func(rival *entrant) bool {
+			return rival.System == e.System && rival.runs[0].cpu < e.runs[0].cpu
+		})
 	})
 }
 
 func (h *Harness) round(ctx context.Context, w Workload, in *input, entrants []*entrant, warmUp bool) error {
 	if w.Restores {
-		in.want.count, in.want.sum = 0, 0
+		in.want.count = 0
+		in.want.sum = 0
 		in.look(probes)
 		if err := in.written.Err(); err != nil {
 			return err
@@ -148,7 +151,8 @@ func (h *Harness) newJob(ctx context.Context, w Workload, in *input, e *entrant)
 	if h.Profiles != "" && e.System == Millrace {
 		job.Profile = filepath.Join(h.Profiles, w.Name+".prof")
 	}
-	if job.Dir, err = os.MkdirTemp("", "millrace-bench-"); err != nil {
+	job.Dir, err = os.MkdirTemp("", "millrace-bench-")
+	if err != nil {
 		return job, err
 	}
 	return job, h.create(ctx, w.Partitions, job.Out)
@@ -163,7 +167,9 @@ func (h *Harness) run(ctx context.Context, w Workload, in *input, e *entrant, wa
 	leftovers := job.ID + "-"
 	switch {
 	case w.Restores: // The first run builds the state.
-		job.ID, job.Records, e.seen = e.id, in.records-e.seen, in.records
+		job.ID = e.id
+		job.Records = in.records - e.seen
+		e.seen = in.records
 		job.Linger = float64(in.records) / rowsCompactedPerSecond
 	case warmUp:
 		job.Seconds = e.WarmUp.Seconds()
@@ -185,8 +191,11 @@ func (h *Harness) run(ctx context.Context, w Workload, in *input, e *entrant, wa
 			return err
 		}
 		used.outputs = outputs
-		e.runs, e.correct, outcome = append(e.runs, used), e.correct && correct, fmt.Sprint("verified ", correct)
+		e.runs = append(e.runs, used)
+		outcome = fmt.Sprint("verified ", correct)
+		e.correct = e.correct && correct
 	}
-	fmt.Fprintf(h.Progress, "%-12s %-14s %-14s %6.2f s %6.2f CPU-s %4.0f MiB  %s\n", w.Name, e.System, e.Variant, used.wall.Seconds(), used.cpu.Seconds(), used.peakMiB, outcome)
+	fmt.Fprintf(h.Progress, "%-12s %-14s %-14s %6.2f s %6.2f CPU-s %4.0f MiB  %s\n", w.Name,
+		e.System, e.Variant, used.wall.Seconds(), used.cpu.Seconds(), used.peakMiB, outcome)
 	return h.remove(ctx, leftovers)
 }

@@ -27,7 +27,10 @@ func (d *digest) hash(key, value []byte) uint64 {
 	return maphash.Comparable(d.seed, [2]uint64{maphash.Bytes(d.seed, key), maphash.Bytes(d.seed, value)})
 }
 
-func (d *digest) add(key, value []byte) { d.count, d.sum = d.count+1, d.sum+d.hash(key, value) }
+func (d *digest) add(key, value []byte) {
+	d.sum += d.hash(key, value)
+	d.count += 1
+}
 
 // input is a workload's topics, and the output that they must give.
 type input struct {
@@ -59,7 +62,8 @@ func (h *Harness) load(ctx context.Context, w Workload) (*input, error) {
 
 func (in *input) send(topic, key, value string, at time.Duration) {
 	in.records++
-	in.client.Produce(in.ctx, &kgo.Record{Topic: topic, Key: []byte(key), Value: []byte(value), Timestamp: in.epoch.Add(at)}, in.written.Promise())
+	in.client.Produce(in.ctx, &kgo.Record{Topic: topic, Key: []byte(key), Value: []byte(value), Timestamp: in.epoch.Add(at)},
+		in.written.Promise())
 }
 
 // create returns once the broker serves the topics, which is a moment after it has made them.
@@ -95,7 +99,8 @@ func (h *Harness) remove(ctx context.Context, prefix string) error {
 
 // read passes on a topic's committed records until visit returns false.
 func (h *Harness) read(ctx context.Context, topic string, visit func(*kgo.Record) bool) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(h.broker), kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
+	client, err := kgo.NewClient(kgo.SeedBrokers(h.broker), kgo.ConsumeTopics(topic),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
 	if err != nil {
 		return err
 	}
@@ -143,7 +148,8 @@ func (h *Harness) verify(ctx context.Context, topic string, want digest, table b
 		return open > 0
 	})
 	for _, hash := range latest {
-		got.count, got.sum = got.count+1, got.sum+hash
+		got.count += 1
+		got.sum += hash
 	}
 	return got == want, records, err
 }

@@ -56,7 +56,8 @@ func (h *Harness) delays(ctx context.Context, e *entrant, records int) (delays [
 	if err != nil {
 		return nil, err
 	}
-	in.records, e.id = int64(records), in.name
+	in.records = int64(records)
+	e.id = in.name
 	job, err := h.newJob(ctx, w, in, e)
 	defer os.RemoveAll(job.Dir)
 	if err != nil {
@@ -80,7 +81,8 @@ func (h *Harness) delays(ctx context.Context, e *entrant, records int) (delays [
 	results := 0
 	err = h.read(ctx, job.Out, func(r *kgo.Record) bool {
 		if !r.Attrs.IsControl() {
-			if results++; r.Timestamp.Sub(in.epoch) >= due(records/2) {
+			results++
+			if r.Timestamp.Sub(in.epoch) >= due(records/2) {
 				delays = append(delays, time.Since(r.Timestamp).Round(time.Millisecond))
 			}
 		}

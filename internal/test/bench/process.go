@@ -34,12 +34,14 @@ type usage struct {
 func startProcess(ctx context.Context, args []string) (*process, error) {
 	p := &process{command: exec.CommandContext(ctx, args[0], args[1:]...)}
 	// Or glibc keeps what RocksDB frees in an arena for each thread.
-	p.command.Env, p.command.Stderr = append(os.Environ(), "MALLOC_ARENA_MAX=2"), os.Stderr
+	p.command.Env = append(os.Environ(), "MALLOC_ARENA_MAX=2")
+	p.command.Stderr = os.Stderr
 	reports, err := p.command.StdoutPipe()
 	if err != nil {
 		return nil, err
 	}
-	if p.jobs, err = p.command.StdinPipe(); err != nil {
+	p.jobs, err = p.command.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	p.reports = bufio.NewScanner(reports)

@@ -44,14 +44,16 @@ func summarize(workload string, e *entrant, records int64) Result {
 		peaks = append(peaks, math.Round(run.peakMiB))
 	}
 	return Result{
-		Workload: workload, System: e.System, PerSecond: median(perSecond), PerCPU: median(perCPU), PeakMiB: median(peaks), Verified: e.correct,
+		Workload: workload, System: e.System, PerSecond: median(perSecond), PerCPU: median(perCPU),
+		PeakMiB: median(peaks), Verified: e.correct,
 		variant: e.Variant, runs: e.runs, outputs: median(outputs), slowest: slices.Min(perCPU), fastest: slices.Max(perCPU),
 	}
 }
 
 // WriteTable prints results as Markdown, with rates in thousands.
 func WriteTable(w io.Writer, results []Result) {
-	fmt.Fprint(w, "\n| Workload | System | k records/CPU-s (range) | k records/s | Peak MiB | k written | Verified |\n| --- | --- | --- | --- | --- | --- | --- |\n")
+	fmt.Fprint(w, "\n| Workload | System | k records/CPU-s (range) | k records/s | Peak "+
+		"MiB | k written | Verified |\n| --- | --- | --- | --- | --- | --- | --- |\n")
 	for _, r := range results {
 		fmt.Fprintf(w, "| %s | %s | %.0f (%.0f–%.0f) | %.0f | %.0f | %d | %t |\n", r.Workload, strings.TrimSpace(r.System+" "+r.variant),
 			r.PerCPU/1000, r.slowest/1000, r.fastest/1000, r.PerSecond/1000, r.PeakMiB, r.outputs/1000, r.Verified)
@@ -109,9 +111,11 @@ func Chart(results []Result) string {
 		fmt.Fprintf(&svg, "<text x=\"%.0f\" y=\"%.0f\">%s</text>\n", x, y, text)
 	}
 	bar := func(x, y, width float64, system int) {
-		fmt.Fprintf(&svg, "<rect x=\"%.0f\" y=\"%.0f\" width=\"%.0f\" height=\"%d\" fill=\"%s\"/>\n", x, y, width, barHeight, colours[system])
+		fmt.Fprintf(&svg, "<rect x=\"%.0f\" y=\"%.0f\" width=\"%.0f\" height=\"%d\" fill=\"%s\"/>\n",
+			x, y, width, barHeight, colours[system])
 	}
-	fmt.Fprintf(&svg, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"760\" height=\"%d\" font-family=\"sans-serif\" font-size=\"13\">\n", top+rowHeight*len(pairs))
+	fmt.Fprintf(&svg, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"760\" height=\"%d\" "+
+		"font-family=\"sans-serif\" font-size=\"13\">\n", top+rowHeight*len(pairs))
 	svg.WriteString("<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n")
 	for system, name := range []string{"Millrace", "Kafka Streams"} {
 		bar(float64(110+110*system), 8, barHeight, system)

@@ -13,7 +13,9 @@ func Studies(scale float64, ours, cgo Contender) []Study {
 	records := int(1_500_000 * scale)
 	vary := func(system, variant string, workers int) Contender {
 		c := ours
-		c.System, c.Variant, c.Workers = system, variant, workers
+		c.System = system
+		c.Variant = variant
+		c.Workers = workers
 		return c
 	}
 	wide := counting("partitions-x10", records, keys)
@@ -33,6 +35,7 @@ func Studies(scale float64, ours, cgo Contender) []Study {
 // MetricsStudy is the count workload, without metrics and with them.
 func MetricsStudy(scale float64, ours Contender) Study {
 	metered := ours
-	metered.System, metered.Variant = "with metrics", subject.Metered
+	metered.System = "with metrics"
+	metered.Variant = subject.Metered
 	return Study{Workloads(scale)[1], []Contender{ours, metered}}
 }

@@ -74,7 +74,8 @@ func text(seed, size int) string {
 		if i%10 == 0 {
 			bits = random.Uint64()
 		}
-		data[i], bits = letters[bits%64], bits/64
+		data[i] = letters[bits%64]
+		bits = bits / 64
 	}
 	return string(data)
 }
@@ -151,12 +152,14 @@ func orders(records int) func(*input) {
 		totals := map[string]subject.Sales{}
 		for i := range records {
 			o := subject.Order{
-				ID: text(i, 22), Customer: fmt.Sprint("customer-", in.random.IntN(10_000)), Product: fmt.Sprint("product-", in.random.IntN(1000)),
+				ID: text(i, 22), Customer: fmt.Sprint("customer-", in.random.IntN(10_000)),
+				Product:  fmt.Sprint("product-", in.random.IntN(1000)),
 				Quantity: 1 + in.random.Int64N(5), Cents: in.random.Int64N(100_000),
 			}
 			at := 10 * subject.Window / time.Duration(records) * time.Duration(i)
 			in.send(in.main, o.ID, string(marshal(o)), at)
-			window := string(binary.BigEndian.AppendUint64([]byte(o.Customer), uint64(in.epoch.Add(at).Truncate(subject.Window).UnixMilli())))
+			window := string(binary.BigEndian.AppendUint64([]byte(o.Customer), uint64(in.epoch.Add(at).
+				Truncate(subject.Window).UnixMilli())))
 			totals[window] = totals[window].Add(o)
 		}
 		for window, sales := range totals {

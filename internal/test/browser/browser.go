@@ -50,7 +50,8 @@ func find(t *testing.T) string {
 // sandbox off only for root, as whom Chromium would not start.
 func Start(t *testing.T) *Page {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(find(t)), chromedp.DisableGPU, chromedp.WSURLReadTimeout(kafkatest.Timeout),
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(find(t)),
+		chromedp.DisableGPU, chromedp.WSURLReadTimeout(kafkatest.Timeout),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
 		// Nothing but loopback can be reached.
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
@@ -87,7 +88,8 @@ func (p *Page) Resize(width, height int64) {
 // Prefer sets the colour scheme, "light" or "dark".
 func (p *Page) Prefer(scheme string) {
 	p.t.Helper()
-	_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+	_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia,
+		emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
 	p.must(err)
 }
 
@@ -103,7 +105,8 @@ func (p *Page) Eval[T any](expression string) T {
 // its white space as single spaces.
 func (p *Page) Texts(selector string) []string {
 	p.t.Helper()
-	return p.Eval[[]string](fmt.Sprintf(`[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText.replace(/\s+/g, ' ').trim())`, selector))
+	return p.Eval[[]string](fmt.Sprintf(
+		`[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText.replace(/\s+/g, ' ').trim())`, selector))
 }
 
 // Await waits until the elements that a selector finds show each of the parts.

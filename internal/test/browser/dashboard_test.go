@@ -58,7 +58,8 @@ func serve(s *apptest.Site, topology *streams.Topology, store, name string, opti
 		streams.InstanceID(name), streams.Standbys(1), streams.Workers(1), streams.MemoryBudget(32<<20))...)
 	apptest.Must(s.T, err)
 	server := httptest.NewUnstartedServer(nil)
-	handler, err := web.New(app, web.Token(token), web.Advertise("http://"+server.Listener.Addr().String()+prefix), web.Stores(store), web.ShowHotKeys())
+	handler, err := web.New(app, web.Token(token), web.Advertise("http://"+server.Listener.Addr().
+		String()+prefix), web.Stores(store), web.ShowHotKeys())
 	apptest.Must(s.T, err)
 	server.Config.Handler = http.StripPrefix(prefix, handler)
 	server.Start()
@@ -160,7 +161,8 @@ func TestDashboardShowsAGroupAndKeepsMarkupAsText(t *testing.T) {
 func wantInert(t *testing.T, page *browser.Page) {
 	t.Helper()
 	apptest.Equal(t, page.Eval[int](`document.querySelectorAll('.injected').length + (window.ran ?? 0)`), 0)
-	apptest.Equal(t, page.Eval[string](`try { document.createElement('p').innerHTML = '<b>'; 'allowed' } catch (e) { e.name }`), "TypeError")
+	apptest.Equal(t, page.Eval[string](`try { document.createElement('p').innerHTML = '<b>'; 'allowed' } catch (e) { e.name }`),
+		"TypeError")
 }
 
 func TestALookUpFindsAWindowManyPagesBackAndAHotKeyOfBytes(t *testing.T) {
@@ -176,7 +178,12 @@ func TestALookUpFindsAWindowManyPagesBackAndAHotKeyOfBytes(t *testing.T) {
 	began := time.Now().Add(-(minutes + 1) * time.Minute)
 	records := []*kgo.Record{{Topic: s.In, Key: []byte("old"), Value: []byte{}, Timestamp: began}}
 	for i := range minutes {
-		records = append(records, &kgo.Record{Topic: s.In, Key: []byte("other"), Value: []byte{}, Timestamp: began.Add(time.Duration(i+1) * time.Minute)})
+		records = append(records, &kgo.Record{
+			Topic:     s.In,
+			Key:       []byte("other"),
+			Value:     []byte{},
+			Timestamp: began.Add(time.Duration(i+1) * time.Minute),
+		})
 	}
 	kafkatest.Produce(t, s.Brokers, records...)
 	keepSending(s)

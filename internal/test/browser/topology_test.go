@@ -21,7 +21,8 @@ func tangle(t *testing.T) *streams.Topology {
 	byValue := func(_, value string) (string, bool) { return value, true }
 	concat := func(a, b string) string { return a + b }
 	b := streams.NewBuilder()
-	b.Table("orders", topic("orders")).JoinForeign("buyer", b.Table("customers", topic("customers")), byValue, concat).ToStream().To(topic("enriched"))
+	b.Table("orders", topic("orders")).JoinForeign("buyer", b.Table("customers", topic("customers")), byValue, concat).
+		ToStream().To(topic("enriched"))
 	branches := b.Stream(topic("clicks")).Branch(strings.HasPrefix, strings.HasSuffix)
 	branches[0].MapValues(strings.ToUpper).Merge(branches[1]).
 		Join("pairs", b.Stream(topic("views")), streams.JoinWithin(time.Second), concat).

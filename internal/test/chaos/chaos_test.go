@@ -40,7 +40,13 @@ func simulate(t *testing.T, config chaos.Config, judge func(*testing.T, chaos.Re
 			}()
 			synctest.Test(t, func(t *testing.T) {
 				s := newSimulation(t, seed, options...)
-				config.World, config.Network, config.Seed, config.Faults, config.Rate, config.Dir, config.Out = s, s.network, seed, *faults, 60, dir, &account
+				config.Faults = *faults
+				config.World = s
+				config.Network = s.network
+				config.Seed = seed
+				config.Rate = 60
+				config.Dir = dir
+				config.Out = &account
 				result, err := chaos.Run(t.Context(), config)
 				t.Log(result)
 				judge(t, result, err)

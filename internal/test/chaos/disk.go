@@ -49,7 +49,8 @@ func (f *fault) deleteState(ctx context.Context) (string, error) {
 	}
 	what, folder := "the tasks", m.tasksDir()
 	if f.oneIn(2) {
-		what, folder = "the whole directory", m.StateDir
+		what = "the whole directory"
+		folder = m.StateDir
 	}
 	if err := removeAtOnce(folder); err != nil {
 		return "", err
@@ -102,7 +103,8 @@ func (f *fault) corruptState(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if data = d.apply(f.random, data); data == nil {
+		data = d.apply(f.random, data)
+		if data == nil {
 			err = os.Remove(file)
 		} else {
 			err = os.WriteFile(file, data, 0o600)

@@ -36,7 +36,13 @@ func kinds() []*kind {
 		{name: "deleted state", share: 7, inflict: (*fault).deleteState},
 		{name: "corrupted state", share: 7, inflict: (*fault).corruptState},
 		{name: "scale up", share: 5, lane: "deploy", inflict: (*fault).scaleUp, possible: func(n int) bool { return n < mostInstances }},
-		{name: "scale down", share: 5, lane: "deploy", inflict: (*fault).scaleDown, possible: func(n int) bool { return n > fewestInstances }},
+		{
+			name:     "scale down",
+			share:    5,
+			lane:     "deploy",
+			inflict:  (*fault).scaleDown,
+			possible: func(n int) bool { return n > fewestInstances },
+		},
 		{name: "rolling restart", share: 4, lane: "deploy", inflict: (*fault).roll},
 		{name: "broker kill", share: 4, lane: "broker", inflict: (*fault).killBroker},
 	}
@@ -166,7 +172,8 @@ func (f *fault) cut(ctx context.Context) (string, error) {
 	held, when := f.catch(ctx, f.anyPoint())
 	connections, mend := f.victim.life.link.Cut(brokers...)
 	defer mend()
-	if held.Pass(); connections == 0 {
+	held.Pass()
+	if connections == 0 {
 		return "", nil
 	}
 	sleep(ctx, down)

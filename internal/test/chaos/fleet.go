@@ -94,8 +94,18 @@ func (r *run) hire() (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &member{log: log, Instance: Instance{Mode: r.Mode, Name: name, Static: f.hired%2 == 0, Brokers: r.Network.Brokers, StateDir: filepath.Join(r.Dir, name)}}
-	f.members, f.taken[m] = append(f.members, m), true
+	m := &member{
+		log: log,
+		Instance: Instance{
+			Mode:     r.Mode,
+			Name:     name,
+			Static:   f.hired%2 == 0,
+			Brokers:  r.Network.Brokers,
+			StateDir: filepath.Join(r.Dir, name),
+		},
+	}
+	f.members = append(f.members, m)
+	f.taken[m] = true
 	return m, nil
 }
 
@@ -107,7 +117,8 @@ func (r *run) start(ctx context.Context, m *member) error {
 		return err
 	}
 	l := &life{link: r.Network.NewLink(), logFrom: info.Size(), ended: make(chan struct{})}
-	if l.Process, err = r.World.Start(m.Instance, l.link, m.log); err != nil {
+	l.Process, err = r.World.Start(m.Instance, l.link, m.log)
+	if err != nil {
 		return fmt.Errorf("start %s: %w", m.Name, err)
 	}
 	m.life = l
@@ -116,7 +127,8 @@ func (r *run) start(ctx context.Context, m *member) error {
 	r.fleet.mu.Unlock()
 	r.lives.Go(func() {
 		defer close(l.ended)
-		if l.err = l.Wait(); !l.doomed.Load() {
+		l.err = l.Wait()
+		if !l.doomed.Load() {
 			_ = r.fail(fmt.Errorf("%s ended by itself: %v", m.Name, l.err))
 		}
 	})

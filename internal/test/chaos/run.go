@@ -84,7 +84,8 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	}
 	checking, cancel := patiently(ctx)
 	defer cancel()
-	if r.auditor, err = audit.New(checking, kgo.SeedBrokers(r.Network.Brokers...), kgo.Dialer(r.Network.Dial)); err != nil {
+	r.auditor, err = audit.New(checking, kgo.SeedBrokers(r.Network.Brokers...), kgo.Dialer(r.Network.Dial))
+	if err != nil {
 		return result, err
 	}
 	defer r.auditor.Close()
@@ -100,7 +101,8 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	defer cancel()
 	var checkErr error
 	result.Faults = r.summarize()
-	if result.Report, checkErr = r.auditor.Check(checking); err != nil || checkErr != nil {
+	result.Report, checkErr = r.auditor.Check(checking)
+	if err != nil || checkErr != nil {
 		return result, errors.Join(err, checkErr)
 	}
 	if result.Records != entries {
@@ -130,10 +132,12 @@ func (r *run) play(ctx context.Context) (entries int, err error) {
 		_ = r.fail(err)
 		fed <- entries
 	}()
-	if err = r.catchUp(ctx); err == nil {
+	err = r.catchUp(ctx)
+	if err == nil {
 		err = r.inflictAll(ctx)
 	}
-	if close(stop); err != nil {
+	close(stop)
+	if err != nil {
 		return 0, err
 	}
 	ctx, cancel := patiently(ctx)

@@ -50,20 +50,24 @@ func (r *run) next(random *rand.Rand) (k *kind, victim *member, done bool) {
 	for i := 0; i < len(s.queue) && s.running < overlap; i++ {
 		k := s.queue[i]
 		if k.lane == "" {
-			if victim = r.fleet.take(random, anyone); victim == nil {
+			victim = r.fleet.take(random, anyone)
+			if victim == nil {
 				continue
 			}
 		} else if s.lanes[k.lane] || k.possible != nil && !k.possible(len(r.fleet.all())) {
 			continue
 		}
-		s.queue, s.lanes[k.lane] = slices.Delete(s.queue, i, i+1), true
+		s.queue = slices.Delete(s.queue, i, i+1)
+		s.lanes[k.lane] = true
 		s.running++
 		return k, victim, false
 	}
 	if s.running == 0 && len(s.queue) > 0 {
 		// Only scaling is left, and the group is at its limit. The opposite makes room.
 		all := kinds()
-		s.queue = append(s.queue, all[slices.IndexFunc(all, func(k *kind) bool { return k.possible != nil && k.possible(len(r.fleet.all())) })])
+		s.queue = append(s.queue, all[slices.IndexFunc(all, func(k *kind) bool {
+			return k.possible != nil && k.possible(len(r.fleet.all()))
+		})])
 	}
 	return nil, nil, s.running == 0 && len(s.queue) == 0
 }
@@ -74,8 +78,10 @@ func (r *run) finish(k *kind, number int, effect string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running--
-	if s.lanes[k.lane] = false; effect == "" {
-		s.queue, effect = append(s.queue, k), "no effect seen, so not counted"
+	s.lanes[k.lane] = false
+	if effect == "" {
+		s.queue = append(s.queue, k)
+		effect = "no effect seen, so not counted"
 	} else {
 		s.counts[k.name]++
 	}

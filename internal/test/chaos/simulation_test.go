@@ -73,7 +73,8 @@ func (s *simulation) KillBroker(_ context.Context, broker int, down time.Duratio
 func (s *simulation) Start(in chaos.Instance, link *proxy.Link, log *os.File) (chaos.Process, error) {
 	p := &goroutine{world: s, stateDir: in.StateDir, link: link, log: log, ended: make(chan struct{})}
 	var err error
-	if p.app, err = ledger.New(in, link.DialContext, p, streams.PebbleOptions(tunePebble)); err != nil {
+	p.app, err = ledger.New(in, link.DialContext, p, streams.PebbleOptions(tunePebble))
+	if err != nil {
 		return nil, err
 	}
 	var ctx context.Context
@@ -90,7 +91,8 @@ func tunePebble(o *pebble.Options) {
 	o.FS = unsynced{o.FS}
 	// After a failure Pebble is paused with its lock held. A second background job
 	// that waited for that lock would keep the bubble's time from moving.
-	o.DisableAutomaticCompactions, o.DisableTableStats = true, true
+	o.DisableAutomaticCompactions = true
+	o.DisableTableStats = true
 	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 }
 

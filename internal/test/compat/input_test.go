@@ -27,7 +27,8 @@ var narrow = &application{
 	processed: []input{
 		{events, 1, "a", "R1"}, {events, 2, "a", "L1"}, {events, 3, "b", "L2"}, {events, 4, "x", "X1"},
 		{events, 9, "a", "R2"}, {events, 10, "a", "L3"}, {events, 11, "c", "C1"},
-		{rows, 1, "c1", "Nadia"}, {rows, 2, "c2", "Nils"}, {rows, 3, "o1", "c1"}, {rows, 4, "o2", "c1"}, {rows, 5, "o3", "c2"}, {rows, 6, "o4", "c2"},
+		{rows, 1, "c1", "Nadia"}, {rows, 2, "c2", "Nils"}, {rows, 3, "o1", "c1"}, {rows, 4, "o2", "c1"},
+		{rows, 5, "o3", "c2"}, {rows, 6, "o4", "c2"},
 	},
 	underWay: []input{
 		{events, 12, "a", "R3"}, {events, 13, "b", "L4"}, {events, 13, "d", "L5"}, {events, 14, "e", "R4"}, {events, 17, "c", "C2"},

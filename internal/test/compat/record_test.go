@@ -52,7 +52,8 @@ func TestRecord(t *testing.T) {
 
 	if r.application == wide {
 		clock := fmt.Sprintf("%d\n%d\n", began.UnixMilli(), time.Now().UnixMilli())
-		_, err := admin.CreateSavepoint(t.Context(), r.stopped(s), filepath.Join(draft, savepointFolder), admin.SavepointOptions{Wait: kafkatest.Timeout})
+		_, err := admin.CreateSavepoint(t.Context(), r.stopped(s), filepath.Join(draft, savepointFolder),
+			admin.SavepointOptions{Wait: kafkatest.Timeout})
 		apptest.Must(t, err, os.WriteFile(filepath.Join(draft, clockFile), []byte(clock), 0o600))
 	}
 	apptest.Must(t,
@@ -88,10 +89,12 @@ func (a *application) dump(s *apptest.Site) string {
 		name, unread := detail.Topic, false
 		ends, records := s.Offsets(name, true), kafkatest.ReadAll(s.T, s.Brokers, name)
 		for partition := range int32(len(ends)) {
-			d := &log{TopicPartition: record.TopicPartition{Topic: name, Partition: partition}, id: cluster.TopicID(detail.ID).String(), end: ends[partition], committed: -1}
+			d := &log{TopicPartition: record.TopicPartition{Topic: name, Partition: partition}, id: cluster.TopicID(detail.ID).
+				String(), end: ends[partition], committed: -1}
 			d.records = slices.DeleteFunc(slices.Clone(records), func(r *kgo.Record) bool { return r.Partition != partition })
 			if offset, ok := offsets.Lookup(name, partition); ok {
-				d.committed, d.metadata = offset.At, offset.Metadata
+				d.committed = offset.At
+				d.metadata = offset.Metadata
 			}
 			unread = unread || d.below(d.committed) < int64(len(d.records))
 			text.WriteString(d.String())

@@ -54,7 +54,8 @@ func recordingNamed(name string) recording {
 // eachRecording runs a test on the recordings whose names match a pattern.
 func eachRecording(t *testing.T, pattern string, test func(t *testing.T, r recording)) {
 	dirs, err := filepath.Glob(filepath.Join("testdata", pattern))
-	if apptest.Must(t, err); len(dirs) == 0 {
+	apptest.Must(t, err)
+	if len(dirs) == 0 {
 		t.Fatal("there are no recordings")
 	}
 	for _, dir := range dirs {

@@ -46,8 +46,11 @@ func load(s *apptest.Site, all logs) {
 		}
 		for _, recorded := range d.records {
 			r := new(*recorded) // Producing a record changes its offset.
-			if r.Topic, r.Partition = name, d.Partition; name == topology.MetaTopic(s.ID) && r.Value != nil {
-				r.Key, r.Value = bytes.ReplaceAll(r.Key, []byte(recordedApp), []byte(s.ID)), bytes.ReplaceAll(r.Value, []byte(recordedApp), []byte(s.ID))
+			r.Topic = name
+			r.Partition = d.Partition
+			if name == topology.MetaTopic(s.ID) && r.Value != nil {
+				r.Key, r.Value = bytes.ReplaceAll(r.Key, []byte(recordedApp), []byte(s.ID)), bytes.ReplaceAll(r.Value,
+					[]byte(recordedApp), []byte(s.ID))
 			}
 			records = append(records, r)
 		}

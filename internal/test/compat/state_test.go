@@ -34,9 +34,11 @@ func TestRecordedStateMatchesItsChangelogs(t *testing.T) {
 			checkProof(t, recorded.Checkpoint, task, all)
 			var sum int64
 			for i, store := range recorded.Stores() {
-				if sum += store.Position.Offset; store.Changelog != "" {
+				sum += store.Position.Offset
+				if store.Changelog != "" {
 					t.Run(fmt.Sprint(store.Name, "/", task.ID.Partition), func(t *testing.T) {
-						rows := compare(t, store, restored.Stores()[i], all[record.TopicPartition{Topic: store.Changelog, Partition: task.ID.Partition}])
+						rows := compare(t, store, restored.Stores()[i],
+							all[record.TopicPartition{Topic: store.Changelog, Partition: task.ID.Partition}])
 						filled[store.Changelog] = filled[store.Changelog] || rows > 0
 					})
 				}
@@ -126,7 +128,9 @@ func checkProof(t *testing.T, got bytestore.Checkpoint, task topology.Task, all 
 		d := all[input.TopicPartition]
 		key, position := proofKey(d.TopicPartition), bytestore.Position{TopicID: d.id, Offset: d.committed}
 		if task.Subtopology.Global { // The group has no offsets for it.
-			if position.Offset, position.CaughtUp = d.end, got.Inputs[key].CaughtUp; position.CaughtUp == 0 {
+			position.Offset = d.end
+			position.CaughtUp = got.Inputs[key].CaughtUp
+			if position.CaughtUp == 0 {
 				t.Errorf("the global table has never caught up with %s", key)
 			}
 		}

@@ -146,7 +146,8 @@ func repartitions(all, changes text, toResults, toTables sink) {
 
 	// An order's value is its customer's key.
 	orders, customers := only(changes, "c").ToTable("orders"), only(changes, "N").ToTable("customers")
-	toTables("view", orders.JoinForeign("view", customers, func(_, customer string) (string, bool) { return customer, true }, concat).ToStream())
+	toTables("view", orders.JoinForeign("view", customers, func(_, customer string) (string, bool) { return customer, true }, concat).
+		ToStream())
 	perCustomer := orders.GroupBy(func(_, customer string) (string, string) { return customer, "*" }).Reduce("per-customer",
 		func(stars, star string) string { return stars + star },
 		strings.TrimSuffix)

@@ -29,7 +29,9 @@ var wide = &application{
 		{events, 1, "a", "L1"}, {events, 2, "g", "D2"}, {events, 3, "e", "L3"}, {events, 4, "a", "D4"},
 		{events, 9, "b", "D5"}, {events, 10, "d", "D6"}, {events, 11, "e", "L7"},
 	},
-	underWay: []input{{events, 12, "a", "L8"}, {events, 12, "g", "L9"}, {events, 13, "d", "L10"}, {events, 13, "c", "D11"}, {events, 14, "b", "D12"}},
+	underWay: []input{
+		{events, 12, "a", "L8"}, {events, 12, "g", "L9"}, {events, 13, "d", "L10"}, {events, 13, "c", "D11"}, {events, 14, "b", "D12"},
+	},
 	// The first record has no window only by the stored clocks. The last three close the rest.
 	rest: []input{
 		{names, 3, "late", "Lee"},
@@ -58,15 +60,20 @@ func buildWide(t *testing.T, app string, stalled stall) *streams.Topology {
 	all := b.Stream(topic(events), streams.StartAtLatest())
 	toResults, toTables := output(topic(results)), output(topic(tables))
 
-	toResults("named", all.JoinGlobal(b.GlobalTable("names", topic(names)), func(key, _ string) (string, bool) { return key, true }, concat))
+	toResults("named", all.JoinGlobal(b.GlobalTable("names", topic(names)), func(key, _ string) (string, bool) {
+		return key, true
+	}, concat))
 	left, right, within := only(all, "L"), only(all, "D"), streams.JoinWithin(5*time.Second)
 	toResults("inner", left.Join("inner", right, within, concat))
-	toResults("left", left.LeftJoin("left", right, within, func(l string, r streams.Optional[string]) string { return concat(l, r.Or("none")) }))
+	toResults("left", left.LeftJoin("left", right, within, func(l string, r streams.Optional[string]) string {
+		return concat(l, r.Or("none"))
+	}))
 	toResults("own", ownStores(b, all))
 
 	latest := all.ToTable("latest", streams.TTL(century, streams.WallClock), streams.EmitEveryUpdate())
 	toResults("latest", latest.ToStream())
-	perLetter := latest.GroupBy(func(_, value string) (string, string) { return value[:1], value }).Count("per-letter", streams.InMemory(), streams.Partitions(2))
+	perLetter := latest.GroupBy(func(_, value string) (string, string) { return value[:1], value }).
+		Count("per-letter", streams.InMemory(), streams.Partitions(2))
 	toTables("per-letter", perLetter.ToStream().MapValues(decimal))
 	regroupings(all, toResults, toTables)
 	if stalled.firstDeploy {
@@ -88,7 +95,9 @@ func regroupings(all text, toResults, toTables sink) {
 		streams.CombineWith(func(a, b total) total { return total{a.Records + b.Records, a.Bytes + b.Bytes} }), streams.InMemory(), two)
 	toTables("totals", totals.ToStream().MapValues(func(sum total) string { return fmt.Sprint(sum) }))
 	closed := byLetter.WindowedBy(streams.TumblingWindows(8*time.Second)).Count("by-letter", streams.FinalResults(), two)
-	toResults("by-letter", withoutHeaders(closed.Map(func(w streams.Windowed[string], count int64) (string, string) { return windowed(w, decimal(count)) })))
+	toResults("by-letter", withoutHeaders(closed.Map(func(w streams.Windowed[string], count int64) (string, string) {
+		return windowed(w, decimal(count))
+	})))
 }
 
 // unloggedKey starts the key of each result that comes from a store with no changelog.
@@ -107,7 +116,9 @@ func ownStores(b *streams.Builder, all text) text {
 		p.PunctuateFrom(origin.Add(3*time.Second), 20*time.Second, streams.EventTime, func(context.Context, time.Time) error {
 			return say("event-time punctuation", p.Partition())
 		})
-		p.Punctuate(century, streams.WallClock, func(context.Context, time.Time) error { return say("wall-clock punctuation", p.Partition()) })
+		p.Punctuate(century, streams.WallClock, func(context.Context, time.Time) error {
+			return say("wall-clock punctuation", p.Partition())
+		})
 		timers := p.Timers(deadlines, func(_ context.Context, key string, at time.Time) error {
 			return say("rang "+key, secondsPastCentury(at))
 		})
@@ -119,7 +130,8 @@ func ownStores(b *streams.Builder, all text) text {
 			history, _, getErr := p.KeyValue(unlogged).Get(r.Key)
 			if err := errors.Join(timerErr, getErr, timers.Set(r.Key, r.Time.Add(century)),
 				p.KeyValue(unlogged).Put(r.Key, history+r.Value), say(unloggedKey+r.Key, history+r.Value),
-				p.Window(windows).Put(r.Key, r.Time, r.Value), p.Session(sessions).Put(r.Key, r.Time.Add(-time.Second), r.Time, r.Value)); err != nil {
+				p.Window(windows).Put(r.Key, r.Time, r.Value), p.Session(sessions).
+					Put(r.Key, r.Time.Add(-time.Second), r.Time, r.Value)); err != nil {
 				return err
 			}
 			inWindows, windowErr := values(p.Window(windows).Fetch(r.Key, origin, r.Time, state.Ascending))

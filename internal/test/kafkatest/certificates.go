@@ -88,7 +88,8 @@ func issue(name string, template *x509.Certificate, signer *KeyPair) (KeyPair, e
 func (c *Certificates) ServerConfig(mutual bool) *tls.Config {
 	cfg := &tls.Config{Certificates: []tls.Certificate{c.Server.parsed}}
 	if mutual {
-		cfg.ClientAuth, cfg.ClientCAs = tls.RequireAndVerifyClientCert, c.roots
+		cfg.ClientAuth = tls.RequireAndVerifyClientCert
+		cfg.ClientCAs = c.roots
 	}
 	return cfg
 }

@@ -59,7 +59,8 @@ func TestSecuredBrokerChecksCertificatesPasswordsAndACLs(t *testing.T) {
 	}})
 	kafkatest.CreateTopic(t, cluster.AdminAddrs(), "events", 1)
 	describe := func(mutual bool, login sasl.Mechanism) error {
-		client := kafkatest.Client(t, cluster.Addrs(), kgo.DialTLSConfig(certs.ClientConfig(mutual)), kgo.SASL(login), kgo.RequestRetries(0))
+		client := kafkatest.Client(t, cluster.Addrs(), kgo.DialTLSConfig(certs.ClientConfig(mutual)),
+			kgo.SASL(login), kgo.RequestRetries(0))
 		topics, err := kadm.NewClient(client).ListTopics(t.Context(), "events")
 		return errors.Join(err, topics.Error())
 	}
@@ -73,7 +74,8 @@ func TestSecuredBrokerChecksCertificatesPasswordsAndACLs(t *testing.T) {
 	if err := describe(true, plain.Auth{User: "admin", Pass: "wrong"}.AsMechanism()); !errors.Is(err, kerr.SaslAuthenticationFailed) {
 		t.Errorf("with a wrong password: %v, want SASL_AUTHENTICATION_FAILED", err)
 	}
-	if err := describe(true, plain.Auth{User: "the.app", Pass: "app-secret"}.AsMechanism()); !errors.Is(err, kerr.TopicAuthorizationFailed) {
+	if err := describe(true, plain.Auth{User: "the.app", Pass: "app-secret"}.AsMechanism()); !errors.Is(err,
+		kerr.TopicAuthorizationFailed) {
 		t.Errorf("without an ACL: %v, want TOPIC_AUTHORIZATION_FAILED", err)
 	}
 

@@ -50,7 +50,9 @@ func (n *node) format(ctx context.Context, cfg Config, controller *node, cluster
 			return err
 		}
 	}
-	args := slices.Concat(n.jvm, []string{"kafka.tools.StorageTool", "format", "--cluster-id=" + clusterID, "--config", n.path(propertiesFile)})
+	args := slices.Concat(n.jvm, []string{
+		"kafka.tools.StorageTool", "format", "--cluster-id=" + clusterID, "--config", n.path(propertiesFile),
+	})
 	if n == controller {
 		args = append(args, cfg.scramArguments()...)
 	}
@@ -67,7 +69,8 @@ func (n *node) start() error {
 	}
 	defer log.Close()
 	server := exec.Command("java", slices.Concat(n.jvm, []string{"kafka.Kafka", n.path(propertiesFile)})...)
-	server.Stdout, server.Stderr = log, log
+	server.Stdout = log
+	server.Stderr = log
 	if err := server.Start(); err != nil {
 		return fmt.Errorf("start node %d: %w", n.id, err)
 	}
@@ -76,7 +79,8 @@ func (n *node) start() error {
 		return errors.Join(err, server.Process.Kill(), server.Wait())
 	}
 	exited := make(chan struct{})
-	n.process, n.exited = server.Process, exited
+	n.process = server.Process
+	n.exited = exited
 	go func() {
 		_ = server.Wait() // being killed is the usual way out; the log explains any other
 		release()
@@ -146,7 +150,8 @@ func (p *portPicker) pick(port int) string {
 		listener, err = listen(port)
 	} else {
 		for range 100 {
-			if listener, err = listen(12000 + rand.IntN(20000)); err == nil {
+			listener, err = listen(12000 + rand.IntN(20000))
+			if err == nil {
 				break
 			}
 		}

@@ -85,7 +85,8 @@ func (t *Tap) Release() {
 	for _, c := range t.delayed {
 		_ = c.SetWriteDeadline(time.Time{}) // A client that closes sets one.
 		_, _ = c.Conn.Write(c.held)
-		if c.held = nil; c.closed {
+		c.held = nil
+		if c.closed {
 			go c.closeAfterReply()
 		}
 	}
@@ -143,7 +144,8 @@ func (c *tappedConn) Read(into []byte) (int, error) {
 func (c *tappedConn) Close() error {
 	c.tap.mu.Lock()
 	defer c.tap.mu.Unlock()
-	if c.closed = true; c.held != nil {
+	c.closed = true
+	if c.held != nil {
 		return c.SetReadDeadline(time.Now())
 	}
 	return c.Conn.Close()

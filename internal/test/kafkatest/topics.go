@@ -37,7 +37,9 @@ func CreateTopic(t testing.TB, brokers []string, topic string, partitions int32,
 }
 
 // listOffsets retries list until every partition of topic has answered.
-func listOffsets(ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error), topic string) (map[int32]kadm.ListedOffset, error) {
+func listOffsets(
+	ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error), topic string,
+) (map[int32]kadm.ListedOffset, error) {
 	var listed kadm.ListedOffsets
 	err := poll(ctx, func() (bool, error) {
 		var err error
@@ -133,7 +135,8 @@ func read(t testing.TB, brokers []string, topic string, done func(records []*kgo
 	positions := make(map[int32]int64)
 	for !done(records, positions) {
 		if ctx.Err() != nil {
-			t.Fatalf("reading %s, with %d records and positions %v: %v", topic, len(records), positions, errors.Join(context.Cause(ctx), lastErr))
+			t.Fatalf("reading %s, with %d records and positions %v: %v", topic, len(records),
+				positions, errors.Join(context.Cause(ctx), lastErr))
 		}
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil && ctx.Err() == nil {

@@ -182,7 +182,8 @@ func cogroupSharesTime() Allowance {
 	return partingAt("cogroup-shares-time", func(c Case, event int) bool {
 		in, seen := *c.Events[event].Input, c.Events[:event]
 		closes := in.Time - in.Time%c.Sizes.Size + history(c.Sizes)
-		return newest(seen, func(m Message) bool { return m.complete() && m.Topic == in.Topic }) < closes && closes <= newest(seen, Message.complete)
+		return newest(seen, func(m Message) bool { return m.complete() && m.Topic == in.Topic }) < closes &&
+			closes <= newest(seen, Message.complete)
 	})
 }
 
@@ -191,7 +192,8 @@ func suppressOldValue() Allowance {
 	return partingAt("suppress-old-value", func(c Case, event int) (releasesUpdated bool) {
 		held := map[string][]int64{}
 		for i, e := range c.Events[:event+1] {
-			if releasesUpdated = false; !e.Input.keyed() {
+			releasesUpdated = false
+			if !e.Input.keyed() {
 				continue
 			}
 			held[string(e.Input.Key)] = append(held[string(e.Input.Key)], e.Input.Time)

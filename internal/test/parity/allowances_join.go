@@ -143,7 +143,8 @@ func foreignKeyKeepsEmptyValues(inner bool) Allowance {
 			if !strings.HasSuffix(string(m.Value), "&") {
 				continue
 			}
-			if (*ours)[i].Value = []byte(string(m.Value) + "null"); inner {
+			(*ours)[i].Value = []byte(string(m.Value) + "null")
+			if inner {
 				(*ours)[i].Value = nil
 			}
 		}
@@ -161,9 +162,12 @@ func joinGraceKeepsHistory(left bool) Allowance {
 			value, row, _ := strings.Cut(string(m.Value), "&")
 			written := slices.ContainsFunc(seen, func(e Event) bool {
 				in := e.Input
-				return in != nil && in.Topic == "in-b" && in.complete() && sameBytes(in.Key, m.Key) && in.Time <= m.Time && string(in.Value) == row
+				return in != nil && in.Topic == "in-b" && in.complete() && sameBytes(in.Key, m.Key) && in.Time <= m.Time &&
+					string(in.Value) == row
 			})
-			if m.Time < horizon && written && !slices.ContainsFunc(*java, func(j Message) bool { return j.Headers == m.Headers && string(j.Value) != value+"&null" }) {
+			if m.Time < horizon && written && !slices.ContainsFunc(*java, func(j Message) bool {
+				return j.Headers == m.Headers && string(j.Value) != value+"&null"
+			}) {
 				if !left {
 					continue
 				}

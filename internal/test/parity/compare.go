@@ -28,7 +28,8 @@ type Verdict struct {
 }
 
 func (m Message) equal(other Message) bool {
-	return m.Topic == other.Topic && m.Time == other.Time && m.Headers == other.Headers && sameBytes(m.Key, other.Key) && sameBytes(m.Value, other.Value)
+	return m.Topic == other.Topic && m.Time == other.Time && m.Headers == other.Headers && sameBytes(m.Key, other.Key) &&
+		sameBytes(m.Value, other.Value)
 }
 
 func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
@@ -67,7 +68,8 @@ func Compare(t Topology, c Case, java, ours Answer) (v Verdict) {
 			v.Used = append(v.Used, allowance.Name)
 		}
 	}
-	if v.Uncompared = len(c.Events) - len(java.Trace); firstDifference(java, ours) >= 0 {
+	v.Uncompared = len(c.Events) - len(java.Trace)
+	if firstDifference(java, ours) >= 0 {
 		v.Report = describe(c, java, ours)
 	}
 	return v

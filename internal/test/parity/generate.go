@@ -37,7 +37,8 @@ func Generate(t Topology, seed uint64, number int) Case {
 }
 
 func (t Topology) programWith(s Sizes) string {
-	return strings.NewReplacer("$size", decimal(s.Size), "$advance", decimal(s.Advance), "$grace", decimal(s.Grace), "$other", decimal(s.Other),
+	return strings.NewReplacer("$size", decimal(s.Size), "$advance", decimal(s.Advance),
+		"$grace", decimal(s.Grace), "$other", decimal(s.Other),
 		"$history", decimal(history(s))).Replace(t.Program)
 }
 

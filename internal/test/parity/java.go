@@ -43,14 +43,16 @@ func StartJava(ctx context.Context, classPath string, rocksDB bool) (*Java, erro
 	j.cmd.Stderr = os.Stderr
 	requests, inErr := j.cmd.StdinPipe()
 	answers, outErr := j.cmd.StdoutPipe()
-	if err = errors.Join(inErr, outErr); err == nil {
+	err = errors.Join(inErr, outErr)
+	if err == nil {
 		err = j.cmd.Start()
 	}
 	if err != nil {
 		j.stop()
 		return nil, errors.Join(fmt.Errorf("start Java, version 17 or later: %w", err), os.RemoveAll(stateDir))
 	}
-	j.requests, j.answers = requests, bufio.NewReader(answers)
+	j.answers = bufio.NewReader(answers)
+	j.requests = requests
 	return j, nil
 }
 

@@ -15,7 +15,9 @@ const DifferencesPage = "docs/kafka-streams.md"
 // does, each with the deliberate difference that this keeps out of the traces.
 func imitated() map[string]string {
 	steps := map[string]string{"javaRetains": "results-ignore-retention", "withKeys": "join-grace-takes-null-keys"}
-	for _, step := range []string{"filter", "mapValues", "mapValuesOrNull", "flatMapValues", "selectKey", "map", "flatMap", "groupValues", "groupBy", "branch"} {
+	for _, step := range []string{
+		"filter", "mapValues", "mapValuesOrNull", "flatMapValues", "selectKey", "map", "flatMap", "groupValues", "groupBy", "branch",
+	} {
 		steps[step] = "functions-skip-tombstones"
 	}
 	return steps
@@ -38,7 +40,8 @@ func CheckListed(topologies []Topology, page string) error {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(needed)) {
 		if !strings.Contains(page, "\n| `"+name+"` |") {
-			errs = append(errs, fmt.Errorf("topology %s relies on the difference %q, which %s does not list: mend it, or list it", needed[name], name, DifferencesPage))
+			errs = append(errs, fmt.Errorf("topology %s relies on the difference %q, which %s does not list: mend it, or list it",
+				needed[name], name, DifferencesPage))
 		}
 	}
 	return errors.Join(errs...)

@@ -85,7 +85,8 @@ func written(d *testutil.Driver, topics []string) (messages []Message) {
 				headers = append(headers, h.Key+"="+string(h.Value))
 			}
 			messages = append(messages, Message{
-				Topic: topic, Key: nullable(r.Key, r.NullKey), Value: nullable(r.Value, r.NullValue), Time: r.Time.UnixMilli(), Headers: strings.Join(headers, ","),
+				Topic: topic, Key: nullable(r.Key, r.NullKey), Value: nullable(r.Value, r.NullValue),
+				Time: r.Time.UnixMilli(), Headers: strings.Join(headers, ","),
 			})
 		}
 	}

@@ -78,7 +78,9 @@ func TestAllowancesHideNoOtherFault(t *testing.T) {
 	for _, topology := range Topologies() {
 		for _, r := range recordings[topology.Name] {
 			at := slices.IndexFunc(r.Java.Trace, func(w []Message) bool { return len(w) > 0 && w[0].complete() && !w[0].logged() })
-			if at < 0 || slices.ContainsFunc(topology.Allow, func(a Allowance) bool { return a.explains != nil && a.explains(r.Case, at) }) {
+			if at < 0 || slices.ContainsFunc(topology.Allow, func(a Allowance) bool {
+				return a.explains != nil && a.explains(r.Case, at)
+			}) {
 				continue
 			}
 			for name, fault := range faults {

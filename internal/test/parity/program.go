@@ -39,7 +39,8 @@ func assemble(c Case) *program {
 	families := []func(string) bool{p.stackStep, p.streamStep, p.aggregateStep, p.tableStep, p.joinStep, p.windowStep, p.processorStep}
 	for i, step := range strings.Fields(c.Program) {
 		words := strings.Split(step, ":")
-		p.name, p.args = "s"+strconv.Itoa(i), words[1:]
+		p.name = "s" + strconv.Itoa(i)
+		p.args = words[1:]
 		if !slices.ContainsFunc(families, func(add func(string) bool) bool { return add(words[0]) }) {
 			panic("unknown step " + step)
 		}

@@ -58,7 +58,8 @@ func (tally *Tally) Check(java *Java, t Topology, cases []Case, log io.Writer) e
 		verdict := Compare(t, c, answer, Millrace(c))
 		tally.count(c, answer, verdict)
 		if report := verdict.Report; report != "" {
-			if tally.Differences++; shortest == "" || len(report) < len(shortest) {
+			tally.Differences++
+			if shortest == "" || len(report) < len(shortest) {
 				shortest = report
 			}
 		}

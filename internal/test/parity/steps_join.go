@@ -48,7 +48,9 @@ func (p *program) joinStep(step string) bool {
 		p.push(p.table().Join(p.store(), right, pair))
 	case "joinRowsOrNull":
 		right := p.table()
-		p.push(p.table().TryJoin(p.store(), right, func(_ context.Context, _, l, r string) (string, error) { return nullIf(erases(r), pair(l, r)) }))
+		p.push(p.table().TryJoin(p.store(), right, func(_ context.Context, _, l, r string) (string, error) {
+			return nullIf(erases(r), pair(l, r))
+		}))
 	case "leftJoinRows":
 		right := p.table()
 		p.push(p.table().LeftJoin(p.store(), right, leftPair))

@@ -48,7 +48,8 @@ func (p *program) processorStep(step string) bool {
 func metadata(c *processorContext) (processor, error) {
 	return func(_ context.Context, r record) error {
 		from, _ := c.Origin()
-		r.Value, r.NullValue = fmt.Sprintf("%s %d %d %d", from.Topic, from.Partition, from.Offset, c.StreamTime().UnixMilli()), false
+		r.Value = fmt.Sprintf("%s %d %d %d", from.Topic, from.Partition, from.Offset, c.StreamTime().UnixMilli())
+		r.NullValue = false
 		r.Time = r.Time.Add(time.Millisecond)
 		return c.Forward(r)
 	}, nil
@@ -80,7 +81,8 @@ func (p *program) probe(store streams.Store, read func(*processorContext, record
 			}
 			var out reading
 			read(c, r, &out)
-			r.Value, r.NullValue = strings.Join(out.parts, " "), false
+			r.Value = strings.Join(out.parts, " ")
+			r.NullValue = false
 			return errors.Join(out.err, c.Forward(r))
 		}, nil
 	}, streams.Stores(store)))
@@ -164,7 +166,8 @@ func (out *reading) versioned(store *state.Versioned[string, string], r record) 
 	} else {
 		err = store.Put(r.Key, r.Value, r.Time)
 	}
-	if out.parts = append(out.parts, fmt.Sprint(err == nil)); !errors.Is(err, state.ErrTooOld) {
+	out.parts = append(out.parts, fmt.Sprint(err == nil))
+	if !errors.Is(err, state.ErrTooOld) {
 		out.check(err)
 	}
 	version := func(v state.Version[string], found bool, err error) {

@@ -18,7 +18,8 @@ func (p *program) streamStep(step string) bool {
 	case "streamPattern":
 		p.push(p.b.Stream(streams.NewTopicPattern(p.args[0]+"|"+p.args[1], serde.String(), serde.String())))
 	case "streamDated":
-		p.push(p.b.Stream(textTopic(p.args[0]).WithTimestamp(func(r record) (time.Time, error) { return r.Time.Add(-7 * time.Millisecond), nil })))
+		p.push(p.b.Stream(textTopic(p.args[0]).
+			WithTimestamp(func(r record) (time.Time, error) { return r.Time.Add(-7 * time.Millisecond), nil })))
 	case "to":
 		p.stream().To(textTopic(p.output(p.args[0])))
 	case "toEach":
@@ -56,7 +57,8 @@ func (p *program) recordStep(step string) bool {
 	case "mapRecordValues":
 		p.push(p.stream().MapRecordValues(func(_ context.Context, r record) (record, error) {
 			if r.NullValue {
-				r.Value, r.NullValue = "none", false
+				r.Value = "none"
+				r.NullValue = false
 			} else {
 				r.Value, r.NullValue = orNull(r.Key, !r.NullKey)+"."+r.Value, erases(r.Value)
 			}
@@ -97,7 +99,9 @@ func (p *program) valueStep(step string) bool {
 	case "groupBy":
 		p.push(p.stream().GroupBy(func(_, v string) string { return letter(v) }))
 	case "branch":
-		for _, branch := range p.stream().Branch(func(_, v string) bool { return letter(v) == "a" }, func(_, v string) bool { return len(v) < 3 }) {
+		for _, branch := range p.stream().Branch(func(_, v string) bool {
+			return letter(v) == "a"
+		}, func(_, v string) bool { return len(v) < 3 }) {
 			p.push(branch)
 		}
 	default:

@@ -157,7 +157,8 @@ func (l listing) spell(of types.Type) string {
 		}
 		return nameOf(t.Obj()) + "[" + l.list(slices.Collect(t.TypeArgs().Types())) + "]"
 	case *types.Signature:
-		return fmt.Sprintf("%s(%s%s) (%s)", l.parameters(t.TypeParams()), l.tuple(t.Params()), map[bool]string{true: "..."}[t.Variadic()], l.tuple(t.Results()))
+		return fmt.Sprintf("%s(%s%s) (%s)", l.parameters(t.TypeParams()), l.tuple(t.Params()),
+			map[bool]string{true: "..."}[t.Variadic()], l.tuple(t.Results()))
 	case *types.Interface: // One line, since a new method breaks those who implement it.
 		var methods []string
 		for method := range t.Methods() {

@@ -58,7 +58,8 @@ func Importer(files *token.FileSet, dir string, paths ...string) (types.Importer
 func Run(dir, program string, args ...string) (string, error) {
 	var complaints bytes.Buffer
 	command := exec.Command(program, args...)
-	command.Dir, command.Stderr = dir, &complaints
+	command.Dir = dir
+	command.Stderr = &complaints
 	out, err := command.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s: %w\n%s", command, err, &complaints)

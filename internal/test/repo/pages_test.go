@@ -30,7 +30,8 @@ func parsePage(name, text string) page {
 	for i, line := range strings.Split(text, "\n") {
 		if language, fence := strings.CutPrefix(strings.TrimSpace(line), "```"); fence {
 			fenced = !fenced
-			if isGo = fenced && (language == "go" || language == "golang"); isGo {
+			isGo = fenced && (language == "go" || language == "golang")
+			if isGo {
 				p.snippets = append(p.snippets, snippet{line: i + 2})
 			}
 		} else if isGo {
@@ -113,7 +114,8 @@ func (p page) follow(link string) error {
 			_, err := os.Stat(filepath.Join(root, name))
 			return err
 		}
-		if target, err = readPage(name); err != nil {
+		target, err = readPage(name)
+		if err != nil {
 			return err
 		}
 	}

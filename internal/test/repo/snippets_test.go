@@ -102,7 +102,8 @@ func TestSnippets(t *testing.T) {
 				t.Error(problem)
 			}
 		}
-		if t.Logf("%d snippets", count); count == 0 {
+		t.Logf("%d snippets", count)
+		if count == 0 {
 			t.Error("the docs have no snippets")
 		}
 	})

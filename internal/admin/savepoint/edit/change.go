@@ -140,7 +140,8 @@ func (s *Store) checkFinal(partition int32, key []byte, adding bool) error {
 	}
 	emitted, has := s.emitted[partition]
 	if place := savepoint.WindowPlace(s.Kind, key); has && (place == emitted || adding && place < emitted) {
-		return fmt.Errorf("store %q has emitted the final results of that window, so it cannot gain or lose the row: change open windows only", s.Name)
+		return fmt.Errorf("store %q has emitted the final results of that window, so it cannot gain or lose the row: "+
+			"change open windows only", s.Name)
 	}
 	return nil
 }

@@ -155,7 +155,8 @@ func TestWindowsAndSessionsAreEdited(t *testing.T) {
 	apptest.Equal(t, export(t, e, "minutes", `"ann"`),
 		`{"key":"ann","start":"2024-03-14T12:00:00Z","end":"2024-03-14T12:01:00Z","value":1,"time":"2024-03-14T12:00:00Z"}`+"\n"+
 			`{"key":"ann","start":"2024-03-14T12:01:00Z","end":"2024-03-14T12:02:00Z","value":9,"time":"2024-03-14T12:01:30Z"}`+"\n")
-	apptest.Equal(t, export(t, e, "visits", `"ann"`), `{"key":"ann","start":"2024-03-14T12:00:00Z","end":"2024-03-14T12:01:30Z","value":7,"time":"2024-03-14T12:01:30Z"}`+"\n")
+	apptest.Equal(t, export(t, e, "visits", `"ann"`),
+		`{"key":"ann","start":"2024-03-14T12:00:00Z","end":"2024-03-14T12:01:30Z","value":7,"time":"2024-03-14T12:01:30Z"}`+"\n")
 	apptest.WantError(t, minutes.Delete(at(0, 0)), "has emitted the final results")
 	apptest.WantError(t, minutes.Put(at(-time.Minute, 0), 1), "has emitted the final results")
 	apptest.WantError(t, visits.Put(at(time.Second, 0), 1), "must end between its start")
@@ -213,7 +214,8 @@ func TestAStoreIsBootstrappedFromOneThatIsDropped(t *testing.T) {
 		apptest.Must(t, err, fresh.Put(row.Key, profile{Orders: row.Value}))
 	}
 	edited := open(t, topology, save(t, e))
-	apptest.Equal(t, export(t, edited, "profiles", `"ann"`), `{"key":"ann","value":{"name":"","orders":2},"time":"2024-03-14T12:01:30Z"}`+"\n")
+	apptest.Equal(t, export(t, edited, "profiles", `"ann"`),
+		`{"key":"ann","value":{"name":"","orders":2},"time":"2024-03-14T12:01:30Z"}`+"\n")
 	_, err = edited.Store[string, int64]("counts")
 	apptest.WantError(t, err, `no store "counts"`)
 }
@@ -247,12 +249,14 @@ func TestAnExportImportsAsItWas(t *testing.T) {
 	}
 }
 
-const changes = `{"key":"ann","value":5,"time":"2024-03-14 13:00:00+01:00"}` + "\n" + `{"key":"bob","deleted":true}` + "\n" + `{"key":"zoë","value":9007199254740993}` + "\n"
+const changes = `{"key":"ann","value":5,"time":"2024-03-14 13:00:00+01:00"}` + "\n" + `{"key":"bob","deleted":true}` + "\n" +
+	`{"key":"zoë","value":9007199254740993}` + "\n"
 
 func TestAnImportReadsFilesAsEditorsSaveThem(t *testing.T) {
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(changes)
 	apptest.Must(t, err)
-	for _, file := range []string{changes, "\ufeff" + changes, strings.ReplaceAll(changes, "\n", "\r\n"), "\n" + strings.ReplaceAll(changes, "\n", " \n\t\n"), strings.TrimSpace(changes), wide,
+	for _, file := range []string{changes, "\ufeff" + changes, strings.ReplaceAll(changes, "\n", "\r\n"),
+		"\n" + strings.ReplaceAll(changes, "\n", " \n\t\n"), strings.TrimSpace(changes), wide,
 		strings.Replace(changes, "13:00:00+01:00", "17:30:00+0530", 1), strings.Replace(changes, "13:00:00+01:00", "13:00:00.000+01", 1)} {
 		e := open(t, shop(t), fixture)
 		result, err := e.Import(strings.NewReader(file), "counts", admin.ImportOptions{})

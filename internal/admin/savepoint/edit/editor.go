@@ -43,7 +43,13 @@ func Open(ctx context.Context, plan *topology.Plan, dir string, progress func(sa
 	if err != nil {
 		return nil, err
 	}
-	e := &Editor{saved: saved, meter: savepoint.NewMeter(ctx, progress, 0), defs: map[string]*topology.Store{}, parts: provision.StoreParts(saved.Application, plan), stores: map[string]*Store{}}
+	e := &Editor{
+		saved:  saved,
+		meter:  savepoint.NewMeter(ctx, progress, 0),
+		defs:   map[string]*topology.Store{},
+		parts:  provision.StoreParts(saved.Application, plan),
+		stores: map[string]*Store{},
+	}
 	if err := saved.Verify(e.meter); err != nil {
 		e.meter.Close()
 		return nil, err
@@ -74,7 +80,8 @@ func (e *Editor) Saved(name string) (*Store, error) {
 	case e.stores == nil:
 		return nil, errClosed
 	case s == nil:
-		return nil, fmt.Errorf("the savepoint has no store %q, only %q: correct the name, or bootstrap it", name, slices.Sorted(maps.Keys(e.stores)))
+		return nil, fmt.Errorf("the savepoint has no store %q, only %q: correct the name, or bootstrap it",
+			name, slices.Sorted(maps.Keys(e.stores)))
 	case !s.Logged:
 		return nil, fmt.Errorf("store %q had no changelog, so the savepoint has none of its rows", name)
 	}
@@ -97,11 +104,14 @@ func (e *Editor) Declared(name string, sameValues bool) (*Store, error) {
 	now := e.parts[name]
 	switch {
 	case s.def == nil:
-		return nil, fmt.Errorf("the topology has no store %q, so its serdes are unknown: use the topology that made the savepoint, or OldStore", name)
+		return nil, fmt.Errorf("the topology has no store %q, so its serdes are unknown: "+
+			"use the topology that made the savepoint, or OldStore", name)
 	case s.Kind != now.Kind || s.Shape != now.Shape || s.Keys != now.Keys:
-		return nil, fmt.Errorf("store %q was saved as %s, and the topology has %s: use the topology that made the savepoint, or drop the store and bootstrap it", name, describe(s.Part()), describe(now))
+		return nil, fmt.Errorf("store %q was saved as %s, and the topology has %s: "+
+			"use the topology that made the savepoint, or drop the store and bootstrap it", name, describe(s.Part()), describe(now))
 	case sameValues && s.Values != now.Values:
-		return nil, fmt.Errorf("the values of store %q were saved as %s, and the topology has %s: use the topology that made the savepoint, or Transform them", name, s.Values, now.Values)
+		return nil, fmt.Errorf("the values of store %q were saved as %s, and the topology has %s: "+
+			"use the topology that made the savepoint, or Transform them", name, s.Values, now.Values)
 	}
 	return s, nil
 }
@@ -124,16 +134,20 @@ func (e *Editor) Blank(name string) (*Store, error) {
 	case def.Unlogged:
 		return nil, fmt.Errorf("store %q has no changelog, so a restore could not fill it", name)
 	case savepoint.CustomPlaced(def):
-		return nil, fmt.Errorf("a custom partitioner or a foreign-key join places the keys of store %q, so it cannot be bootstrapped: deploy it empty, make a savepoint, and put each row in its partition", name)
+		return nil, fmt.Errorf("a custom partitioner or a foreign-key join places the keys of store %q, so it cannot be bootstrapped: "+
+			"deploy it empty, make a savepoint, and put each row in its partition", name)
 	}
-	return &Store{Store: savepoint.NewStore(name, e.parts[name]), editor: e, def: def}, cmp.Or(checkKind(name, def.Kind), e.checkNoPartials(name))
+	return &Store{
+		Store: savepoint.NewStore(name, e.parts[name]), editor: e, def: def,
+	}, cmp.Or(checkKind(name, def.Kind), e.checkNoPartials(name))
 }
 
 // checkNoPartials guards a change of a store's type. A step that combines has accumulators in its topic too.
 func (e *Editor) checkNoPartials(store string) error {
 	for _, r := range e.saved.Repartitions {
 		if r.Name == store+topology.CombinedSuffix && r.Waiting > 0 {
-			return fmt.Errorf("%d partial results of store %q wait in %q, and would not be converted: stop the input, let the application catch up, and save again", r.Waiting, store, r.Name)
+			return fmt.Errorf("%d partial results of store %q wait in %q, and would not be converted: "+
+				"stop the input, let the application catch up, and save again", r.Waiting, store, r.Name)
 		}
 	}
 	return nil
@@ -160,12 +174,14 @@ func (e *Editor) Drop(name string) error {
 
 func (e *Editor) newTable() (table *savepoint.Table, err error) {
 	if e.scratch == nil {
-		if e.scratchDir, err = os.MkdirTemp("", "millrace-edit-"); err != nil {
+		e.scratchDir, err = os.MkdirTemp("", "millrace-edit-")
+		if err != nil {
 			return nil, fmt.Errorf("%w: set TMPDIR to a directory with room for the edited stores", err)
 		}
 		e.scratch = savepoint.NewScratch(e.scratchDir, scratchBudget, nil)
 	}
-	if table, err = e.scratch.Table(); err == nil {
+	table, err = e.scratch.Table()
+	if err == nil {
 		e.tables = append(e.tables, table)
 	}
 	return table, err
@@ -189,7 +205,8 @@ func (e *Editor) Save(dir string) (*savepoint.Savepoint, error) {
 	}
 	defer w.Close()
 	m := e.saved.Manifest
-	m.Created, m.EditedFrom, m.Stores, m.Repartitions = time.Now().UTC().Truncate(time.Millisecond), e.saved.Checksum, e.Stores(), slices.Clone(m.Repartitions)
+	m.Created, m.EditedFrom, m.Stores, m.Repartitions = time.Now().UTC().
+		Truncate(time.Millisecond), e.saved.Checksum, e.Stores(), slices.Clone(m.Repartitions)
 	var total int64
 	for _, store := range m.Stores {
 		total += store.Records()
@@ -203,7 +220,9 @@ func (e *Editor) Save(dir string) (*savepoint.Savepoint, error) {
 	for i, r := range m.Repartitions {
 		m.Repartitions[i].Files = nil
 		for _, file := range r.Files {
-			err := w.Write(&m.Repartitions[i].Log, savepoint.Repartitions, r.Name, file.Partition, func(add func(*record.Raw) error) error { return e.saved.Each(file, add) })
+			err := w.Write(&m.Repartitions[i].Log, savepoint.Repartitions, r.Name, file.Partition, func(add func(*record.Raw) error) error {
+				return e.saved.Each(file, add)
+			})
 			if err != nil {
 				return nil, err
 			}
@@ -250,7 +269,9 @@ func (e *Editor) Close() error {
 	if e.scratch != nil {
 		e.scratch.Close()
 	}
-	e.stores, e.tables, e.scratch = nil, nil, nil
+	e.stores = nil
+	e.tables = nil
+	e.scratch = nil
 	e.meter.Close()
 	return os.RemoveAll(e.scratchDir)
 }

@@ -93,7 +93,8 @@ func (c jsonCodec) fromJSON(text jsontext.Value, data []byte) ([]byte, error) {
 		_, err = c.decode(data)
 	default:
 		var value reflect.Value
-		if value, err = c.parse(text); err == nil {
+		value, err = c.parse(text)
+		if err == nil {
 			data, err = c.encode(value)
 		}
 	}

@@ -61,15 +61,18 @@ func (i *instant) UnmarshalText(text []byte) error {
 }
 
 func (c lineCodec) format(row Row, hashed bool) (l line, err error) {
-	if l.Key, err = c.keys.toJSON(row.Key.Bytes); err != nil {
+	l.Key, err = c.keys.toJSON(row.Key.Bytes)
+	if err != nil {
 		return l, err
 	} else if l.Key == nil {
 		l.KeyBytes = append([]byte{}, row.Key.Bytes...)
 	}
-	if l.Value, err = c.values.toJSON(row.Value); l.Value == nil {
+	l.Value, err = c.values.toJSON(row.Value)
+	if l.Value == nil {
 		l.ValueBytes = row.Value
 	}
-	if l.Time = new(instant(max(row.Time, 0))); c.Windowed() {
+	l.Time = new(instant(max(row.Time, 0)))
+	if c.Windowed() {
 		l.Start, l.End = new(instant(row.Key.Start)), new(instant(row.Key.End))
 	}
 	if !hashed {
@@ -116,7 +119,8 @@ func (c lineCodec) parse(text []byte) (row Row, err error) {
 		return row, fmt.Errorf(`%w: write one object a line, such as {"key": "a", "value": 1}`, err)
 	}
 	row = Row{Time: record.NoTime, Partition: Anywhere}
-	if row.Key.Bytes, err = c.keys.fromJSON(l.Key, l.KeyBytes); err != nil {
+	row.Key.Bytes, err = c.keys.fromJSON(l.Key, l.KeyBytes)
+	if err != nil {
 		return row, err
 	}
 	switch {
@@ -164,7 +168,8 @@ func (e *Editor) Import(r io.Reader, name string, replace bool) (Imported, error
 	}
 	defer e.release(staged)
 	i := &importer{lineCodec: s.lineCodec(), staged: staged}
-	if err = s.load(); err == nil {
+	err = s.load()
+	if err == nil {
 		err = i.read(r)
 	}
 	if err == nil && replace {
@@ -230,7 +235,8 @@ func (i *importer) take(number uint64, text []byte) error {
 func (i *importer) stage(number uint64, partition int32, r *record.Raw) error {
 	value := append(binary.BigEndian.AppendUint64(nil, number), 0)
 	if r.Value != nil {
-		value[stagedHeader-1], i.Put = 1, i.Put+1
+		value[stagedHeader-1] = 1
+		i.Put += 1
 	} else if old, err := i.table.Get(partition, r.Key); err != nil {
 		return err
 	} else if old != nil {

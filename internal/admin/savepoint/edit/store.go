@@ -53,7 +53,11 @@ func (s *Store) Encoding(what string) topology.Encoding { return savepoint.Encod
 
 // Context returns what the store's serdes see in the application.
 func (s *Store) Context(isKey bool) serde.Context {
-	return serde.Context{Topic: topology.StoreTopic(s.editor.saved.Application, &topology.Store{Name: s.Name}), Internal: true, IsKey: isKey}.WithContext(s.editor.meter.Context)
+	return serde.Context{
+		Topic:    topology.StoreTopic(s.editor.saved.Application, &topology.Store{Name: s.Name}),
+		Internal: true,
+		IsKey:    isKey,
+	}.WithContext(s.editor.meter.Context)
 }
 
 // Windowed reports whether keys have a start and an end.
@@ -156,7 +160,8 @@ func (s *Store) Hashed() (bool, error) {
 		}
 		return nil
 	})
-	if s.surveyed = err == nil || errors.Is(err, errElsewhere); !s.surveyed {
+	s.surveyed = err == nil || errors.Is(err, errElsewhere)
+	if !s.surveyed {
 		return false, err
 	}
 	if err == nil {

@@ -89,9 +89,15 @@ func Create(ctx context.Context, c *cluster.Cluster, app, dir string, limits Lim
 		return nil, err
 	}
 	defer writer.Close()
-	x := &capture{scanner: newScanner(c, limits, meter), snapshot: snapshot, writer: writer, scratch: savepoint.NewScratch(writer.ScratchDir(), limits.MemoryBytes, c.Logger)}
+	x := &capture{
+		scanner:  newScanner(c, limits, meter),
+		snapshot: snapshot,
+		writer:   writer,
+		scratch:  savepoint.NewScratch(writer.ScratchDir(), limits.MemoryBytes, c.Logger),
+	}
 	defer x.scratch.Close()
-	x.manifest = savepoint.Manifest{Application: app, Cluster: c.ID, Created: time.Now().UTC().Truncate(time.Millisecond), Inputs: snapshot.inputs()}
+	x.manifest = savepoint.Manifest{Application: app, Cluster: c.ID, Created: time.Now().UTC().
+		Truncate(time.Millisecond), Inputs: snapshot.inputs()}
 	var total int64
 	for _, span := range snapshot.spans {
 		total += span.to - span.from
@@ -99,7 +105,8 @@ func Create(ctx context.Context, c *cluster.Cluster, app, dir string, limits Lim
 	meter.Begin("save", total)
 	err = x.save()
 	// An instance that has started explains a failure best, since it purges what is being read.
-	if changed := snapshot.checkCurrent(meter.Context, c); err == nil || errors.Is(changed, reset.ErrRunning) || errors.Is(changed, errChanged) {
+	if changed := snapshot.checkCurrent(meter.Context, c); err == nil || errors.Is(changed, reset.ErrRunning) ||
+		errors.Is(changed, errChanged) {
 		err = changed
 	}
 	if err != nil {
@@ -172,7 +179,8 @@ func (x *capture) saveRows(store *savepoint.Store, changelog cluster.Topic, part
 	defer table.Close()
 	err = x.scan(changelog, partition, span, func(r *record.Raw) error {
 		if r.Key == nil {
-			return fmt.Errorf("the record at offset %d of %q has no key: only the application may write to its changelogs", r.Offset, changelog.Name)
+			return fmt.Errorf("the record at offset %d of %q has no key: only the application may write to its changelogs",
+				r.Offset, changelog.Name)
 		}
 		return table.Set(partition, r)
 	})
@@ -183,7 +191,8 @@ func (x *capture) saveRows(store *savepoint.Store, changelog cluster.Topic, part
 		return table.Each(partition, func(r *record.Raw) (err error) {
 			if store.Kind == async.Kind {
 				// A restore numbers the records of a repartition topic afresh.
-				if r.Value, err = async.ForgetOrigin(r.Value, x.isRepartition); err != nil {
+				r.Value, err = async.ForgetOrigin(r.Value, x.isRepartition)
+				if err != nil {
 					return err
 				}
 			}
@@ -209,7 +218,8 @@ func (x *capture) checkOffsetsExist(store savepoint.Store) error {
 	}
 	for _, file := range store.Files {
 		if !fed[file.Partition] {
-			return fmt.Errorf("partition %d of store %q has rows, but group %q has no offset there for %q, so their input could be counted twice: the offsets have expired or been deleted; commit the right ones, or reset the application",
+			return fmt.Errorf("partition %d of store %q has rows, but group %q has no offset there for %q, so their "+
+				"input could be counted twice: the offsets have expired or been deleted; commit the right ones, or reset the application",
 				file.Partition, store.Name, x.app, store.Inputs)
 		}
 	}

@@ -48,11 +48,13 @@ func (p *Plan) each(load *Load, visit func(from int32, r *record.Raw) error) err
 func (p *Plan) eachByTime(files []savepoint.File, visit func(from int32, r *record.Raw) error) (err error) {
 	readers, heads := make([]*savepoint.Reader, len(files)), make([]*record.Raw, len(files))
 	for i, file := range files {
-		if readers[i], err = p.Saved.Read(file); err != nil {
+		readers[i], err = p.Saved.Read(file)
+		if err != nil {
 			return err
 		}
 		defer readers[i].Close()
-		if heads[i], err = readers[i].Next(); err != nil {
+		heads[i], err = readers[i].Next()
+		if err != nil {
 			return err
 		}
 	}
@@ -67,7 +69,8 @@ func (p *Plan) eachByTime(files []savepoint.File, visit func(from int32, r *reco
 		if next < 0 {
 			break
 		}
-		if err = visit(files[next].Partition, heads[next]); err == nil {
+		err = visit(files[next].Partition, heads[next])
+		if err == nil {
 			heads[next], err = readers[next].Next()
 		}
 	}
@@ -84,8 +87,17 @@ type filler struct {
 	written     map[record.TopicPartition]int64
 }
 
-func (p *Plan) fill(ctx context.Context, c *cluster.Cluster, catalog *provision.Catalog, checkLatest func() error) (contents reset.Contents, err error) {
-	f := &filler{Plan: p, cluster: c, meter: p.request.meter(ctx), checkLatest: checkLatest, checkedAt: time.Now(), written: map[record.TopicPartition]int64{}}
+func (p *Plan) fill(
+	ctx context.Context, c *cluster.Cluster, catalog *provision.Catalog, checkLatest func() error,
+) (contents reset.Contents, err error) {
+	f := &filler{
+		Plan:        p,
+		cluster:     c,
+		meter:       p.request.meter(ctx),
+		checkLatest: checkLatest,
+		checkedAt:   time.Now(),
+		written:     map[record.TopicPartition]int64{},
+	}
 	defer f.meter.Close()
 	ctx = f.meter.Context
 	configs, err := c.Configs(ctx, catalog.Names())
@@ -153,7 +165,13 @@ func (f *filler) write(load *Load, configs cluster.Configs) error {
 }
 
 func newRecord(topic string, partition int32, r *record.Raw) *kgo.Record {
-	record := &kgo.Record{Topic: topic, Partition: partition, Key: slices.Clone(r.Key), Value: slices.Clone(r.Value), Timestamp: time.UnixMilli(r.Time)}
+	record := &kgo.Record{
+		Topic:     topic,
+		Partition: partition,
+		Key:       slices.Clone(r.Key),
+		Value:     slices.Clone(r.Value),
+		Timestamp: time.UnixMilli(r.Time),
+	}
 	for _, h := range r.Headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: h.Key, Value: slices.Clone(h.Value)})
 	}
@@ -200,7 +218,9 @@ func (f *filler) offsets(catalog *provision.Catalog) map[record.TopicPartition]c
 						numbers[offsetmeta.ChangelogEntry(f.cluster.ID, def.Name, changelog.ID)] = end
 					}
 				}
-				offsets[input.TopicPartition] = cluster.Committed{At: at[input.TopicPartition], Metadata: offsetmeta.Encode(f.partitionTime(g, input), numbers)}
+				offsets[input.TopicPartition] = cluster.Committed{
+					At: at[input.TopicPartition], Metadata: offsetmeta.Encode(f.partitionTime(g, input), numbers),
+				}
 			}
 		}
 	}

@@ -55,7 +55,8 @@ func (p *Plan) planGroups(meter *savepoint.Meter) error {
 	for _, group := range p.catalog.Layout.Subtopologies {
 		if !group.Global {
 			g, err := p.planGroup(group)
-			p.groups, errs = append(p.groups, g), append(errs, err)
+			p.groups = append(p.groups, g)
+			errs = append(errs, err)
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -73,14 +74,17 @@ func (p *Plan) planGroups(meter *savepoint.Meter) error {
 	for _, g := range p.groups {
 		for _, s := range g.stores {
 			load, err := p.planStore(g, s, meter)
-			if p.Loads = append(p.Loads, load); err != nil {
+			p.Loads = append(p.Loads, load)
+			if err != nil {
 				errs = append(errs, fmt.Errorf("cannot place the rows of store %q in %d partitions: %w", s.def.Name, g.to, err))
 			}
 		}
 		for _, t := range g.topics {
 			load, err := p.planTopic(g, t, meter)
-			if p.Loads = append(p.Loads, load); err != nil {
-				errs = append(errs, fmt.Errorf("cannot rescale topic %q from %d to %d partitions: %w", load.Topic, load.Partitions, load.To, err))
+			p.Loads = append(p.Loads, load)
+			if err != nil {
+				errs = append(errs,
+					fmt.Errorf("cannot rescale topic %q from %d to %d partitions: %w", load.Topic, load.Partitions, load.To, err))
 			}
 		}
 	}
@@ -94,10 +98,12 @@ func (p *Plan) planGroup(group *topology.Subtopology) (*groupPlan, error) {
 		if !found || !saved.Logged || def.Unlogged {
 			continue
 		}
-		if g.stores = append(g.stores, storePlan{def, saved}); g.from == 0 {
+		g.stores = append(g.stores, storePlan{def, saved})
+		if g.from == 0 {
 			g.from = saved.Partitions
 		} else if saved.Partitions != 0 && saved.Partitions != g.from {
-			return g, fmt.Errorf("store %q had %d partitions, and now shares its tasks with a store that had %d: rescale them to one count before you join them", def.Name, saved.Partitions, g.from)
+			return g, fmt.Errorf("store %q had %d partitions, and now shares its tasks with a store that had %d: "+
+				"rescale them to one count before you join them", def.Name, saved.Partitions, g.from)
 		}
 	}
 	stateless := g.from == 0
@@ -123,7 +129,9 @@ func (p *Plan) planGroup(group *topology.Subtopology) (*groupPlan, error) {
 func (p *Plan) gatherCells(g *groupPlan) {
 	inputs := p.catalog.Layout.Topics(g.Subtopology)
 	for topic, positions := range p.Saved.Positions() {
-		if !slices.Contains(inputs, p.topicNow(topic)) && !slices.ContainsFunc(g.stores, func(s storePlan) bool { return s.saved.FedBy(topic) }) {
+		if !slices.Contains(inputs, p.topicNow(topic)) && !slices.ContainsFunc(g.stores, func(s storePlan) bool {
+			return s.saved.FedBy(topic)
+		}) {
 			continue
 		}
 		for _, position := range positions {
@@ -157,7 +165,9 @@ const clockSuffix = ":time"
 // whose rows are gone. For the rest, such as a punctuation's next time and upstream's
 // progress, the earliest misses nothing.
 func latestWins(name string) bool {
-	return slices.ContainsFunc([]string{clockSuffix, ":seen", ":newest", ":closed", ":sequence", ":releasing"}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	return slices.ContainsFunc([]string{clockSuffix, ":seen", ":newest", ":closed", ":sequence", ":releasing"}, func(suffix string) bool {
+		return strings.HasSuffix(name, suffix)
+	})
 }
 
 // partitionTime returns the latest timestamp processed in one of a task's inputs.
@@ -166,7 +176,8 @@ func (p *Plan) partitionTime(g *groupPlan, input topology.Input) int64 {
 	positions, donors := saved.Positions, []int32{input.Partition}
 	for _, t := range g.topics {
 		if t.def == input.Sources[0].Source.Repartition {
-			positions, donors = t.saved.Positions, g.donors(input.Partition)
+			donors = g.donors(input.Partition)
+			positions = t.saved.Positions
 		}
 	}
 	latest := int64(record.NoTime)

@@ -53,7 +53,9 @@ func (p *Plan) inputOffsets(ctx context.Context, c *cluster.Cluster) (map[record
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		source := sources[name][0].Source
 		start := source.Start
-		if source.Pattern != nil && slices.ContainsFunc(p.Saved.Inputs, func(in savepoint.Input) bool { return source.Pattern.MatchString(in.Topic) }) {
+		if source.Pattern != nil && slices.ContainsFunc(p.Saved.Inputs, func(in savepoint.Input) bool {
+			return source.Pattern.MatchString(in.Topic)
+		}) {
 			start.Latest = false // The source had started, so all of a later topic is new.
 		}
 		errs = append(errs, p.topicOffsets(ctx, c, p.catalog.Topics[name], start, starts, offsets))
@@ -68,7 +70,9 @@ func (p *Plan) inputOffsets(ctx context.Context, c *cluster.Cluster) (map[record
 	return offsets, errors.Join(errs...)
 }
 
-func (p *Plan) topicOffsets(ctx context.Context, c *cluster.Cluster, topic cluster.Topic, start topology.Start, starts, into map[record.TopicPartition]int64) (err error) {
+func (p *Plan) topicOffsets(
+	ctx context.Context, c *cluster.Cluster, topic cluster.Topic, start topology.Start, starts, into map[record.TopicPartition]int64,
+) (err error) {
 	saved, known := p.savedInput(topic.Name)
 	if !known {
 		p.note("Topic %q is not in the savepoint, and is read as on a first start.", topic.Name)
@@ -79,18 +83,21 @@ func (p *Plan) topicOffsets(ctx context.Context, c *cluster.Cluster, topic clust
 		switch {
 		case given:
 		case known && (saved.ID != topic.ID.String() || p.Saved.Cluster != c.ID):
-			return fmt.Errorf("topic %q has been made again, or is on another cluster, so the savepoint's offsets mean nothing in it: give an offset for each of its partitions", topic.Name)
+			return fmt.Errorf("topic %q has been made again, or is on another cluster, so the savepoint's offsets mean nothing in it: "+
+				"give an offset for each of its partitions", topic.Name)
 		case started && position.Offset >= starts[tp]:
 			into[tp] = position.Offset
 		case started && !start.SkipLost:
-			return fmt.Errorf("offsets %d-%d of %s, which follow the savepoint, have been deleted: use a later savepoint, or give the partition an offset to carry on without them", position.Offset, starts[tp]-1, tp)
+			return fmt.Errorf("offsets %d-%d of %s, which follow the savepoint, have been deleted: "+
+				"use a later savepoint, or give the partition an offset to carry on without them", position.Offset, starts[tp]-1, tp)
 		case started:
 			into[tp] = starts[tp]
 			p.note("Offsets %d-%d of %s have been deleted, and are skipped.", position.Offset, starts[tp]-1, tp)
 		default:
 			// All of a partition that was added to a topic is new.
 			start.Latest = start.Latest && !known
-			if p.chosen[tp], err = firstOffset(ctx, c, tp, start, starts[tp]); err != nil {
+			p.chosen[tp], err = firstOffset(ctx, c, tp, start, starts[tp])
+			if err != nil {
 				return err
 			}
 		}
@@ -154,7 +161,8 @@ func (p *Plan) checkUnread(c *cluster.Cluster, meter *savepoint.Meter) error {
 // checkRerouted reads input that fed a resized group's stores directly, and now goes
 // through a repartition topic. The merged clocks must not make it late.
 func (p *Plan) checkRerouted(s scanner, g *groupPlan, move reset.Move) error {
-	if !g.resized() || move.To == move.End || move.Partition >= g.from || slices.Contains(p.catalog.Layout.Topics(g.Subtopology), move.Topic) ||
+	if !g.resized() || move.To == move.End || move.Partition >= g.from ||
+		slices.Contains(p.catalog.Layout.Topics(g.Subtopology), move.Topic) ||
 		!slices.ContainsFunc(g.stores, func(store storePlan) bool { return store.saved.FedBy(move.Topic) }) {
 		return nil
 	}
@@ -173,19 +181,22 @@ func (p *Plan) checkRerouted(s scanner, g *groupPlan, move reset.Move) error {
 }
 
 func (s scanner) checkPlaced(topic cluster.Topic, source *topology.Source, move reset.Move) error {
-	const remedy = "process all input before partitions are added and the savepoint is made, or put a Repartition before the first step that keeps state"
+	const remedy = "process all input before partitions are added and the savepoint is made, " +
+		"or put a Repartition before the first step that keeps state"
 	placer, tp := savepoint.TopicPlacer(source), record.TopicPartition{Topic: move.Topic, Partition: move.Partition}
 	return s.scan(topic, move.Partition, span{move.To, move.End}, func(r *record.Raw) error {
 		if r.Key == nil {
 			return nil
 		}
 		if source.CustomPartitioned {
-			return fmt.Errorf("cannot rescale: %s has unread input from offset %d, and a custom partitioner, so the task that holds its key is unknown: %s", tp, r.Offset, remedy)
+			return fmt.Errorf("cannot rescale: %s has unread input from offset %d, and a custom partitioner, "+
+				"so the task that holds its key is unknown: %s", tp, r.Offset, remedy)
 		}
 		home, err := placer.Place(r.Key, topic.Partitions)
 		if err != nil || home == move.Partition {
 			return err
 		}
-		return fmt.Errorf("cannot rescale: the unread record at offset %d of %s has a key whose state goes to partition %d of %d: %s", r.Offset, tp, home, topic.Partitions, remedy)
+		return fmt.Errorf("cannot rescale: the unread record at offset %d of %s has a key whose state goes to partition %d of %d: %s",
+			r.Offset, tp, home, topic.Partitions, remedy)
 	})
 }

@@ -64,8 +64,10 @@ func stay(from int32, _ *record.Raw) (int32, error) { return from, nil }
 func NewPlan(ctx context.Context, c *cluster.Cluster, request Request) (p *Plan, err error) {
 	meter := request.meter(ctx)
 	defer meter.Close()
-	ctx, p = meter.Context, &Plan{request: request, chosen: map[record.TopicPartition]int64{}}
-	if p.Saved, err = savepoint.Open(request.Dir); err != nil {
+	ctx = meter.Context
+	p = &Plan{request: request, chosen: map[record.TopicPartition]int64{}}
+	p.Saved, err = savepoint.Open(request.Dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := reset.CheckStopped(ctx, c, request.App.ID); err != nil {
@@ -74,14 +76,16 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, request Request) (p *Plan,
 	if err := p.Saved.Verify(meter); err != nil {
 		return nil, err
 	}
-	if p.catalog, err = provision.Survey(ctx, c, request.App); err != nil {
+	p.catalog, err = provision.Survey(ctx, c, request.App)
+	if err != nil {
 		return nil, err
 	}
 	offsets, err := p.inputOffsets(ctx, c)
 	if err := errors.Join(p.compare(), err); err != nil {
 		return nil, err
 	}
-	if p.Plan, err = reset.NewPlan(ctx, c, request.App, reset.Target{Offsets: offsets}); err != nil {
+	p.Plan, err = reset.NewPlan(ctx, c, request.App, reset.Target{Offsets: offsets})
+	if err != nil {
 		return nil, err
 	}
 	if err := errors.Join(p.planGroups(meter), p.checkUnread(c, meter)); err != nil {
@@ -123,7 +127,8 @@ func (p *Plan) compare() error {
 	var errs []error
 	for _, change := range p.Changes {
 		if change.Verdict == provision.Unsafe {
-			errs = append(errs, fmt.Errorf("%s: undo the change, edit the savepoint to fit, or restore it anyway with streams.AcceptChanges(%[2]q) or --accept %[2]s", change.Detail, change.Name))
+			errs = append(errs, fmt.Errorf("%s: undo the change, edit the savepoint to fit, "+
+				"or restore it anyway with streams.AcceptChanges(%[2]q) or --accept %[2]s", change.Detail, change.Name))
 		}
 	}
 	return errors.Join(errs...)
@@ -136,18 +141,22 @@ func (p *Plan) checkRecordSizes(ctx context.Context, c *cluster.Cluster) error {
 		for _, file := range load.Files {
 			largest = max(largest, file.Largest)
 		}
-		configs := cluster.Configs(p.Create[slices.IndexFunc(p.Create, func(spec cluster.TopicSpec) bool { return spec.Name == load.Topic })].Configs)
+		configs := cluster.Configs(p.Create[slices.IndexFunc(p.Create, func(spec cluster.TopicSpec) bool {
+			return spec.Name == load.Topic
+		})].Configs)
 		witness := topology.MetaTopic(p.request.App.ID)
 		if configs[sizeConfig] == "" && largest > record.DefaultMaxRecordBytes && p.catalog.Topics[witness].Partitions > 0 {
 			// The brokers' default may be higher, and the meta topic tells of it. The topic's
 			// own limit may have been set by hand, and goes when it is made again.
 			found, err := c.Configs(ctx, []string{witness})
-			if configs = found[witness]; err != nil {
+			configs = found[witness]
+			if err != nil {
 				return err
 			}
 		}
 		if limit := sizeLimit(configs); largest > limit {
-			return fmt.Errorf("%w, with ChangelogConfig, RepartitionConfig or InternalTopicConfig", &record.TooLargeError{Topic: load.Topic, Size: largest, Limit: limit})
+			return fmt.Errorf("%w, with ChangelogConfig, RepartitionConfig or InternalTopicConfig",
+				&record.TooLargeError{Topic: load.Topic, Size: largest, Limit: limit})
 		}
 	}
 	return nil
@@ -174,12 +183,13 @@ func Apply(ctx context.Context, c *cluster.Cluster, shown *Plan) error {
 	if err != nil {
 		return fmt.Errorf("the plan cannot be carried out now, and nothing has changed: %w", err)
 	}
-	return reset.Restore(ctx, c, request.App, shown.Plan, request.Patience, func(ctx context.Context, catalog *provision.Catalog, checkLatest func() error) (reset.Contents, error) {
-		if !sameSizes(catalog, p.catalog) {
-			return reset.Contents{}, errResized
-		}
-		return p.fill(ctx, c, catalog, checkLatest)
-	})
+	return reset.Restore(ctx, c, request.App, shown.Plan, request.Patience,
+		func(ctx context.Context, catalog *provision.Catalog, checkLatest func() error) (reset.Contents, error) {
+			if !sameSizes(catalog, p.catalog) {
+				return reset.Contents{}, errResized
+			}
+			return p.fill(ctx, c, catalog, checkLatest)
+		})
 }
 
 var errResized = errors.New("the input's topics or partitions have changed since the plan was made: plan again")

@@ -61,9 +61,11 @@ func (p *Plan) spread(def *topology.Store) (count int32, changed bool) {
 		}
 		size := p.catalog.Layout.Partitions(input.Topic)
 		saved, known := p.savedInput(input.Topic)
-		count, changed = max(count, size), changed || known && saved.Partitions != size || slices.ContainsFunc(p.Saved.Repartitions, func(r savepoint.Repartition) bool {
-			return p.topicNow(p.Saved.RepartitionTopic(r)) == input.Topic && r.Partitions != size
-		})
+		changed = changed || known && saved.Partitions != size ||
+			slices.ContainsFunc(p.Saved.Repartitions, func(r savepoint.Repartition) bool {
+				return p.topicNow(p.Saved.RepartitionTopic(r)) == input.Topic && r.Partitions != size
+			})
+		count = max(count, size)
 	}
 	return count, changed
 }
@@ -74,7 +76,8 @@ func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *savepoint
 		err := p.Saved.Each(file, func(r *record.Raw) error {
 			home, err := placer.Place(r.Key, s.saved.Partitions)
 			if err == nil && home != file.Partition {
-				err = fmt.Errorf("the key %.40q is in partition %d and hashes to %d, so the store's keys are not its records', or their producer has another partitioner: %s", r.Key, file.Partition, home, rebuild)
+				err = fmt.Errorf("the key %.40q is in partition %d and hashes to %d, so the store's keys are not its records', "+
+					"or their producer has another partitioner: %s", r.Key, file.Partition, home, rebuild)
 			}
 			return cmp.Or(err, meter.Add(1))
 		})
@@ -84,7 +87,8 @@ func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *savepoint
 	}
 	// Only a declared store is outside the plan. A few of its keys may pass by chance.
 	if declarer := s.def.Declarer; declarer.Subtopology == nil && !s.def.KeyedByRecord {
-		return fmt.Errorf("a processor chooses its keys: if each is the key of the record in hand, declare %q with streams.KeyedByRecord; if not, %s", declarer.Name, rebuild)
+		return fmt.Errorf("a processor chooses its keys: if each is the key of the record in hand, declare %q with streams.KeyedByRecord; "+
+			"if not, %s", declarer.Name, rebuild)
 	}
 	return nil
 }
@@ -94,7 +98,8 @@ func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *savepoint
 // that have left after that.
 func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *savepoint.Meter) error {
 	emitted, kind := s.def.Name+":emitted", s.saved.Kind
-	if kind != savepoint.Window && kind != savepoint.Session || !slices.ContainsFunc(g.merged, func(c cells) bool { _, has := c[emitted]; return has }) {
+	if kind != savepoint.Window && kind != savepoint.Session ||
+		!slices.ContainsFunc(g.merged, func(c cells) bool { _, has := c[emitted]; return has }) {
 		return nil
 	}
 	through, err := p.emittedThrough(g, s, meter)
@@ -130,7 +135,8 @@ func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *savepoin
 		return err
 	}
 	if strings.HasPrefix(s.saved.Shape, "sliding") {
-		return errors.New("its tasks have emitted final results up to different times, and open sliding windows build on closed ones: multiply the number of partitions by a whole number, or reset the application")
+		return errors.New("its tasks have emitted final results up to different times, and open sliding windows build on closed ones: " +
+			"multiply the number of partitions by a whole number, or reset the application")
 	}
 	load.Count -= closed
 	p.note("%d closed windows of store %q are left out, so that their final results are not emitted again.", closed, s.def.Name)
@@ -176,7 +182,7 @@ func (p *Plan) planTopic(g *groupPlan, t topicPlan, meter *savepoint.Meter) (*Lo
 		return load, nil
 	}
 	placer := savepoint.TopicPlacer(source)
-	load.interleave, load.route = moved, func(from int32, r *record.Raw) (int32, error) {
+	load.route = func(from int32, r *record.Raw) (int32, error) {
 		switch {
 		case task.IsWatermark(r): // It speaks for a task that is no more.
 			return leftOut, nil
@@ -185,6 +191,7 @@ func (p *Plan) planTopic(g *groupPlan, t topicPlan, meter *savepoint.Meter) (*Lo
 		}
 		return placer.Place(r.Key, load.To)
 	}
+	load.interleave = moved
 	if !g.resized() {
 		return load, nil
 	}
@@ -201,7 +208,8 @@ func (p *Plan) planTopic(g *groupPlan, t topicPlan, meter *savepoint.Meter) (*Lo
 func (g *groupPlan) checkNotOvertaken(from, to int32, time int64) error {
 	for name, now := range g.merged[to] {
 		if was, has := g.saved[from][name]; time < now && (!has || was < now) && strings.HasSuffix(name, clockSuffix) {
-			return fmt.Errorf("a record that waits in partition %d would meet the clock %q %d ms past its time, and could be dropped as late: %s", from, name, now-time, drain)
+			return fmt.Errorf("a record that waits in partition %d would meet the clock %q %d ms past its time, "+
+				"and could be dropped as late: %s", from, name, now-time, drain)
 		}
 	}
 	return nil

@@ -44,7 +44,12 @@ func feed(s *apptest.Site, from, to int) {
 func (s site) closeAll() {
 	var records []*kgo.Record
 	for i := range 60 {
-		records = append(records, &kgo.Record{Topic: s.In, Key: fmt.Append(nil, "end", i), Value: fmt.Append(nil, "end", i), Timestamp: origin.Add(24 * time.Hour)})
+		records = append(records, &kgo.Record{
+			Topic:     s.In,
+			Key:       fmt.Append(nil, "end", i),
+			Value:     fmt.Append(nil, "end", i),
+			Timestamp: origin.Add(24 * time.Hour),
+		})
 	}
 	kafkatest.Produce(s.T, s.Brokers, records...)
 }
@@ -59,7 +64,8 @@ func (s site) results() counts {
 		if strings.HasPrefix(key, "once") {
 			value += all[key]
 		}
-		if all[key] = value; r.Value == nil || strings.Contains(key, "end") {
+		all[key] = value
+		if r.Value == nil || strings.Contains(key, "end") {
 			delete(all, key)
 		}
 	}
@@ -181,7 +187,8 @@ func (s site) keyedSteps(in stream) {
 	s.windowsTo("sliding", byKey.WindowedBy(streams.SlidingWindows(time.Minute)).Count("sliding"))
 	s.windowsTo("once held", byKey.WindowedBy(streams.TumblingWindows(time.Minute)).Count("minutes").Suppress("held", time.Hour))
 	labelled("once unique", in.Deduplicate("unique", time.Hour, byValue).Unique.MapValues(one)).To(s.out())
-	labelled("once pair", in.Join("pairs", in.MapValues(same), streams.JoinWithin(time.Minute), func(_, _ string) int64 { return 1 })).To(s.out())
+	labelled("once pair", in.Join("pairs", in.MapValues(same), streams.JoinWithin(time.Minute), func(_, _ string) int64 { return 1 })).
+		To(s.out())
 	in.ToTable("versions", streams.Versioned(48*time.Hour))
 }
 
@@ -190,7 +197,8 @@ func TestEveryKindOfKeyedStoreIsRescaledAsIfItHadAlwaysBeen(t *testing.T) {
 	clean := site{apptest.SiteOn(t, s.Brokers, 6)}
 	feed(clean.Site, 0, last)
 	want := clean.finish(clean.build(clean.everyKind), 0)
-	apptest.Equal(t, []int64{want["once unique k0"], want["once silent k0"], want["once session k0 0s"], want["once pair k0"]}, []int64{1, 11, 11, 31})
+	apptest.Equal(t, []int64{want["once unique k0"], want["once silent k0"], want["once session k0 0s"], want["once pair k0"]},
+		[]int64{1, 11, 11, 31})
 
 	unpromised := s.build(func(b *streams.Builder, in stream) {
 		s.keyedSteps(in)
@@ -218,9 +226,11 @@ func TestEveryKindOfKeyedStoreIsRescaledAsIfItHadAlwaysBeen(t *testing.T) {
 func TestWhatCannotBeReroutedIsRefusedByName(t *testing.T) {
 	s := newSite(t, 4)
 	topology := s.build(func(b *streams.Builder, in stream) {
-		in.Repartition("own", streams.PartitionBy(func(key string, partitions int) int { return len(key) % partitions })).GroupByKey().Count("custom")
+		in.Repartition("own", streams.PartitionBy(func(key string, partitions int) int { return len(key) % partitions })).
+			GroupByKey().Count("custom")
 		s.remind(b, in, func(string) string { return "all" }, streams.KeyedByRecord())
-		in.LeftJoin("lonely", in.Filter(func(_, _ string) bool { return false }), streams.JoinWithin(time.Hour), func(string, streams.Optional[string]) int64 { return 1 })
+		in.LeftJoin("lonely", in.Filter(func(_, _ string) bool { return false }), streams.JoinWithin(time.Hour),
+			func(string, streams.Optional[string]) int64 { return 1 })
 		s.windowsTo("once", in.GroupByKey().WindowedBy(streams.SlidingWindows(time.Minute)).Count("sliding", streams.FinalResults()))
 		rows := in.ToTable("rows")
 		rows.JoinForeign("foreign", rows, func(key, _ string) (string, bool) { return key, true }, func(_, _ string) int64 { return 1 })
@@ -233,7 +243,8 @@ func TestWhatCannotBeReroutedIsRefusedByName(t *testing.T) {
 	_, err := admin.PlanRestore(t.Context(), s.app(topology), dir, admin.RestoreOptions{})
 	apptest.WantError(t, err,
 		`store "custom" in 6 partitions: a custom partitioner`, `store "seen" in 6 partitions: the key "all" is in partition`,
-		`store "lonely-left-shared-join-store" in 6 partitions: it is a join-queue store with 181 records`, `store "sliding" in 6 partitions: its tasks have emitted`,
+		`store "lonely-left-shared-join-store" in 6 partitions: it is a join-queue store with 181 records`,
+		`store "sliding" in 6 partitions: its tasks have emitted`,
 		`foreign-subscription-response-topic" from 4 to 6`, "the unread record at offset", s.In)
 }
 
@@ -261,7 +272,8 @@ func TestUnreadInputThatMergedClocksWouldMakeLateIsRefused(t *testing.T) {
 	feed(s.Site, 0, keys)
 	s.grow(3)
 	rerouted := s.build(func(_ *streams.Builder, in stream) { s.aggregates(in.Repartition("again")) })
-	apptest.WantError(t, s.refusal(rerouted, dir, streams.AcceptChanges("input:totals", "input:minutes", "input:finals")), "unread input", "could be dropped as late")
+	apptest.WantError(t, s.refusal(rerouted, dir, streams.AcceptChanges("input:totals", "input:minutes", "input:finals")),
+		"unread input", "could be dropped as late")
 }
 
 func TestAWaitingRecordThatMergedClocksWouldMakeLateIsRefused(t *testing.T) {

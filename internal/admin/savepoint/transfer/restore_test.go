@@ -25,7 +25,9 @@ import (
 func (s site) summing(factor int64, read *atomic.Int64) *streams.Topology {
 	return s.build(func(_ *streams.Builder, in stream) {
 		in.Peek(func(_, _ string) { read.Add(1) }).GroupBy(byValue).
-			Aggregate("sums", func() int64 { return 0 }, func(_, value string, sum int64) int64 { return sum + factor*int64(len(value)) }).ToStream().To(s.out())
+			Aggregate("sums", func() int64 {
+				return 0
+			}, func(_, value string, sum int64) int64 { return sum + factor*int64(len(value)) }).ToStream().To(s.out())
 	})
 }
 
@@ -48,7 +50,8 @@ func TestARestoreUndoesABugAndReadsOnlyLaterInput(t *testing.T) {
 	clean := site{apptest.SiteOn(t, s.Brokers, 4)}
 	feed(clean.Site, 0, 400)
 	want := clean.run(clean.summing(1, &read))
-	if apptest.Equal(t, got, want); wrong["k0"] == want["k0"] {
+	apptest.Equal(t, got, want)
+	if wrong["k0"] == want["k0"] {
 		t.Fatal("the bug changed nothing")
 	}
 	apptest.Equal(t, s.rows(fixed, "sums"), clean.rows(clean.summing(1, &read), "sums"))
@@ -72,7 +75,9 @@ func TestAKeyIsCorrectedAndAStoreMigratedWithNoReplay(t *testing.T) {
 		byKey := in.Peek(func(_, _ string) { read.Add(1) }).GroupByKey()
 		byKey.Count("counts").ToStream().To(s.out())
 		byKey.Count("seeded").ToStream().SelectKey(func(key string, _ int64) string { return "seeded " + key }).To(s.out())
-		byKey.Aggregate("tallies", func() tally { return tally{} }, func(_, value string, old tally) tally { return tally{old.Count + 1, value} }).
+		byKey.Aggregate("tallies", func() tally {
+			return tally{}
+		}, func(_, value string, old tally) tally { return tally{old.Count + 1, value} }).
 			ToStream().Map(func(key string, now tally) (string, int64) { return "tally " + key, now.Count }).To(s.out())
 	})
 	dir, edited := s.save(), s.newDir()
@@ -92,7 +97,17 @@ func TestAKeyIsCorrectedAndAStoreMigratedWithNoReplay(t *testing.T) {
 
 	s.restore(next, edited, admin.RestoreOptions{})
 	s.Send("a", "b", "d")
-	apptest.Equal(t, s.run(next), counts{"a": 41, "b": 2, "d": 8, "tally a": 3, "tally b": 2, "tally d": 1, "seeded a": 101, "seeded b": 1, "seeded d": 201})
+	apptest.Equal(t, s.run(next), counts{
+		"a":        41,
+		"b":        2,
+		"d":        8,
+		"tally a":  3,
+		"tally b":  2,
+		"tally d":  1,
+		"seeded a": 101,
+		"seeded b": 1,
+		"seeded d": 201,
+	})
 	apptest.Equal(t, read.Load(), 3)
 }
 
@@ -105,13 +120,16 @@ func TestAStoreWithWaitingPartialResultsIsNotTransformed(t *testing.T) {
 	e, err := admin.EditSavepoint(t.Context(), topology, s.save(), admin.SavepointOptions{})
 	apptest.Must(t, err)
 	defer e.Close()
-	apptest.WantError(t, e.Transform("counts", serde.Int64(), func(_ string, count int64) (int64, error) { return 100 * count, nil }), "1 partial results")
+	apptest.WantError(t, e.Transform("counts", serde.Int64(), func(_ string, count int64) (int64, error) {
+		return 100 * count, nil
+	}), "1 partial results")
 }
 
 func TestATopicThatMatchedAfterTheSavepointIsReadWhole(t *testing.T) {
 	s := newSite(t, 1)
 	b := streams.NewBuilder()
-	b.Stream(streams.NewTopicPattern(s.ID+`\.in.*`, serde.String(), serde.String()), streams.StartAtLatest()).GroupByKey().Count("counts").ToStream().To(s.out())
+	b.Stream(streams.NewTopicPattern(s.ID+`\.in.*`, serde.String(), serde.String()), streams.StartAtLatest()).GroupByKey().
+		Count("counts").ToStream().To(s.out())
 	topology, err := b.Build()
 	apptest.Must(t, err)
 	first := s.Start(topology)
@@ -130,14 +148,19 @@ func TestATopicThatMatchedAfterTheSavepointIsReadWhole(t *testing.T) {
 
 func TestACopyGetsWaitingRecordsAndLeavesTheOriginalAlone(t *testing.T) {
 	s, _ := counted(t)
-	kafkatest.Produce(t, s.Brokers, kafkatest.Record(s.ID+"-counts-repartition", "b", ""), kafkatest.Record(s.ID+"-counts-repartition", "c", ""))
+	kafkatest.Produce(t, s.Brokers, kafkatest.Record(s.ID+"-counts-repartition", "b", ""),
+		kafkatest.Record(s.ID+"-counts-repartition", "c", ""))
 	dir := s.save()
 	original := s.Start(s.counting("counts"))
 
 	green := site{apptest.SiteOn(t, s.Brokers, 1)}
 	green.In = s.In
 	plan := green.restore(green.counting("counts"), dir, admin.RestoreOptions{})
-	apptest.Equal(t, plan.Fills, []admin.Fill{{Topic: green.ID + "-counts-changelog", Records: 2, From: 2, To: 2}, {Topic: green.ID + "-counts-repartition", Records: 2, From: 2, To: 2}})
+	apptest.Equal(t, plan.Fills, []admin.Fill{
+		{
+			Topic: green.ID + "-counts-changelog", Records: 2, From: 2, To: 2,
+		}, {Topic: green.ID + "-counts-repartition", Records: 2, From: 2, To: 2},
+	})
 	apptest.Equal(t, len(plan.Delete)+len(plan.Changes), 0)
 	s.Send("a")
 	apptest.Equal(t, green.run(green.counting("counts")), counts{"a": 3, "b": 2, "c": 1})
@@ -147,8 +170,10 @@ func TestACopyGetsWaitingRecordsAndLeavesTheOriginalAlone(t *testing.T) {
 func TestAnAbortedOrOpenTransactionIsNotSaved(t *testing.T) {
 	s, _ := counted(t)
 	want := s.rows(s.counting("counts"), "counts")
-	dead := kafkatest.Client(t, s.Brokers, kgo.TransactionalID(s.ID+"-00000000-0000-0000-0000-000000000000-0"), kgo.TransactionTimeout(time.Minute))
-	apptest.Must(t, dead.BeginTransaction(), dead.ProduceSync(t.Context(), kafkatest.Record(s.ID+"-counts-changelog", "a", "\x00\x00\x00\x00\x00\x00\x00\x09")).FirstErr())
+	dead := kafkatest.Client(t, s.Brokers, kgo.TransactionalID(s.ID+"-00000000-0000-0000-0000-000000000000-0"),
+		kgo.TransactionTimeout(time.Minute))
+	apptest.Must(t, dead.BeginTransaction(),
+		dead.ProduceSync(t.Context(), kafkatest.Record(s.ID+"-counts-changelog", "a", "\x00\x00\x00\x00\x00\x00\x00\x09")).FirstErr())
 	apptest.Equal(t, s.rows(s.counting("counts"), "counts"), want)
 }
 
@@ -194,7 +219,8 @@ func TestStoresThatAreGoneOrChangedAreRefusedByNameUnlessAccepted(t *testing.T) 
 	s, _ := counted(t)
 	kafkatest.Produce(t, s.Brokers, kafkatest.Record(s.ID+"-counts-repartition", "b", ""))
 	dir, renamed := s.save(), s.counting("totals")
-	apptest.WantError(t, s.refusal(renamed, dir), `store "counts" is gone`, "removed:counts", "1 records that wait", "dropped:counts-repartition")
+	apptest.WantError(t, s.refusal(renamed, dir), `store "counts" is gone`, "removed:counts",
+		"1 records that wait", "dropped:counts-repartition")
 	apptest.WantError(t, s.refusal(s.counting("counts", streams.NoChangelog()), dir), "changelog:counts")
 
 	s.restore(renamed, dir, admin.RestoreOptions{}, streams.AcceptChanges("removed:counts", "dropped:counts-repartition"))
@@ -224,13 +250,14 @@ func TestNothingIsSavedOrRestoredWhileTheApplicationRuns(t *testing.T) {
 func TestARunInTheMiddleOfASavepointVoidsIt(t *testing.T) {
 	s, _ := counted(t)
 	dir, ran := s.newDir(), false
-	_, err := admin.CreateSavepoint(t.Context(), s.app(s.counting("counts")), dir, admin.SavepointOptions{Progress: func(admin.SavepointProgress) {
-		if !ran {
-			ran = true
-			s.Send("c")
-			s.run(s.counting("counts"))
-		}
-	}})
+	_, err := admin.CreateSavepoint(t.Context(), s.app(s.counting("counts")), dir,
+		admin.SavepointOptions{Progress: func(admin.SavepointProgress) {
+			if !ran {
+				ran = true
+				s.Send("c")
+				s.run(s.counting("counts"))
+			}
+		}})
 	apptest.WantError(t, err, "while it was being saved")
 	if left, _ := os.ReadDir(dir); len(left) > 0 {
 		t.Errorf("it left %v", left)

@@ -42,17 +42,26 @@ type snapshot struct {
 // takeSnapshot reads stable offsets before the topics' ends, which then include
 // all that those offsets have committed.
 func takeSnapshot(ctx context.Context, c *cluster.Cluster, app string) (s *snapshot, err error) {
-	s = &snapshot{app: app, changelogs: map[string]cluster.Topic{}, repartitions: map[string]cluster.Topic{}, spans: map[record.TopicPartition]span{}}
-	if s.record, s.committed, err = readStanding(ctx, c, app); err != nil {
+	s = &snapshot{
+		app:          app,
+		changelogs:   map[string]cluster.Topic{},
+		repartitions: map[string]cluster.Topic{},
+		spans:        map[record.TopicPartition]span{},
+	}
+	s.record, s.committed, err = readStanding(ctx, c, app)
+	if err != nil {
 		return nil, err
 	}
 	if s.record.Operation != "" {
-		return nil, fmt.Errorf("a %s of application %q has begun and not ended, so its state is not whole: let it finish, or run it again", s.record.Operation, app)
+		return nil, fmt.Errorf("a %s of application %q has begun and not ended, so its state is not whole: "+
+			"let it finish, or run it again", s.record.Operation, app)
 	}
 	if s.record.Application == "" {
-		return nil, fmt.Errorf("application %q has never run on this cluster, so there is nothing to save: check the id and the brokers", app)
+		return nil, fmt.Errorf("application %q has never run on this cluster, so there is nothing to save: check the id and the brokers",
+			app)
 	}
-	if s.topics, err = c.Topics(ctx, nil); err != nil {
+	s.topics, err = c.Topics(ctx, nil)
+	if err != nil {
 		return nil, err
 	}
 	var errs []error
@@ -86,7 +95,8 @@ func readStanding(ctx context.Context, c *cluster.Cluster, app string) (*meta.Me
 	}
 	var listed kadm.OffsetResponses
 	err = c.Retry(ctx, fmt.Sprintf("list the offsets of group %q", app), func() (err error) {
-		if listed, err = c.Admin.FetchOffsets(ctx, app); errors.Is(err, kerr.GroupIDNotFound) {
+		listed, err = c.Admin.FetchOffsets(ctx, app)
+		if errors.Is(err, kerr.GroupIDNotFound) {
 			return nil
 		}
 		return cmp.Or(err, listed.Error())
@@ -106,13 +116,15 @@ func readStanding(ctx context.Context, c *cluster.Cluster, app string) (*meta.Me
 func (s *snapshot) ownTopic(c *cluster.Cluster, name string) (cluster.Topic, error) {
 	topic, exists := s.topics[name]
 	if last := s.record.Topics[name]; !exists || last.Cluster == c.ID && last.ID != topic.ID.String() {
-		return topic, fmt.Errorf("internal topic %q has been deleted, or is closed to this user, so a savepoint would lack its records: restore an earlier one, or reset the application", name)
+		return topic, fmt.Errorf("internal topic %q has been deleted, or is closed to this user, so a savepoint would lack its records: "+
+			"restore an earlier one, or reset the application", name)
 	}
 	return topic, nil
 }
 
 func (s *snapshot) findSpans(ctx context.Context, c *cluster.Cluster) error {
-	changelogs, repartitions := cluster.Partitions(slices.Collect(maps.Values(s.changelogs))...), cluster.Partitions(slices.Collect(maps.Values(s.repartitions))...)
+	changelogs, repartitions := cluster.Partitions(slices.Collect(maps.Values(s.changelogs))...), cluster.Partitions(
+		slices.Collect(maps.Values(s.repartitions))...)
 	starts, err := c.Offsets(ctx, cluster.Start, slices.Concat(changelogs, repartitions))
 	if err != nil {
 		return err
@@ -134,21 +146,24 @@ func (s *snapshot) findSpans(ctx context.Context, c *cluster.Cluster) error {
 	}
 	for _, tp := range changelogs {
 		if reached := written[tp.Partition][entries[tp.Topic]]; ends[tp] < reached {
-			return fmt.Errorf("%s ends at offset %d, and the group's last commit reached %d: bring back the broker that has the rest", tp, ends[tp], reached)
+			return fmt.Errorf("%s ends at offset %d, and the group's last commit reached %d: bring back the broker that has the rest",
+				tp, ends[tp], reached)
 		}
 		s.spans[tp] = span{starts[tp], ends[tp]}
 	}
 	for _, tp := range repartitions {
 		offset, started := s.committed[tp]
 		if started && (offset.At < starts[tp] || offset.At > ends[tp]) {
-			return fmt.Errorf("group %q is at offset %d of %s, which holds %d to %d, so records have been lost: restore an earlier savepoint, or reset the application", s.app, offset.At, tp, starts[tp], ends[tp])
+			return fmt.Errorf("group %q is at offset %d of %s, which holds %d to %d, so records have been lost: "+
+				"restore an earlier savepoint, or reset the application", s.app, offset.At, tp, starts[tp], ends[tp])
 		}
 		s.spans[tp] = span{max(offset.At, starts[tp]), ends[tp]}
 	}
 	return nil
 }
 
-var errChanged = errors.New("the application ran or was reset while it was being saved, so no savepoint was made: keep it stopped, and try again")
+var errChanged = errors.New("the application ran or was reset while it was being saved, so no savepoint was made: " +
+	"keep it stopped, and try again")
 
 // checkCurrent stands in for a lock, which a crash would leave behind. No state
 // changes without a member in the group, other offsets or another epoch.
@@ -183,7 +198,12 @@ func (s *snapshot) inputs() (inputs []savepoint.Input) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
-		inputs = append(inputs, savepoint.Input{Topic: name, ID: s.topics[name].ID.String(), Partitions: s.topics[name].Partitions, Positions: s.positions(name)})
+		inputs = append(inputs, savepoint.Input{
+			Topic:      name,
+			ID:         s.topics[name].ID.String(),
+			Partitions: s.topics[name].Partitions,
+			Positions:  s.positions(name),
+		})
 	}
 	return inputs
 }

@@ -54,7 +54,8 @@ func bounded(step *operator.Step, setting operator.Setting[int], fallback, most 
 func limitsOf(step *operator.Step) limits {
 	l := limits{concurrency: bounded(step, Concurrency, defaultConcurrency, maxConcurrency), timeout: defaultTimeout}
 	if timeout, set := CallTimeout.Get(step); set {
-		if l.timeout = timeout; timeout < time.Millisecond {
+		l.timeout = timeout
+		if timeout < time.Millisecond {
 			step.Fail("CallTimeout is %v: use at least a millisecond", timeout)
 		}
 	}
@@ -64,12 +65,15 @@ func limitsOf(step *operator.Step) limits {
 	} else if policy.Retries < 0 || policy.Backoff < 0 {
 		step.Fail("CallRetries(%d, %v): neither can be negative", policy.Retries, policy.Backoff)
 	}
-	l.retries, l.backoff = policy.Retries, policy.Backoff
+	l.retries = policy.Retries
+	l.backoff = policy.Backoff
 	return l
 }
 
 // MapValues adds step to replace each value with what f returns.
-func MapValues[K, V, V2 any](step *operator.Step, in operator.Stream[K, V], f func(context.Context, K, V) (V2, error)) operator.Stream[K, V2] {
+func MapValues[K, V, V2 any](
+	step *operator.Step, in operator.Stream[K, V], f func(context.Context, K, V) (V2, error),
+) operator.Stream[K, V2] {
 	limits := limitsOf(step)
 	maxPending := bounded(step, MaxPending, max(defaultPending, 2*limits.concurrency), mostPending)
 	// The store is the only copy of a pending record, so NoChangelog is not on offer.
@@ -156,7 +160,8 @@ func (m *mapper[K, V, V2]) resume() error {
 		if err != nil {
 			return fmt.Errorf("store %q: %w", m.name, err)
 		}
-		m.nextNumber, m.inherited = row.Key, row.Key+1
+		m.nextNumber = row.Key
+		m.inherited = row.Key + 1
 		m.admit(in, len(row.Value))
 	}
 	return nil
@@ -165,7 +170,8 @@ func (m *mapper[K, V, V2]) resume() error {
 func (m *mapper[K, V, V2]) admit(in input, size int) {
 	c := &call[result[V2]]{input: in, number: m.nextNumber}
 	m.nextNumber++
-	m.arrived, m.pending[c.number] = append(m.arrived, c), c
+	m.arrived = append(m.arrived, c)
+	m.pending[c.number] = c
 	m.count.Add(1)
 	m.size.Add(int64(size))
 	m.oldest.Set(min(m.oldest.Get(), in.Time))
@@ -175,16 +181,19 @@ func (m *mapper[K, V, V2]) admit(in input, size int) {
 func (m *mapper[K, V, V2]) receive(r record.Record[K, V]) (err error) {
 	m.step.MarkActive()
 	in := input{Raw: record.Raw{Time: r.Time, Headers: record.CloneHeaders(r.Headers)}}
-	if in.from, in.Offset, _ = m.step.Origin(); in.from.Topic == "" {
+	in.from, in.Offset, _ = m.step.Origin()
+	if in.from.Topic == "" {
 		in.from.Partition = m.step.TaskPartition()
 	}
 	if !r.NullKey {
-		if in.Key, err = m.keys.Encode(nil, r.Key); err != nil {
+		in.Key, err = m.keys.Encode(nil, r.Key)
+		if err != nil {
 			return fmt.Errorf("encode the key: %w", err)
 		}
 	}
 	if !r.NullValue {
-		if in.Value, err = m.values.Encode(nil, r.Value); err != nil {
+		in.Value, err = m.values.Encode(nil, r.Value)
+		if err != nil {
 			return fmt.Errorf("encode the value: %w", err)
 		}
 	}
@@ -210,7 +219,8 @@ func (m *mapper[K, V, V2]) work(ctx context.Context, in *input) (out result[V2],
 	if err != nil {
 		return out, fmt.Errorf("store %q: decode a pending value: %w", m.name, err)
 	}
-	if out.value, err = m.f(ctx, key, value); errors.Is(err, operator.ErrTombstone) {
+	out.value, err = m.f(ctx, key, value)
+	if errors.Is(err, operator.ErrTombstone) {
 		return result[V2]{}, nil
 	}
 	out.present = true
@@ -219,7 +229,8 @@ func (m *mapper[K, V, V2]) work(ctx context.Context, in *input) (out result[V2],
 
 func (m *mapper[K, V, V2]) decodeKey(in *input) (key K, err error) {
 	if in.Key != nil {
-		if key, err = m.keys.Decode(in.Key); err != nil {
+		key, err = m.keys.Decode(in.Key)
+		if err != nil {
 			err = fmt.Errorf("store %q: decode a pending key: %w", m.name, err)
 		}
 	}
@@ -231,7 +242,8 @@ func (m *mapper[K, V, V2]) stored(calls []*call[result[V2]]) (kept []*call[resul
 	kept = slices.DeleteFunc(calls, func(c *call[result[V2]]) bool {
 		_, found, getErr := m.rows.Get(c.number)
 		if found || getErr != nil {
-			m.pending[c.number], err = c, errors.Join(err, getErr)
+			m.pending[c.number] = c
+			err = errors.Join(err, getErr)
 			return false
 		}
 		delete(m.pending, c.number)
@@ -242,7 +254,8 @@ func (m *mapper[K, V, V2]) stored(calls []*call[result[V2]]) (kept []*call[resul
 
 func (m *mapper[K, V, V2]) tick() (err error) {
 	known := len(m.pending)
-	if m.arrived, err = m.stored(m.arrived); err != nil {
+	m.arrived, err = m.stored(m.arrived)
+	if err != nil {
 		return err
 	}
 	for _, c := range m.arrived {
@@ -251,7 +264,8 @@ func (m *mapper[K, V, V2]) tick() (err error) {
 	m.arrived = nil
 	m.calls.advance()
 	// A finished call stays until the next tick, in case this one is undone.
-	if m.calls.finished, err = m.stored(m.calls.finished); err != nil {
+	m.calls.finished, err = m.stored(m.calls.finished)
+	if err != nil {
 		return err
 	}
 	if err := m.batches.Run(m.releaseFinished); err != nil {
@@ -297,9 +311,16 @@ func (m *mapper[K, V, V2]) release(c *call[result[V2]]) error {
 			return err
 		}
 		// Steps downstream may change what they get, and then fail, and get it again.
-		r := record.Record[K, V2]{Key: key, Time: c.Time, Headers: record.CloneHeaders(c.Headers), NullKey: c.Key == nil, NullValue: !c.result.present}
+		r := record.Record[K, V2]{
+			Key:       key,
+			Time:      c.Time,
+			Headers:   record.CloneHeaders(c.Headers),
+			NullKey:   c.Key == nil,
+			NullValue: !c.result.present,
+		}
 		if c.result.present {
-			if r.Value, err = m.results.Copy(c.result.value); err != nil {
+			r.Value, err = m.results.Copy(c.result.value)
+			if err != nil {
 				return fmt.Errorf("copy the result: %w", err)
 			}
 		}

@@ -65,7 +65,8 @@ type calls[R any] struct {
 func (cs *calls[R]) add(c *call[R]) {
 	if c.Key != nil {
 		ahead := cs.last[string(c.Key)]
-		if cs.last[string(c.Key)] = c; ahead != nil {
+		cs.last[string(c.Key)] = c
+		if ahead != nil {
 			ahead.behind = c
 			return
 		}
@@ -92,7 +93,8 @@ func (cs *calls[R]) advance() {
 		return // The errors are those of the task's own end, and its successor calls again.
 	}
 	for _, a := range returned {
-		if cs.goroutines--; a.call.attempt == a {
+		cs.goroutines--
+		if a.call.attempt == a {
 			cs.ended(a.call, a.result, a.err)
 		}
 	}
@@ -110,7 +112,8 @@ func (cs *calls[R]) advance() {
 	})
 	for len(cs.ready) > 0 && (cs.goroutines < cs.concurrency || cs.ready[0].Value == nil) {
 		c := cs.ready[0]
-		if cs.ready[0], cs.ready = nil, cs.ready[1:]; c.Value == nil {
+		cs.ready[0], cs.ready = nil, cs.ready[1:]
+		if c.Value == nil {
 			cs.finish(c) // A tombstone only keeps its place among its key's results.
 		} else {
 			cs.start(c)
@@ -126,14 +129,16 @@ func (cs *calls[R]) start(c *call[R]) {
 	ctx, cancel := context.WithCancelCause(cs.step.ContextOf(c.Headers))
 	ctx, release := context.WithTimeout(ctx, cs.timeout)
 	a := &attempt[R]{call: c, ctx: ctx, cancel: cancel}
-	c.attempt, c.at = a, cs.step.Now()+cs.timeout.Milliseconds()
+	c.at = cs.step.Now() + cs.timeout.Milliseconds()
+	c.attempt = a
 	cs.running = append(cs.running, c)
 	cs.goroutines++
 	go func() {
 		// A function that ignores its context must still time out.
 		stop := context.AfterFunc(ctx, cs.wake)
 		defer func() {
-			if stop(); a.err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			stop()
+			if a.err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				a.err = cs.timedOut()
 			}
 			release()
@@ -158,7 +163,9 @@ func (cs *calls[R]) wake() {
 
 func (cs *calls[R]) ended(c *call[R], result R, err error) {
 	c.attempt.cancel(err)
-	c.attempt, c.result, c.err = nil, result, err
+	c.attempt = nil
+	c.result = result
+	c.err = err
 	outage := serde.IsRetryable(err)
 	if err == nil || !outage && c.failures >= cs.retries {
 		cs.finish(c)
@@ -174,7 +181,8 @@ func (cs *calls[R]) ended(c *call[R], result R, err error) {
 func (cs *calls[R]) finish(c *call[R]) {
 	cs.finished = append(cs.finished, c)
 	if c.behind != nil {
-		cs.ready, c.behind = append(cs.ready, c.behind), nil
+		cs.ready = append(cs.ready, c.behind)
+		c.behind = nil
 	} else if c.Key != nil {
 		delete(cs.last, string(c.Key))
 	}

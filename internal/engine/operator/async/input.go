@@ -47,7 +47,8 @@ type reader struct {
 
 func (r *reader) number() int64 {
 	value, size := binary.Varint(r.data)
-	if r.broken = r.broken || size <= 0; r.broken {
+	r.broken = r.broken || size <= 0
+	if r.broken {
 		return 0
 	}
 	r.data = r.data[size:]
@@ -56,10 +57,12 @@ func (r *reader) number() int64 {
 
 func (r *reader) blob() (data []byte) {
 	length, size := binary.Uvarint(r.data)
-	if r.broken = r.broken || size <= 0 || length > uint64(len(r.data)-size)+1; r.broken {
+	r.broken = r.broken || size <= 0 || length > uint64(len(r.data)-size)+1
+	if r.broken {
 		return nil
 	}
-	if r.data = r.data[size:]; length > 0 {
+	r.data = r.data[size:]
+	if length > 0 {
 		data, r.data = r.data[:length-1:length-1], r.data[length-1:]
 	}
 	return data

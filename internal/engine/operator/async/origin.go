@@ -10,6 +10,7 @@ func ForgetOrigin(stored []byte, gone func(topic string) bool) ([]byte, error) {
 	if err != nil || !gone(in.from.Topic) {
 		return stored, err
 	}
-	in.from.Topic, in.Offset = "", -1
+	in.from.Topic = ""
+	in.Offset = -1
 	return in.encode(nil), nil
 }

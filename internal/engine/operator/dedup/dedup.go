@@ -40,19 +40,24 @@ type Identifier[K, V, ID any] struct {
 }
 
 // Add adds step, and returns a stream for each of its ports.
-func Add[K, V, ID any](step *operator.Step, in operator.Stream[K, V], span time.Duration, identifier Identifier[K, V, ID]) (out [ports]operator.Stream[K, V]) {
+func Add[K, V, ID any](
+	step *operator.Step, in operator.Stream[K, V], span time.Duration, identifier Identifier[K, V, ID],
+) (out [ports]operator.Stream[K, V]) {
 	name, millis := step.Node.Name, window.Millis(step, "the span", span, time.Millisecond)
 	in = operator.ByKey(step, operator.WithSerdes(step, in), name)
-	step.Node.Keyed, step.Node.Clocked = true, true
+	step.Node.Keyed = true
+	step.Node.Clocked = true
 	def := step.Store(name, "deduplication", fmt.Sprintf("span=%dms", millis))
 	keys, ids := operator.RequireSerde(step, "keys", in.Keys.Serde), operator.RequireSerde[ID](step, "ids", nil)
 	step.Add(func(s *task.Step) error {
 		d := &deduplicator[K, V, ID]{
-			Identifier: identifier, step: s, keys: task.StoreCodec(s, def, keys.Serde, true), ids: task.StoreCodec(s, def, ids.Serde, false),
+			Identifier: identifier, step: s, keys: task.StoreCodec(s, def, keys.Serde, true),
+			ids:  task.StoreCodec(s, def, ids.Serde, false),
 			seen: seenIDs{bytes: s.Bytes(def), span: millis, clock: s.Clock(name), swept: s.LocalInt64(0), cursor: timequeue.NewCursor(s)},
 		}
 		for port := range ports {
-			if d.next[port] = task.Forward[record.Record[K, V]](s, port); port != Unique && !s.Attached(port) {
+			d.next[port] = task.Forward[record.Record[K, V]](s, port)
+			if port != Unique && !s.Attached(port) {
 				d.next[port] = func(record.Record[K, V]) error { return operator.Drop(s, dropReasons[port]) }
 			}
 		}
@@ -100,11 +105,13 @@ func (d *deduplicator[K, V, ID]) identify(r record.Record[K, V]) error {
 	if err != nil {
 		return err
 	}
-	if d.keyBuf, err = d.keys.Encode(d.keyBuf[:0], r.Key); err != nil {
+	d.keyBuf, err = d.keys.Encode(d.keyBuf[:0], r.Key)
+	if err != nil {
 		return fmt.Errorf("encode the key: %w", err)
 	}
 	d.event = append(binary.AppendUvarint(d.event[:0], uint64(len(d.keyBuf))), d.keyBuf...)
-	if d.event, err = d.ids.Encode(d.event, id); err != nil {
+	d.event, err = d.ids.Encode(d.event, id)
+	if err != nil {
 		return fmt.Errorf("encode the id: %w", err)
 	}
 	return nil
@@ -163,7 +170,8 @@ func (s *seenIDs) sweep(limit int) error {
 		if err != nil {
 			return err
 		}
-		if limit--; limit < 0 {
+		limit--
+		if limit < 0 {
 			s.cursor.Set(row.Key)
 			return nil
 		}

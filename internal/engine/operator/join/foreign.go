@@ -38,7 +38,10 @@ type foreign[K, L, FK, R, O any] struct {
 }
 
 // Foreign joins each row of left with the row of right whose key keyOf returns.
-func Foreign[K, L, FK, R, O any](left operator.Table[K, L], right operator.Table[FK, R], name string, options []operator.Option, keyOf func(K, L) (FK, bool), j Joiner[K, L, R, O]) operator.Table[K, O] {
+func Foreign[K, L, FK, R, O any](
+	left operator.Table[K, L], right operator.Table[FK, R], name string, options []operator.Option,
+	keyOf func(K, L) (FK, bool), j Joiner[K, L, R, O],
+) operator.Table[K, O] {
 	step := j.begin(left.Builder, "foreign-key", name, options).Uses(keyOf)
 	subscribe, answer := step.Part("foreign-key-subscribe", name), step.Part("foreign-key-answer", name)
 	joinable(step, left, true)
@@ -54,11 +57,18 @@ func Foreign[K, L, FK, R, O any](left operator.Table[K, L], right operator.Table
 	}
 	requests := operator.RepartitionThrough(step,
 		operator.Stream[FK, request]{Port: subscribe.Add(f.subscribe, left.Port), Values: requestSerde{}},
-		operator.RepartitionSpec[FK, request]{Topic: step.InternalTopic(name + "-subscription-registration-topic"), Keys: right.Keys, KeepNullKeys: true})
+		operator.RepartitionSpec[FK, request]{
+			Topic:        step.InternalTopic(name + "-subscription-registration-topic"),
+			Keys:         right.Keys,
+			KeepNullKeys: true,
+		})
 	back := step.InternalTopic(name + "-subscription-response-topic")
 	back.Feedback = true
 	answers := operator.RepartitionThrough(step,
-		operator.Stream[[]byte, response[R]]{Port: answer.Add(f.answer, requests.Port, right.Port), Values: responseSerde[R]{operator.RequireSerde(step, "other table's values", right.Values)}},
+		operator.Stream[[]byte, response[R]]{
+			Port:   answer.Add(f.answer, requests.Port, right.Port),
+			Values: responseSerde[R]{operator.RequireSerde(step, "other table's values", right.Values)},
+		},
 		operator.RepartitionSpec[[]byte, response[R]]{Topic: back, Keys: operator.Keying[[]byte]{Serde: serde.Bytes()},
 			ByRecord: func(r record.Record[[]byte, response[R]], _ int) int { return int(r.Value.partition) }})
 	step.Add(f.resolve, answers.Port)
@@ -93,7 +103,8 @@ func (f *foreign[K, L, FK, R, O]) referenceOf(codec *typedstore.Codec[FK], key K
 	if !ok {
 		return r, nil
 	}
-	if r.bytes, err = codec.Encode(nil, foreignKey); err != nil {
+	r.bytes, err = codec.Encode(nil, foreignKey)
+	if err != nil {
 		return r, fmt.Errorf("encode a foreign key: %w", err)
 	}
 	r.key = foreignKey
@@ -120,7 +131,8 @@ func (f *foreign[K, L, FK, R, O]) subscribe(s *task.Step) error {
 		if err != nil {
 			return err
 		}
-		if primary, err = primaryKeys.Encode(primary[:0], c.Key); err != nil {
+		primary, err = primaryKeys.Encode(primary[:0], c.Key)
+		if err != nil {
 			return fmt.Errorf("encode a key: %w", err)
 		}
 		send := func(r reference[FK], what instruction) error {
@@ -157,7 +169,8 @@ func (f *foreign[K, L, FK, R, O]) answer(s *task.Step) error {
 	var encoded, rowKey, rowValue []byte
 	// prefix leaves a foreign key's bytes in encoded, and the start of its subscriptions in rowKey.
 	prefix := func(key FK) (err error) {
-		if encoded, err = foreignKeys.Encode(encoded[:0], key); err != nil {
+		encoded, err = foreignKeys.Encode(encoded[:0], key)
+		if err != nil {
 			return fmt.Errorf("encode a foreign key: %w", err)
 		}
 		rowKey = appendSized(rowKey[:0], encoded)
@@ -167,14 +180,16 @@ func (f *foreign[K, L, FK, R, O]) answer(s *task.Step) error {
 		s.MarkActive()
 		what := r.Value.instruction
 		out := record.Record[[]byte, response[R]]{Key: r.Value.primary, Time: r.Time, Headers: r.Headers}
-		out.Value.partition, out.Value.quiet = r.Value.partition, what == followQuietly
+		out.Value.partition = r.Value.partition
+		out.Value.quiet = what == followQuietly
 		if r.NullKey {
 			return next(out)
 		}
 		if err := prefix(r.Key); err != nil {
 			return err
 		}
-		if rowKey = append(rowKey, r.Value.primary...); what == leave || what == leaveAndAnswer {
+		rowKey = append(rowKey, r.Value.primary...)
+		if what == leave || what == leaveAndAnswer {
 			err = subscriptions.Delete(rowKey, r.Time)
 		} else {
 			rowValue = appendSubscription(rowValue[:0], r.Value.partition)
@@ -184,11 +199,13 @@ func (f *foreign[K, L, FK, R, O]) answer(s *task.Step) error {
 			return err
 		}
 		var row Side[R]
-		if row, out.Time, err = current(get, r.Key, r.Time); err != nil {
+		row, out.Time, err = current(get, r.Key, r.Time)
+		if err != nil {
 			return err
 		}
 		if what != leaveAndAnswer {
-			out.Value.foreignKey, out.Value.row = encoded, row
+			out.Value.foreignKey = encoded
+			out.Value.row = row
 		}
 		return next(out)
 	})
@@ -201,12 +218,14 @@ func (f *foreign[K, L, FK, R, O]) answer(s *task.Step) error {
 			return err
 		}
 		out := record.Record[[]byte, response[R]]{Time: c.Time, Headers: c.Headers}
-		out.Value.foreignKey, out.Value.row = encoded, Side[R]{Value: c.Value, Present: !c.NullValue}
+		out.Value.foreignKey = encoded
+		out.Value.row = Side[R]{Value: c.Value, Present: !c.NullValue}
 		for row, err := range subscriptions.Scan(bytestore.PrefixSpan(rowKey)) {
 			if err != nil {
 				return err
 			}
-			if out.Value.partition, err = parseSubscription(row.Value); err != nil {
+			out.Value.partition, err = parseSubscription(row.Value)
+			if err != nil {
 				return fatal.Mark(fmt.Errorf("store %q: %w", subscriptions.Name, err))
 			}
 			out.Key = row.Key[len(rowKey):]

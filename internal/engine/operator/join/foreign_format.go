@@ -61,7 +61,11 @@ func (requestSerde) Decode(_ serde.Context, data []byte) (request, error) {
 	if len(data) < requestHeaderSize || data[0] != formatVersion || instruction(data[1]) > followQuietly {
 		return request{}, errFormat
 	}
-	return request{instruction: instruction(data[1]), partition: int32(binary.BigEndian.Uint32(data[2:])), primary: bytes.Clone(data[requestHeaderSize:])}, nil
+	return request{
+		instruction: instruction(data[1]),
+		partition:   int32(binary.BigEndian.Uint32(data[2:])),
+		primary:     bytes.Clone(data[requestHeaderSize:]),
+	}, nil
 }
 
 func appendSubscription(dst []byte, partition int32) []byte {
@@ -117,10 +121,12 @@ func (s responseSerde[R]) Decode(c serde.Context, data []byte) (r response[R], e
 		return r, err
 	}
 	flags := data[1]
-	if r.quiet = flags&isQuiet != 0; flags&hasForeignKey != 0 {
+	r.quiet = flags&isQuiet != 0
+	if flags&hasForeignKey != 0 {
 		r.foreignKey = append([]byte{}, foreignKey...)
 	}
-	if r.row.Present = flags&hasRow != 0; r.row.Present {
+	r.row.Present = flags&hasRow != 0
+	if r.row.Present {
 		r.row.Value, err = s.rows.Decode(c, rest)
 	}
 	return r, err

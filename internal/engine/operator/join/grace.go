@@ -33,12 +33,15 @@ func newGraceBuffer[K, V, R any](step *operator.Step, in operator.Stream[K, V], 
 	case !rows.Versioned:
 		step.Fail("JoinGrace needs a table with a history: give the table the option Versioned")
 	case grace > rows.History:
-		step.Fail("JoinGrace is %v, and the table's history is only %v, so a record's row could expire as it waits: lengthen the history", grace, rows.History)
+		step.Fail("JoinGrace is %v, and the table's history is only %v, so a record's row could expire as it waits: "+
+			"lengthen the history", grace, rows.History)
 	}
 	step.Node.Clocked = true
 	return &graceBuffer[K, V]{
-		def: step.Store(step.Node.Name+"-Buffer", "join-queue", ""), grace: window.Millis(step, "JoinGrace", grace, 0), idle: window.Idle(step),
-		keepHistory: rows.KeepHistory, keys: operator.RequireSerde(step, "keys", in.Keys.Serde), values: operator.RequireSerde(step, "input values", in.Values),
+		def: step.Store(step.Node.Name+"-Buffer", "join-queue", ""), grace: window.Millis(step,
+			"JoinGrace", grace, 0), idle: window.Idle(step),
+		keepHistory: rows.KeepHistory, keys: operator.RequireSerde(step, "keys", in.Keys.Serde),
+		values: operator.RequireSerde(step, "input values", in.Values),
 	}
 }
 
@@ -72,7 +75,8 @@ func (g *graceBuffer[K, V]) before(s *task.Step, join func(record.Record[K, V]) 
 		if r.Time < clock.Observe(r.Time)-g.grace {
 			return join(r)
 		}
-		if key, err = q.keys.Encode(key[:0], r.Key); err == nil {
+		key, err = q.keys.Encode(key[:0], r.Key)
+		if err == nil {
 			value, err = q.values.Encode(value[:0], r.Value)
 		}
 		if err != nil {

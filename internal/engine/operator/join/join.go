@@ -46,7 +46,9 @@ func (j *Joiner[K, L, R, O]) begin(b *operator.Builder, family, name string, opt
 }
 
 // forward joins a pair, and sends the result on with the key, time and headers of like.
-func (j *Joiner[K, L, R, O]) forward(s *task.Step, like record.Record[K, struct{}], left Side[L], right Side[R], next func(record.Record[K, O]) error) error {
+func (j *Joiner[K, L, R, O]) forward(
+	s *task.Step, like record.Record[K, struct{}], left Side[L], right Side[R], next func(record.Record[K, O]) error,
+) error {
 	value, err := j.Join(s.Context(), like.Key, left, right)
 	out, err := operator.Result(like, value, err)
 	if err != nil {
@@ -77,12 +79,16 @@ func reads(step *operator.Step, owner *operator.Builder, stores ...*topology.Sto
 
 // placeLike brings a stream's keys to the tasks that hold the same keys of the
 // other side: through a topic if they have changed, and else after a check.
-func placeLike[K, V any](step *operator.Step, in operator.Stream[K, V], other operator.Keying[K], topic string, keepNullKeys bool) operator.Stream[K, V] {
+func placeLike[K, V any](
+	step *operator.Step, in operator.Stream[K, V], other operator.Keying[K], topic string, keepNullKeys bool,
+) operator.Stream[K, V] {
 	if !in.Keys.RepartitionRequired {
 		checkPlacedAlike(step, in.Keys, other)
 		return in
 	}
-	return operator.RepartitionThrough(step, in, operator.RepartitionSpec[K, V]{Topic: step.InternalTopic(topic), Keys: other, KeepNullKeys: keepNullKeys})
+	return operator.RepartitionThrough(step, in, operator.RepartitionSpec[K, V]{
+		Topic: step.InternalTopic(topic), Keys: other, KeepNullKeys: keepNullKeys,
+	})
 }
 
 // checkPlacedAlike fails Build unless equal keys are known to share a partition number.
@@ -98,11 +104,13 @@ func checkPlacedAlike[K any](step *operator.Step, a, b operator.Keying[K]) {
 		first, second := settled(a.Serde), settled(b.Serde)
 		switch {
 		case a.RepartitionRequired || b.RepartitionRequired:
-			step.Fail("a table's rows are not placed by their keys, so equal keys could miss each other: pass it through ToStream and ToTable")
+			step.Fail("a table's rows are not placed by their keys, so equal keys could miss each other: " +
+				"pass it through ToStream and ToTable")
 		case !samePartitioner(a.Partitioner, b.Partitioner):
 			step.Fail("the two sides have different partitioners, so equal keys could miss each other: %s", remedy)
 		case a.Partitioner == nil && !operator.SameSerde(first, second):
-			step.Fail("the two sides have different key serdes (a %T and a %T), so equal keys could miss each other: %s", first, second, remedy)
+			step.Fail("the two sides have different key serdes (a %T and a %T), so equal keys could miss each other: %s",
+				first, second, remedy)
 		}
 	})
 }

@@ -38,7 +38,9 @@ func (l *lookup[K, L, R, O]) keyless(r record.Record[K, L]) error {
 
 // StreamTable joins each record with its key's row. The table is no input of the
 // step, so its timestamps never move the time of what follows.
-func StreamTable[K, L, R, O any](in operator.Stream[K, L], rows operator.Table[K, R], name string, options []operator.Option, j Joiner[K, L, R, O]) operator.Stream[K, O] {
+func StreamTable[K, L, R, O any](
+	in operator.Stream[K, L], rows operator.Table[K, R], name string, options []operator.Option, j Joiner[K, L, R, O],
+) operator.Stream[K, O] {
 	step := j.begin(in.Builder, "stream-table", name, options).CheckName()
 	step.Node.Keyed = true
 	reads(step, rows.Builder, rows.Stores...)
@@ -74,7 +76,9 @@ func StreamTable[K, L, R, O any](in operator.Stream[K, L], rows operator.Table[K
 }
 
 // StreamGlobal joins each record with the row of a global table whose key keyOf returns.
-func StreamGlobal[K, L, GK, R, O any](in operator.Stream[K, L], global table.Global[GK, R], keyOf func(K, L) (GK, bool), j Joiner[K, L, R, O]) operator.Stream[K, O] {
+func StreamGlobal[K, L, GK, R, O any](
+	in operator.Stream[K, L], global table.Global[GK, R], keyOf func(K, L) (GK, bool), j Joiner[K, L, R, O],
+) operator.Stream[K, O] {
 	step := j.begin(in.Builder, "global", "", nil).Uses(keyOf)
 	reads(step, global.Builder, global.Store)
 	port := step.Add(func(s *task.Step) error {

@@ -50,7 +50,8 @@ const queueKeyStart = 1 + timeSize
 func (q *queue[K, V]) rowKey(key []byte, time int64, sequence uint32) []byte {
 	q.keyBuf = appendTime(append(q.keyBuf[:0], q.lane), time)
 	for _, b := range key {
-		if q.keyBuf = append(q.keyBuf, b); b == 0 {
+		q.keyBuf = append(q.keyBuf, b)
+		if b == 0 {
 			q.keyBuf = append(q.keyBuf, 0xff)
 		}
 	}
@@ -81,9 +82,11 @@ func parseQueued(row bytestore.Row) (r record.Raw, err error) {
 		return r, errFormat
 	}
 	escaped := row.Key[queueKeyStart : len(row.Key)-2-sequenceSize]
-	r.Key, r.Time = make([]byte, 0, len(escaped)), row.Time
+	r.Key = make([]byte, 0, len(escaped))
+	r.Time = row.Time
 	for i := 0; i < len(escaped); i++ {
-		if r.Key = append(r.Key, escaped[i]); escaped[i] == 0 {
+		r.Key = append(r.Key, escaped[i])
+		if escaped[i] == 0 {
 			i++
 		}
 	}
@@ -97,8 +100,10 @@ func parseQueued(row bytestore.Row) (r record.Raw, err error) {
 			return r, errFormat
 		}
 		h := serde.Header{Key: string(name)}
-		if r.Value = rest[1:]; rest[0] != 0 {
-			if h.Value, r.Value, err = cutSized(r.Value); err != nil {
+		r.Value = rest[1:]
+		if rest[0] != 0 {
+			h.Value, r.Value, err = cutSized(r.Value)
+			if err != nil {
 				return r, err
 			}
 		}
@@ -129,7 +134,8 @@ func (q *queue[K, V]) cancel(key []byte, time int64, sequence uint32) error {
 	if _, found, err := q.rows.Get(rowKey); err != nil || !found {
 		return err
 	}
-	if q.uncount(); time == q.oldest.Get() {
+	q.uncount()
+	if time == q.oldest.Get() {
 		q.stale.Set(1)
 	}
 	return q.rows.Delete(rowKey, time)
@@ -166,7 +172,8 @@ func (q *queue[K, V]) drain(last int64, batch *task.Backlog, release func(record
 		if err != nil {
 			return err
 		}
-		if q.oldest.Set(row.Time); row.Time > last || !batch.Take() {
+		q.oldest.Set(row.Time)
+		if row.Time > last || !batch.Take() {
 			return nil
 		}
 		raw, err := parseQueued(row)
@@ -190,7 +197,8 @@ func (q *queue[K, V]) drain(last int64, batch *task.Backlog, release func(record
 
 func (q *queue[K, V]) decode(raw record.Raw, release func(record.Record[K, V]) error) (err error) {
 	r := record.Record[K, V]{Time: raw.Time, Headers: raw.Headers}
-	if r.Key, err = q.keys.Decode(raw.Key); err == nil {
+	r.Key, err = q.keys.Decode(raw.Key)
+	if err == nil {
 		r.Value, err = q.values.Decode(raw.Value)
 	}
 	if err != nil {

@@ -84,7 +84,8 @@ func openRecent(s *task.Step, def *topology.Store, lane byte, clock *task.Clock,
 	name := fmt.Sprintf("%s:%c", s.Node.Name, lane)
 	r := &recent{
 		segments: def.Keys.(segments), rows: s.Bytes(def), clock: clock, span: span, swept: s.LocalInt64(0), cursor: timequeue.NewCursor(s),
-		newest: s.CommittedInt64(name+":newest", record.NoTime), closed: s.CommittedInt64(name+":closed", record.NoTime), sequence: s.CommittedInt64(name+":sequence", 0),
+		newest: s.CommittedInt64(name+":newest", record.NoTime), closed: s.CommittedInt64(name+":closed", record.NoTime),
+		sequence: s.CommittedInt64(name+":sequence", 0),
 	}
 	r.tail, r.sweepTo = newTail(s, r.newest.Get()), s.SafeDeleteTime(r.horizon)
 	s.Cache(r.tail)
@@ -99,7 +100,8 @@ func (r *recent) horizon() int64 {
 // add stores a record, unless it has already expired.
 func (r *recent) add(key, value []byte, time int64) (sequence uint32, kept bool, err error) {
 	r.newest.Set(max(r.newest.Get(), time))
-	if sequence = nextSequence(r.sequence); time < r.horizon() {
+	sequence = nextSequence(r.sequence)
+	if time < r.horizon() {
 		return sequence, false, nil
 	}
 	r.tail.add(key, value, time, sequence, r.horizon())
@@ -149,7 +151,8 @@ func (r *recent) sweep() error {
 		if err != nil {
 			return err
 		}
-		if removed++; removed > sweepBatch {
+		removed++
+		if removed > sweepBatch {
 			r.cursor.Set(row.Key)
 			return nil
 		}

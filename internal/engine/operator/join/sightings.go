@@ -26,7 +26,11 @@ type sightings struct {
 }
 
 func newSightings(inherited int64, tasks int32) sightings {
-	return sightings{seed: maphash.MakeSeed(), slots: make([]uint32, min(max(sightingSlots/tasks, fewestSightings), mostSightings)), inherited: inherited}
+	return sightings{
+		seed:      maphash.MakeSeed(),
+		slots:     make([]uint32, min(max(sightingSlots/tasks, fewestSightings), mostSightings)),
+		inherited: inherited,
+	}
 }
 
 func (s *sightings) slot(key []byte) *uint32 {

@@ -46,16 +46,20 @@ func (k Kind) storeSuffixes() [3]string {
 }
 
 // Streams joins the records of two streams that have the same key and are close in time.
-func Streams[K, L, R, O any](left operator.Stream[K, L], right operator.Stream[K, R], name string, w Window, options []operator.Option, j Joiner[K, L, R, O]) operator.Stream[K, O] {
+func Streams[K, L, R, O any](
+	left operator.Stream[K, L], right operator.Stream[K, R], name string, w Window, options []operator.Option, j Joiner[K, L, R, O],
+) operator.Stream[K, O] {
 	step := j.begin(left.Builder, "stream", name, options).CheckName()
-	step.Node.Keyed, step.Node.Clocked = true, true
+	step.Node.Keyed = true
+	step.Node.Clocked = true
 	late := map[operator.Port]operator.Port{right.Port: step.Port(lateRightPort)}
 	late[left.Port] = step.Port(lateLeftPort)
 	left.Values, right.Values = chosenValues(step, left.Values, right.Values)
 	left, right = placeTogether(step, operator.WithKeySerde(step, left), operator.WithKeySerde(step, right), j.Kind != Inner)
 	sj := &streamJoin[K, L, R, O]{
 		Joiner: j, keys: operator.RequireSerde(step, "keys", left.Keys.Serde),
-		leftValues: operator.RequireSerde(step, "left values", left.Values), rightValues: operator.RequireSerde(step, "right values", right.Values),
+		leftValues: operator.RequireSerde(step, "left values", left.Values), rightValues: operator.RequireSerde(step,
+			"right values", right.Values),
 	}
 	sj.before, sj.after, sj.grace = w.check(step)
 	suffixes, shape := j.Kind.storeSuffixes(), fmt.Sprintf("before=%dms after=%dms", sj.before, sj.after)
@@ -65,7 +69,12 @@ func Streams[K, L, R, O any](left operator.Stream[K, L], right operator.Stream[K
 	if j.Kind != Inner {
 		sj.unmatched, sj.idle = step.Store(name+suffixes[2], "join-queue", ""), window.Idle(step)
 	}
-	return operator.Stream[K, O]{Port: step.Add(sj.run, left.Port, right.Port), Keys: left.Keys, Values: inherited[O](left.Values), Late: late}
+	return operator.Stream[K, O]{
+		Port:   step.Add(sj.run, left.Port, right.Port),
+		Keys:   left.Keys,
+		Values: inherited[O](left.Values),
+		Late:   late,
+	}
 }
 
 func (w Window) check(step *operator.Step) (before, after, grace int64) {
@@ -97,12 +106,15 @@ func chosenValues[L, R any](step *operator.Step, left serde.Serde[L], right serd
 
 // placeTogether brings equal keys of both streams to one task. A side whose keys
 // have changed follows the other.
-func placeTogether[K, L, R any](step *operator.Step, left operator.Stream[K, L], right operator.Stream[K, R], keepNullKeys bool) (operator.Stream[K, L], operator.Stream[K, R]) {
+func placeTogether[K, L, R any](
+	step *operator.Step, left operator.Stream[K, L], right operator.Stream[K, R], keepNullKeys bool,
+) (operator.Stream[K, L], operator.Stream[K, R]) {
 	name := step.Node.Name
 	if left.Keys.RepartitionRequired {
 		keys := right.Keys
 		if keys.RepartitionRequired {
-			if keys = (operator.Keying[K]{Serde: left.Keys.Serde}); keys.Serde == nil {
+			keys = (operator.Keying[K]{Serde: left.Keys.Serde})
+			if keys.Serde == nil {
 				keys.Serde = right.Keys.Serde
 			}
 		}

@@ -118,11 +118,18 @@ func (p *pairing[K, L, R, O]) observe(time int64, headers []serde.Header) error 
 	})
 }
 
-func (p *pairing[K, L, R, O]) openSide[V any](def *topology.Store, lane byte, values *operator.SerdeRef[V], back, ahead int64, outer bool) *side[K, V] {
+func (p *pairing[K, L, R, O]) openSide[V any](
+	def *topology.Store, lane byte, values *operator.SerdeRef[V], back, ahead int64, outer bool,
+) *side[K, V] {
 	// Java keeps a record for 1 ms less than the window and its grace. Where that
 	// would lose a partner that is not even out of order, it is kept for longer.
 	span := max(back+ahead+p.grace-1, ahead)
-	s := &side[K, V]{recent: openRecent(p.step, def, lane, p.clock, span), values: task.StoreCodec(p.step, def, values.Serde, false), back: back, ahead: ahead}
+	s := &side[K, V]{
+		recent: openRecent(p.step, def, lane, p.clock, span),
+		values: task.StoreCodec(p.step, def, values.Serde, false),
+		back:   back,
+		ahead:  ahead,
+	}
 	if outer {
 		s.waiting = openQueue(p.step, p.unmatched, lane, p.keyCodec, s.values)
 	}
@@ -130,7 +137,9 @@ func (p *pairing[K, L, R, O]) openSide[V any](def *topology.Store, lane byte, va
 }
 
 // handler returns the handler of one side's records. Emit sends on a result.
-func (p *pairing[K, L, R, O]) handler[V, W any](own *side[K, V], other *side[K, W], emit func(record.Record[K, struct{}], V, Side[W]) error) func(record.Record[K, V]) error {
+func (p *pairing[K, L, R, O]) handler[V, W any](
+	own *side[K, V], other *side[K, W], emit func(record.Record[K, struct{}], V, Side[W]) error,
+) func(record.Record[K, V]) error {
 	own.alone = func(r record.Record[K, V]) error { return emit(envelope(r), r.Value, Side[W]{}) }
 	var key, value []byte
 	otherInput := 0
@@ -147,7 +156,8 @@ func (p *pairing[K, L, R, O]) handler[V, W any](own *side[K, V], other *side[K, 
 			return err
 		}
 		// Encoded first, in case the joiner changes the value in place.
-		if key, err = p.keyCodec.Encode(key[:0], r.Key); err == nil {
+		key, err = p.keyCodec.Encode(key[:0], r.Key)
+		if err == nil {
 			value, err = own.values.Encode(value[:0], r.Value)
 		}
 		if err != nil {
@@ -160,7 +170,8 @@ func (p *pairing[K, L, R, O]) handler[V, W any](own *side[K, V], other *side[K, 
 				return err
 			}
 			like := envelope(r)
-			matched, like.Time = true, max(r.Time, time)
+			matched = true
+			like.Time = max(r.Time, time)
 			p.step.Matched(task.Partner{Input: otherInput, Time: time})
 			return emit(like, r.Value, present(partner))
 		})

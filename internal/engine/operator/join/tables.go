@@ -56,7 +56,9 @@ func current[K, V any](get operator.Getter[K, V], key K, time int64) (Side[V], i
 }
 
 // Tables joins the rows of two tables that have the same key.
-func Tables[K, L, R, O any](left operator.Table[K, L], right operator.Table[K, R], name string, options []operator.Option, j Joiner[K, L, R, O]) operator.Table[K, O] {
+func Tables[K, L, R, O any](
+	left operator.Table[K, L], right operator.Table[K, R], name string, options []operator.Option, j Joiner[K, L, R, O],
+) operator.Table[K, O] {
 	step := j.begin(left.Builder, "table", name, options)
 	joinable(step, left, j.Kind != Inner)
 	joinable(step, right, j.Kind == Outer)
@@ -74,7 +76,9 @@ func Tables[K, L, R, O any](left operator.Table[K, L], right operator.Table[K, R
 }
 
 // receiveSide handles the changes of one table. An outer one has results of its own.
-func receiveSide[K, V, W any](s *task.Step, input int, outer bool, other operator.Getter[K, W], update func(record.Record[K, struct{}], Side[V], Side[W], bool) error) {
+func receiveSide[K, V, W any](
+	s *task.Step, input int, outer bool, other operator.Getter[K, W], update func(record.Record[K, struct{}], Side[V], Side[W], bool) error,
+) {
 	task.Receive(s, input, func(c record.Change[K, V]) (err error) {
 		s.MarkActive()
 		if c.Superseded {
@@ -82,7 +86,8 @@ func receiveSide[K, V, W any](s *task.Step, input int, outer bool, other operato
 		}
 		like := envelope(c.Record)
 		var partner Side[W]
-		if partner, like.Time, err = current(other, c.Key, c.Time); err != nil {
+		partner, like.Time, err = current(other, c.Key, c.Time)
+		if err != nil {
 			return err
 		}
 		return update(like, Side[V]{Value: c.Value, Present: !c.NullValue}, partner, partner.Present || outer && c.HasOld)

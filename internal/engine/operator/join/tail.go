@@ -82,11 +82,21 @@ func (t *tail) add(key, value []byte, time int64, sequence uint32, horizon int64
 		g.latest = map[uint64]int32{}
 	}
 	hash := maphash.Bytes(t.seed, key)
-	e := tailEntry{time: time, newest: time, sequence: sequence, earlier: g.latest[hash], at: int32(len(g.data)), keySize: int32(len(key)), valueSize: int32(len(value))}
+	e := tailEntry{
+		time:      time,
+		newest:    time,
+		sequence:  sequence,
+		earlier:   g.latest[hash],
+		at:        int32(len(g.data)),
+		keySize:   int32(len(key)),
+		valueSize: int32(len(value)),
+	}
 	if e.earlier != 0 {
 		e.newest = max(time, g.entries[e.earlier-1].newest)
 	}
-	g.entries, g.data, g.newest = append(g.entries, e), append(append(g.data, key...), value...), max(g.newest, time)
+	g.entries = append(g.entries, e)
+	g.data = append(append(g.data, key...), value...)
+	g.newest = max(g.newest, time)
 	g.latest[hash] = int32(len(g.entries))
 	t.count++
 	t.added.Set(t.count)
@@ -101,7 +111,8 @@ func (t *tail) rotate() {
 		t.evicted = max(t.evicted, g.entries[i].time)
 	}
 	clear(g.latest)
-	t.older, t.current = t.current, generation{latest: g.latest, entries: g.entries[:0], data: g.data[:0]}
+	t.older = t.current
+	t.current = generation{latest: g.latest, entries: g.entries[:0], data: g.data[:0]}
 }
 
 func (t *tail) catchUndo() {
@@ -148,6 +159,7 @@ func (t *tail) Trim(size int) {
 	// Slices keep up to a quarter of their size spare.
 	for t.limit = min(size*4/5, largestTail); t.Size() > size; {
 		t.rotate()
-		t.current, t.found = generation{}, nil
+		t.current = generation{}
+		t.found = nil
 	}
 }

@@ -77,7 +77,11 @@ func ChangeKeys[K, V, K2, V2 any](step *operator.Step, in operator.Stream[K, V],
 		r := &Runner{Step: s, idleTimeout: idle}
 		return run(r, stores, func() (func(record.Record[K, V]) error, error) { return start(r, forwarder[K2, V2](r)) })
 	}, in.Port)
-	return operator.Stream[K2, V2]{Port: port, Keys: operator.Keying[K2]{Serde: inherited[K2](in.Keys.Serde), RepartitionRequired: true}, Values: inherited[V2](in.Values)}
+	return operator.Stream[K2, V2]{
+		Port:   port,
+		Keys:   operator.Keying[K2]{Serde: inherited[K2](in.Keys.Serde), RepartitionRequired: true},
+		Values: inherited[V2](in.Values),
+	}
 }
 
 // KeepKeys adds a processor whose results have the key of the record or timer in hand.
@@ -93,7 +97,8 @@ func KeepKeys[K, V, V2 any](step *operator.Step, in operator.Stream[K, V], start
 				if r.calling && !hand.held {
 					return r.Fail(errors.New("a punctuation has no key for ProcessValues to keep: forward from a timer, or use Process"))
 				}
-				out.Key, out.NullKey = hand.key, hand.null
+				out.Key = hand.key
+				out.NullKey = hand.null
 				return forward(out)
 			})
 			return func(in record.Record[K, V]) error {
@@ -136,10 +141,12 @@ func run[K, V any](r *Runner, stores []*Store, start func() (func(record.Record[
 }
 
 func (r *Runner) open(stores []*Store, start func() error) error {
-	r.opened, r.firing = map[*Store]any{}, map[timequeue.Domain]int64{timequeue.EventTime: record.NoTime, timequeue.WallClock: record.NoTime}
+	r.opened = map[*Store]any{}
+	r.firing = map[timequeue.Domain]int64{timequeue.EventTime: record.NoTime, timequeue.WallClock: record.NoTime}
 	for _, store := range stores {
 		var err error
-		if r.opened[store], err = store.open(r); err != nil {
+		r.opened[store], err = store.open(r)
+		if err != nil {
 			return err
 		}
 	}
@@ -159,7 +166,8 @@ func (r *Runner) open(stores []*Store, start func() error) error {
 	if err := r.outcome(task.Protect(start)); err != nil {
 		return err
 	}
-	if r.started = true; len(r.timers) > 0 {
+	r.started = true
+	if len(r.timers) > 0 {
 		r.Step.HoldWatermark(r.oldestHeld)
 	}
 	return r.checkTimersHandled(stores)
@@ -233,13 +241,17 @@ func (r *Runner) call(time int64, occasion occasion, user func() error) error {
 	scope := r.Step.Scope()
 	outer := scope.Time
 	r.Step.MarkActive()
-	scope.Time, r.calling, r.occasion = time, true, occasion
+	scope.Time = time
+	r.calling = true
+	r.occasion = occasion
 	if occasion != onClock {
 		r.tell(time)
 	}
 	err := task.Protect(user)
 	r.tell(record.NoTime)
-	scope.Time, r.calling, r.occasion = outer, false, onClock
+	scope.Time = outer
+	r.calling = false
+	r.occasion = onClock
 	return r.outcome(err)
 }
 
@@ -251,7 +263,8 @@ func (r *Runner) tell(time int64) {
 
 func (r *Runner) outcome(err error) error {
 	if r.failed != nil {
-		err, r.failed = r.failed, nil
+		err = r.failed
+		r.failed = nil
 	}
 	return err
 }

@@ -51,13 +51,15 @@ func (r *Runner) Punctuate(domain timequeue.Domain, from time.Time, interval tim
 	first := int64(0)
 	if !from.IsZero() {
 		name += fmt.Sprintf("+%d", from.UnixMilli()%p.interval)
-		if first = from.UnixMilli(); first < group.now() {
+		first = from.UnixMilli()
+		if first < group.now() {
 			first = p.after(first, group.now())
 		}
 	} else if domain == timequeue.WallClock {
 		first = s.Wall() + p.interval
 	}
-	if p.next = s.CommittedInt64(name, record.NoTime); p.next.Get() == record.NoTime {
+	p.next = s.CommittedInt64(name, record.NoTime)
+	if p.next.Get() == record.NoTime {
 		p.next.Set(first)
 	}
 	r.punctuations++

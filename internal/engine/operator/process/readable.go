@@ -27,7 +27,8 @@ func promised[K any](step *operator.Step, store *Store, kept func(operator.Keyin
 		if placed, sameType := store.placed.(operator.Keying[K]); sameType {
 			kept(placed)
 		} else if store.users > 0 {
-			step.Fail("KeyedByRecord is given, but its processor's records do not have keys of type %v: leave the option out", reflect.TypeFor[K]())
+			step.Fail("KeyedByRecord is given, but its processor's records do not have keys of type %v: leave the option out",
+				reflect.TypeFor[K]())
 		}
 	})
 	return store

@@ -51,7 +51,8 @@ func declare(step *operator.Step, open func(*Runner) (any, error)) *Store {
 }
 
 func serdes[K, V any](step *operator.Step) (*operator.SerdeRef[K], *operator.SerdeRef[V]) {
-	return operator.RequireSerde(step, "keys", operator.SerdeOption[K](step, operator.KeySerde, nil)), operator.RequireSerde(step, "values", operator.SerdeOption[V](step, operator.ValueSerde, nil))
+	return operator.RequireSerde(step, "keys", operator.SerdeOption[K](step, operator.KeySerde, nil)),
+		operator.RequireSerde(step, "values", operator.SerdeOption[V](step, operator.ValueSerde, nil))
 }
 
 // KeyValue declares a key-value store.
@@ -88,9 +89,10 @@ func Windows[K, V any](step *operator.Step, spec window.StoreSpec) *Store {
 func Versioned[K, V any](step *operator.Step, history time.Duration) *Store {
 	def := step.VersionedStore(step.Node.Name, history)
 	keys, values := serdes[K, V](step)
-	return routed[K](step, operator.KeepsHistory(operator.Readable(def, keys, values), history.Milliseconds()), declare(step, func(r *Runner) (any, error) {
-		return operator.OpenVersioned(r.Step, def, history, keys.Serde, values.Serde), nil
-	}))
+	return routed[K](step, operator.KeepsHistory(operator.Readable(def, keys, values), history.Milliseconds()),
+		declare(step, func(r *Runner) (any, error) {
+			return operator.OpenVersioned(r.Step, def, history, keys.Serde, values.Serde), nil
+		}))
 }
 
 // Table returns a table as a store that can only be read, through an ops.Getter.
@@ -150,7 +152,8 @@ func connect[K, V any](step *operator.Step, in operator.Stream[K, V]) ([]*Store,
 		default:
 			store.users++
 			stores = append(stores, store)
-			step.Node.Stores, step.Node.Reads = append(step.Node.Stores, store.writes...), append(step.Node.Reads, store.reads...)
+			step.Node.Stores = append(step.Node.Stores, store.writes...)
+			step.Node.Reads = append(step.Node.Reads, store.reads...)
 			step.Node.Clocked = step.Node.Clocked || store.clocked
 		}
 	}
@@ -190,8 +193,11 @@ func place[K, V any](step *operator.Step, in operator.Stream[K, V], stores []*St
 			keys = placed
 		}
 	}
-	keys.Serde, in.Values = operator.SerdeOption(step, operator.KeySerde, keys.Serde), operator.SerdeOption(step, operator.ValueSerde, in.Values)
-	return operator.RepartitionThrough(step, in, operator.RepartitionSpec[K, V]{Topic: step.InternalTopic(step.Node.Name + "-repartition"), Keys: keys, KeepNullKeys: true})
+	keys.Serde, in.Values = operator.SerdeOption(step, operator.KeySerde, keys.Serde), operator.SerdeOption(step,
+		operator.ValueSerde, in.Values)
+	return operator.RepartitionThrough(step, in, operator.RepartitionSpec[K, V]{
+		Topic: step.InternalTopic(step.Node.Name + "-repartition"), Keys: keys, KeepNullKeys: true,
+	})
 }
 
 func checkPlaced[K any](step *operator.Step, keys operator.Keying[K], store *Store) {
@@ -199,7 +205,8 @@ func checkPlaced[K any](step *operator.Step, keys operator.Keying[K], store *Sto
 	if !sameType {
 		// A partitioner of the user's own may well place two key types alike.
 		if keys.Partitioner == nil {
-			step.Fail("its input has keys of type %v, and %q is partitioned by another type, so rows would be in other tasks: select the same key first", reflect.TypeFor[K](), store.name)
+			step.Fail("its input has keys of type %v, and %q is partitioned by another type, so rows would be in other tasks: "+
+				"select the same key first", reflect.TypeFor[K](), store.name)
 		}
 		return
 	}

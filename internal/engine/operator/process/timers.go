@@ -37,10 +37,12 @@ func DeclareTimers[K any](step *operator.Step, domain timequeue.Domain) *Store {
 	keys := operator.RequireSerde(step, "keys", operator.SerdeOption[K](step, operator.KeySerde, nil))
 	declared := declare(step, func(r *Runner) (_ any, err error) {
 		t := &Timers[K]{runner: r, name: def.Name, domain: domain, keys: task.StoreCodec(r.Step, def, keys.Serde, true)}
-		if t.hand, _ = r.keyInHand.(*heldKey[K]); t.hand == nil && r.keyInHand != nil {
+		t.hand, _ = r.keyInHand.(*heldKey[K])
+		if t.hand == nil && r.keyInHand != nil {
 			return nil, fmt.Errorf("the timers %q have other keys than the stream, which ProcessValues must keep: use Process", t.name)
 		}
-		if t.queue, err = timequeue.Open(r.Step, def); err != nil {
+		t.queue, err = timequeue.Open(r.Step, def)
+		if err != nil {
 			return nil, err
 		}
 		if domain == timequeue.WallClock {
@@ -52,7 +54,8 @@ func DeclareTimers[K any](step *operator.Step, domain timequeue.Domain) *Store {
 		r.Step.OnTick(t.queue.Refresh)
 		return t, nil
 	})
-	declared.exclusive, declared.clocked = true, domain == timequeue.EventTime
+	declared.exclusive = true
+	declared.clocked = domain == timequeue.EventTime
 	return promised(step, declared, func(operator.Keying[K]) {})
 }
 
@@ -104,8 +107,10 @@ func (t *Timers[K]) check(key string, at int64) error {
 		return errors.New("it is no later than the timer that is firing, so they could go on for ever: use a later time")
 	}
 	if t.domain == timequeue.EventTime && t.runner.firing[t.domain] != record.NoTime && at < t.runner.clock.Now() {
-		if t.runner.chain++; t.runner.chain > maxChain {
-			return fmt.Errorf("%d timers in a row were due as soon as a timer set them: set the next one later, or limit jumps in time with MaxFuture", maxChain)
+		t.runner.chain++
+		if t.runner.chain > maxChain {
+			return fmt.Errorf("%d timers in a row were due as soon as a timer set them: "+
+				"set the next one later, or limit jumps in time with MaxFuture", maxChain)
 		}
 	}
 	if t.hand == nil {

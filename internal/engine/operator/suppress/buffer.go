@@ -51,7 +51,11 @@ type buffer[K, V any] struct {
 
 func (p *plan[K, V]) open(s *task.Step) *buffer[K, V] {
 	return task.Shared(s, p.def, func() *buffer[K, V] {
-		return &buffer[K, V]{bytes: s.Bytes(p.def), keys: task.StoreCodec(s, p.def, p.keys.Serde, true), values: task.StoreCodec(s, p.def, p.values.Serde, false)}
+		return &buffer[K, V]{
+			bytes:  s.Bytes(p.def),
+			keys:   task.StoreCodec(s, p.def, p.keys.Serde, true),
+			values: task.StoreCodec(s, p.def, p.values.Serde, false),
+		}
 	})
 }
 
@@ -62,7 +66,8 @@ func (q queued) rowKey() []byte {
 }
 
 func (b *buffer[K, V]) formatError() error {
-	return fatal.Mark(fmt.Errorf("store %q: a row is not in format %d: run the release that wrote it, or give the step a new name", b.bytes.Name, version))
+	return fatal.Mark(fmt.Errorf("store %q: a row is not in format %d: run the release that wrote it, or give the step a new name",
+		b.bytes.Name, version))
 }
 
 func (b *buffer[K, V]) get(key []byte) (c heldChange, held bool, err error) {
@@ -151,7 +156,10 @@ func (b *buffer[K, V]) take(q queued) (heldChange, error) {
 }
 
 func (b *buffer[K, V]) decode(key []byte, held heldChange) (c record.Change[K, V], err error) {
-	c.Time, c.Headers, c.NullValue, c.HasOld = held.time, held.headers, held.value == nil, held.old != nil
+	c.Time = held.time
+	c.Headers = held.headers
+	c.NullValue = held.value == nil
+	c.HasOld = held.old != nil
 	c.Key, err = b.keys.Decode(key)
 	if err == nil && !c.NullValue {
 		c.Value, err = b.values.Decode(held.value)
@@ -179,13 +187,15 @@ func splitBlobs(data []byte) (blobs [][]byte, ok bool) {
 	}
 	for data = data[1:]; len(data) >= 4; {
 		size := int(int32(binary.BigEndian.Uint32(data)))
-		switch data = data[4:]; {
+		data = data[4:]
+		switch {
 		case size == -1:
 			blobs = append(blobs, nil)
 		case size < 0 || size > len(data):
 			return nil, false
 		default:
-			blobs, data = append(blobs, data[:size:size]), data[size:]
+			blobs = append(blobs, data[:size:size])
+			data = data[size:]
 		}
 	}
 	return blobs, len(data) == 0

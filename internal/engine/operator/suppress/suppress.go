@@ -37,18 +37,21 @@ func For[K, V any](in operator.Table[K, V], name string, wait time.Duration, opt
 	out := in
 	out.Values = operator.SerdeOption(step, operator.ValueSerde, in.Values)
 	p := &plan[K, V]{
-		def: step.Store(name, "suppress", ""), keys: operator.RequireSerde(step, "keys", in.Keys.Serde), values: operator.RequireSerde(step, "values", out.Values),
-		wait: window.Millis(step, "the wait", wait, 0), limit: defaultMaxHeld, idleTimeout: window.Idle(step),
+		def: step.Store(name, "suppress", ""), keys: operator.RequireSerde(step, "keys", in.Keys.Serde),
+		values: operator.RequireSerde(step, "values", out.Values),
+		wait:   window.Millis(step, "the wait", wait, 0), limit: defaultMaxHeld, idleTimeout: window.Idle(step),
 	}
 	if limit, set := MaxHeld.Get(step); set {
-		if p.limit = int64(limit); limit < 1 {
+		p.limit = int64(limit)
+		if limit < 1 {
 			step.Fail("MaxHeld is %d: use at least 1", limit)
 		}
 	}
 	// A lookup must see what was last forwarded, which is the first change's old value.
 	in.NeedOld()
 	out.Port = step.Add(p.start, in.Port)
-	out.Stores, out.NeedOld = append([]*topology.Store{p.def}, in.Stores...), func() {}
+	out.Stores = append([]*topology.Store{p.def}, in.Stores...)
+	out.NeedOld = func() {}
 	out.Open = func(s *task.Step) operator.Getter[K, V] { return p.getter(s, in.Open(s)) }
 	return out
 }
@@ -100,7 +103,8 @@ func (p *plan[K, V]) start(s *task.Step) error {
 	}
 	s.ReportPending(x.held)
 	s.HoldWatermark(func() (int64, bool) { return x.first.Get(), x.held.Get() > 0 })
-	if x.backlog = s.Backlog(x.clock, x.releaseDue, x.first.Get); x.due(x.clock.Now() - x.wait) {
+	x.backlog = s.Backlog(x.clock, x.releaseDue, x.first.Get)
+	if x.due(x.clock.Now() - x.wait) {
 		x.backlog.Resume()
 	}
 	if p.idleTimeout > 0 {

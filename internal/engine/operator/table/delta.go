@@ -47,7 +47,8 @@ func (s deltaSerde[V]) Encode(c serde.Context, dst []byte, d delta[V]) (_ []byte
 		return append(dst, oldOnly), err
 	}
 	start := len(dst)
-	if dst, err = s.encode(c, dst, d.fresh); err != nil || !d.hasOld {
+	dst, err = s.encode(c, dst, d.fresh)
+	if err != nil || !d.hasOld {
 		return append(dst, freshOnly), err
 	}
 	var length [binary.MaxVarintLen64]byte
@@ -69,14 +70,17 @@ func (s deltaSerde[V]) Decode(c serde.Context, data []byte) (d delta[V], err err
 		if n <= 0 || length < 0 || length > int64(len(body)-n) {
 			return d, errNotDelta
 		}
-		fresh, old = body[n:n+int(length)], body[n+int(length):]
+		fresh = body[n : n+int(length)]
+		old = body[n+int(length):]
 	} else if form > both {
 		return d, errNotDelta
 	}
-	if d.hasOld = form != freshOnly; d.hasOld {
+	d.hasOld = form != freshOnly
+	if d.hasOld {
 		d.old, err = s.decode(c, old)
 	}
-	if d.hasFresh = form != oldOnly; d.hasFresh && err == nil {
+	d.hasFresh = form != oldOnly
+	if d.hasFresh && err == nil {
 		d.fresh, err = s.decode(c, fresh)
 	}
 	return d, err

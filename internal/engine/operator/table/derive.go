@@ -44,7 +44,9 @@ func Filter[K, V any](step *operator.Step, in operator.Table[K, V], keep func(co
 }
 
 // MapValues replaces each row's value.
-func MapValues[K, V, V2 any](step *operator.Step, in operator.Table[K, V], f func(context.Context, K, V) (V2, error)) operator.Table[K, V2] {
+func MapValues[K, V, V2 any](
+	step *operator.Step, in operator.Table[K, V], f func(context.Context, K, V) (V2, error),
+) operator.Table[K, V2] {
 	v := &view[K, V, V2]{derive: func(ctx context.Context, key K, value V) (V2, bool, error) {
 		mapped, err := f(ctx, key, value)
 		if err != nil && errors.Is(err, operator.ErrTombstone) {
@@ -81,7 +83,8 @@ func (v *view[K, V, V2]) run(s *task.Step) error {
 		}
 		out := record.Change[K, V2]{Record: record.WithValue(c.Record, value), Superseded: c.Superseded}
 		out.NullValue = !present
-		if out.Old, out.HasOld, err = v.row(s, c.Key, c.Old, c.HasOld && v.needOld); err != nil {
+		out.Old, out.HasOld, err = v.row(s, c.Key, c.Old, c.HasOld && v.needOld)
+		if err != nil {
 			return err
 		}
 		if v.dropsIdle && out.NullValue && !out.HasOld {
@@ -95,7 +98,8 @@ func (v *view[K, V, V2]) run(s *task.Step) error {
 func (v *view[K, V, V2]) add(step *operator.Step, in operator.Table[K, V]) operator.Table[K, V2] {
 	values, _ := in.Values.(serde.Serde[V2])
 	return operator.Table[K, V2]{
-		Port: step.Add(v.run, in.Port), Keys: in.Keys, Values: values, Stores: in.Stores, Versioned: in.Versioned, History: in.History, KeepHistory: in.KeepHistory,
+		Port: step.Add(v.run, in.Port), Keys: in.Keys, Values: values, Stores: in.Stores,
+		Versioned: in.Versioned, History: in.History, KeepHistory: in.KeepHistory,
 		NeedOld: func() {
 			v.needOld = true
 			in.NeedOld()

@@ -39,10 +39,12 @@ func NewGlobal[K, V any](step *operator.Step, topic operator.TopicSpec[K, V]) Gl
 // Open returns the table's getter for a task, which may run on any goroutine. It
 // sees committed rows only.
 func (g Global[K, V]) Open(s *task.Step) func(key K) (V, bool, error) {
-	bytes, keys, values := s.Bytes(g.Store), task.StoreCodec(s, g.Store, g.keys.Serde, true), task.StoreCodec(s, g.Store, g.values.Serde, false)
+	bytes, keys, values := s.Bytes(g.Store), task.StoreCodec(s, g.Store, g.keys.Serde, true), task.StoreCodec(s,
+		g.Store, g.values.Serde, false)
 	var keyBuf, scratch []byte
 	return func(key K) (value V, _ bool, err error) {
-		if keyBuf, err = keys.Encode(keyBuf[:0], key); err != nil {
+		keyBuf, err = keys.Encode(keyBuf[:0], key)
+		if err != nil {
 			return value, false, fmt.Errorf("store %q: encode a key: %w", g.Store.Name, err)
 		}
 		row, found, err := bytes.GetCommitted(keyBuf, &scratch)
@@ -53,7 +55,8 @@ func (g Global[K, V]) Open(s *task.Step) func(key K) (V, bool, error) {
 		if !found {
 			return value, false, nil
 		}
-		if value, err = values.Decode(row.Value); err != nil {
+		value, err = values.Decode(row.Value)
+		if err != nil {
 			return value, false, fmt.Errorf("store %q: decode a stored value: %w", g.Store.Name, err)
 		}
 		return value, true, nil

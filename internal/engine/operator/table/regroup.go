@@ -32,7 +32,9 @@ type pair[K, V any] struct {
 type move[K, V any] = record.Record[struct{}, struct{ from, to pair[K, V] }]
 
 // GroupBy adds step to give each row a group and a value in it.
-func GroupBy[K, V, K2, V2 any](step *operator.Step, in operator.Table[K, V], f func(context.Context, K, V) (K2, V2, error)) Grouped[K2, V2] {
+func GroupBy[K, V, K2, V2 any](
+	step *operator.Step, in operator.Table[K, V], f func(context.Context, K, V) (K2, V2, error),
+) Grouped[K2, V2] {
 	in.NeedOld()
 	port := step.Add(func(s *task.Step) error {
 		next := task.Forward[move[K2, V2]](s, 0)
@@ -40,7 +42,8 @@ func GroupBy[K, V, K2, V2 any](step *operator.Step, in operator.Table[K, V], f f
 			if !present {
 				return p, nil
 			}
-			if p.key, p.value, err = f(s.Context(), key, value); err != nil && errors.Is(err, operator.ErrTombstone) {
+			p.key, p.value, err = f(s.Context(), key, value)
+			if err != nil && errors.Is(err, operator.ErrTombstone) {
 				return p, nil
 			}
 			p.present = true
@@ -52,10 +55,12 @@ func GroupBy[K, V, K2, V2 any](step *operator.Step, in operator.Table[K, V], f f
 				return operator.Drop(s, Superseded)
 			}
 			m := move[K2, V2]{Time: c.Time, Headers: c.Headers}
-			if m.Value.to, err = group(c.Key, c.Value, !c.NullValue); err != nil {
+			m.Value.to, err = group(c.Key, c.Value, !c.NullValue)
+			if err != nil {
 				return err
 			}
-			if m.Value.from, err = group(c.Key, c.Old, c.HasOld); err != nil {
+			m.Value.from, err = group(c.Key, c.Old, c.HasOld)
+			if err != nil {
 				return err
 			}
 			return next(m)
@@ -64,7 +69,11 @@ func GroupBy[K, V, K2, V2 any](step *operator.Step, in operator.Table[K, V], f f
 	}, in.Port)
 	keys, _ := in.Keys.Serde.(serde.Serde[K2])
 	values, _ := in.Values.(serde.Serde[V2])
-	return Grouped[K2, V2]{changes: port, keys: operator.SerdeOption(step, operator.KeySerde, keys), values: operator.SerdeOption(step, operator.ValueSerde, values)}
+	return Grouped[K2, V2]{
+		changes: port,
+		keys:    operator.SerdeOption(step, operator.KeySerde, keys),
+		values:  operator.SerdeOption(step, operator.ValueSerde, values),
+	}
 }
 
 // deltas sends the groups' changes through <name>-repartition. A row that stays in
@@ -74,7 +83,8 @@ func (g Grouped[K, V]) deltas(step *operator.Step, ignoresValues bool) operator.
 	topic, keys := step.InternalTopic(step.Node.Name+"-repartition"), &operator.SerdeRef[K]{}
 	// Through reports a missing serde.
 	step.AtBuild(func() {
-		if keys.Serde = keying.Serde; keys.Serde == nil {
+		keys.Serde = keying.Serde
+		if keys.Serde == nil {
 			keys.Serde = operator.Default[K](step.Builder)
 		}
 	})
@@ -84,35 +94,42 @@ func (g Grouped[K, V]) deltas(step *operator.Step, ignoresValues bool) operator.
 	}
 	port := step.Part("split-changes", step.Node.Name).Add(func(s *task.Step) error {
 		next := task.Forward[record.Record[K, delta[V]]](s, 0)
-		sameKey := keyComparer(typedstore.NewCodec(keys.Serde, serde.Context{Topic: topology.StoreTopic(s.Layout().App, step.Node.Stores[0]), Internal: true, IsKey: true}.WithContext(s.Context())))
+		sameKey := keyComparer(typedstore.NewCodec(keys.Serde, serde.Context{
+			Topic: topology.StoreTopic(s.Layout().App, step.Node.Stores[0]), Internal: true, IsKey: true,
+		}.WithContext(s.Context())))
 		task.Receive(s, 0, func(m move[K, V]) (err error) {
 			s.MarkActive()
 			from, to, same := m.Value.from, m.Value.to, false
 			if from.present && to.present {
-				if same, err = sameKey(from.key, to.key); err != nil {
+				same, err = sameKey(from.key, to.key)
+				if err != nil {
 					return err
 				}
 			}
 			r := record.Record[K, delta[V]]{Time: m.Time, Headers: m.Headers}
 			if from.present && !same {
-				r.Key, r.Value = from.key, delta[V]{old: from.value, hasOld: true}
+				r.Key = from.key
+				r.Value = delta[V]{old: from.value, hasOld: true}
 				err = next(r)
 			}
 			if err != nil || !to.present {
 				return err
 			}
-			r.Key, r.Value = to.key, delta[V]{old: from.value, hasOld: same, fresh: to.value, hasFresh: true}
+			r.Key = to.key
+			r.Value = delta[V]{old: from.value, hasOld: same, fresh: to.value, hasFresh: true}
 			return next(r)
 		})
 		return nil
 	}, g.changes)
-	return operator.RepartitionThrough(step, operator.Stream[K, delta[V]]{Port: port, Values: values}, operator.RepartitionSpec[K, delta[V]]{Topic: topic, Keys: keying})
+	return operator.RepartitionThrough(step, operator.Stream[K, delta[V]]{Port: port, Values: values},
+		operator.RepartitionSpec[K, delta[V]]{Topic: topic, Keys: keying})
 }
 
 func keyComparer[K any](codec typedstore.Codec[K]) func(a, b K) (bool, error) {
 	var first, second []byte
 	return func(a, b K) (_ bool, err error) {
-		if first, err = codec.Encode(first[:0], a); err == nil {
+		first, err = codec.Encode(first[:0], a)
+		if err == nil {
 			second, err = codec.Encode(second[:0], b)
 		}
 		if err != nil {
@@ -132,7 +149,9 @@ func Uncounter[K, V any]() operator.Aggregator[K, V, int64] {
 
 // Aggregate keeps an accumulator for each group. A row's old value is subtracted,
 // if the group has an accumulator, and then its new value is added.
-func Aggregate[K, V, A any](g Grouped[K, V], name string, options []operator.Option, add, subtract operator.Aggregator[K, V, A]) operator.Table[K, A] {
+func Aggregate[K, V, A any](
+	g Grouped[K, V], name string, options []operator.Option, add, subtract operator.Aggregator[K, V, A],
+) operator.Table[K, A] {
 	step := g.changes.Builder.Step("table-"+add.Kind, name, options).Uses(add.Functions...).Uses(subtract.Functions...)
 	in := g.deltas(step, add.IgnoresValues)
 	var inherited serde.Serde[A]

@@ -104,7 +104,8 @@ func (q *Queue) Latest() (latest int64, found bool, err error) {
 		if err != nil {
 			return 0, false, err
 		}
-		latest, found = max(latest, row.Value.time), true
+		latest = max(latest, row.Value.time)
+		found = true
 	}
 	return latest, found, nil
 }
@@ -203,14 +204,16 @@ func (q *Queue) Drain(through int64, batch *task.Batches, take func(key string, 
 				return err
 			}
 			if slot > through || !batch.Take() {
-				next, q.added = slot, nil
+				next = slot
+				q.added = nil
 				break
 			}
 			if err := q.visit(string(row.Key[slotHeader:]), slot, take); err != nil {
 				return err
 			}
 		}
-		if from = q.added; from == nil {
+		from = q.added
+		if from == nil {
 			q.earliest.Set(next)
 		}
 	}

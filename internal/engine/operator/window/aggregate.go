@@ -47,7 +47,8 @@ func Aggregate[K, A any](step *operator.Step, spec Spec, feeds []operator.Feed[K
 		keys: operator.RequireSerde(step, "keys", keys.Serde), values: operator.RequireSerde(step, "values", values),
 	}
 	p.def = declare(step, step.Node.Name, spec.Layout(), p.shape())
-	p.def.Lifetime, p.def.Final = p.lifetime(), p.final
+	p.def.Lifetime = p.lifetime()
+	p.def.Final = p.final
 	p.hideExpired(operator.Readable(p.def, p.keys, p.values)).Partitioning = operator.QueryPartitioning(keys, p.keys)
 	if p.final {
 		p.idleTimeout = Idle(step)

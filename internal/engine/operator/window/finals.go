@@ -65,7 +65,8 @@ func (f *finals[K, A]) eachWaiting(from int64, visit func(place int64, row bytes
 	layout := f.store.Layout()
 	key, left, skip := layout.FirstKey(from), f.emitted.Get(), f.emittedRows.Get()
 	if b := &f.bookmark; b.key != nil && from == left && b.place == left && b.rows == skip {
-		key, skip = b.key, 0
+		key = b.key
+		skip = 0
 	}
 	for row, err := range f.store.ScanFrom(key) {
 		if err != nil {

@@ -19,7 +19,8 @@ func (w *windows[K, A]) joinSession(e *operator.Event[K, A]) error {
 	}
 	merged := typedstore.WindowKey[K]{Key: e.Key, Start: e.Time, End: e.Time}
 	for _, n := range w.nearby {
-		merged.Start, merged.End = min(merged.Start, n.start), max(merged.End, n.end)
+		merged.Start = min(merged.Start, n.start)
+		merged.End = max(merged.End, n.end)
 	}
 	if !w.accepts(merged.End) {
 		return nil
@@ -50,7 +51,8 @@ func (w *windows[K, A]) absorbNearby(e *operator.Event[K, A], remove bool) (acc 
 		}
 		w.step.MarkActive()
 		acc, err = w.merge(w.step.Context(), e.Key, acc, present, other)
-		if present = err == nil; errors.Is(err, operator.ErrTombstone) {
+		present = err == nil
+		if errors.Is(err, operator.ErrTombstone) {
 			acc = *new(A)
 		} else if err != nil {
 			return acc, false, err

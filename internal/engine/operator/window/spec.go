@@ -56,13 +56,16 @@ func (spec Spec) check(step *operator.Step) geometry {
 	switch spec.Kind {
 	case Hopping:
 		g.size = Millis(step, "the window size", spec.Size, time.Millisecond)
-		if g.advance = g.size; spec.Advance != spec.Size {
+		g.advance = g.size
+		if spec.Advance != spec.Size {
 			g.advance = Millis(step, "the advance", spec.Advance, time.Millisecond)
 		}
 		if g.advance > g.size {
-			step.Fail("the advance of %v is over the window size of %v, so records would fall between windows: use a smaller advance", spec.Advance, spec.Size)
+			step.Fail("the advance of %v is over the window size of %v, so records would fall between windows: use a smaller advance",
+				spec.Advance, spec.Size)
 		} else if g.advance > 0 && g.size > maxOverlap*g.advance {
-			step.Fail("each record would be in %d windows, and the limit is %d: use a larger advance, or sliding windows", (g.size-1)/g.advance+1, maxOverlap)
+			step.Fail("each record would be in %d windows, and the limit is %d: use a larger advance, or sliding windows",
+				(g.size-1)/g.advance+1, maxOverlap)
 		}
 	case Sliding:
 		g.size = Millis(step, "the window size", spec.Size, time.Millisecond)

@@ -44,13 +44,16 @@ func declare(step *operator.Step, name string, layout typedstore.WindowLayout, s
 		kind = "session"
 	}
 	def := step.Store(name, kind, shape)
-	def.Keys, step.Node.Clocked = layout, true
+	def.Keys = layout
+	step.Node.Clocked = true
 	return def
 }
 
 // OpenStore returns the task's view of a declared store. Convert it to a
 // *state.Window or a *state.Session.
-func OpenStore[K, V any](s *task.Step, def *topology.Store, spec StoreSpec, keys serde.Serde[K], values serde.Serde[V]) *typedstore.Windows[K, V] {
+func OpenStore[K, V any](
+	s *task.Step, def *topology.Store, spec StoreSpec, keys serde.Serde[K], values serde.Serde[V],
+) *typedstore.Windows[K, V] {
 	return task.OpenWindows(s, def, keys, values, func() typedstore.Retention {
 		return &trailing{step: s, clock: s.Clock(def.Name + ":rows"), span: spec.Retention.Milliseconds()}
 	})
@@ -66,7 +69,8 @@ type trailing struct {
 func (t *trailing) Floor() int64 { return t.clock.Now() - t.span + 1 }
 
 func (t *trailing) Admit(place int64) bool {
-	if t.clock.Observe(place); place >= t.Floor() {
+	t.clock.Observe(place)
+	if place >= t.Floor() {
 		return true
 	}
 	t.step.Dropped(Expired).Add(1)

@@ -41,7 +41,8 @@ func (p *plan[K, A]) start(s *task.Step, placed []operator.Placed[K, A]) (err er
 	w.step, w.clock, w.next = s, s.Clock(p.def.Name), task.Forward[record.Change[state.Windowed[K], A]](s, 0)
 	w.late, w.partlyLate = s.Dropped(TooLate), s.Dropped(PartlyLate)
 	if p.final {
-		if w.finals, err = openFinals(w); err != nil {
+		w.finals, err = openFinals(w)
+		if err != nil {
 			return err
 		}
 	} else if s.Attached(0) {
@@ -99,7 +100,8 @@ func (w *windows[K, A]) Admit(place int64) bool {
 
 func (w *windows[K, A]) add(e *operator.Event[K, A]) (taken bool, err error) {
 	w.clock.Observe(e.Time)
-	w.took, w.missed = false, false
+	w.took = false
+	w.missed = false
 	switch w.kind {
 	case Hopping:
 		err = w.hop(e)
@@ -140,7 +142,8 @@ func (w *windows[K, A]) key(e *operator.Event[K, A], start int64) typedstore.Win
 // accepts reports whether a window is open, and notes the answer for the record.
 func (w *windows[K, A]) accepts(place int64) bool {
 	open := place >= w.openFrom()
-	w.took, w.missed = w.took || open, w.missed || !open
+	w.took = w.took || open
+	w.missed = w.missed || !open
 	return open
 }
 
@@ -181,7 +184,8 @@ func (w *windows[K, A]) findNearby(key K, first, last int64, enough func(neighbo
 		}
 		n := neighbour{time: row.Time}
 		n.start, n.end = w.store.Layout().Bounds(row.Key)
-		if w.nearby = append(w.nearby, n); enough(n) {
+		w.nearby = append(w.nearby, n)
+		if enough(n) {
 			break
 		}
 	}

@@ -11,8 +11,10 @@ import (
 // runBare copies with franz-go's own exactly-once loop.
 func (j Job) runBare() (time.Duration, error) {
 	began := time.Now()
-	s, err := kgo.NewGroupTransactSession(kgo.SeedBrokers(j.Brokers), kgo.TransactionalID(j.ID), kgo.ConsumerGroup(j.ID), kgo.ConsumeTopics(j.In),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), kgo.FetchMaxWait(CommitInterval))
+	s, err := kgo.NewGroupTransactSession(kgo.SeedBrokers(j.Brokers), kgo.TransactionalID(j.ID),
+		kgo.ConsumerGroup(j.ID), kgo.ConsumeTopics(j.In),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
+		kgo.FetchMaxWait(CommitInterval))
 	if err != nil {
 		return 0, err
 	}

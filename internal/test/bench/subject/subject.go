@@ -138,7 +138,8 @@ func (j Job) runMillrace() (_ time.Duration, err error) {
 				if mark := j.Records * 3 / 4; processed < mark && count >= mark && j.Profile != "" {
 					j.profileHeap()
 				}
-				processed, movedAt = count, now
+				processed = count
+				movedAt = now
 			}
 			if processed >= j.Records && (j.Variant != Combined || now.Sub(movedAt) > settling) || j.outOfTime(began) {
 				time.Sleep(time.Duration(j.Linger * float64(time.Second)))

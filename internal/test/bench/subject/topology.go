@@ -53,12 +53,15 @@ func (j Job) Build() (*streams.Topology, error) {
 		b.Stream(streams.NewTopic(j.In, serde.String(), serde.JSON[Order]())).
 			GroupBy(func(_ string, o Order) string { return o.Customer }).
 			WindowedBy(windows).
-			Aggregate("sales", func() Sales { return Sales{} }, func(_ string, o Order, s Sales) Sales { return s.Add(o) }, streams.ValueSerde(sales)).
+			Aggregate("sales", func() Sales {
+				return Sales{}
+			}, func(_ string, o Order, s Sales) Sales { return s.Add(o) }, streams.ValueSerde(sales)).
 			To(streams.NewTopic(j.Out, streams.WindowedSerde(serde.String(), windows), sales))
 	case "table-join":
 		b.Stream(text(j.In)).JoinTable("lookup", b.Table("rows", text(j.Other)), Pair).To(text(j.Out))
 	case "stream-join":
-		b.Stream(text(j.In)).Join("pairs", b.Stream(text(j.Other)), streams.JoinWithin(JoinWindow).WithGrace(JoinWindow), Pair).To(text(j.Out))
+		b.Stream(text(j.In)).Join("pairs", b.Stream(text(j.Other)), streams.JoinWithin(JoinWindow).
+			WithGrace(JoinWindow), Pair).To(text(j.Out))
 	default:
 		return nil, fmt.Errorf("there is no topology %q", j.Topology)
 	}

@@ -56,13 +56,15 @@ func New(ctx context.Context, options ...kgo.Opt) (*Auditor, error) {
 	a := &Auditor{options: append(options, kgo.MetadataMinAge(100*time.Millisecond), kgo.FetchMaxWait(100*time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }))}
 	var err error
-	if a.client, err = a.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0)); err != nil {
+	a.client, err = a.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
+	if err != nil {
 		return nil, err
 	}
 	a.admin = kadm.NewClient(a.client)
 	topics := []string{Entries, Postings, Balances, Statements}
 	created, err := a.admin.CreateTopics(ctx, partitions, -1, map[string]*string{"retention.ms": new("-1")}, topics...)
-	if err = errors.Join(err, created.Error()); err == nil {
+	err = errors.Join(err, created.Error())
+	if err == nil {
 		_, err = a.ends(ctx, topics...)
 	}
 	if err != nil {
@@ -113,7 +115,9 @@ func (a *Auditor) ends(ctx context.Context, topics ...string) (ends kadm.ListedO
 
 // CatchUp waits until all the entries so far have passed every stage.
 func (a *Auditor) CatchUp(ctx context.Context) error {
-	stages := [][]string{{Entries}, {App + "-approved-left-repartition", App + "-approved-right-repartition"}, {App + "-accounts-repartition"}}
+	stages := [][]string{
+		{Entries}, {App + "-approved-left-repartition", App + "-approved-right-repartition"}, {App + "-accounts-repartition"},
+	}
 	for _, topics := range stages {
 		ends, err := a.ends(ctx, topics...)
 		if err != nil {
@@ -123,7 +127,8 @@ func (a *Auditor) CatchUp(ctx context.Context) error {
 			committed, err := a.admin.FetchOffsets(ctx, App)
 			ends.Each(func(end kadm.ListedOffset) {
 				if at, _ := committed.Lookup(end.Topic, end.Partition); at.At < end.Offset {
-					err = errors.Join(err, fmt.Errorf("%s partition %d is committed up to %d of %d", end.Topic, end.Partition, at.At, end.Offset))
+					err = errors.Join(err,
+						fmt.Errorf("%s partition %d is committed up to %d of %d", end.Topic, end.Partition, at.At, end.Offset))
 				}
 			})
 			return err
@@ -139,7 +144,8 @@ func (a *Auditor) CatchUp(ctx context.Context) error {
 func (a *Auditor) AwaitMember(ctx context.Context, clientID string, present bool) error {
 	return until(ctx, func() error {
 		groups, err := a.admin.DescribeGroups(ctx, App)
-		if err = errors.Join(err, groups.Error()); err != nil {
+		err = errors.Join(err, groups.Error())
+		if err != nil {
 			return err
 		}
 		if slices.ContainsFunc(groups[App].Members, func(m kadm.DescribedGroupMember) bool { return m.ClientID == clientID }) != present {
@@ -155,7 +161,8 @@ func (a *Auditor) read(ctx context.Context, topic string, level kgo.IsolationLev
 	if err != nil {
 		return nil, 0, err
 	}
-	client, err := a.connect(kgo.ConsumeTopics(topic), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchIsolationLevel(level), kgo.KeepControlRecords())
+	client, err := a.connect(kgo.ConsumeTopics(topic), kgo.ConsumeResetOffset(kgo.NewOffset().
+		AtStart()), kgo.FetchIsolationLevel(level), kgo.KeepControlRecords())
 	if err != nil {
 		return nil, 0, err
 	}
@@ -165,10 +172,12 @@ func (a *Auditor) read(ctx context.Context, topic string, level kgo.IsolationLev
 		for offsets += end.Offset; positions[partition] < end.Offset; {
 			fetches := client.PollFetches(ctx)
 			if ctx.Err() != nil {
-				return nil, 0, fmt.Errorf("read %s partition %d, at %d of %d: %w", topic, partition, positions[partition], end.Offset, context.Cause(ctx))
+				return nil, 0, fmt.Errorf("read %s partition %d, at %d of %d: %w", topic,
+					partition, positions[partition], end.Offset, context.Cause(ctx))
 			}
 			for r := range fetches.RecordsAll() {
-				records, positions[r.Partition] = append(records, r), r.Offset+1
+				records = append(records, r)
+				positions[r.Partition] = r.Offset + 1
 			}
 		}
 	}
@@ -192,7 +201,8 @@ func (a *Auditor) Check(ctx context.Context) (Report, error) {
 	topics := map[string][]*kgo.Record{}
 	for _, topic := range []string{Entries, Postings, Balances, Statements, balanceChangelog} {
 		var err error
-		if topics[topic], err = a.committed(ctx, topic); err != nil {
+		topics[topic], err = a.committed(ctx, topic)
+		if err != nil {
 			return Report{}, err
 		}
 	}

@@ -56,7 +56,8 @@ func expect(entries []*kgo.Record) (books, error) {
 		if !approved {
 			continue
 		}
-		b.postings[id], b.balances[account] = account+" "+fields[3], b.balances[account].plus(amount)
+		b.balances[account] = b.balances[account].plus(amount)
+		b.postings[id] = account + " " + fields[3]
 		if start := at - at%Period.Milliseconds(); start+(Period+Grace).Milliseconds() <= last {
 			key := fmt.Sprint(account, " ", start)
 			b.statements[key] = b.statements[key].plus(amount)
@@ -76,7 +77,8 @@ type tally struct {
 }
 
 func (t *tally) note(lost, duplicated int64, format string, args ...any) {
-	t.lost, t.duplicated = t.lost+lost, t.duplicated+duplicated
+	t.lost += lost
+	t.duplicated += duplicated
 	if len(t.findings) < findingsPerTopic {
 		t.findings = append(t.findings, fmt.Sprintf(format, args...))
 	}
@@ -119,7 +121,8 @@ func (t *tally) totals(records []*kgo.Record, want map[string]total, running boo
 		}
 		lost, duplicated := max(want[key].count-got[key].count, 0), max(got[key].count-want[key].count, 0)
 		if lost == duplicated { // One payment has taken the place of another.
-			lost, duplicated = 1, 1
+			lost = 1
+			duplicated = 1
 		}
 		t.note(lost, duplicated, "%s has the count and sum %v, and should have %v", key, got[key], want[key])
 	}
@@ -141,9 +144,11 @@ func compare(topics map[string][]*kgo.Record) (Report, error) {
 		default:
 			t.totals(topics[topic], want.balances, true)
 		}
-		report.Lost, report.Duplicated = max(report.Lost, t.lost), max(report.Duplicated, t.duplicated)
+		report.Lost = max(report.Lost, t.lost)
+		report.Duplicated = max(report.Duplicated, t.duplicated)
 		if len(t.findings) > 0 {
-			report.Findings = append(report.Findings, fmt.Sprintf("%s: %d lost, %d duplicated:\n  %s", topic, t.lost, t.duplicated, strings.Join(t.findings, "\n  ")))
+			report.Findings = append(report.Findings,
+				fmt.Sprintf("%s: %d lost, %d duplicated:\n  %s", topic, t.lost, t.duplicated, strings.Join(t.findings, "\n  ")))
 		}
 	}
 	return report, nil

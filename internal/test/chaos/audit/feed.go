@@ -29,7 +29,13 @@ type feed struct {
 
 func (f *feed) entry(format string, args ...any) *kgo.Record {
 	f.entries++
-	return &kgo.Record{Topic: Entries, Partition: int32(f.entries % partitions), Key: []byte("till"), Value: fmt.Appendf(nil, format, args...), Timestamp: f.now}
+	return &kgo.Record{
+		Topic:     Entries,
+		Partition: int32(f.entries % partitions),
+		Key:       []byte("till"),
+		Value:     fmt.Appendf(nil, format, args...),
+		Timestamp: f.now,
+	}
 }
 
 func (f *feed) pay(account int) *kgo.Record {
@@ -75,7 +81,8 @@ func (a *Auditor) Feed(ctx context.Context, seed uint64, rate int, stop <-chan s
 		case <-ticker.C:
 			records = f.batch(rate / int(time.Second/tick))
 		case <-stop:
-			records, closed = f.closing(), true
+			records = f.closing()
+			closed = true
 		}
 		if err := a.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
 			return 0, fmt.Errorf("write the input: %w", err)

@@ -70,7 +70,8 @@ func New(in chaos.Instance, dial proxy.Dialer, log io.Writer, more ...streams.Op
 	if err != nil {
 		return nil, err
 	}
-	logger := zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.Lock(zapcore.AddSync(log)), zap.InfoLevel))
+	logger := zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()),
+		zapcore.Lock(zapcore.AddSync(log)), zap.InfoLevel))
 	options := []streams.Option{
 		streams.Brokers(in.Brokers...), streams.StateDir(in.StateDir), streams.Logger(logger),
 		streams.ClientOptions(kgo.Dialer(dial), kgo.ClientID(in.Name)),

@@ -56,7 +56,8 @@ func Through(link string) Dialer {
 			return nil, err
 		}
 		_ = conn.SetDeadline(time.Now().Add(dialTimeout))
-		if _, err = fmt.Fprintf(conn, "%-*s", addressBytes, broker); err == nil {
+		_, err = fmt.Fprintf(conn, "%-*s", addressBytes, broker)
+		if err == nil {
 			_, err = io.ReadFull(conn, make([]byte, 1))
 		}
 		if err != nil {

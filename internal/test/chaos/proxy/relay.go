@@ -88,7 +88,8 @@ func (r *relay) reply(body []byte) bool {
 // aborts by taking over its transactional id, so every EndTxn is a commit.
 func confirms(asked request, in kbin.Reader) bool {
 	response := asked.key.Response()
-	if response.SetVersion(asked.version); response.IsFlexible() {
+	response.SetVersion(asked.version)
+	if response.IsFlexible() {
 		kmsg.SkipTags(&in)
 	}
 	if response.ReadFrom(in.Src) != nil {

@@ -23,7 +23,8 @@ func results(d *testutil.Driver, s *story) map[string]int64 {
 func TestWindowsBehindAJoinCloseInTheDriver(t *testing.T) {
 	eachSeed(t, 5, func(t *testing.T, seed uint64) {
 		s := newStory(seed, "")
-		d := testutil.NewDriver(t, s.topology(t), testutil.Partitions(int(s.partitions)), testutil.ShuffleTasks(seed), testutil.CommitEvery(1+s.random.IntN(8)))
+		d := testutil.NewDriver(t, s.topology(t), testutil.Partitions(int(s.partitions)),
+			testutil.ShuffleTasks(seed), testutil.CommitEvery(1+s.random.IntN(8)))
 		for _, burst := range s.bursts {
 			for _, e := range burst {
 				d.Queue(text(e.topic), streams.Record[string, string]{Key: keyOf(e.partition), Value: e.value, Time: e.at})

@@ -18,7 +18,8 @@ func twoPartitions() *story {
 func idFor(partition int32, nth int) string {
 	for id := 0; ; id++ {
 		if text := fmt.Sprint(id); record.Partition([]byte(text), 2) == partition {
-			if nth--; nth < 0 {
+			nth--
+			if nth < 0 {
 				return text
 			}
 		}

@@ -41,8 +41,10 @@ type instance struct {
 
 func (f *fleet) start() *instance {
 	link := f.network.NewLink()
-	app, err := streams.New(f.id, f.topology(f.t), streams.Brokers(f.network.Brokers...), streams.ClientOptions(kgo.Dialer(link.DialContext)),
-		streams.StateDir(f.t.TempDir()), streams.PebbleOptions(inMemory), streams.MemoryBudget(32<<20), streams.Workers(2), streams.StartTimeout(time.Minute))
+	app, err := streams.New(f.id, f.topology(f.t), streams.Brokers(f.network.Brokers...),
+		streams.ClientOptions(kgo.Dialer(link.DialContext)),
+		streams.StateDir(f.t.TempDir()), streams.PebbleOptions(inMemory), streams.MemoryBudget(32<<20),
+		streams.Workers(2), streams.StartTimeout(time.Minute))
 	apptest.Must(f.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
@@ -58,7 +60,8 @@ func (f *fleet) start() *instance {
 }
 
 func inMemory(o *pebble.Options) {
-	o.FS, o.DisableTableStats = vfs.NewMem(), true
+	o.FS = vfs.NewMem()
+	o.DisableTableStats = true
 	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 }
 
@@ -86,7 +89,8 @@ func (f *fleet) disturb() {
 func play(t *testing.T, seed uint64, network *proxy.Network, patience time.Duration) {
 	f := &fleet{t: t, id: kafkatest.Name("quiet"), network: network}
 	f.story = newStory(seed, f.id+".")
-	client := kafkatest.Client(t, network.Brokers, kgo.Dialer(network.Dial), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+	client := kafkatest.Client(t, network.Brokers, kgo.Dialer(network.Dial),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	for topic := range map[string]bool{f.orders: true, f.payments: true, f.out: true} {
 		_, err := kadm.NewClient(client).CreateTopic(t.Context(), f.partitions, -1, map[string]*string{"retention.ms": new("-1")}, topic)
@@ -103,7 +107,9 @@ func play(t *testing.T, seed uint64, network *proxy.Network, patience time.Durat
 	for _, burst := range f.bursts {
 		time.Sleep(f.upTo(3 * time.Second)) // Often long enough for tasks to be idle.
 		for _, e := range burst {
-			apptest.Must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: e.topic, Partition: e.partition, Key: []byte("k"), Value: []byte(e.value), Timestamp: e.at}).FirstErr())
+			apptest.Must(t, client.ProduceSync(t.Context(), &kgo.Record{
+				Topic: e.topic, Partition: e.partition, Key: []byte("k"), Value: []byte(e.value), Timestamp: e.at,
+			}).FirstErr())
 		}
 		time.Sleep(f.upTo(500 * time.Millisecond))
 		f.disturb()

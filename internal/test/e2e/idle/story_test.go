@@ -63,16 +63,19 @@ func newStory(seed uint64, prefix string) *story {
 		random: random, orders: prefix + "orders", payments: prefix + "payments", out: prefix + "sales",
 		partitions: 2 + random.Int32N(3), leftJoin: seed%2 == 0, want: map[string]int64{},
 	}
-	if s.used = 1 + random.Int32N(s.partitions); seed%3 == 0 {
+	s.used = 1 + random.Int32N(s.partitions)
+	if seed%3 == 0 {
 		s.payments = s.orders
 	}
 	now, id := midnight(), 0
 	for range 3 + random.IntN(6) {
 		var burst []entry
 		for range 1 + random.IntN(4) {
-			id, now = id+1, now.Add(time.Duration(1+random.IntN(60))*time.Second)
+			now = now.Add(time.Duration(1+random.IntN(60)) * time.Second)
+			id += 1
 			shop, paid := random.IntN(shops), random.IntN(4) > 0
-			if burst = append(burst, s.sale(id, shop, now, paid)...); paid || s.leftJoin {
+			burst = append(burst, s.sale(id, shop, now, paid)...)
+			if paid || s.leftJoin {
 				s.want[result(fmt.Sprint(shop), now.Truncate(period))]++
 			}
 		}
@@ -90,7 +93,12 @@ func newStory(seed uint64, prefix string) *story {
 func (s *story) sale(id, shop int, at time.Time, paid bool) []entry {
 	entries := []entry{{topic: s.orders, value: fmt.Sprint("order ", id, " ", shop), partition: s.random.Int32N(s.used), at: at}}
 	if paid {
-		entries = append(entries, entry{topic: s.payments, value: fmt.Sprint("payment ", id, " ", shop), partition: s.random.Int32N(s.used), at: at})
+		entries = append(entries, entry{
+			topic:     s.payments,
+			value:     fmt.Sprint("payment ", id, " ", shop),
+			partition: s.random.Int32N(s.used),
+			at:        at,
+		})
 	}
 	return entries
 }
@@ -115,7 +123,9 @@ func (s *story) topology(t *testing.T) *streams.Topology {
 	orders, payments = byID(orders, "order"), byID(payments, "payment")
 	var sales streams.Stream[string, string]
 	if s.leftJoin {
-		sales = orders.LeftJoin("paid", payments, streams.JoinWithin(joinWindow), func(order string, _ streams.Optional[string]) string { return order })
+		sales = orders.LeftJoin("paid", payments, streams.JoinWithin(joinWindow), func(order string, _ streams.Optional[string]) string {
+			return order
+		})
 	} else {
 		sales = orders.Join("paid", payments, streams.JoinWithin(joinWindow), func(order, _ string) string { return order })
 	}

@@ -63,7 +63,8 @@ func TestMain(m *testing.M) {
 	if err == nil {
 		err = j.run()
 	}
-	if stopProfile(); err != nil {
+	stopProfile()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -72,7 +73,8 @@ func TestMain(m *testing.M) {
 // profile writes a CPU profile to the folder in MILLRACE_TRIAL_PROFILES, if that is set.
 func profile() (stop func()) {
 	if folder := os.Getenv("MILLRACE_TRIAL_PROFILES"); folder != "" {
-		if file, err := os.Create(filepath.Join(folder, fmt.Sprint(os.Getpid(), ".prof"))); err == nil && pprof.StartCPUProfile(file) == nil {
+		if file, err := os.Create(filepath.Join(folder, fmt.Sprint(os.Getpid(), ".prof"))); err == nil &&
+			pprof.StartCPUProfile(file) == nil {
 			return pprof.StopCPUProfile
 		}
 	}
@@ -115,7 +117,8 @@ func (j job) run() error {
 	var mu sync.Mutex
 	var restores []streams.StoreProgress
 	options := []streams.Option{
-		streams.Brokers(j.Brokers...), streams.StateDir(j.Dir), streams.Logger(logger), streams.Standbys(j.Standbys), streams.SessionTimeout(session),
+		streams.Brokers(j.Brokers...), streams.StateDir(j.Dir), streams.Logger(logger),
+		streams.Standbys(j.Standbys), streams.SessionTimeout(session),
 		streams.OnRestore(func(p streams.StoreProgress) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -140,7 +143,8 @@ func (j job) run() error {
 	}
 	var address string
 	if j.Serve {
-		if address, err = serve(app); err != nil {
+		address, err = serve(app)
+		if err != nil {
 			return err
 		}
 	}
@@ -154,7 +158,8 @@ func (j job) run() error {
 			mu.Lock()
 			r = report{Status: app.Status(), Restores: slices.Clone(restores), PeakLive: max(r.PeakLive, live[0].Value.Uint64())}
 			mu.Unlock()
-			r.Address, r.Holding = address, tap.Count(kmsg.EndTxn, kafkatest.Delay) > 0
+			r.Holding = tap.Count(kmsg.EndTxn, kafkatest.Delay) > 0
+			r.Address = address
 			line, err := json.Marshal(r)
 			if err != nil {
 				panic(err) // Or the parent would wait for a report that never comes.

@@ -78,7 +78,8 @@ func TestCountsAreExactThroughTenKills(t *testing.T) {
 			feed()
 		}
 		victim.kill()
-		if checkKept(i); kill == kills-1 {
+		checkKept(i)
+		if kill == kills-1 {
 			apptest.Must(t, os.RemoveAll(victim.job.Dir))
 			onDisk[i] = nil
 		}
@@ -89,7 +90,8 @@ func TestCountsAreExactThroughTenKills(t *testing.T) {
 	for i, p := range pair {
 		p.runs(4)
 		checkKept(i)
-		if restores := p.latest.Load().Restores; onDisk[i] == nil && !slices.ContainsFunc(restores, func(r streams.StoreProgress) bool { return r.From == 0 && r.Records > 0 }) {
+		if restores := p.latest.Load().Restores; onDisk[i] == nil &&
+			!slices.ContainsFunc(restores, func(r streams.StoreProgress) bool { return r.From == 0 && r.Records > 0 }) {
 			t.Errorf("the process whose directory was deleted restored %+v", restores)
 		}
 	}

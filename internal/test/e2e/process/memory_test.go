@@ -20,7 +20,8 @@ func wantLiveWithinBudget(t *testing.T, j job) {
 	p := start(t, j)
 	p.wait()
 	live := p.latest.Load().PeakLive
-	if t.Logf("at most %d MiB were alive", live>>20); live == 0 || live > 2*smallBudget {
+	t.Logf("at most %d MiB were alive", live>>20)
+	if live == 0 || live > 2*smallBudget {
 		t.Errorf("%d MiB were alive, on a budget of %d MiB", live>>20, smallBudget>>20)
 	}
 }
@@ -33,7 +34,9 @@ func TestMemoryOfAJoinLevelsOffWhateverThePartitions(t *testing.T) {
 			j := newJob(t, brokers, "join", partitions)
 			kafkatest.CreateTopic(t, brokers, j.Other, partitions)
 			for _, topic := range []string{j.In, j.Other} {
-				load(t, brokers, topic, records, func(i int) (string, []byte) { return key(i), noise.bytes(1000) }, kgo.ProducerBatchMaxBytes(64<<10))
+				load(t, brokers, topic, records, func(i int) (string, []byte) {
+					return key(i), noise.bytes(1000)
+				}, kgo.ProducerBatchMaxBytes(64<<10))
 			}
 			j.StopAfter = 2 * records
 			wantLiveWithinBudget(t, j)
@@ -45,7 +48,9 @@ func TestMemoryDoesNotGrowWithACompressedBacklog(t *testing.T) {
 	const records = 40_000 // Twelve times the budget, and all of it fits one fetch.
 	brokers, blank := kafkatest.Brokers(t), make([]byte, 10_000)
 	j := newJob(t, brokers, "count", 4)
-	load(t, brokers, j.In, records, func(i int) (string, []byte) { return key(i % 100), blank }, kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	load(t, brokers, j.In, records, func(i int) (string, []byte) {
+		return key(i % 100), blank
+	}, kgo.ProducerBatchCompression(kgo.ZstdCompression()))
 	j.StopAfter = records
 	wantLiveWithinBudget(t, j)
 }
@@ -58,7 +63,8 @@ func BenchmarkMemory(b *testing.B) {
 		for _, mib := range []int{200, 2000} {
 			b.Run(fmt.Sprintf("partitions=%d/MiB=%d", partitions, mib), func(b *testing.B) {
 				j, noise := newJob(b, brokers, "latest", partitions), newNoise()
-				j.Budget, j.StopAfter = 256<<20, int64(mib<<10)
+				j.Budget = 256 << 20
+				j.StopAfter = int64(mib << 10)
 				load(b, brokers, j.In, mib<<10, func(i int) (string, []byte) { return key(i), noise.bytes(1 << 10) })
 				p := start(b, j, "GOMEMLIMIT=384MiB")
 				p.wait()

@@ -48,7 +48,8 @@ func start(t testing.TB, j job, env ...string) *process {
 	log, err := os.Create(p.logFile)
 	apptest.Must(t, err)
 	defer log.Close()
-	p.command.Env, p.command.Stderr = slices.Concat(os.Environ(), env, []string{childEnv + "=" + string(text)}), log
+	p.command.Env = slices.Concat(os.Environ(), env, []string{childEnv + "=" + string(text)})
+	p.command.Stderr = log
 	out, err := p.command.StdoutPipe()
 	apptest.Must(t, err, p.command.Start())
 	go func() {
@@ -62,7 +63,8 @@ func start(t testing.TB, j job, env ...string) *process {
 		_ = p.command.Wait()
 	}()
 	t.Cleanup(func() {
-		if p.kill(); t.Failed() {
+		p.kill()
+		if t.Failed() {
 			t.Logf("a process logged:\n%s", p.log())
 		}
 	})
@@ -133,7 +135,9 @@ func (r *report) running() (ids []streams.TaskID) {
 
 func (p *process) runs(count int) {
 	p.t.Helper()
-	p.until(strconv.Itoa(count)+" running tasks", func(r *report) bool { return r.Status.State == streams.Running && len(r.running()) == count })
+	p.until(strconv.Itoa(count)+" running tasks", func(r *report) bool {
+		return r.Status.State == streams.Running && len(r.running()) == count
+	})
 }
 
 // newJob makes a workload's topics.
@@ -149,7 +153,8 @@ func newJob(t testing.TB, brokers []string, workload string, partitions int32) j
 // load writes records, placed by key, and waits until Kafka has them.
 func load(t testing.TB, brokers []string, topic string, count int, record func(i int) (key string, value []byte), options ...kgo.Opt) {
 	t.Helper()
-	client := kafkatest.Client(t, brokers, append(options, kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), kgo.MaxBufferedBytes(64<<20))...)
+	client := kafkatest.Client(t, brokers,
+		append(options, kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), kgo.MaxBufferedBytes(64<<20))...)
 	defer client.Close()
 	var written kgo.FirstErrPromise
 	for i := range count {

@@ -84,7 +84,9 @@ func newTallyGroup(t *testing.T) *tallyGroup {
 		witness: witness{t: t, answered: map[string]int{}, output: map[string][2]int{}, given: map[row]string{}},
 		job:     newJob(t, kafkatest.Brokers(t), "tally", tallyPartitions),
 	}
-	g.job.Serve, g.job.Standbys, g.job.Budget = true, 1, 32<<20
+	g.job.Serve = true
+	g.job.Standbys = 1
+	g.job.Budget = 32 << 20
 	for i := range tallyKeys {
 		g.keys = append(g.keys, key(i))
 	}
@@ -92,7 +94,8 @@ func newTallyGroup(t *testing.T) *tallyGroup {
 	producer := kafkatest.Client(t, g.job.Brokers, kgo.ProducerLinger(0))
 	reader := kafkatest.Client(t, g.job.Brokers, kgo.ConsumeTopics(g.job.Out), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	ctx, cancel := context.WithCancel(t.Context())
-	g.ctx, g.stop = ctx, func() { cancel(); g.background.Wait() }
+	g.stop = func() { cancel(); g.background.Wait() }
+	g.ctx = ctx
 	t.Cleanup(g.stop)
 	g.feed(producer)
 	g.background.Go(func() { g.follow(ctx, reader) })

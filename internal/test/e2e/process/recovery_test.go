@@ -38,7 +38,9 @@ func startPulse(b *testing.B, j job) *pulse {
 		random, noise := rand.New(rand.NewPCG(5, 6)), newNoise()
 		for tick := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-tick {
 			for range 20 {
-				client.Produce(context.Background(), &kgo.Record{Topic: j.In, Key: []byte(key(random.IntN(recoveryKeys))), Value: noise.bytes(1 << 10)}, nil)
+				client.Produce(context.Background(), &kgo.Record{
+					Topic: j.In, Key: []byte(key(random.IntN(recoveryKeys))), Value: noise.bytes(1 << 10),
+				}, nil)
 			}
 		}
 	}()
@@ -55,7 +57,8 @@ func (p *pulse) hear(r *kgo.Record) {
 	defer p.mu.Unlock()
 	now := time.Now()
 	p.longest[r.Partition] = max(p.longest[r.Partition], now.Sub(p.heardAt[r.Partition]))
-	p.heardAt[r.Partition], p.newest[r.Partition] = now, r.Timestamp
+	p.heardAt[r.Partition] = now
+	p.newest[r.Partition] = r.Timestamp
 }
 
 // settle waits until every partition has put out input that was sent a while from
@@ -124,7 +127,9 @@ func BenchmarkRecovery(b *testing.B) {
 	}
 	for _, p := range pair {
 		p.until("standbys that have caught up", func(r *report) bool {
-			behind := slices.ContainsFunc(r.Status.Tasks, func(task streams.TaskStatus) bool { return task.RestoreLag < 0 || task.RestoreLag > 1000 })
+			behind := slices.ContainsFunc(r.Status.Tasks, func(task streams.TaskStatus) bool {
+				return task.RestoreLag < 0 || task.RestoreLag > 1000
+			})
 			return len(r.running()) == 2 && len(r.Status.Tasks) == 4 && !behind
 		})
 	}

@@ -21,7 +21,8 @@ func TestMemoryOfASavepointDoesNotGrowWithTheState(t *testing.T) {
 		p := startChore(t, j, &chore{Verb: verb, Savepoint: dir})
 		p.wait()
 		live := p.latest.Load().PeakLive
-		if t.Logf("%s had at most %d MiB alive", verb, live>>20); live == 0 || live > smallBudget {
+		t.Logf("%s had at most %d MiB alive", verb, live>>20)
+		if live == 0 || live > smallBudget {
 			t.Errorf("%s had %d MiB alive, on a budget of %d MiB", verb, live>>20, smallBudget>>20)
 		}
 	}

@@ -137,7 +137,11 @@ const victimKeys, victimRecords = 2000, 6000
 
 func newVictim(t *testing.T, stream uint64) *victim {
 	s := apptest.NewSite(t, 3)
-	v := &victim{Site: s, job: job{Workload: "regroup", ID: s.ID, In: s.In, Out: s.Out, Brokers: s.Brokers}, random: rand.New(rand.NewPCG(*toolSeed, stream))}
+	v := &victim{
+		Site:   s,
+		job:    job{Workload: "regroup", ID: s.ID, In: s.In, Out: s.Out, Brokers: s.Brokers},
+		random: rand.New(rand.NewPCG(*toolSeed, stream)),
+	}
 	for i, dir := range []*string{&v.early, &v.late} {
 		load(t, s.Brokers, s.In, victimRecords, func(i int) (string, []byte) { return key(i), []byte(key(i % victimKeys)) })
 		v.wantCounts(int64(i+1) * victimRecords / victimKeys)
@@ -196,7 +200,8 @@ func (v *victim) contents(dir string) string {
 	apptest.Must(v.T, err)
 	defer e.Close()
 	var text strings.Builder
-	if fmt.Fprintln(&text, info.Offsets, info.StreamTime, info.Repartitions); len(info.Stores) > 0 {
+	fmt.Fprintln(&text, info.Offsets, info.StreamTime, info.Repartitions)
+	if len(info.Stores) > 0 {
 		_, err = e.Export(&text, "counts")
 	}
 	apptest.Must(v.T, err)
@@ -223,7 +228,8 @@ func (v *victim) standing() (contents string) {
 		}))
 		apptest.Must(v.T, err)
 		app.Pause()
-		if err = app.Run(ctx); err != nil {
+		err = app.Run(ctx)
+		if err != nil {
 			apptest.WantError(v.T, err, "has begun and not ended")
 		}
 		return err != nil
@@ -262,7 +268,8 @@ func TestAKilledRestoreOrResetIsAllOrNothing(t *testing.T) {
 					v.finish("restore", v.late)
 				}
 				v.kill(verb, v.early, steps/4, steps)
-				if now = v.standing(); now == "" {
+				now = v.standing()
+				if now == "" {
 					halves++
 				} else if now != before && now != after {
 					t.Fatalf("the application would start on neither the old state nor the new, but:\n%.1000s", now)
@@ -305,7 +312,8 @@ func BenchmarkSavepoint(b *testing.B) {
 	for _, verb := range []string{"create", "restore"} {
 		measure(verb, func() *process {
 			p := startChore(b, j, &chore{Verb: verb, Savepoint: dir}, limit)
-			if p.wait(); p.peakKiB.Load()<<10 > int64(j.Budget) {
+			p.wait()
+			if p.peakKiB.Load()<<10 > int64(j.Budget) {
 				b.Errorf("%s took %d MiB, on a budget of %d", verb, p.peakKiB.Load()>>10, j.Budget>>20)
 			}
 			return p

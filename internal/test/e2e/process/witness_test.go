@@ -94,8 +94,10 @@ func (w *witness) ask(ctx context.Context, s *served, parameters string, keys []
 		parameters += fmt.Sprintf("&maxStaleness=%dms", time.Since(w.settledAt).Milliseconds())
 	}
 	for _, key := range keys {
-		if floors[key] = []floor{{w.settledCount, "the last settled point had"}}; !stale {
-			floors[key] = append(floors[key], floor{w.answered[key], "an earlier answer had"}, floor{w.output[key][0], "the output had passed"})
+		floors[key] = []floor{{w.settledCount, "the last settled point had"}}
+		if !stale {
+			floors[key] = append(floors[key], floor{w.answered[key], "an earlier answer had"},
+				floor{w.output[key][0], "the output had passed"})
 		}
 	}
 	w.mu.Unlock()
@@ -126,7 +128,8 @@ func (w *witness) ask(ctx context.Context, s *served, parameters string, keys []
 			}
 		}
 		// A standby may apply a commit before its owner does, so it sets no floor.
-		if w.given[r] = who; !stale {
+		w.given[r] = who
+		if !stale {
 			w.answered[r.Key] = max(w.answered[r.Key], countOf(r.Value))
 		}
 	}
@@ -137,7 +140,8 @@ func (w *witness) ask(ctx context.Context, s *served, parameters string, keys []
 func (w *witness) keepAsking(ctx context.Context, s *served) {
 	pace := time.Tick(3 * time.Millisecond) // Leaves the processes some of a small machine.
 	for i := 0; ctx.Err() == nil && !s.killed.Load() && !w.t.Failed(); i = (i + 1) % (len(w.keys) + 2) {
-		switch <-pace; {
+		<-pace
+		switch {
 		case i < len(w.keys):
 			w.ask(ctx, s, "key="+w.keys[i], w.keys[i:i+1], false)
 		case i == len(w.keys):
@@ -163,7 +167,8 @@ func (w *witness) follow(ctx context.Context, reader *kgo.Client) {
 func (w *witness) noteSettled(count int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.settledCount, w.settledAt = count, time.Now()
+	w.settledCount = count
+	w.settledAt = time.Now()
 }
 
 // wantOnly checks that each answer so far was one of the committed records.

@@ -54,7 +54,12 @@ func TestLimitedInputIsNotIdle(t *testing.T) {
 	began := time.Now().Add(-24 * time.Hour) // Recent, or retention would delete the results.
 	for partition, hours := range [][]int{{1, 1, 1, 1, 1, 1, 1, 2}, {5, 6}} {
 		for _, hour := range hours {
-			records = append(records, &kgo.Record{Topic: s.In, Partition: int32(partition), Value: []byte("v"), Timestamp: began.Add(time.Duration(hour) * time.Hour)})
+			records = append(records, &kgo.Record{
+				Topic:     s.In,
+				Partition: int32(partition),
+				Value:     []byte("v"),
+				Timestamp: began.Add(time.Duration(hour) * time.Hour),
+			})
 		}
 	}
 	kafkatest.ProduceToPartitions(t, s.Brokers, records...)

@@ -34,7 +34,8 @@ func TestTaskStartsOnlyIfItsOffsetMetadataWillAlwaysFit(t *testing.T) {
 		for i := range changelogs {
 			byKey.Count(fmt.Sprint("counts", i), streams.InMemory())
 		}
-		d, err := driver.New((*topology.Handle)(build(b)).Plan(), driver.Config{App: "billing", Partitions: 1, CommitEvery: 1, CacheBytes: 1 << 20})
+		d, err := driver.New((*topology.Handle)(build(b)).
+			Plan(), driver.Config{App: "billing", Partitions: 1, CommitEvery: 1, CacheBytes: 1 << 20})
 		if err != nil {
 			return err
 		}

@@ -32,7 +32,8 @@ func newCompactingSite(t *testing.T) compactingSite {
 		s.Site = apptest.SiteOn(t, kafkatest.Brokers(t), 1)
 	} else {
 		fake := kafkatest.Fake(t)
-		s.Site, s.clean = apptest.SiteOn(t, fake.ListenAddrs(), 1), fake.Compact
+		s.Site = apptest.SiteOn(t, fake.ListenAddrs(), 1)
+		s.clean = fake.Compact
 	}
 	s.Topic("dead", 3)
 	kafkatest.CreateTopic(t, s.Brokers, s.meta(), 1, "cleanup.policy=compact", "segment.ms=50", "min.cleanable.dirty.ratio=0")
@@ -59,7 +60,9 @@ func (s compactingSite) feed(letters int64) {
 }
 
 func (s compactingSite) orders() []*kgo.Record {
-	return slices.DeleteFunc(kafkatest.ReadAll(s.T, s.Brokers, s.meta()), func(r *kgo.Record) bool { return !strings.HasPrefix(string(r.Key), meta.RedrivePrefix) })
+	return slices.DeleteFunc(kafkatest.ReadAll(s.T, s.Brokers, s.meta()), func(r *kgo.Record) bool {
+		return !strings.HasPrefix(string(r.Key), meta.RedrivePrefix)
+	})
 }
 
 // compact returns once the cleaner has been over all that is in the meta topic.
@@ -69,7 +72,9 @@ func (s compactingSite) compact() {
 	kafkatest.Eventually(s.T, "compaction", func() bool {
 		kafkatest.Produce(s.T, s.Brokers, kafkatest.Record(s.meta(), "witness", ""))
 		s.clean()
-		return !slices.ContainsFunc(kafkatest.ReadAll(s.T, s.Brokers, s.meta()), func(r *kgo.Record) bool { return r.Offset == witness.Offset })
+		return !slices.ContainsFunc(kafkatest.ReadAll(s.T, s.Brokers, s.meta()), func(r *kgo.Record) bool {
+			return r.Offset == witness.Offset
+		})
 	})
 }
 

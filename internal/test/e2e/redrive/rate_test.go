@@ -20,7 +20,8 @@ func BenchmarkRateLimit(b *testing.B) {
 	const spell = 5 * time.Second
 	limits := []int{20_000, 2_000}
 	s := &apptest.Site{Brokers: kafkatest.Brokers(b), ID: kafkatest.Name("rate")}
-	s.In, s.Out = s.ID+".in", s.ID+".out"
+	s.In = s.ID + ".in"
+	s.Out = s.ID + ".out"
 	kafkatest.CreateTopic(b, s.Brokers, s.In, 4)
 	kafkatest.CreateTopic(b, s.Brokers, s.Out, 4)
 	records := make([]*kgo.Record, 250_000)
@@ -43,7 +44,8 @@ func BenchmarkRateLimit(b *testing.B) {
 			before, began := count(app), time.Now()
 			time.Sleep(spell)
 			got := float64(count(app)-before) / time.Since(began).Seconds()
-			if b.ReportMetric(got, name+"/s@"+strconv.Itoa(limit)); math.Abs(got/float64(limit)-1) > 0.1 {
+			b.ReportMetric(got, name+"/s@"+strconv.Itoa(limit))
+			if math.Abs(got/float64(limit)-1) > 0.1 {
 				b.Errorf("%s: %.0f records a second under a limit of %d", name, got, limit)
 			}
 		}
@@ -52,5 +54,7 @@ func BenchmarkRateLimit(b *testing.B) {
 	}
 	// Input counts once it is committed.
 	measure("input", streams.InputRate, (*streams.App).SetInputRate, func(app *streams.App) int64 { return app.Status().Counts.Processed })
-	measure("restore", streams.RestoreRate, (*streams.App).SetRestoreRate, func(app *streams.App) int64 { return app.RestoreProgress().Done })
+	measure("restore", streams.RestoreRate, (*streams.App).SetRestoreRate, func(app *streams.App) int64 {
+		return app.RestoreProgress().Done
+	})
 }

@@ -97,7 +97,8 @@ func TestRedriveFeedsEachLetterOnceToARunningApplication(t *testing.T) {
 	fixed.Store(true)
 	_, err := try(s, topology, "dlq", "redrive")
 	apptest.WantError(t, err, "not confirmed")
-	wantText(t, call(s, topology, "dlq", "redrive", "--yes"), "6 dead letter(s)", "3 from "+s.In, "3 from "+s.ID+"-counts-repartition", "fed 6 of its 6")
+	wantText(t, call(s, topology, "dlq", "redrive", "--yes"), "6 dead letter(s)", "3 from "+s.In,
+		"3 from "+s.ID+"-counts-repartition", "fed 6 of its 6")
 	s.WantCounts(in, counts{"good": 1, "early": 2, "late": 3})
 	apptest.Equal(t, s.Offsets(s.In, true), inputEnds)
 	for partition, end := range inputEnds {
@@ -107,7 +108,8 @@ func TestRedriveFeedsEachLetterOnceToARunningApplication(t *testing.T) {
 	// What fails again is a new letter with the old origin, and all that the next redrive has.
 	var origins []admin.Offset
 	for letter, err := range admin.DeadLetters(t.Context(), s.App(topology)) {
-		if apptest.Must(t, err); string(letter.Value) == "hopeless" {
+		apptest.Must(t, err)
+		if string(letter.Value) == "hopeless" {
 			origins = append(origins, letter.Origin)
 			apptest.Equal(t, len(letter.Headers), 0)
 		}
@@ -122,7 +124,8 @@ func TestRedriveFeedsEachLetterOnceToARunningApplication(t *testing.T) {
 func TestRedriveLeavesOutLettersThatWouldCountTwice(t *testing.T) {
 	s := newRedriveSite(t)
 	other := *s
-	other.ID, other.Out = s.ID+"-eu", s.Topic("other", 1)
+	other.Out = s.Topic("other", 1)
+	other.ID = s.ID + "-eu"
 	buggy, fixed := tallying(s, is("bad"), never), tallying(s, never, never)
 	s.Send("bad")
 	drained(&other, other.Start(tallying(&other, is("bad"), never)))
@@ -147,7 +150,12 @@ func TestRedriveLeavesOutLettersThatWouldCountTwice(t *testing.T) {
 	place := fmt.Sprintf("%s:1=%d", dead(s), byHand.Offset)
 	wantText(t, call(s, fixed, "dlq", "redrive", "--yes", "--vouch", place), "fed 1 of its 1")
 	s.WantCounts(in, counts{"bad": 1, "by hand": 1})
-	for flag, want := range map[string]string{place: "have been passed", dead(s) + ":0=5-2": "do not exist", s.In + ":0=0": "not a partition", "dead": "topic:partition=offset"} {
+	for flag, want := range map[string]string{
+		place:              "have been passed",
+		dead(s) + ":0=5-2": "do not exist",
+		s.In + ":0=0":      "not a partition",
+		"dead":             "topic:partition=offset",
+	} {
 		_, err := try(s, fixed, "dlq", "redrive", "--yes", "--vouch", flag)
 		apptest.WantError(t, err, want)
 	}
@@ -339,7 +347,8 @@ func TestRedriveSurvivesKills(t *testing.T) {
 	apptest.Must(t, planRedrive(s, fixed).Apply(t.Context()))
 	var fed int64
 	for kills := 0; kills < 5 && fed < letters; kills++ {
-		run := exec.CommandContext(t.Context(), os.Args[0], "run", "--brokers", strings.Join(s.Brokers, ","), "--state-dir", stateDir, "--commit-interval", "10ms", "--log-level", "error")
+		run := exec.CommandContext(t.Context(), os.Args[0], "run", "--brokers", strings.Join(s.Brokers, ","),
+			"--state-dir", stateDir, "--commit-interval", "10ms", "--log-level", "error")
 		run.Env, run.Stderr = append(os.Environ(), childEnv+"="+s.ID), t.Output()
 		apptest.Must(t, run.Start())
 		before := fed

@@ -50,7 +50,8 @@ func askDerived(t *testing.T) question {
 		t.Fatal(err)
 	}
 	q := question{Writer: text, Reader: text, writer: schema, reader: schema}
-	if q.Bytes, err = encode(schema, reflect.ValueOf(value)); err != nil {
+	q.Bytes, err = encode(schema, reflect.ValueOf(value))
+	if err != nil {
 		t.Fatal(err)
 	}
 	data, _ := hex.DecodeString(q.Bytes)

@@ -91,14 +91,17 @@ func ask(t *testing.T, seed uint64, count int) []question {
 		}
 		q := question{Writer: g.print(root), Reader: g.print(g.evolve(root)), Seed: g.Int64()}
 		var err error
-		if q.writer, err = avro.Parse(q.Writer); err != nil {
+		q.writer, err = avro.Parse(q.Writer)
+		if err != nil {
 			t.Fatalf("%s: %v", q.Writer, err)
 		}
-		if q.reader, err = avro.Parse(q.Reader); err != nil {
+		q.reader, err = avro.Parse(q.Reader)
+		if err != nil {
 			t.Fatalf("%s: %v", q.Reader, err)
 		}
 		value := g.value(root, 0)
-		if q.Bytes, err = encode(q.writer, reflect.ValueOf(&value).Elem()); err != nil {
+		q.Bytes, err = encode(q.writer, reflect.ValueOf(&value).Elem())
+		if err != nil {
 			t.Fatalf("encode %v as %s: %v", value, q.Writer, err)
 		}
 		q.text = describe(root, value)
@@ -116,7 +119,8 @@ func runJava(t *testing.T, questions []question) []byte {
 		in.WriteByte('\n')
 	}
 	java := exec.CommandContext(t.Context(), "java", "-XX:TieredStopAtLevel=1", "-cp", filepath.Join(*libs, "*"), "Peer.java")
-	java.Stdin, java.Stderr = &in, &log
+	java.Stdin = &in
+	java.Stderr = &log
 	out, err := java.Output()
 	if err != nil {
 		t.Fatalf("Java: %v at %+v\n%.3000s", err, questions[min(bytes.Count(out, []byte("\n")), len(questions)-1)], &log)
@@ -138,7 +142,8 @@ func compare(t *testing.T, questions []question, output []byte) {
 		if err := q.check(a); errors.Is(err, errJavaIgnoresName) && !a.Compatible {
 			lenient++
 		} else if err != nil {
-			if failed++; failed <= 5 {
+			failed++
+			if failed <= 5 {
 				t.Errorf("case %d: %v\nwriter %s\nreader %s", i, err, q.Writer, q.Reader)
 			}
 		}

@@ -104,7 +104,8 @@ func (g *generator) record(depth int) *avro.Schema {
 	for range g.IntN(6) {
 		s.Fields = append(s.Fields, &avro.Field{Name: g.name("f"), Schema: g.schema(depth + 1)})
 	}
-	g.open, g.finished = g.open[:len(g.open)-1], append(g.finished, s)
+	g.open = g.open[:len(g.open)-1]
+	g.finished = append(g.finished, s)
 	return s
 }
 
@@ -224,7 +225,8 @@ func (g *generator) evolveFields(w, r *avro.Schema) {
 	for range g.IntN(3) {
 		g.finished = nil // A new field must not use the writer's version of a type.
 		field := &avro.Field{Name: g.name("f"), Schema: g.schema(2)}
-		if field.HasDefault = !g.oneIn(20); field.HasDefault {
+		field.HasDefault = !g.oneIn(20)
+		if field.HasDefault {
 			g.defaults[field] = g.defaultFor(field.Schema, 0)
 		}
 		r.Fields = append(r.Fields, field)
@@ -301,7 +303,9 @@ func (g *generator) node(s *avro.Schema, namespace string, defined map[string]bo
 		if defined[s.Name] {
 			return name
 		}
-		defined[s.Name], namespace, node["name"] = true, s.Name[:dot], name
+		defined[s.Name] = true
+		namespace = s.Name[:dot]
+		node["name"] = name
 		if g.oneIn(2) {
 			node["name"], node["namespace"] = s.Name[dot+1:], namespace
 		}
@@ -329,7 +333,8 @@ func (g *generator) node(s *avro.Schema, namespace string, defined map[string]bo
 	case avro.Fixed:
 		node["size"] = s.Size
 	case avro.Enum:
-		if node["symbols"] = s.Symbols; s.DefaultSymbol != "" {
+		node["symbols"] = s.Symbols
+		if s.DefaultSymbol != "" {
 			node["default"] = s.DefaultSymbol
 		}
 	case avro.Record:

@@ -187,7 +187,9 @@ func describe(s *avro.Schema, value any) string {
 func structType(s *avro.Schema, within ...*avro.Schema) reflect.Type {
 	var fields []reflect.StructField
 	add := func(name string, t reflect.Type) {
-		fields = append(fields, reflect.StructField{Name: fmt.Sprint("F", len(fields)), Type: t, Tag: reflect.StructTag(`avro:"` + name + `"`)})
+		fields = append(fields, reflect.StructField{
+			Name: fmt.Sprint("F", len(fields)), Type: t, Tag: reflect.StructTag(`avro:"` + name + `"`),
+		})
 	}
 	pointer := func(branch *avro.Schema) reflect.Type {
 		t := structType(branch, within...)

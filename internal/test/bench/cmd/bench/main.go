@@ -53,12 +53,13 @@ func goSubject(system, variant, program string) bench.Contender {
 }
 
 func (o *options) java(variant string) bench.Contender {
-	return bench.Contender{System: bench.KafkaStreams, Variant: variant, Workers: workers, WarmUp: 10 * time.Second, Command: func(budgetMiB int) []string {
-		return slices.Concat([]string{
-			"java", "-XX:+UseParallelGC", fmt.Sprintf("-Xmx%dm", max(2*budgetMiB, 256)), "-XX:-UseDynamicNumberOfCompilerThreads",
-			"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", "build/bench/classes:build/kafka/libs/*",
-		}, strings.Fields(o.jvmFlags), []string{"Subject"})
-	}}
+	return bench.Contender{System: bench.KafkaStreams, Variant: variant, Workers: workers,
+		WarmUp: 10 * time.Second, Command: func(budgetMiB int) []string {
+			return slices.Concat([]string{
+				"java", "-XX:+UseParallelGC", fmt.Sprintf("-Xmx%dm", max(2*budgetMiB, 256)), "-XX:-UseDynamicNumberOfCompilerThreads",
+				"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", "build/bench/classes:build/kafka/libs/*",
+			}, strings.Fields(o.jvmFlags), []string{"Subject"})
+		}}
 }
 
 func (o *options) plan() (plan []bench.Study) {
@@ -132,7 +133,8 @@ func (o *options) report(results []bench.Result) error {
 	}
 	data, err := json.Marshal(results, jsontext.Multiline(true))
 	if err == nil && !o.studies && !o.metrics {
-		err = errors.Join(os.WriteFile("build/bench.json", append(data, '\n'), 0o644), os.WriteFile("build/bench.svg", []byte(bench.Chart(results)), 0o644))
+		err = errors.Join(os.WriteFile("build/bench.json", append(data, '\n'), 0o644),
+			os.WriteFile("build/bench.svg", []byte(bench.Chart(results)), 0o644))
 	}
 	if slices.ContainsFunc(results, func(r bench.Result) bool { return !r.Verified }) {
 		return errors.Join(err, errors.New("a run gave the wrong output"))

@@ -36,10 +36,12 @@ func (m *machine) Start(in chaos.Instance, link *proxy.Link, log *os.File) (chao
 		return nil, err
 	}
 	command := exec.Command(m.program, listener.Addr().String(), string(settings))
-	command.Stdout, command.Stderr = log, log
+	command.Stdout = log
+	command.Stderr = log
 	// A shell hangs up on a whole process group when it leaves one with a frozen member.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if _, err = command.StdinPipe(); err == nil {
+	_, err = command.StdinPipe()
+	if err == nil {
 		err = command.Start()
 	}
 	if err != nil {

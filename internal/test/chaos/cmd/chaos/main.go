@@ -37,7 +37,8 @@ func main() {
 	if err != nil {
 		fmt.Println("FAILED:", err)
 	}
-	if fmt.Println(result); err != nil {
+	fmt.Println(result)
+	if err != nil {
 		os.Exit(1)
 	}
 }
@@ -48,7 +49,8 @@ func run(config chaos.Config, program, logs string) (result chaos.Result, err er
 	if err := os.MkdirAll(logs, 0o700); err != nil {
 		return result, err
 	}
-	if config.Dir, err = os.MkdirTemp(logs, fmt.Sprintf("seed-%d-", config.Seed)); err != nil {
+	config.Dir, err = os.MkdirTemp(logs, fmt.Sprintf("seed-%d-", config.Seed))
+	if err != nil {
 		return result, err
 	}
 	account, err := os.Create(filepath.Join(config.Dir, "faults.log"))
@@ -70,7 +72,8 @@ func run(config chaos.Config, program, logs string) (result chaos.Result, err er
 	}
 	config.World = &machine{program: program, cluster: cluster}
 	config.Network = &proxy.Network{Brokers: cluster.Addrs(), Dial: new(net.Dialer).DialContext}
-	if result, err = chaos.Run(ctx, config); err != nil {
+	result, err = chaos.Run(ctx, config)
+	if err != nil {
 		err = errors.Join(err, keepBrokerLogs(cluster, config.Dir), fmt.Errorf("the logs are in %s", config.Dir))
 	} else {
 		err = os.RemoveAll(config.Dir)

@@ -25,7 +25,8 @@ func main() {
 	if tally == nil {
 		return
 	}
-	if fmt.Println(tally); tally.Differences > 0 {
+	fmt.Println(tally)
+	if tally.Differences > 0 {
 		os.Exit(1)
 	}
 }
