@@ -8,7 +8,6 @@ import (
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
-	"github.com/millrace/millrace/serde"
 )
 
 // Operator starts one step inside one task: it opens stores, finds its
@@ -28,37 +27,6 @@ type Step struct {
 	stepHooks
 	// sentAt is the wall time of the step's last output to Kafka.
 	sentAt int64
-}
-
-// Receive registers the handler of one of a step's inputs.
-func Receive[M any](s *Step, input int, handle func(M) error) {
-	if s.receivers == nil {
-		s.receivers = map[int]any{}
-	}
-	s.receivers[input] = handle
-}
-
-// Forward returns the function that sends to everything attached to one of a
-// step's ports, in the order in which it was attached.
-func Forward[M any](s *Step, port int) func(M) error {
-	out := s.openOutlet(port)
-	var handlers []func(M) error
-	for _, to := range out.to {
-		handlers = append(handlers, to.step.receivers[to.input].(func(M) error))
-	}
-	forward := func(m M) error {
-		out.count++
-		for _, handle := range handlers {
-			if err := handle(m); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if s.task.tracer == nil {
-		return forward
-	}
-	return func(m M) error { return out.trace(&m, func() error { return forward(m) }) }
 }
 
 // Attached reports whether anything listens to a port.
@@ -134,15 +102,6 @@ func (s *Step) Origin() (from record.TopicPartition, offset int64, ok bool) {
 // Wake asks for a tick soon. Any goroutine may call it.
 func (s *Step) Wake() { s.task.config.Wake() }
 
-// Shared returns the task's one value for a key, making it on first use. The
-// value for a *graph.Store is its typed store, which tests inspect.
-func Shared[T any](s *Step, key any, create func() T) T {
-	if _, ok := s.task.shared[key]; !ok {
-		s.task.shared[key] = create()
-	}
-	return s.task.shared[key].(T)
-}
-
 // Bytes returns the bytes of one of the task's stores, or of a global table,
 // where only GetCommitted may be used. Writes to it can always be undone.
 func (s *Step) Bytes(def *topology.Store) *bytestore.Store {
@@ -152,25 +111,6 @@ func (s *Step) Bytes(def *topology.Store) *bytestore.Store {
 	return s.task.config.Global(def)
 }
 
-// StoreCodec binds a serde to the keys or the values of a store.
-func StoreCodec[T any](s *Step, def *topology.Store, sd serde.Serde[T], isKey bool) typedstore.Codec[T] {
-	return typedstore.NewCodec(sd,
-		serde.Context{Topic: topology.StoreTopic(s.Layout().App, def), Internal: true, IsKey: isKey}.WithContext(s.task.ctx))
-}
-
-// NewKV puts a write-back cache, which the task flushes and trims, over a store.
-// Call it once a store and task, inside [Shared].
-func NewKV[K, V any](s *Step, def *topology.Store, keys serde.Serde[K], values serde.Serde[V]) *typedstore.KV[K, V] {
-	kv := typedstore.NewKV(s.Bytes(def), &s.task.scope, StoreCodec(s, def, keys, true), StoreCodec(s, def, values, false))
-	kv.Listen(typedstore.Listener[K, V]{Each: def.Uncoalesced})
-	s.task.caches[slices.Index(s.Node.Subtopology.Stores, def)] = kv
-	return kv
-}
-
 // Cache has the task flush and trim a cache that is no typed store.
 func (s *Step) Cache(c typedstore.Cache) { s.task.caches = append(s.task.caches, c) }
 
-// OpenKV returns the task's typed view of a key-value store.
-func OpenKV[K, V any](s *Step, def *topology.Store, keys serde.Serde[K], values serde.Serde[V]) *typedstore.KV[K, V] {
-	return Shared(s, def, func() *typedstore.KV[K, V] { return NewKV(s, def, keys, values) })
-}
