@@ -111,8 +111,9 @@ func (t *tail) rotate() {
 		t.evicted = max(t.evicted, g.entries[i].time)
 	}
 	clear(g.latest)
+	emptied := generation{latest: g.latest, entries: g.entries[:0], data: g.data[:0]}
 	t.older = t.current
-	t.current = generation{latest: g.latest, entries: g.entries[:0], data: g.data[:0]}
+	t.current = emptied
 }
 
 func (t *tail) catchUndo() {
