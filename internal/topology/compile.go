@@ -92,6 +92,7 @@ func (p *Plan) markWatermarked() {
 		for _, source := range n.Drivers {
 			if r := source.Source.Repartition; r != nil && !r.Feedback {
 				r.Watermarked = true
+				source.Declare(Number{Name: r.ProgressNumber(), Merge: MergeMin})
 			}
 		}
 	}

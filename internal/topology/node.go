@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"regexp"
 	"time"
-
-	"github.com/millrace/millrace/internal/storage/bytestore"
 )
 
 // Node is one step.
@@ -31,6 +29,8 @@ type Node struct {
 	Operator any
 	// Encodings lists the serdes that the step has asked for, in order.
 	Encodings []Encoding
+	// Numbers are all that the step may commit in offset metadata. See [Node.Declare].
+	Numbers []Number
 
 	// Index is the node's place in Plan.Nodes, where inputs come first.
 	Index       int
@@ -114,34 +114,6 @@ type Repartition struct {
 	Watermarked bool
 }
 
-// Store describes a state store.
-type Store struct {
-	Name string
-	// Kind is "key-value", "window" and so on. Shape lists the parameters that
-	// give stored rows their meaning, such as a window's size.
-	Kind, Shape string
-	InMemory    bool
-	Unlogged    bool
-	Keys        bytestore.KeyMapping
-	Settings    TopicSettings
-	// Uncoalesced keeps the store from coalescing, for a step downstream whose lookups
-	// must never be ahead of the changes that it has received.
-	Uncoalesced bool
-	// KeyedByRecord is the promise that processors use the store only under the key in hand.
-	KeyedByRecord bool
-	// Lookup is a *lookup.Store, a type that this package cannot name, if queries can read the store.
-	Lookup any
-	// Lifetime is set on a windowed aggregate: how many milliseconds its clock must pass
-	// a window's start, or a session's end, to close it. Final says that it forwards only then.
-	Lifetime int64
-	Final    bool
-
-	// Declarer has the store's encodings. It may be outside the plan, and is nil for a global table.
-	Declarer *Node
-	// Owner is the first step that writes the store.
-	Owner *Node
-}
-
 // Subtopology is a sub-topology: the steps that run together in each of its tasks.
 type Subtopology struct {
 	// Name is the group's first source topic in alphabetical order, so it does
@@ -166,6 +138,3 @@ type Policy struct {
 
 // Policies holds a policy for each stage at which a record can fail.
 type Policies struct{ Decode, Process, Produce Policy }
-
-// CombinedSuffix follows a store's name in that of the topic which brings it partial results.
-const CombinedSuffix = "-combined-repartition"

@@ -16,13 +16,12 @@ import (
 )
 
 const (
-	keyValue    = "key-value"
 	rebuild     = "reset the application to rebuild it from the input"
 	startsEmpty = "the store starts empty"
 )
 
-// shared reports whether Java's changelog of a kind of store has all that Millrace needs.
-func shared(kind string) bool { return kind == keyValue || kind == "window" || kind == "session" }
+// shared reports whether Java's changelog of a store has all that Millrace needs.
+func shared(store *topology.Store) bool { return store.Takeover == topology.TakeoverChangelog }
 
 func (p *planner) changelog(store string) string {
 	return topology.StoreTopic(p.app.ID, &topology.Store{Name: store})
@@ -59,13 +58,13 @@ func (p *planner) checkMapping() error {
 		switch store, javaName := stores[name], p.options.Stores[name]; {
 		case store == nil:
 			errs = append(errs, fmt.Errorf("the topology has no store %q to map: use one of %q", name, slices.Sorted(maps.Keys(stores))))
-		case store.Unlogged || !shared(store.Kind):
+		case store.Unlogged || !shared(store):
 			errs = append(errs,
 				fmt.Errorf("store %q cannot be mapped: only key-value, window and session stores with changelogs are taken over", name))
 		case p.topics[p.changelog(javaName)].Partitions == 0 || slices.Contains(p.copied, javaName):
 			errs = append(errs, fmt.Errorf("store %q is mapped to %q, but Java has no changelog %q: "+
 				"give the name as Topology.describe prints it", name, javaName, p.changelog(javaName)))
-		case stores[javaName] != nil && !stores[javaName].Unlogged && !shared(stores[javaName].Kind):
+		case stores[javaName] != nil && !stores[javaName].Unlogged && !shared(stores[javaName]):
 			errs = append(errs, fmt.Errorf("store %q is mapped to %q, but the topology's own store %[2]q would delete that changelog: "+
 				"give that store another name", name, javaName))
 		case javaName != name && p.topics[p.changelog(name)].Partitions > 0 && !slices.Contains(p.copied, name):
@@ -89,16 +88,16 @@ func (p *planner) planStore(ctx context.Context, store *topology.Store, tasks in
 	switch {
 	case store.Unlogged || source.Partitions == 0:
 		// Java keeps many tables with no changelog. A buffer that it lacks was simply empty.
-		if shared(store.Kind) || store.Kind == "versioned" {
+		if store.Takeover != topology.TakeoverWhenDrained {
 			p.obstruct("missing", store.Name, startsEmpty,
 				"no changelog of Java's holds this store's rows: map it to Java's name for it, or %s", rebuild)
 		}
-	case !shared(store.Kind):
+	case !shared(store):
 		err = p.checkNoRows(ctx, source, javaName, "its changelog is deleted, and "+startsEmpty)
 	case source.Partitions != tasks:
 		p.obstruct("partitions", store.Name, "", "Java's changelog %q has %d partitions and the topology has %d tasks, so keys would "+
 			"reach tasks that lack their state: give the step the same Partitions, or %s", source.Name, source.Partitions, tasks, rebuild)
-	case store.Kind == keyValue:
+	case !store.Windowed():
 		planned.From = source.Name
 		p.checkKeyValue(store, source)
 	default:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator/window"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
@@ -20,8 +21,6 @@ import (
 type windows struct {
 	def    *topology.Store
 	layout typedstore.WindowLayout
-	// advance is zero unless windows start only at its multiples.
-	advance int64
 
 	// clock is the operator's event time, which Java does not keep. The latest record
 	// is never late, so it has left its time on a row.
@@ -41,14 +40,15 @@ func (w *windows) see(r *record.Raw) (err error) {
 	// Only a store that retains duplicates numbers its rows.
 	numbered := !w.layout.Sessions && binary.BigEndian.Uint32(r.Key[len(r.Key)-4:]) != 0
 	// An aggregate is dated by a record in its window.
-	misdated := w.def.Lifetime > 0 && !w.layout.Sessions && r.Value != nil && (r.Time < start || r.Time > end)
-	if start < 0 || place < start || place > record.MaxTime || numbered || misdated || w.advance > 0 && start%w.advance != 0 {
+	misdated := w.def.Windows.Lifetime > 0 && !w.layout.Sessions && r.Value != nil && (r.Time < start || r.Time > end)
+	misaligned := w.def.Windows.Advance > 0 && start%w.def.Windows.Advance != 0
+	if start < 0 || place < start || place > record.MaxTime || numbered || misdated || misaligned {
 		return fmt.Errorf("offset %d: %w", r.Offset, errMisfit)
 	}
 	if r.Value != nil {
 		w.clock = max(w.clock, place)
 		w.firstPlace = min(w.firstPlace, place)
-		if w.def.Lifetime > 0 && !w.layout.Sessions {
+		if w.def.Windows.Lifetime > 0 && !w.layout.Sessions {
 			w.clock = max(w.clock, r.Time)
 		}
 	}
@@ -60,7 +60,7 @@ func (w *windows) lastEmitted(closeTime int64) int64 {
 	switch {
 	case w.layout.Sessions:
 		return closeTime - 1
-	case strings.HasPrefix(w.def.Shape, "sliding"):
+	case w.def.Windows.Sliding:
 		return closeTime - w.layout.Size - 1
 	default:
 		return closeTime - w.layout.Size
@@ -69,13 +69,11 @@ func (w *windows) lastEmitted(closeTime int64) int64 {
 
 // entries returns the offset metadata that docs/time.md lists.
 func (w *windows) entries(emitted int64) map[string]int64 {
-	name := w.def.Name
-	if w.def.Lifetime == 0 {
-		name += ":rows"
-	}
-	entries := map[string]int64{name + ":seen": w.clock, name + ":time": w.clock}
-	if w.def.Final && emitted >= 0 {
-		entries[name+":emitted"], entries[name+":emitted-rows"] = emitted, math.MaxInt64 // Java emits all of a place at once.
+	clock := w.def.Windows.Clock
+	entries := map[string]int64{topology.ClockSeen(clock): w.clock, topology.ClockTime(clock): w.clock}
+	if w.def.Windows.Final && emitted >= 0 {
+		entries[window.EmittedNumber(w.def.Name)] = emitted
+		entries[window.EmittedRowsNumber(w.def.Name)] = math.MaxInt64 // Java emits all of a place at once.
 	}
 	return entries
 }
@@ -87,7 +85,6 @@ func (p *planner) planWindows(ctx context.Context, def *topology.Store, javaName
 	var clocks []map[string]int64
 	for _, tp := range cluster.Partitions(source) {
 		w := &windows{def: def, layout: def.Keys.(typedstore.WindowLayout), clock: record.NoTime, firstPlace: math.MaxInt64}
-		_, _ = fmt.Sscanf(def.Shape, "size=%dms advance=%dms", new(int64), &w.advance) // Only hopping windows match.
 		start, err := p.scan(ctx, source, tp.Partition, w.see)
 		if errors.Is(err, errMisfit) {
 			p.obstruct("kind", def.Name, "", "%v (%s %s): give it Java's windows, correct the mapping, or %s",
@@ -96,15 +93,15 @@ func (p *planner) planWindows(ctx context.Context, def *topology.Store, javaName
 		} else if err != nil {
 			return false, err
 		}
-		emitted, lastClosed := int64(record.NoTime), w.clock-def.Lifetime
+		emitted, lastClosed := int64(record.NoTime), w.clock-def.Windows.Lifetime
 		if closeTime, known := closeTimes[tp.Partition]; known {
 			emitted = w.lastEmitted(closeTime)
 		} else if len(closeTimes) == 0 {
 			emitted = lastClosed
-			unrecorded = unrecorded || def.Final && w.firstPlace <= lastClosed
+			unrecorded = unrecorded || def.Windows.Final && w.firstPlace <= lastClosed
 		}
 		needed := lastClosed
-		if def.Final {
+		if def.Windows.Final {
 			needed = min(needed, emitted)
 		}
 		expired = expired || start > 0 && p.mayHaveExpired(source.Name, needed)
@@ -120,7 +117,7 @@ func (p *planner) planWindows(ctx context.Context, def *topology.Store, javaName
 			"retention has deleted records of %q that may belong to open windows, as it does to old events: %s", source.Name, rebuild)
 	}
 	p.clocks[def.Name] = clocks
-	return def.Final && len(closeTimes) > 0, nil
+	return def.Windows.Final && len(closeTimes) > 0, nil
 }
 
 // mayHaveExpired reports whether a topic's retention can have reached rows dated after a time.

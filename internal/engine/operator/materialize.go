@@ -21,7 +21,7 @@ type Materialized[K, V any] struct {
 func Materialize[K, V any](step *Step, keys Keying[K], values serde.Serde[V]) *Materialized[K, V] {
 	step.Node.Keyed = true
 	m := &Materialized[K, V]{
-		def:    step.Store(step.Node.Name, "key-value", ""),
+		def:    step.Store(step.Node.Name, KeyValueKind(), ""),
 		keys:   RequireSerde(step, "keys", keys.Serde),
 		values: RequireSerde(step, "values", values),
 		each:   EmitEveryUpdate.Of(step),

@@ -95,17 +95,17 @@ func (s *Step) topicSettings(configs Setting[TopicConfig]) topology.TopicSetting
 }
 
 // Store declares a store that the step writes, as its options describe it.
-func (s *Step) Store(name, kind, shape string) *topology.Store {
+func (s *Step) Store(name string, kind topology.StoreKind, shape string) *topology.Store {
 	return s.store(name, kind, shape, NoChangelog.Of(s))
 }
 
 // LoggedStore is Store for rows that must never be lost: NoChangelog does not apply.
-func (s *Step) LoggedStore(name, kind, shape string) *topology.Store {
+func (s *Step) LoggedStore(name string, kind topology.StoreKind, shape string) *topology.Store {
 	return s.store(name, kind, shape, false)
 }
 
-func (s *Step) store(name, kind, shape string, unlogged bool) *topology.Store {
-	def := &topology.Store{Name: name, Kind: kind, Shape: shape, InMemory: InMemory.Of(s), Unlogged: unlogged, Declarer: s.Node}
+func (s *Step) store(name string, kind topology.StoreKind, shape string, unlogged bool) *topology.Store {
+	def := &topology.Store{Name: name, StoreKind: kind, Shape: shape, InMemory: InMemory.Of(s), Unlogged: unlogged, Declarer: s.Node}
 	if !def.Unlogged {
 		def.Settings = s.topicSettings(ChangelogConfig)
 	}

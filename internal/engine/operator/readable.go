@@ -60,7 +60,7 @@ func (a *TTLSpec) HideExpired(clock func(storequery.Cells) int64) {
 		readable.Floor = func(cells storequery.Cells) int64 { return clock(cells) - a.span + 1 }
 		return
 	}
-	indexed := a.age.Name + ":" + a.Domain.String()
+	indexed := a.indexedNumber()
 	readable.Outlived = func(ages *bytestore.Store, cells storequery.Cells, key []byte, now int64) (bool, error) {
 		if cells[indexed] == 0 {
 			return false, nil
@@ -72,10 +72,10 @@ func (a *TTLSpec) HideExpired(clock func(storequery.Cells) int64) {
 }
 
 // tableTime is the event time of a table's own expiry.
-func (a *TTLSpec) tableTime(cells storequery.Cells) int64 { return cells.Time(a.age.Name) }
+func (a *TTLSpec) tableTime(cells storequery.Cells) int64 { return cells.Time(a.tableClock()) }
 
 // KeepsHistory tells queries how far back a versioned store answers.
 func KeepsHistory(readable *storequery.Store, millis int64) *storequery.Store {
-	readable.Floor = func(cells storequery.Cells) int64 { return cells.Time(readable.Name+":history") - millis }
+	readable.Floor = func(cells storequery.Cells) int64 { return cells.Time(historyClock(readable.Name)) - millis }
 	return readable
 }

@@ -44,7 +44,10 @@ func DeclareTTL(step *Step, rows *topology.Store) *TTLSpec {
 	step.Node.Clocked = step.Node.Clocked || lifetime.Domain == timequeue.EventTime
 	// The store holds the times of writes, so neither span nor domain is its shape:
 	// under another domain all ages are taken afresh.
-	return &TTLSpec{Domain: lifetime.Domain, span: lifetime.Span.Milliseconds(), def: rows, age: step.Store(rows.Name+"-ttl", "ttl", "")}
+	age := step.Store(rows.Name+"-ttl", ttlKind(), "")
+	spec := &TTLSpec{Domain: lifetime.Domain, span: lifetime.Span.Milliseconds(), def: rows, age: age}
+	step.Node.Declare(topology.Number{Name: spec.indexedNumber(), Merge: topology.MergeMin})
+	return spec
 }
 
 // over reports whether a row written at one time has expired at another.
@@ -78,7 +81,7 @@ func OpenExpiry[K, V any](s *task.Step, a *TTLSpec, rows *typedstore.KV[K, V]) (
 			cursor:  timequeue.NewCursor(s),
 			ticks:   s.Batches(timequeue.TickBatch),
 		}
-		e.indexed = s.CommittedInt64(a.age.Name+":"+a.Domain.String(), 0)
+		e.indexed = s.CommittedInt64(a.indexedNumber(), 0)
 		e.queue, err = timequeue.Open(s, a.age)
 		if err == nil {
 			err = e.index(s)

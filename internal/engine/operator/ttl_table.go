@@ -56,6 +56,7 @@ func (m *Materialized[K, V]) age(step *Step) *TTLSpec {
 	if aging == nil || aging.Domain != timequeue.EventTime {
 		return aging
 	}
+	step.Node.DeclareClock(aging.tableClock())
 	// A lookup goes by the time of the record that asks, as the table's own clock
 	// may have stood still.
 	open := m.table.Open
@@ -88,7 +89,7 @@ func openGuard[K, V any](s *task.Step, aging *TTLSpec, rows *typedstore.KV[K, V]
 	}
 	g := &guard[K, V]{step: s, expiry: expiry}
 	if aging.Domain == timequeue.EventTime {
-		g.clock = s.Clock(aging.age.Name)
+		g.clock = s.Clock(aging.tableClock())
 		g.backlog = s.Backlog(g.clock, g.sweep, expiry.Next)
 		if expiry.Next() <= g.clock.Now() {
 			g.backlog.Resume()

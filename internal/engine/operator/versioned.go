@@ -17,9 +17,6 @@ const Versioned Setting[time.Duration] = "Versioned"
 // TooOld is the reason to drop a version from before a store's history.
 const TooOld = "older than the table's history"
 
-// VersionedKind is the graph.Store.Kind of a versioned store.
-const VersionedKind = "versioned"
-
 // VersionedStore declares a versioned store that the step writes. Its rows do not
 // depend on the retention, which may therefore change between deployments.
 func (s *Step) VersionedStore(name string, retention time.Duration) *topology.Store {
@@ -27,7 +24,8 @@ func (s *Step) VersionedStore(name string, retention time.Duration) *topology.St
 		s.Fail("the history of store %q is %v long: it cannot be negative", name, retention)
 	}
 	s.Node.Clocked = true
-	return s.Store(name, VersionedKind, "")
+	s.Node.DeclareClock(historyClock(name))
+	return s.Store(name, versionedKind(), "")
 }
 
 // OpenVersioned returns the task's typed view of a versioned store. The step that
@@ -40,7 +38,7 @@ func OpenVersioned[K, V any](
 			task.StoreCodec(s, def, values, false), retention.Milliseconds())
 	})
 	if s.Node == def.Owner {
-		clock := s.Clock(def.Name + ":history")
+		clock := s.Clock(historyClock(def.Name))
 		versions.SetClock(clock, s.LocalInt64(0))
 		clock.OnAdvance(versions.Expire)
 	}

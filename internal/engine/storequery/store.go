@@ -17,7 +17,7 @@ import (
 	"github.com/millrace/millrace/serde"
 )
 
-// The kinds of store that can be read, as graph.Store.Kind names them.
+// The stored names of the kinds of store that can be read.
 const (
 	KeyValue  = "key-value"
 	Window    = "window"
@@ -53,7 +53,7 @@ type Cells map[string]int64
 
 // Time returns the time of the task.Clock with the given name.
 func (c Cells) Time(clock string) int64 {
-	if time, ok := c[clock+":time"]; ok {
+	if time, ok := c[topology.ClockTime(clock)]; ok {
 		return time
 	}
 	return record.NoTime
@@ -71,7 +71,7 @@ func Find(plan *topology.Plan, name string) (*Store, error) {
 	for _, g := range plan.Subtopologies {
 		for _, def := range g.Stores {
 			switch s := Of(def); {
-			case def.Name == name && s == nil:
+			case def.Name == name && !def.Queryable:
 				return nil, fmt.Errorf("store %q is an operator's own %s store, which cannot be queried: "+
 					"name a table or a processor's store", name, def.Kind)
 			case def.Name == name:
@@ -87,6 +87,3 @@ func Find(plan *topology.Plan, name string) (*Store, error) {
 
 // Subtopology returns the sub-topology whose tasks hold the store.
 func (s *Store) Subtopology() *topology.Subtopology { return s.Owner.Subtopology }
-
-// Windowed reports whether the store's rows have a start and an end.
-func (s *Store) Windowed() bool { return s.Kind == Window || s.Kind == Session }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator/window"
 )
 
 // locate returns a key's partition, or [Anywhere] if that is unknown, and its row if it has one.
@@ -89,7 +90,7 @@ func (s *Store) prepare(change Row) (int32, *record.Raw, error) {
 	case old != nil:
 		r.Time = old.Time
 	case s.Windowed():
-		r.Time = savepoint.WindowPlace(s.Kind, key)
+		r.Time = s.kind.WindowPlace(key)
 	default:
 		r.Time = max(s.editor.saved.StreamTime(), 0)
 	}
@@ -131,7 +132,7 @@ func (s *Store) checkFinal(partition int32, key []byte, adding bool) error {
 		s.emitted = map[int32]int64{}
 		for _, positions := range s.editor.saved.Positions() {
 			for _, position := range positions {
-				if place, has := position.Cells[s.Name+":emitted"]; has && place != record.NoTime {
+				if place, has := position.Cells[window.EmittedNumber(s.Name)]; has && place != record.NoTime {
 					own := min(position.Partition, s.width()-1)
 					s.emitted[own] = max(s.emitted[own], place)
 				}
@@ -139,7 +140,7 @@ func (s *Store) checkFinal(partition int32, key []byte, adding bool) error {
 		}
 	}
 	emitted, has := s.emitted[partition]
-	if place := savepoint.WindowPlace(s.Kind, key); has && (place == emitted || adding && place < emitted) {
+	if place := s.kind.WindowPlace(key); has && (place == emitted || adding && place < emitted) {
 		return fmt.Errorf("store %q has emitted the final results of that window, so it cannot gain or lose the row: "+
 			"change open windows only", s.Name)
 	}

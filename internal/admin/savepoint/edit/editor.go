@@ -60,7 +60,7 @@ func Open(ctx context.Context, plan *topology.Plan, dir string, progress func(sa
 		}
 	}
 	for _, store := range saved.Stores {
-		e.stores[store.Name] = &Store{Store: store, editor: e, def: e.defs[store.Name]}
+		e.stores[store.Name] = &Store{Store: store, kind: savepoint.KindNamed(store.Kind), editor: e, def: e.defs[store.Name]}
 	}
 	return e, nil
 }
@@ -85,12 +85,12 @@ func (e *Editor) Saved(name string) (*Store, error) {
 	case !s.Logged:
 		return nil, fmt.Errorf("store %q had no changelog, so the savepoint has none of its rows", name)
 	}
-	return s, checkKind(name, s.Kind)
+	return s, checkKind(name, s.kind)
 }
 
-func checkKind(name, kind string) error {
-	if kind != savepoint.KeyValue && kind != savepoint.Window && kind != savepoint.Session {
-		return fmt.Errorf("store %q is a %s store, and only key-value, window and session stores can be read or changed", name, kind)
+func checkKind(name string, kind topology.StoreKind) error {
+	if !kind.Editable {
+		return fmt.Errorf("store %q is a %s store, and only key-value, window and session stores can be read or changed", name, kind.Kind)
 	}
 	return nil
 }
@@ -138,8 +138,8 @@ func (e *Editor) Blank(name string) (*Store, error) {
 			"deploy it empty, make a savepoint, and put each row in its partition", name)
 	}
 	return &Store{
-		Store: savepoint.NewStore(name, e.parts[name]), editor: e, def: def,
-	}, cmp.Or(checkKind(name, def.Kind), e.checkNoPartials(name))
+		Store: savepoint.NewStore(name, e.parts[name]), kind: def.StoreKind, editor: e, def: def,
+	}, cmp.Or(checkKind(name, def.StoreKind), e.checkNoPartials(name))
 }
 
 // checkNoPartials guards a change of a store's type. A step that combines has accumulators in its topic too.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 const maxLine = 64 << 20
@@ -128,7 +129,7 @@ func (c lineCodec) parse(text []byte) (row Row, err error) {
 		return row, errors.New(`a row with "deleted" has no value: give one of the two`)
 	case !c.Windowed() && (l.Start != nil || l.End != nil):
 		return row, fmt.Errorf(`store %q has no windows: leave out "start" and "end"`, c.Name)
-	case c.Windowed() && l.Start == nil || c.Kind == savepoint.Session && l.End == nil:
+	case c.Windowed() && l.Start == nil || c.kind.Windowing == topology.SessionWindows && l.End == nil:
 		return row, fmt.Errorf(`store %q is a %s store: give "start", and for a session "end"`, c.Name, c.Kind)
 	case l.Time != nil && *l.Time < 0:
 		return row, errors.New(`"time" is before 1970: give a later one, or leave it out`)

@@ -36,6 +36,8 @@ type Row struct {
 // Store is one store of an editor.
 type Store struct {
 	savepoint.Store
+	// kind is the kind that the store was saved as.
+	kind   topology.StoreKind
 	editor *Editor
 	// def is nil if the topology lacks the store.
 	def *topology.Store
@@ -61,7 +63,7 @@ func (s *Store) Context(isKey bool) serde.Context {
 }
 
 // Windowed reports whether keys have a start and an end.
-func (s *Store) Windowed() bool { return s.Kind != savepoint.KeyValue }
+func (s *Store) Windowed() bool { return s.kind.Windowed() }
 
 func (s *Store) width() int32 { return max(s.Partitions, 1) }
 
@@ -72,7 +74,7 @@ func (s *Store) changelogKey(key Key) ([]byte, error) {
 		return data, nil
 	case key.Start < 0 || key.Start > record.MaxTime:
 		return nil, errors.New("the window must start between 1970 and 2262")
-	case s.Kind == savepoint.Window:
+	case s.kind.Windowing == topology.TimeWindows:
 		return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(data, uint64(key.Start)), 0), nil
 	case key.End < key.Start || key.End > record.MaxTime:
 		return nil, errors.New("the session must end between its start and 2262")
@@ -91,7 +93,7 @@ func (s *Store) row(partition int32, r *record.Raw) (Row, error) {
 		return row, fmt.Errorf("a key of store %q: %w", s.Name, err)
 	}
 	row.Key.Start, row.Key.End = layout.Bounds(local)
-	row.Key.Bytes = savepoint.RecordKey(s.Kind, r.Key)
+	row.Key.Bytes = s.kind.RecordKey(r.Key)
 	return row, nil
 }
 
@@ -153,7 +155,7 @@ func (s *Store) Hashed() (bool, error) {
 	if s.surveyed || s.def == nil || savepoint.CustomPlaced(s.def) || s.fedByNarrowerTopic() {
 		return s.placer != nil, nil
 	}
-	placer := savepoint.StorePlacer(s.def, s.Kind)
+	placer := savepoint.StorePlacer(s.def, s.kind)
 	err := s.eachRaw(func(partition int32, r *record.Raw) error {
 		if home, err := placer.Place(r.Key, s.width()); err != nil || home != partition {
 			return errElsewhere

@@ -13,7 +13,6 @@ import (
 	"github.com/millrace/millrace/internal/admin/reset"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/engine/operator/async"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
@@ -187,11 +186,12 @@ func (x *capture) saveRows(store *savepoint.Store, changelog cluster.Topic, part
 	if err != nil {
 		return err
 	}
+	forgetOrigin := savepoint.KindNamed(store.Kind).ForgetOrigin
 	return x.writer.Write(&store.Log, savepoint.Stores, store.Name, partition, func(add func(*record.Raw) error) error {
 		return table.Each(partition, func(r *record.Raw) (err error) {
-			if store.Kind == async.Kind {
+			if forgetOrigin != nil {
 				// A restore numbers the records of a repartition topic afresh.
-				r.Value, err = async.ForgetOrigin(r.Value, x.isRepartition)
+				r.Value, err = forgetOrigin(r.Value, x.isRepartition)
 				if err != nil {
 					return err
 				}

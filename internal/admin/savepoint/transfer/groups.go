@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
@@ -23,11 +22,16 @@ type groupPlan struct {
 	// saved and merged hold the cells of each old and each new task.
 	saved  map[int32]cells
 	merged []cells
+	// declared has the declarations of the saved numbers. One that no step declares belongs to
+	// a step that is gone. It has the zero declaration, and lasts until the task's first commit.
+	declared map[string]topology.Number
 }
 
 type storePlan struct {
 	def   *topology.Store
 	saved savepoint.Store
+	// kind is the kind that the store was saved as.
+	kind topology.StoreKind
 }
 
 type topicPlan struct {
@@ -98,7 +102,7 @@ func (p *Plan) planGroup(group *topology.Subtopology) (*groupPlan, error) {
 		if !found || !saved.Logged || def.Unlogged {
 			continue
 		}
-		g.stores = append(g.stores, storePlan{def, saved})
+		g.stores = append(g.stores, storePlan{def: def, saved: saved, kind: savepoint.KindNamed(saved.Kind)})
 		if g.from == 0 {
 			g.from = saved.Partitions
 		} else if saved.Partitions != 0 && saved.Partitions != g.from {
@@ -128,6 +132,7 @@ func (p *Plan) planGroup(group *topology.Subtopology) (*groupPlan, error) {
 // that clocks follow a store behind a new repartition topic.
 func (p *Plan) gatherCells(g *groupPlan) {
 	inputs := p.catalog.Layout.Topics(g.Subtopology)
+	greatest := func(string) topology.Merge { return topology.MergeMax }
 	for topic, positions := range p.Saved.Positions() {
 		if !slices.Contains(inputs, p.topicNow(topic)) && !slices.ContainsFunc(g.stores, func(s storePlan) bool {
 			return s.saved.FedBy(topic)
@@ -135,39 +140,36 @@ func (p *Plan) gatherCells(g *groupPlan) {
 			continue
 		}
 		for _, position := range positions {
-			g.saved[position.Partition] = combine(g.saved[position.Partition], position.Cells, func(string) bool { return true })
+			g.saved[position.Partition] = combine(g.saved[position.Partition], position.Cells, greatest)
+		}
+	}
+	g.declared = map[string]topology.Number{}
+	for _, saved := range g.saved {
+		for name := range saved {
+			g.declared[name], _ = p.catalog.Layout.Number(name)
 		}
 	}
 	g.merged = make([]cells, g.to)
 	for task := range g.to {
 		g.merged[task] = cells{}
 		for _, donor := range g.donors(task) {
-			combine(g.merged[task], g.saved[donor], latestWins)
+			combine(g.merged[task], g.saved[donor], func(name string) topology.Merge { return g.declared[name].Merge })
 		}
 	}
 }
 
-func combine(into, from cells, largerWins func(name string) bool) cells {
+// combine merges the numbers of from into those of into, which may be nil.
+func combine(into, from cells, rule func(name string) topology.Merge) cells {
 	if into == nil {
 		into = cells{}
 	}
 	for name, value := range from {
-		if old, has := into[name]; !has || value > old == largerWins(name) {
-			into[name] = value
+		if old, has := into[name]; has {
+			value = rule(name).Of(old, value)
 		}
+		into[name] = value
 	}
 	return into
-}
-
-const clockSuffix = ":time"
-
-// latestWins says how tasks' cells merge. A clock that went back would reopen windows
-// whose rows are gone. For the rest, such as a punctuation's next time and upstream's
-// progress, the earliest misses nothing.
-func latestWins(name string) bool {
-	return slices.ContainsFunc([]string{clockSuffix, ":seen", ":newest", ":closed", ":sequence", ":releasing"}, func(suffix string) bool {
-		return strings.HasSuffix(name, suffix)
-	})
 }
 
 // partitionTime returns the latest timestamp processed in one of a task's inputs.

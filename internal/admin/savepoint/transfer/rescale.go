@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator/window"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -27,17 +27,16 @@ var (
 func (p *Plan) planStore(g *groupPlan, s storePlan, meter *savepoint.Meter) (*Load, error) {
 	load := &Load{Topic: topology.Changelog(p.request.App.ID, s.def), Log: s.saved.Log, To: g.to, Count: s.saved.Records(), route: stay}
 	spread, changed := p.spread(s.def)
-	bootstrapped, placer := s.saved.Partitions == 0, savepoint.StorePlacer(s.def, s.saved.Kind)
+	bootstrapped := s.saved.Partitions == 0
 	switch {
 	case load.Count == 0 || !bootstrapped && !g.resized() && !changed:
 		return load, nil
-	case savepoint.CustomPlaced(s.def):
+	case savepoint.CustomPlaced(s.def) || s.kind.Rescaling == topology.RescaleNever:
 		return load, errCustom
-	case placer == nil && strings.HasPrefix(s.saved.Kind, "foreign-key"):
-		return load, errCustom
-	case placer == nil:
+	case s.kind.Rescaling == topology.RescaleWhenDrained:
 		return load, fmt.Errorf("it is a %s store with %d records that are pending in their tasks: %s", s.saved.Kind, load.Count, drain)
 	}
+	placer := savepoint.StorePlacer(s.def, s.kind)
 	load.route = func(_ int32, r *record.Raw) (int32, error) { return placer.Place(r.Key, spread) }
 	if bootstrapped {
 		return load, nil
@@ -97,9 +96,8 @@ func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *savepoint
 // has left only as a time, so a new one takes its donors' earliest, and loses the rows
 // that have left after that.
 func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *savepoint.Meter) error {
-	emitted, kind := s.def.Name+":emitted", s.saved.Kind
-	if kind != savepoint.Window && kind != savepoint.Session ||
-		!slices.ContainsFunc(g.merged, func(c cells) bool { _, has := c[emitted]; return has }) {
+	emitted := window.EmittedNumber(s.def.Name)
+	if !s.kind.Windowed() || !slices.ContainsFunc(g.merged, func(c cells) bool { _, has := c[emitted]; return has }) {
 		return nil
 	}
 	through, err := p.emittedThrough(g, s, meter)
@@ -107,7 +105,8 @@ func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *savepoin
 		return err
 	}
 	for task, merged := range g.merged {
-		merged[emitted], merged[emitted+"-rows"] = math.MaxInt64, math.MaxInt32
+		merged[emitted] = math.MaxInt64
+		merged[window.EmittedRowsNumber(s.def.Name)] = math.MaxInt32
 		for _, donor := range g.donors(int32(task)) {
 			merged[emitted] = min(merged[emitted], through[donor])
 		}
@@ -118,7 +117,7 @@ func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *savepoin
 		if err != nil {
 			return 0, err
 		}
-		if place := savepoint.WindowPlace(kind, r.Key); place > g.merged[to][emitted] && place <= through[from] {
+		if place := s.kind.WindowPlace(r.Key); place > g.merged[to][emitted] && place <= through[from] {
 			return leftOut, nil
 		}
 		return to, nil
@@ -134,7 +133,7 @@ func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *savepoin
 	if err != nil || closed == 0 {
 		return err
 	}
-	if strings.HasPrefix(s.saved.Shape, "sliding") {
+	if window.IsSliding(s.saved.Shape) {
 		return errors.New("its tasks have emitted final results up to different times, and open sliding windows build on closed ones: " +
 			"multiply the number of partitions by a whole number, or reset the application")
 	}
@@ -147,19 +146,19 @@ func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *savepoin
 func (p *Plan) emittedThrough(g *groupPlan, s storePlan, meter *savepoint.Meter) ([]int64, error) {
 	through := slices.Repeat([]int64{record.NoTime}, int(g.from))
 	for task := range g.from {
-		if place, has := g.saved[task][s.def.Name+":emitted"]; has {
+		if place, has := g.saved[task][window.EmittedNumber(s.def.Name)]; has {
 			through[task] = place
 		}
 	}
 	for _, file := range s.saved.Files {
 		var rows int64
 		err := p.Saved.Each(file, func(r *record.Raw) error {
-			if savepoint.WindowPlace(s.saved.Kind, r.Key) == through[file.Partition] {
+			if s.kind.WindowPlace(r.Key) == through[file.Partition] {
 				rows++
 			}
 			return meter.Add(0)
 		})
-		switch left := g.saved[file.Partition][s.def.Name+":emitted-rows"]; {
+		switch left := g.saved[file.Partition][window.EmittedRowsNumber(s.def.Name)]; {
 		case err != nil:
 			return nil, err
 		case rows > left && left > 0:
@@ -207,7 +206,7 @@ func (p *Plan) planTopic(g *groupPlan, t topicPlan, meter *savepoint.Meter) (*Lo
 // checkNotOvertaken refuses a waiting record that merged clocks could make late.
 func (g *groupPlan) checkNotOvertaken(from, to int32, time int64) error {
 	for name, now := range g.merged[to] {
-		if was, has := g.saved[from][name]; time < now && (!has || was < now) && strings.HasSuffix(name, clockSuffix) {
+		if was, has := g.saved[from][name]; time < now && (!has || was < now) && g.declared[name].EventTime {
 			return fmt.Errorf("a record that waits in partition %d would meet the clock %q %d ms past its time, "+
 				"and could be dropped as late: %s", from, name, now-time, drain)
 		}

@@ -77,7 +77,7 @@ func MapValues[K, V, V2 any](
 	limits := limitsOf(step)
 	maxPending := bounded(step, MaxPending, max(defaultPending, 2*limits.concurrency), mostPending)
 	// The store is the only copy of a pending record, so NoChangelog is not on offer.
-	def := step.LoggedStore(step.Node.Name, Kind, "")
+	def := step.LoggedStore(step.Node.Name, storeKind(), "")
 	keys := operator.RequireSerde(step, "keys", operator.SerdeOption(step, operator.KeySerde, in.Keys.Serde))
 	values := operator.RequireSerde(step, "input values", operator.SerdeOption(step, operator.ValueSerde, in.Values))
 	copier := &operator.SerdeRef[V2]{}

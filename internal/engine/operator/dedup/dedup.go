@@ -46,8 +46,7 @@ func Add[K, V, ID any](
 	name, millis := step.Node.Name, window.Millis(step, "the span", span, time.Millisecond)
 	in = operator.ByKey(step, operator.WithSerdes(step, in), name)
 	step.Node.Keyed = true
-	step.Node.Clocked = true
-	def := step.Store(name, "deduplication", fmt.Sprintf("span=%dms", millis))
+	def := declare(step, millis)
 	keys, ids := operator.RequireSerde(step, "keys", in.Keys.Serde), operator.RequireSerde[ID](step, "ids", nil)
 	step.Add(func(s *task.Step) error {
 		d := &deduplicator[K, V, ID]{

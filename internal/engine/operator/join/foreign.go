@@ -52,7 +52,7 @@ func Foreign[K, L, FK, R, O any](
 		Joiner: j, left: left, right: right, keyOf: keyOf,
 		leftKeys:      operator.RequireSerde(step, "keys", left.Keys.Serde),
 		rightKeys:     operator.RequireSerde(step, "foreign keys", right.Keys.Serde),
-		subscriptions: answer.Store(name+"-subscription-store", "foreign-key-subscriptions", ""),
+		subscriptions: answer.Store(name+"-subscription-store", subscriptionsKind(), ""),
 		out:           operator.Materialize(step, left.Keys, operator.SerdeOption(step, operator.ValueSerde, inherited[O](left.Values))),
 	}
 	requests := operator.RepartitionThrough(step,

@@ -37,9 +37,10 @@ func newGraceBuffer[K, V, R any](step *operator.Step, in operator.Stream[K, V], 
 			"lengthen the history", grace, rows.History)
 	}
 	step.Node.Clocked = true
+	declareGraceBuffer(step.Node)
 	return &graceBuffer[K, V]{
-		def: step.Store(step.Node.Name+"-Buffer", "join-queue", ""), grace: window.Millis(step,
-			"JoinGrace", grace, 0), idle: window.Idle(step),
+		def:   step.Store(step.Node.Name+"-Buffer", queueKind(), ""),
+		grace: window.Millis(step, "JoinGrace", grace, 0), idle: window.Idle(step),
 		keepHistory: rows.KeepHistory, keys: operator.RequireSerde(step, "keys", in.Keys.Serde),
 		values: operator.RequireSerde(step, "input values", in.Values),
 	}
@@ -48,7 +49,7 @@ func newGraceBuffer[K, V, R any](step *operator.Step, in operator.Stream[K, V], 
 // before returns a handler that passes each record to join once its grace has passed.
 func (g *graceBuffer[K, V]) before(s *task.Step, join func(record.Record[K, V]) error) func(record.Record[K, V]) error {
 	q := openQueue(s, g.def, leftLane, task.StoreCodec(s, g.def, g.keys.Serde, true), task.StoreCodec(s, g.def, g.values.Serde, false))
-	clock, sequence := s.Clock(s.Node.Name), s.CommittedInt64(s.Node.Name+":sequence", 0)
+	clock, sequence := s.Clock(s.Node.Name), s.CommittedInt64(stepNumber(s.Node, sequenceNumber), 0)
 	// idled is the time through which an idle timeout has yet to finish releasing.
 	idled := s.LocalInt64(record.NoTime)
 	var backlog *task.Backlog

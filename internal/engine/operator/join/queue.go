@@ -34,10 +34,11 @@ type queue[K, V any] struct {
 }
 
 func openQueue[K, V any](s *task.Step, def *topology.Store, lane byte, keys typedstore.Codec[K], values typedstore.Codec[V]) *queue[K, V] {
-	name := fmt.Sprintf("%s:%c", s.Node.Name, lane)
 	q := &queue[K, V]{
 		step: s, rows: s.Bytes(def), lane: lane, keys: keys, values: values,
-		oldest: s.CommittedInt64(name+":oldest", never), count: s.CommittedInt64(name+":held", 0), stale: s.LocalInt64(1),
+		oldest: s.CommittedInt64(laneNumber(s.Node, lane, oldestNumber), never),
+		count:  s.CommittedInt64(laneNumber(s.Node, lane, heldNumber), 0),
+		stale:  s.LocalInt64(1),
 	}
 	s.ReportPending(q.count)
 	s.OnTick(q.refresh)

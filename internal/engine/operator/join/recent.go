@@ -81,11 +81,11 @@ type recent struct {
 }
 
 func openRecent(s *task.Step, def *topology.Store, lane byte, clock *task.Clock, span int64) *recent {
-	name := fmt.Sprintf("%s:%c", s.Node.Name, lane)
 	r := &recent{
 		segments: def.Keys.(segments), rows: s.Bytes(def), clock: clock, span: span, swept: s.LocalInt64(0), cursor: timequeue.NewCursor(s),
-		newest: s.CommittedInt64(name+":newest", record.NoTime), closed: s.CommittedInt64(name+":closed", record.NoTime),
-		sequence: s.CommittedInt64(name+":sequence", 0),
+		newest:   s.CommittedInt64(laneNumber(s.Node, lane, newestNumber), record.NoTime),
+		closed:   s.CommittedInt64(laneNumber(s.Node, lane, closedNumber), record.NoTime),
+		sequence: s.CommittedInt64(laneNumber(s.Node, lane, sequenceNumber), 0),
 	}
 	r.tail, r.sweepTo = newTail(s, r.newest.Get()), s.SafeDeleteTime(r.horizon)
 	s.Cache(r.tail)

@@ -63,11 +63,14 @@ func Streams[K, L, R, O any](
 	}
 	sj.before, sj.after, sj.grace = w.check(step)
 	suffixes, shape := j.Kind.storeSuffixes(), fmt.Sprintf("before=%dms after=%dms", sj.before, sj.after)
-	sj.leftStore, sj.rightStore = step.Store(name+suffixes[0], "join-window", shape), step.Store(name+suffixes[1], "join-window", shape)
+	sj.leftStore = step.Store(name+suffixes[0], sideKind(), shape)
+	sj.rightStore = step.Store(name+suffixes[1], sideKind(), shape)
+	declareStreamJoin(step.Node, j.Kind)
 	layout := segments{width: max(sj.before+sj.after, leastSegment)}
 	sj.leftStore.Keys, sj.rightStore.Keys = layout, layout
 	if j.Kind != Inner {
-		sj.unmatched, sj.idle = step.Store(name+suffixes[2], "join-queue", ""), window.Idle(step)
+		sj.unmatched = step.Store(name+suffixes[2], queueKind(), "")
+		sj.idle = window.Idle(step)
 	}
 	return operator.Stream[K, O]{
 		Port:   step.Add(sj.run, left.Port, right.Port),

@@ -94,7 +94,7 @@ func (j *streamJoin[K, L, R, O]) run(s *task.Step) error {
 func (p *pairing[K, L, R, O]) held() int64 { return min(p.left.waiting.held(), p.right.waiting.held()) }
 
 func (p *pairing[K, L, R, O]) openBacklog() {
-	p.releasing = p.step.CommittedInt64(p.step.Node.Name+":releasing", record.NoTime)
+	p.releasing = p.step.CommittedInt64(stepNumber(p.step.Node, releasingNumber), record.NoTime)
 	p.backlog = p.step.Backlog(p.clock, func() error { return p.releaseDue(nil) }, p.held)
 	if p.releasing.Get() != record.NoTime {
 		p.backlog.Resume()

@@ -151,7 +151,7 @@ func (r *Runner) open(stores []*Store, start func() error) error {
 		}
 	}
 	if len(r.timers)+len(r.sweeps) > 0 {
-		r.clock = r.Step.Clock(r.Step.Node.Name + ":process")
+		r.clock = r.Step.Clock(processorClock(r.Step.Node))
 		r.backlog = r.Step.Backlog(r.clock, r.releaseDue, func() int64 {
 			oldest, _ := r.oldestHeld()
 			return oldest

@@ -47,7 +47,7 @@ func (r *Runner) Punctuate(domain timequeue.Domain, from time.Time, interval tim
 	})
 	p := &punctuation{runner: r, interval: interval.Milliseconds(), callback: callback}
 	// The name describes the schedule, so a changed one starts afresh.
-	name := fmt.Sprintf("%s:%d:%d:%d", s.Node.Name, r.punctuations, domain, p.interval)
+	name := fmt.Sprintf("%s%d:%d:%d", punctuationPrefix(s.Node), r.punctuations, domain, p.interval)
 	first := int64(0)
 	if !from.IsZero() {
 		name += fmt.Sprintf("+%d", from.UnixMilli()%p.interval)

@@ -51,7 +51,7 @@ func processorTime(def *topology.Store) func(storequery.Cells) int64 {
 		latest := int64(record.NoTime)
 		for _, n := range def.Owner.Subtopology.Nodes {
 			if slices.Contains(n.Stores, def) {
-				latest = max(latest, cells.Time(n.Name+":process"))
+				latest = max(latest, cells.Time(processorClock(n)))
 			}
 		}
 		return latest

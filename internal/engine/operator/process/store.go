@@ -25,6 +25,8 @@ type Store struct {
 	name          string
 	builder       *operator.Builder
 	writes, reads []*topology.Store
+	// numbers are committed by whichever processor opens the store first.
+	numbers []topology.Number
 	// clocked stores need their processor to follow event time.
 	clocked bool
 	// exclusive stores serve one processor; global ones are whole in every task.
@@ -41,7 +43,10 @@ type Store struct {
 // declare returns the store that step has declared. The step itself never joins
 // the topology: the store runs wherever its processors do.
 func declare(step *operator.Step, open func(*Runner) (any, error)) *Store {
-	store := &Store{name: step.Node.Name, builder: step.Builder, writes: step.Node.Stores, clocked: step.Node.Clocked, open: open}
+	store := &Store{
+		name: step.Node.Name, builder: step.Builder, writes: step.Node.Stores, numbers: step.Node.Numbers,
+		clocked: step.Node.Clocked, open: open,
+	}
 	step.AtBuild(func() {
 		if store.users == 0 {
 			step.Fail("no processor uses it: pass it to one with Stores, or remove it")
@@ -57,7 +62,7 @@ func serdes[K, V any](step *operator.Step) (*operator.SerdeRef[K], *operator.Ser
 
 // KeyValue declares a key-value store.
 func KeyValue[K, V any](step *operator.Step) *Store {
-	def := step.Store(step.Node.Name, "key-value", "")
+	def := step.Store(step.Node.Name, operator.KeyValueKind(), "")
 	keys, values := serdes[K, V](step)
 	aging := operator.DeclareTTL(step, def)
 	readable := operator.Readable(def, keys, values)
@@ -155,9 +160,11 @@ func connect[K, V any](step *operator.Step, in operator.Stream[K, V]) ([]*Store,
 			step.Node.Stores = append(step.Node.Stores, store.writes...)
 			step.Node.Reads = append(step.Node.Reads, store.reads...)
 			step.Node.Clocked = step.Node.Clocked || store.clocked
+			step.Node.Declare(store.numbers...)
 		}
 	}
 	step.ClaimName("processor")
+	declareProcessor(step.Node)
 	local := slices.DeleteFunc(slices.Clone(stores), func(s *Store) bool { return s.global })
 	if len(local) == 0 {
 		return stores, in

@@ -33,7 +33,7 @@ func DeclareTimers[K any](step *operator.Step, domain timequeue.Domain) *Store {
 	if err := domain.Check(); err != nil {
 		step.Fail("%w", err)
 	}
-	def := step.Store(step.Node.Name, "timers", domain.String())
+	def := step.Store(step.Node.Name, timersKind(), domain.String())
 	keys := operator.RequireSerde(step, "keys", operator.SerdeOption[K](step, operator.KeySerde, nil))
 	declared := declare(step, func(r *Runner) (_ any, err error) {
 		t := &Timers[K]{runner: r, name: def.Name, domain: domain, keys: task.StoreCodec(r.Step, def, keys.Serde, true)}

@@ -30,14 +30,13 @@ type plan[K, V any] struct {
 // forwards only the last.
 func For[K, V any](in operator.Table[K, V], name string, wait time.Duration, options []operator.Option) operator.Table[K, V] {
 	step := in.Builder.Step("suppress", name, options)
-	step.Node.Clocked = true
 	if in.Versioned {
 		step.Fail("a versioned table cannot be suppressed, because its history would be lost: pass it through ToStream and ToTable")
 	}
 	out := in
 	out.Values = operator.SerdeOption(step, operator.ValueSerde, in.Values)
 	p := &plan[K, V]{
-		def: step.Store(name, "suppress", ""), keys: operator.RequireSerde(step, "keys", in.Keys.Serde),
+		def: declare(step), keys: operator.RequireSerde(step, "keys", in.Keys.Serde),
 		values: operator.RequireSerde(step, "values", out.Values),
 		wait:   window.Millis(step, "the wait", wait, 0), limit: defaultMaxHeld, idleTimeout: window.Idle(step),
 	}

@@ -23,9 +23,11 @@ func NewGlobal[K, V any](step *operator.Step, topic operator.TopicSpec[K, V]) Gl
 	in := operator.Source(step.Part("source", ""), topic, true)
 	g := Global[K, V]{
 		Builder: step.Builder,
-		Store:   &topology.Store{Name: step.Node.Name, Kind: "key-value", InMemory: operator.InMemory.Of(step), Unlogged: true},
-		keys:    operator.RequireSerde(step, "keys", topic.Keys),
-		values:  operator.RequireSerde(step, "values", operator.SerdeOption(step, operator.ValueSerde, topic.Values)),
+		Store: &topology.Store{
+			Name: step.Node.Name, StoreKind: operator.KeyValueKind(), InMemory: operator.InMemory.Of(step), Unlogged: true,
+		},
+		keys:   operator.RequireSerde(step, "keys", topic.Keys),
+		values: operator.RequireSerde(step, "values", operator.SerdeOption(step, operator.ValueSerde, topic.Values)),
 	}
 	operator.Readable(g.Store, g.keys, g.values)
 	step.Node.Stores = append(step.Node.Stores, g.Store)

@@ -83,6 +83,14 @@ func slotKey(time int64, key string) []byte {
 	return append(binary.BigEndian.AppendUint64(append(make([]byte, 0, slotHeader+len(key)), slotPrefix), uint64(time)), key...)
 }
 
+// RecordKey finds the queued key within the key of its mark or slot, or returns nil.
+func RecordKey(rowKey []byte) []byte {
+	if len(rowKey) > 0 && rowKey[0] == slotPrefix {
+		return topology.KeyAfter(rowKey, slotHeader)
+	}
+	return topology.KeyAfter(rowKey, 1)
+}
+
 func slotsFrom(from []byte) bytestore.Span {
 	return bytestore.Span{From: from, To: []byte{slotPrefix + 1}}
 }

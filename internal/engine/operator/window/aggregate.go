@@ -46,9 +46,9 @@ func Aggregate[K, A any](step *operator.Step, spec Spec, feeds []operator.Feed[K
 		geometry: spec.check(step), merge: merge, final: FinalResults.Of(step),
 		keys: operator.RequireSerde(step, "keys", keys.Serde), values: operator.RequireSerde(step, "values", values),
 	}
-	p.def = declare(step, step.Node.Name, spec.Layout(), p.shape())
-	p.def.Lifetime = p.lifetime()
-	p.def.Final = p.final
+	p.def = declare(step, step.Node.Name, spec.Layout(), p.shape(), topology.Windows{
+		Clock: step.Node.Name, Advance: p.advance, Sliding: p.kind == Sliding, Lifetime: p.lifetime(), Final: p.final,
+	})
 	p.hideExpired(operator.Readable(p.def, p.keys, p.values)).Partitioning = operator.QueryPartitioning(keys, p.keys)
 	if p.final {
 		p.idleTimeout = Idle(step)

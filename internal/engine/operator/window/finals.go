@@ -34,7 +34,8 @@ func openFinals[K, A any](w *windows[K, A]) (*finals[K, A], error) {
 	s := w.step
 	f := &finals[K, A]{
 		windows: w, first: s.LocalInt64(never), pending: s.LocalInt64(0),
-		emitted: s.CommittedInt64(w.def.Name+":emitted", record.NoTime), emittedRows: s.CommittedInt64(w.def.Name+":emitted-rows", 0),
+		emitted:     s.CommittedInt64(EmittedNumber(w.def.Name), record.NoTime),
+		emittedRows: s.CommittedInt64(EmittedRowsNumber(w.def.Name), 0),
 	}
 	w.finals = f
 	err := f.eachWaiting(f.emitted.Get(), func(place int64, _ bytestore.Row) (bool, error) {

@@ -112,7 +112,7 @@ func (g geometry) shape() string {
 	case Session:
 		return fmt.Sprintf("gap=%dms", g.size)
 	case Sliding:
-		return fmt.Sprintf("sliding size=%dms", g.size)
+		return fmt.Sprintf("%s size=%dms", slidingShape, g.size)
 	default:
 		return fmt.Sprintf("size=%dms advance=%dms", g.size, g.advance)
 	}

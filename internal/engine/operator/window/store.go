@@ -35,18 +35,7 @@ func (spec StoreSpec) Declare(step *operator.Step, name string) *topology.Store 
 		shape = fmt.Sprintf("size=%dms", layout.Size)
 	}
 	Millis(step, "the retention", spec.Retention, max(spec.Size, time.Millisecond))
-	return declare(step, name, layout, shape)
-}
-
-func declare(step *operator.Step, name string, layout typedstore.WindowLayout, shape string) *topology.Store {
-	kind := "window"
-	if layout.Sessions {
-		kind = "session"
-	}
-	def := step.Store(name, kind, shape)
-	def.Keys = layout
-	step.Node.Clocked = true
-	return def
+	return declare(step, name, layout, shape, topology.Windows{Clock: rowsClock(name)})
 }
 
 // OpenStore returns the task's view of a declared store. Convert it to a
@@ -55,7 +44,7 @@ func OpenStore[K, V any](
 	s *task.Step, def *topology.Store, spec StoreSpec, keys serde.Serde[K], values serde.Serde[V],
 ) *typedstore.Windows[K, V] {
 	return task.OpenWindows(s, def, keys, values, func() typedstore.Retention {
-		return &trailing{step: s, clock: s.Clock(def.Name + ":rows"), span: spec.Retention.Milliseconds()}
+		return &trailing{step: s, clock: s.Clock(def.Windows.Clock), span: spec.Retention.Milliseconds()}
 	})
 }
 

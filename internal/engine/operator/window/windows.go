@@ -38,7 +38,9 @@ type neighbour struct{ start, end, time int64 }
 
 func (p *plan[K, A]) start(s *task.Step, placed []operator.Placed[K, A]) (err error) {
 	w := p.open(s)
-	w.step, w.clock, w.next = s, s.Clock(p.def.Name), task.Forward[record.Change[state.Windowed[K], A]](s, 0)
+	w.step = s
+	w.clock = s.Clock(p.def.Windows.Clock)
+	w.next = task.Forward[record.Change[state.Windowed[K], A]](s, 0)
 	w.late, w.partlyLate = s.Dropped(TooLate), s.Dropped(PartlyLate)
 	if p.final {
 		w.finals, err = openFinals(w)
