@@ -35,7 +35,7 @@ func New(id string, topo *Topology, options ...Option) (*App, error) {
 
 // Run processes records until ctx ends, and then commits, leaves the group and
 // returns nil. It waits out broker outages once it has started. It returns an
-// error for what waiting cannot mend, such as a missing topic, bad credentials, a
+// error for what waiting cannot fix, such as a missing topic, bad credentials, a
 // full disk or a [RecordError], and for a stop that overran [ShutdownTimeout].
 // Either way it returns within that timeout. An App runs once.
 func (a *App) Run(ctx context.Context) error { return a.core().Run(ctx) }

@@ -44,7 +44,7 @@ func Tag(name, value string) Option {
 // Assignor replaces [DefaultAssignor] on the group's leader. The result must give
 // each task one active owner that can run it, or the leader stops with an error.
 // A task that moves is withheld until its old owner has let go, whatever the
-// assignor says. A warm-up that catches up starts a new round.
+// assignor says. A warm-up that catches up starts a new rebalance.
 func Assignor(plan func(AssignInput) (Assignment, error)) Option {
 	return required("Assignor", plan == nil, func(c *config) {
 		c.Assign = func(in AssignInput) (result Assignment, err error) {
@@ -77,11 +77,11 @@ type AssignTask = assign.Task
 
 // AssignMember is a live instance:
 //
-//	ID             its name in this round
+//	ID             its name in this rebalance
 //	Workers        its weight
 //	Tags           its tags, by name
 //	Subtopologies  the names of those that it can run
-//	Active         the tasks that it owns, given to it in round Generation
+//	Active         the tasks that it owns, given to it in rebalance Generation
 //	Standby        the tasks that it follows
 //	Lag            by TaskID, how far its state is behind; absent if it has none
 type AssignMember = assign.Member

@@ -12,9 +12,9 @@
 //     without one goes to the most caught-up member. The target warms up.
 //  3. Standbys are placed.
 //
-// Progress on a plan only makes that plan cheaper, so targets hold from round
-// to round with no memory between rounds. The caller passes the result through
-// [Withhold], and starts another round when that asks for one or when a
+// Progress on a plan only makes that plan cheaper, so targets hold from rebalance
+// to rebalance with no memory between rebalances. The caller passes the result through
+// [Withhold], and starts another rebalance when that asks for one or when a
 // warm-up has come within the acceptable lag.
 package assign
 
@@ -45,7 +45,7 @@ type Task struct {
 	ChangelogSize int64
 }
 
-// Member is what one process reports when it joins a round.
+// Member is what one process reports when it joins a rebalance.
 type Member struct {
 	// ID names the member.
 	ID string
@@ -75,7 +75,7 @@ type Config struct {
 	AcceptableLag int64
 }
 
-// Assignment is the result of a round.
+// Assignment is the result of a rebalance.
 type Assignment struct {
 	// Members holds each member's tasks, by member id.
 	Members map[string]Tasks
@@ -97,7 +97,7 @@ type Tasks struct {
 // memory grow with tasks times members when there are standbys, and otherwise
 // with task groups times members.
 func Assign(in Input) Assignment {
-	r := newRound(in)
+	r := newRebalance(in)
 	r.chooseTargets()
 	r.chooseActives()
 	r.chooseStandbys()
@@ -121,7 +121,7 @@ func Assign(in Input) Assignment {
 
 // chooseActives gives each task to its target if it may go there now, and
 // hands out the warm-ups among the rest.
-func (r *round) chooseActives() {
+func (r *rebalance) chooseActives() {
 	var waiting []*task
 	for _, t := range r.tasks {
 		t.active = t.target

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace/millrace/internal/base/taskid"
 )
 
-// BenchmarkAssign times one round for 10,000 stateful tasks, with a standby
+// BenchmarkAssign times one rebalance for 10,000 stateful tasks, with a standby
 // each, on 500 members of unequal size in three racks.
 func BenchmarkAssign(b *testing.B) {
 	for _, groups := range []int{1, 20, 100} {
@@ -32,7 +32,7 @@ func BenchmarkAssign(b *testing.B) {
 		}
 		grow(500)
 		measure("first")
-		s.round()
+		s.rebalance()
 		for _, m := range s.Members {
 			for _, ids := range [][]taskid.ID{m.Active, m.Standby} {
 				for _, id := range ids {

@@ -51,7 +51,7 @@ func anyGroup(t *rapid.T, maxMembers, maxPartitions int) *simulation {
 	return s
 }
 
-// settleLimit allows each task a round to warm up and a round to be withheld.
+// settleLimit allows each task a rebalance to warm up and a rebalance to be withheld.
 func (s *simulation) settleLimit() int { return 2*len(s.Tasks) + 2 }
 
 func (s *simulation) runners(group string) []Member {
@@ -167,8 +167,8 @@ func TestGroupSettlesBalancedAndThenStaysPut(t *testing.T) {
 			t.Fatalf("%s:\n%s", fault, describe(s.last))
 		}
 		settled := describe(s.last)
-		if again := s.round(); again || describe(s.last) != settled {
-			t.Fatalf("a needless round changed\n%sinto\n%s", settled, describe(s.last))
+		if again := s.rebalance(); again || describe(s.last) != settled {
+			t.Fatalf("a needless rebalance changed\n%sinto\n%s", settled, describe(s.last))
 		}
 	})
 }
@@ -241,11 +241,11 @@ func TestWarmupsLastUntilTheyCatchUp(t *testing.T) {
 			s.join(fmt.Sprint("new", i), rapid.IntRange(1, 4).Draw(t, "workers"), "x", "y", "z")
 		}
 		s.Config.Standbys = 0
-		s.round()
+		s.rebalance()
 		for range 5 {
 			before := s.last
 			s.advance(rapid.Int64Range(101, changelogSize).Draw(t, "lag"))
-			s.round()
+			s.rebalance()
 			for id, given := range before.Members {
 				if !slices.Equal(given.Warmup, s.last.Members[id].Warmup) {
 					t.Fatalf("warm-ups changed from\n%sto\n%s", describe(before), describe(s.last))

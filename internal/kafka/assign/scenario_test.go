@@ -19,12 +19,12 @@ func sum(partitions ...int32) []taskid.ID {
 	return ids
 }
 
-// expect runs a round and compares its result.
+// expect runs a rebalance and compares its result.
 func (s *simulation) expect(want ...string) {
 	s.t.Helper()
-	s.round()
+	s.rebalance()
 	if got, want := describe(s.last), strings.Join(want, "\n")+"\n"; got != want {
-		s.t.Fatalf("round %d gave\n%swant\n%s", s.generation, got, want)
+		s.t.Fatalf("rebalance %d gave\n%swant\n%s", s.generation, got, want)
 	}
 }
 
@@ -96,7 +96,7 @@ func TestStandbysMoveToANewMemberOnlyAfterItsWarmups(t *testing.T) {
 	s.settle(1)
 
 	s.join("c", 1, "sum")
-	s.round()
+	s.rebalance()
 	if given := s.last.Members["c"]; len(given.Warmup) != 2 || len(given.Standby) != 0 {
 		t.Fatalf("want only two warm-ups on c:\n%s", describe(s.last))
 	}
@@ -124,7 +124,7 @@ func TestRollingDeployGivesMembersOnlyWhatTheyCanRun(t *testing.T) {
 	s.Members[0].Subtopologies = []string{"old", "new"}
 	s.expect("a: active[new_0 new_1 old_0]", "b: active[old_1]")
 	s.Members[1].Subtopologies = []string{"old", "new"}
-	s.round()
+	s.rebalance()
 	s.expect("a: active[new_1 old_0]", "b: active[new_0 old_1]")
 }
 

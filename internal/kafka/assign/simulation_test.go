@@ -46,8 +46,8 @@ func (s *simulation) leave(id string) {
 	s.Members = slices.DeleteFunc(s.Members, func(m Member) bool { return m.ID == id })
 }
 
-// round runs one rebalance, and reports whether another will follow.
-func (s *simulation) round() (again bool) {
+// rebalance runs one rebalance, and reports whether another will follow.
+func (s *simulation) rebalance() (again bool) {
 	s.t.Helper()
 	planned := Assign(s.Input)
 	if err := Validate(s.Input, planned); err != nil {
@@ -91,17 +91,17 @@ func (s *simulation) advance(lag int64) {
 	}
 }
 
-// settle runs rounds, with followers catching up between them, until none is asked for.
+// settle runs rebalances, with followers catching up between them, until none is asked for.
 func (s *simulation) settle(limit int) {
 	s.t.Helper()
 	for range limit {
-		again := s.round()
+		again := s.rebalance()
 		s.advance(s.Config.AcceptableLag)
 		if !again {
 			return
 		}
 	}
-	s.t.Fatalf("not settled after %d rounds:\n%s", limit, describe(s.last))
+	s.t.Fatalf("not settled after %d rebalances:\n%s", limit, describe(s.last))
 }
 
 // describe prints one line a member.

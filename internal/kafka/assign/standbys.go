@@ -15,7 +15,7 @@ type standbyPlacer struct {
 	shared  [][]int32 // how many tag values each pair of members has in common
 }
 
-func (r *round) chooseStandbys() {
+func (r *rebalance) chooseStandbys() {
 	if r.Standbys <= 0 {
 		return
 	}

@@ -34,7 +34,7 @@ type planner struct {
 // choice is an arc that stands for a member.
 type choice struct{ arc, member int }
 
-func (r *round) chooseTargets() {
+func (r *rebalance) chooseTargets() {
 	p := new(planner)
 	p.source, p.sink, p.firstMember = p.addNodes(1), p.addNodes(1), p.addNodes(len(r.members))
 	tasks := int64(len(r.tasks))
@@ -89,7 +89,7 @@ func (p *planner) addShare(from, to int, share float64, reluctance int64) {
 	}
 }
 
-func (p *planner) addMembers(r *round) {
+func (p *planner) addMembers(r *rebalance) {
 	shares := make([]float64, len(r.members))
 	for _, g := range r.groups {
 		for _, m := range g.runners {
@@ -119,7 +119,7 @@ func (p *planner) addMembers(r *round) {
 }
 
 // addGroup returns the choices that each task has of its own, and those of the pool.
-func (p *planner) addGroup(r *round, g *group) (direct [][]choice, pooled []choice) {
+func (p *planner) addGroup(r *rebalance, g *group) (direct [][]choice, pooled []choice) {
 	pool, firstSeat := p.addNodes(1), p.addNodes(len(g.runners))
 	for i, m := range g.runners {
 		p.addShare(firstSeat+i, p.firstMember+m, g.share(r.members[m].Workers), 0)

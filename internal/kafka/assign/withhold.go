@@ -8,9 +8,9 @@ import (
 
 // Withhold makes a valid assignment safe to hand out while members keep
 // running. A task that another member still claims is active nowhere this
-// round, so that the claimant gives it up first; if it is stateful, its next
+// rebalance, so that the claimant gives it up first; if it is stateful, its next
 // owner follows it as a standby meanwhile. FollowUp reports whether any task
-// was withheld, and so needs another round.
+// was withheld, and so needs another rebalance.
 //
 // A member keeps a task if its own claim is of a higher generation than any
 // other. Withhold does not change its arguments.

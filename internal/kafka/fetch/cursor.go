@@ -32,6 +32,14 @@ type Cursor struct {
 	err      error
 }
 
+// Source is a [Cursor] as its readers see it, so that their tests need no broker.
+type Source interface {
+	Next() (records []record.Raw, ok bool, err error)
+	Position() int64
+	Observed() Observation
+	Close()
+}
+
 // Observation is where a partition's committed records ended at a moment.
 type Observation struct {
 	// End is the last stable offset, or -1 before the first answer.
@@ -52,7 +60,7 @@ func (e *OutOfRangeError) Error() string {
 
 // Next returns the next fetched records without waiting. They are valid until the
 // next call. Ok is false when nothing is fetched. Otherwise Position has moved,
-// though records may be empty, past markers and aborted transactions.
+// though records may be empty, past transaction markers and aborted transactions.
 func (c *Cursor) Next() (records []record.Raw, ok bool, err error) {
 	d := &c.decoder
 	from := d.position

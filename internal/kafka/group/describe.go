@@ -27,7 +27,7 @@ type Description struct {
 	Foreign string
 }
 
-// Described is one member. Its profile and assignment are empty during a round,
+// Described is one member. Its profile and assignment are empty during a rebalance,
 // and for a member that is not Millrace.
 type Described struct {
 	// Name is the instance id, or else the member id.

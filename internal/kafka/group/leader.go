@@ -28,7 +28,7 @@ const sizeTimeout = 3 * time.Second
 // unknownSize is large enough that no member without state counts as caught up.
 const unknownSize = 1 << 40
 
-// lead plans a round.
+// lead plans a rebalance.
 func (m *Member) lead(ctx context.Context, members []kmsg.JoinGroupResponseMember) ([]kmsg.SyncGroupRequestGroupAssignment, error) {
 	peers := make([]peer, len(members))
 	processes := make([]string, len(members))
@@ -169,20 +169,20 @@ func plan(
 func (p peer) member(chosen []Subtopology, size func(taskid.ID) int64, blocked map[taskid.ID]bool) assign.Member {
 	m := assign.Member{
 		ID: p.id, Workers: p.Profile.Workers, Tags: p.Profile.Tags, Generation: p.Generation,
-		Standby: p.Holdings.Standby, Lag: map[taskid.ID]int64{},
+		Standby: p.Owned.Standby, Lag: map[taskid.ID]int64{},
 	}
-	for id, position := range p.Holdings.Position {
+	for id, position := range p.Owned.Position {
 		if position <= size(id) { // Otherwise the changelog is not the one that it followed.
 			m.Lag[id] = size(id) - position
 		}
 	}
-	maps.Copy(m.Lag, p.Holdings.Lag)
+	maps.Copy(m.Lag, p.Owned.Lag)
 	for _, g := range p.Profile.Subtopologies {
 		runs := slices.ContainsFunc(chosen, g.equal)
 		if runs {
 			m.Subtopologies = append(m.Subtopologies, g.Name)
 		}
-		for _, id := range p.Holdings.Active {
+		for _, id := range p.Owned.Active {
 			switch {
 			case id.Subtopology != g.Name:
 			case runs:

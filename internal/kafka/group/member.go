@@ -3,6 +3,8 @@
 //
 // It speaks the classic group protocol itself. A consumer's group loop would tie
 // ownership to fetching, and hide the generation that each commit must carry.
+//
+// The runtime runs a member. The admin tools only describe the group.
 package group
 
 import (
@@ -28,7 +30,7 @@ const (
 	protocolName = "millrace"
 
 	heartbeatInterval = 500 * time.Millisecond
-	// Members hear of a round only by heartbeat, so they listen closely while a
+	// Members hear of a rebalance only by heartbeat, so they listen closely while a
 	// task is between owners.
 	eagerInterval = 25 * time.Millisecond
 	eagerFor      = 3 * time.Second
@@ -46,36 +48,37 @@ type Config struct {
 
 	// OwnedTasks is called before each join.
 	OwnedTasks func() OwnedTasks
-	// Assigned replaces the member's work. It must keep claiming an active task
-	// that is taken away until its last commit has ended, and then call Rejoin.
+	// Assigned replaces the member's work. It must keep reporting a revoked task
+	// as owned until its last commit has ended, and then call Rejoin.
 	Assigned func(MembershipEpoch, Assignment)
 	// Evicted says that no task may commit any more.
 	Evicted func()
-	// Led gives the leader the live processes of a round.
+	// Led gives the leader the live processes of a rebalance.
 	Led func(processes []string)
 }
 
-// Member is one process's place in the group.
+// Member is one process's place in the group. One goroutine calls Run; any may call
+// the other methods. Its metadata is always of the current membership epoch.
 type Member struct {
-	config Config
-	client *kgo.Client
-	logger *zap.Logger
-	rejoin wake.Signal
-	doubt  wake.Signal
+	config  Config
+	client  *kgo.Client
+	logger  *zap.Logger
+	rejoin  wake.Signal
+	refusal wake.Signal
 
 	// Only Run uses these, and Leave after it.
 	id string
-	// joined is the last generation in which the leader saw this member's claims.
+	// joined is the last generation in which the leader saw this member's owned tasks.
 	joined int32
-	// stored is the last id with which a round was completed. Only then has the
+	// stored is the last id with which a rebalance was completed. Only then has the
 	// coordinator surely written it down.
 	stored string
 
-	mu             sync.Mutex
-	era            MembershipEpoch
-	lease, refused Metadata
-	confirmedAt    time.Time
-	changed        chan struct{}
+	mu                sync.Mutex
+	epoch             MembershipEpoch
+	metadata, refused Metadata
+	confirmedAt       time.Time
+	changed           chan struct{}
 }
 
 // NewMember returns a member, which joins when it is run.
@@ -86,42 +89,42 @@ func NewMember(config Config) (*Member, error) {
 		return nil, err
 	}
 	return &Member{
-		config: config, client: client, logger: config.Cluster.Logger, era: 1,
-		rejoin: wake.New(), doubt: wake.New(), changed: make(chan struct{}),
+		config: config, client: client, logger: config.Cluster.Logger, epoch: 1,
+		rejoin: wake.New(), refusal: wake.New(), changed: make(chan struct{}),
 	}, nil
 }
 
-// Rejoin starts a new round soon.
+// Rejoin starts a new rebalance soon.
 func (m *Member) Rejoin() { m.rejoin.Raise() }
 
-// RejoinIfCurrent starts a new round if the lease that a broker has refused is still the latest.
+// RejoinIfCurrent starts a new rebalance if the metadata that a broker has refused is still the latest.
 // A heartbeat would not do: it may pass, at another broker that takes itself for the
 // coordinator, and the commit would then wait for ever.
 func (m *Member) RejoinIfCurrent(refused Metadata) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if refused == m.lease { // A late word about an older lease must not replace one about this.
+	if refused == m.metadata { // A late word about older metadata must not replace one about this.
 		m.refused = refused
-		m.doubt.Raise()
+		m.refusal.Raise()
 	}
 }
 
 func (m *Member) isRefused() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.refused == m.lease
+	return m.refused == m.metadata
 }
 
-// fatalError is a failure of a round that no retry would mend.
+// fatalError is a failure of a rebalance that no retry would fix.
 type fatalError struct{ error }
 
 // Run keeps the membership until ctx ends, or until it fails for good.
 func (m *Member) Run(ctx context.Context) error {
-	defer m.endEra()
+	defer m.endEpoch()
 	var backoff cluster.Backoff
 	what := fmt.Sprintf("join group %q", m.config.Group)
 	for ctx.Err() == nil {
-		followUp, err := m.round(ctx)
+		followUp, err := m.rebalance(ctx)
 		if err == nil {
 			err = m.heartbeat(ctx, followUp)
 			backoff = cluster.Backoff{}
@@ -131,7 +134,7 @@ func (m *Member) Run(ctx context.Context) error {
 		}
 		if errors.Is(err, kerr.FencedInstanceID) && m.id != m.stored {
 			// No twin is needed for this: a coordinator that takes over in the middle of
-			// a round knows the instance only by the id of its last life.
+			// a rebalance knows the instance only by the id of its last life.
 			err = kerr.UnknownMemberID
 		}
 		if permanent := cluster.Permanent(what, err); permanent != nil {
@@ -143,7 +146,7 @@ func (m *Member) Run(ctx context.Context) error {
 			m.logger.Warn("the group has evicted this instance; its tasks start again from their committed offsets")
 			m.id = ""
 			m.joined = 0
-			m.endEra()
+			m.endEpoch()
 		default:
 			_ = backoff.Wait(ctx, m.logger, what, err)
 		}
@@ -151,13 +154,13 @@ func (m *Member) Run(ctx context.Context) error {
 	return nil
 }
 
-// round joins and syncs once.
-func (m *Member) round(ctx context.Context) (followUp bool, err error) {
-	m.rejoin.Take() // What it asked to report is in the holdings below.
+// rebalance joins and syncs once.
+func (m *Member) rebalance(ctx context.Context) (followUp bool, err error) {
+	m.rejoin.Take() // What it asked to report is in the owned tasks below.
 	m.mu.Lock()
-	s := subscription{Version: wireVersion, Join: rand.Text(), Generation: m.lease.Generation, Profile: m.config.Profile}
+	s := subscription{Version: wireVersion, Join: rand.Text(), Generation: m.metadata.Generation, Profile: m.config.Profile}
 	m.mu.Unlock()
-	s.Holdings = m.config.OwnedTasks()
+	s.Owned = m.config.OwnedTasks()
 	joined, err := m.join(ctx, &s)
 	if err != nil {
 		return false, err
@@ -192,13 +195,13 @@ func (m *Member) round(ctx context.Context) (followUp bool, err error) {
 		// A restarted instance is handed what was planned for its last life.
 		return false, kerr.RebalanceInProgress
 	}
-	var era MembershipEpoch
+	var epoch MembershipEpoch
 	m.update(func() {
-		era = m.era
+		epoch = m.epoch
 		m.confirmedAt = askedAt
-		m.lease = Metadata{Group: m.config.Group, Member: m.id, Instance: m.config.Instance, Generation: joined.Generation}
+		m.metadata = Metadata{Group: m.config.Group, Member: m.id, Instance: m.config.Instance, Generation: joined.Generation}
 	})
-	m.config.Assigned(era, r.Assignment)
+	m.config.Assigned(epoch, r.Assignment)
 	return r.Assignment.FollowUp, nil
 }
 
@@ -228,16 +231,16 @@ func (m *Member) join(ctx context.Context, s *subscription) (*kmsg.JoinGroupResp
 		return nil, err
 	}
 	if m.joined != 0 && (response.MemberID != m.id || response.Generation > m.joined+1 || response.Generation < m.joined) {
-		m.logger.Warn("this instance missed a round of the group; its tasks start again from their committed offsets")
-		m.endEra()
-		m.Rejoin() // This round has seen claims that are now void.
+		m.logger.Warn("this instance missed a rebalance; its tasks start again from their committed offsets")
+		m.endEpoch()
+		m.Rejoin() // This rebalance has seen tasks reported as owned that no longer are.
 	}
 	m.id = response.MemberID
 	m.joined = response.Generation
 	return response, nil
 }
 
-// heartbeat returns when another round is needed. An outage is no reason for one:
+// heartbeat returns when another rebalance is needed. An outage is no reason for one:
 // no commit passes while it lasts, and the broker decides afterwards.
 func (m *Member) heartbeat(ctx context.Context, followUp bool) error {
 	var backoff cluster.Backoff
@@ -251,7 +254,7 @@ func (m *Member) heartbeat(ctx context.Context, followUp bool) error {
 			return nil
 		case <-m.rejoin:
 			return nil
-		case <-m.doubt:
+		case <-m.refusal:
 			if m.isRefused() {
 				return nil
 			}

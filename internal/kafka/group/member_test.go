@@ -48,16 +48,16 @@ func TestAFenceIsFinalOnlyOnceTheCoordinatorHasStoredTheMember(t *testing.T) {
 	}
 }
 
-func TestADoubtOfAnOldLeaseLeavesThatOfTheLatest(t *testing.T) {
+func TestARefusalOfOldMetadataLeavesThatOfTheLatest(t *testing.T) {
 	old, latest := Metadata{Member: "m", Generation: 1}, Metadata{Member: "m", Generation: 2}
-	member := &Member{lease: latest, doubt: wake.New()}
+	member := &Member{metadata: latest, refusal: wake.New()}
 	member.RejoinIfCurrent(old)
-	if member.doubt.Take() {
-		t.Error("a lease that is already replaced asked for a round")
+	if member.refusal.Take() {
+		t.Error("metadata that is already replaced asked for a rebalance")
 	}
 	member.RejoinIfCurrent(latest)
 	member.RejoinIfCurrent(old)
-	if !member.doubt.Take() || !member.isRefused() {
-		t.Error("the latest lease was refused, and no round will start")
+	if !member.refusal.Take() || !member.isRefused() {
+		t.Error("the latest metadata was refused, and no rebalance will start")
 	}
 }

@@ -51,20 +51,20 @@ type OwnedTasks struct {
 
 type subscription struct {
 	Version int `json:"version"`
-	// Join differs in each join. That makes the broker start a round, and shows
+	// Join differs in each join. That makes the broker start a rebalance, and shows
 	// whether an assignment answers this join or is left from an earlier one.
 	Join       string     `json:"join"`
 	Generation int32      `json:"generation"`
 	Profile    Profile    `json:"profile"`
-	Holdings   OwnedTasks `json:"holdings"`
+	Owned      OwnedTasks `json:"holdings"`
 }
 
-// Assignment is a member's work until the next round.
+// Assignment is a member's work until the next rebalance.
 type Assignment struct {
 	Active  []taskid.ID `json:"active,omitempty"`
 	Standby []taskid.ID `json:"standby,omitempty"`
 	Warmup  []taskid.ID `json:"warmup,omitempty"`
-	// FollowUp says that a task is changing hands, so another round is near.
+	// FollowUp says that a task is changing hands, so another rebalance is near.
 	FollowUp bool `json:"followUp,omitempty"`
 }
 

@@ -28,7 +28,7 @@ func TestSubscriptionOfVersionOneIsReadWhateverIsAdded(t *testing.T) {
 			Revision:      1,
 			Subtopologies: []Subtopology{{Name: "in", Tasks: 2, Inputs: map[string]int32{"in": 2}}},
 		},
-		Holdings: OwnedTasks{Active: []taskid.ID{{Subtopology: "in", Partition: 1}}, Lag: map[taskid.ID]int64{{Subtopology: "in"}: 7}},
+		Owned: OwnedTasks{Active: []taskid.ID{{Subtopology: "in", Partition: 1}}, Lag: map[taskid.ID]int64{{Subtopology: "in"}: 7}},
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Fatal(err, diff)
@@ -44,8 +44,8 @@ func TestChangedSubTopologyWaitsForTheOldOneToLetGo(t *testing.T) {
 	newer := Subtopology{Name: "a", Tasks: 2, Inputs: map[string]int32{"a": 2, "b": 2}}
 	peers := []peer{
 		{"old", subscription{
-			Profile:  Profile{Revision: 1, Subtopologies: []Subtopology{older}},
-			Holdings: OwnedTasks{Active: []taskid.ID{{Subtopology: "b"}}},
+			Profile: Profile{Revision: 1, Subtopologies: []Subtopology{older}},
+			Owned:   OwnedTasks{Active: []taskid.ID{{Subtopology: "b"}}},
 		}},
 		{"new", subscription{Profile: Profile{Revision: 2, Subtopologies: []Subtopology{newer}}}},
 	}

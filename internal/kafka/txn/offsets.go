@@ -22,7 +22,7 @@ type Offset struct {
 	cluster.Committed
 }
 
-// Offsets commits positions under a member's lease. It is safe for concurrent use.
+// Offsets commits positions with a member's group metadata. It is safe for concurrent use.
 type Offsets struct {
 	cluster *cluster.Cluster
 	member  *group.Member
@@ -51,15 +51,15 @@ func (o *Offsets) connect() error {
 // Close releases the committer's connections.
 func (o *Offsets) Close() { o.once.Load().Close() }
 
-// suspectAfter is how many leases in a row are refused before the broker is suspected
+// suspectAfter is how many generations in a row are refused before the broker is suspected
 // of having been deposed as coordinator.
 const suspectAfter = 3
 
 // Commit commits offsets outside any transaction. It returns only when that has
-// passed, the era or ctx has ended, or it never can pass.
-func (o *Offsets) Commit(ctx context.Context, era group.MembershipEpoch, offsets []Offset) error {
+// passed, the epoch or ctx has ended, or it never can pass.
+func (o *Offsets) Commit(ctx context.Context, epoch group.MembershipEpoch, offsets []Offset) error {
 	refusals := 0
-	return o.underLease(ctx, era, func(lease group.Metadata) error {
+	return o.asMember(ctx, epoch, func(metadata group.Metadata) error {
 		if refusals == suspectAfter {
 			if err := o.connect(); err != nil {
 				return err
@@ -67,10 +67,10 @@ func (o *Offsets) Commit(ctx context.Context, era group.MembershipEpoch, offsets
 			refusals = 0
 		}
 		request := kmsg.NewPtrOffsetCommitRequest()
-		request.Group = lease.Group
-		request.MemberID = lease.Member
-		request.InstanceID = &lease.Instance
-		request.Generation = lease.Generation
+		request.Group = metadata.Group
+		request.MemberID = metadata.Member
+		request.InstanceID = &metadata.Instance
+		request.Generation = metadata.Generation
 		for topic, some := range byTopic(offsets) {
 			t := kmsg.OffsetCommitRequestTopic{Topic: topic.Name, TopicID: topic.ID}
 			for _, offset := range some {
@@ -104,19 +104,19 @@ func (o *Offsets) Commit(ctx context.Context, era group.MembershipEpoch, offsets
 
 // inTransaction adds offsets to the client's open transaction.
 func (o *Offsets) inTransaction(
-	ctx context.Context, era group.MembershipEpoch, offsets []Offset, client *kgo.Client, id string, implicit bool,
+	ctx context.Context, epoch group.MembershipEpoch, offsets []Offset, client *kgo.Client, id string, implicit bool,
 ) error {
-	producer, epoch, err := client.ProducerID(ctx)
+	producer, producerEpoch, err := client.ProducerID(ctx)
 	if err != nil {
 		return err
 	}
-	return o.underLease(ctx, era, func(lease group.Metadata) error {
+	return o.asMember(ctx, epoch, func(metadata group.Metadata) error {
 		if !implicit {
 			add := kmsg.NewPtrAddOffsetsToTxnRequest()
 			add.TransactionalID = id
 			add.ProducerID = producer
-			add.ProducerEpoch = epoch
-			add.Group = lease.Group
+			add.ProducerEpoch = producerEpoch
+			add.Group = metadata.Group
 			response, err := add.RequestWith(ctx, client)
 			if err == nil {
 				err = kerr.ErrorForCode(response.ErrorCode)
@@ -128,11 +128,11 @@ func (o *Offsets) inTransaction(
 		request := kmsg.NewPtrTxnOffsetCommitRequest()
 		request.TransactionalID = id
 		request.ProducerID = producer
-		request.ProducerEpoch = epoch
-		request.Group = lease.Group
-		request.MemberID = lease.Member
-		request.InstanceID = &lease.Instance
-		request.Generation = lease.Generation
+		request.ProducerEpoch = producerEpoch
+		request.Group = metadata.Group
+		request.MemberID = metadata.Member
+		request.InstanceID = &metadata.Instance
+		request.Generation = metadata.Generation
 		for topic, some := range byTopic(offsets) {
 			t := kmsg.TxnOffsetCommitRequestTopic{Topic: topic.Name, TopicID: topic.ID}
 			for _, offset := range some {
@@ -160,23 +160,24 @@ func (o *Offsets) inTransaction(
 	})
 }
 
-// underLease repeats send while a round of the group or a passing fault is in its way.
-func (o *Offsets) underLease(ctx context.Context, era group.MembershipEpoch, send func(group.Metadata) error) error {
+// asMember repeats send while a rebalance or a passing fault is in its way.
+func (o *Offsets) asMember(ctx context.Context, epoch group.MembershipEpoch, send func(group.Metadata) error) error {
 	var backoff cluster.Backoff
 	for after := int32(-1); ; {
-		lease, err := o.member.Metadata(ctx, era, after)
+		metadata, err := o.member.Metadata(ctx, epoch, after)
 		if err != nil {
 			return err
 		}
-		switch err := send(lease); {
+		err = send(metadata)
+		switch {
 		case outdated(err):
-			if after >= 0 { // Each refusal costs the group a round.
+			if after >= 0 { // Each refusal costs the group a rebalance.
 				if err := backoff.Wait(ctx, o.cluster.Logger, "commit offsets", err); err != nil {
 					return err
 				}
 			}
-			after = lease.Generation
-			o.member.RejoinIfCurrent(lease)
+			after = metadata.Generation
+			o.member.RejoinIfCurrent(metadata)
 		case kerr.IsRetriable(err) || errors.Is(err, kerr.ConcurrentTransactions):
 			if err := backoff.Wait(ctx, o.cluster.Logger, "commit offsets", err); err != nil {
 				return err
@@ -187,8 +188,8 @@ func (o *Offsets) underLease(ctx context.Context, era group.MembershipEpoch, sen
 	}
 }
 
-// outdated reports whether the broker has refused a lease. It calls one fenced if
-// this very instance has since rejoined; the next round is what finds a real twin.
+// outdated reports whether the broker has refused group metadata. It calls that fenced if
+// this very instance has since rejoined; the next rebalance is what finds a real twin.
 func outdated(err error) bool {
 	refusals := []error{kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.UnknownMemberID, kerr.GroupIDNotFound, kerr.FencedInstanceID}
 	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })

@@ -14,8 +14,8 @@ import (
 	"github.com/millrace/millrace/internal/kafka/group"
 )
 
-// window is the part of a batch that the client has at one time.
-type window struct {
+// produceChunk is the part of a batch that the client has at one time.
+type produceChunk struct {
 	records []kgo.Record
 	places  []place
 	bytes   int
@@ -32,17 +32,17 @@ type place struct{ task, index, topic int32 }
 // recordOverhead is a record's struct, and its place in the client's batch.
 const recordOverhead = int(unsafe.Sizeof(kgo.Record{})) + 48
 
-const firstWindow = 256
+const firstChunkRecords = 256
 
-func (w *window) promise(r *kgo.Record, err error) {
+func (c *produceChunk) promise(r *kgo.Record, err error) {
 	if err == nil {
 		return
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.err == nil {
-		w.refused = r
-		w.err = err
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err == nil {
+		c.refused = r
+		c.err = err
 	}
 }
 
@@ -60,8 +60,8 @@ func (w *Writer) produce(ctx context.Context, b Batch, wanted func(topic string)
 			if !wanted(record.Topic) {
 				continue
 			}
-			w.window.add(record, place{task: int32(task), index: index, topic: topic}, w.config.ChunkBytes)
-			if w.window.bytes >= w.config.ChunkBytes || slices.Contains(part.Suspect, record.Topic) {
+			w.chunk.add(record, place{task: int32(task), index: index, topic: topic}, w.config.ChunkBytes)
+			if w.chunk.bytes >= w.config.ChunkBytes || slices.Contains(part.Suspect, record.Topic) {
 				if err := w.send(ctx, b); err != nil {
 					return err
 				}
@@ -71,22 +71,22 @@ func (w *Writer) produce(ctx context.Context, b Batch, wanted func(topic string)
 	return w.send(ctx, b)
 }
 
-func (w *window) add(r *kgo.Record, at place, limit int) {
-	if len(w.records) == cap(w.records) { // Append would grow it by a quarter, and copy far more.
-		w.records = slices.Grow(w.records, max(1, min(max(len(w.records), firstWindow), limit/recordOverhead-len(w.records))))
+func (c *produceChunk) add(r *kgo.Record, at place, limit int) {
+	if len(c.records) == cap(c.records) { // Append would grow it by a quarter, and copy far more.
+		c.records = slices.Grow(c.records, max(1, min(max(len(c.records), firstChunkRecords), limit/recordOverhead-len(c.records))))
 	}
-	w.records = append(w.records, *r)
-	w.places = append(w.places, at)
-	w.bytes += recordOverhead + len(r.Key) + len(r.Value)
+	c.records = append(c.records, *r)
+	c.places = append(c.places, at)
+	c.bytes += recordOverhead + len(r.Key) + len(r.Value)
 	for _, h := range r.Headers {
-		w.bytes += int(unsafe.Sizeof(h)) + len(h.Key) + len(h.Value)
+		c.bytes += int(unsafe.Sizeof(h)) + len(h.Key) + len(h.Value)
 	}
 }
 
-// send writes the window and empties it. After an error it must not be used again.
+// send writes the chunk and empties it. After an error it must not be used again.
 func (w *Writer) send(ctx context.Context, b Batch) error {
-	win := w.window
-	if w.config.TransactionalID == "" && len(win.records) > 0 {
+	chunk := w.chunk
+	if w.config.TransactionalID == "" && len(chunk.records) > 0 {
 		// No broker would refuse these records after those of the task's next owner.
 		held, release, err := w.config.Offsets.member.WhileMember(ctx, b.Epoch)
 		if err != nil {
@@ -95,13 +95,13 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 		defer release()
 		ctx = held
 	}
-	promise := win.promise
-	for i := range win.records {
+	promise := chunk.promise
+	for i := range chunk.records {
 		// Closing the client, not a context, is what abandons a record.
-		w.client.Produce(context.Background(), &win.records[i], promise)
+		w.client.Produce(context.Background(), &chunk.records[i], promise)
 	}
 	flushErr := w.client.Flush(ctx)
-	if err := win.failure(); err != nil {
+	if err := chunk.failure(); err != nil {
 		return err
 	} else if cause := context.Cause(ctx); flushErr != nil && (errors.Is(cause, group.ErrSessionExpiring) ||
 		errors.Is(cause, group.ErrEvicted)) {
@@ -109,29 +109,29 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 	} else if flushErr != nil {
 		return fmt.Errorf("no broker took the records in %v: %w", w.config.Timeout, flushErr)
 	}
-	for i, at := range win.places {
-		b.Tasks[at.task].Records.ends[at.topic] = win.records[i].Offset + 1
+	for i, at := range chunk.places {
+		b.Tasks[at.task].Records.ends[at.topic] = chunk.records[i].Offset + 1
 	}
-	clear(win.records)
-	win.records = win.records[:0]
-	win.places = win.places[:0]
-	win.bytes = 0
+	clear(chunk.records)
+	chunk.records = chunk.records[:0]
+	chunk.places = chunk.places[:0]
+	chunk.bytes = 0
 	return nil
 }
 
-func (w *window) failure() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.err == nil {
+func (c *produceChunk) failure() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err == nil {
 		return nil
 	}
-	switch code, _ := errors.AsType[*kerr.Error](w.err); code {
+	switch code, _ := errors.AsType[*kerr.Error](c.err); code {
 	case kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp:
-		for i, at := range w.places {
-			if &w.records[i] == w.refused {
-				return &RejectedError{Task: int(at.task), Index: int(at.index), Topic: w.refused.Topic, Err: w.err}
+		for i, at := range c.places {
+			if &c.records[i] == c.refused {
+				return &RejectedError{Task: int(at.task), Index: int(at.index), Topic: c.refused.Topic, Err: c.err}
 			}
 		}
 	}
-	return fmt.Errorf("write to topic %q partition %d: %w", w.refused.Topic, w.refused.Partition, w.err)
+	return fmt.Errorf("write to topic %q partition %d: %w", c.refused.Topic, c.refused.Partition, c.err)
 }

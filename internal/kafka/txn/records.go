@@ -15,18 +15,18 @@ import (
 // Records is what one task has for Kafka, packed into bytes. The client's own
 // records are several times the size of a small one, and full of pointers.
 type Records struct {
-	// Spare holds chunks between commits. It may be shared.
+	// Spare holds blocks between commits. It may be shared.
 	Spare *sync.Pool
 
-	chunks       [][]byte
+	blocks       [][]byte
 	topics       []string
 	ends         []int64
 	count, bytes int
 }
 
-const chunkSize = 32 << 10
+const blockSize = 32 << 10
 
-type chunk = [chunkSize]byte
+type block = [blockSize]byte
 
 // Len returns the number of records.
 func (r *Records) Len() int { return r.count }
@@ -53,29 +53,29 @@ func (r *Records) Add(topic string, partition int32, rec *record.Raw) {
 		data = kbin.AppendVarintBytes(kbin.AppendVarintString(data, h.Key), h.Value)
 	}
 	r.bytes += len(data) - len(*last)
-	r.count += 1
+	r.count++
 	*last = data
 }
 
-// room returns the last chunk, which has so many bytes free.
+// room returns the last block, which has so many bytes free.
 func (r *Records) room(size int) *[]byte {
-	if n := len(r.chunks); n > 0 {
-		free := cap(r.chunks[n-1]) - len(r.chunks[n-1])
+	if n := len(r.blocks); n > 0 {
+		free := cap(r.blocks[n-1]) - len(r.blocks[n-1])
 		if free >= size {
-			return &r.chunks[n-1]
+			return &r.blocks[n-1]
 		}
 		r.bytes += free
 	}
 	var next []byte
-	if size > chunkSize/4 {
+	if size > blockSize/4 {
 		next = make([]byte, 0, size)
-	} else if spare, ok := r.Spare.Get().(*chunk); ok {
+	} else if spare, ok := r.Spare.Get().(*block); ok {
 		next = spare[:0]
 	} else {
-		next = new(chunk)[:0]
+		next = new(block)[:0]
 	}
-	r.chunks = append(r.chunks, next)
-	return &r.chunks[len(r.chunks)-1]
+	r.blocks = append(r.blocks, next)
+	return &r.blocks[len(r.blocks)-1]
 }
 
 // End returns the offset after the last record for a topic, once that is written.
@@ -89,24 +89,28 @@ func (r *Records) End(topic string) (offset int64, written bool) {
 
 // Reset forgets the records. It must not follow a failed commit, whose client may still read them.
 func (r *Records) Reset() {
-	for _, data := range r.chunks {
-		if cap(data) == chunkSize {
-			r.Spare.Put((*chunk)(data[:chunkSize]))
+	for _, data := range r.blocks {
+		if cap(data) == blockSize {
+			r.Spare.Put((*block)(data[:blockSize]))
 		}
 	}
-	clear(r.chunks)
-	*r = Records{Spare: r.Spare, chunks: r.chunks[:0], topics: r.topics[:0], ends: r.ends[:0]}
+	clear(r.blocks)
+	*r = Records{Spare: r.Spare, blocks: r.blocks[:0], topics: r.topics[:0], ends: r.ends[:0]}
 }
 
 // all yields each record with its topic's index. The struct is reused, and the bytes are not.
 func (r *Records) all() iter.Seq2[int32, *kgo.Record] {
 	return func(yield func(int32, *kgo.Record) bool) {
 		var record kgo.Record
-		for _, data := range r.chunks {
+		for _, data := range r.blocks {
 			for in := (kbin.Reader{Src: data}); len(in.Src) > 0; {
 				topic := in.Varint()
-				record.Topic, record.Partition, record.Timestamp = r.topics[topic], in.Varint(), time.UnixMilli(in.Varlong())
-				record.Key, record.Value, record.Headers = in.VarintBytes(), in.VarintBytes(), nil
+				record.Topic = r.topics[topic]
+				record.Partition = in.Varint()
+				record.Timestamp = time.UnixMilli(in.Varlong())
+				record.Key = in.VarintBytes()
+				record.Value = in.VarintBytes()
+				record.Headers = nil
 				if count := in.Varint(); count > 0 {
 					record.Headers = make([]kgo.RecordHeader, count)
 				}

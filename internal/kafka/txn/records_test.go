@@ -21,7 +21,7 @@ func TestRecordsComeBackAsTheyWereAdded(t *testing.T) {
 	}
 	random, records := rand.New(rand.NewPCG(1, 1)), Records{Spare: &sync.Pool{}}
 	data := func() []byte {
-		if size := []int{-1, 0, 1, 100, 100, 5000, chunkSize - 128, chunkSize}[random.IntN(8)]; size >= 0 {
+		if size := []int{-1, 0, 1, 100, 100, 5000, blockSize - 128, blockSize}[random.IntN(8)]; size >= 0 {
 			return bytes.Repeat([]byte{byte(random.Int())}, size)
 		}
 		return nil

@@ -41,7 +41,7 @@ type Config struct {
 type Writer struct {
 	config Config
 	client *kgo.Client
-	window *window
+	chunk  *produceChunk
 	// implicit says that the broker adds partitions to a transaction by itself.
 	implicit  bool
 	lastStage int
@@ -49,7 +49,7 @@ type Writer struct {
 
 // NewWriter returns a writer, which connects when it is first needed.
 func NewWriter(config Config) *Writer {
-	w := &Writer{config: config, window: &window{}}
+	w := &Writer{config: config, chunk: &produceChunk{}}
 	for _, stage := range config.Stages {
 		w.lastStage = max(w.lastStage, stage)
 	}
@@ -195,6 +195,6 @@ func (w *Writer) Close() {
 	if w.client != nil {
 		w.client.Close()
 		w.client = nil
-		w.window = &window{}
+		w.chunk = &produceChunk{}
 	}
 }

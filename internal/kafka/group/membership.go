@@ -11,8 +11,8 @@ import (
 )
 
 // MembershipEpoch is a stretch of unbroken membership. Within one, the leader has seen this
-// member's claims in every round, so nobody else has had a task that it holds.
-// Work begun in one era must never be committed in another.
+// member's owned tasks in every rebalance, so nobody else has had a task that it owns.
+// Work begun in one epoch must never be committed in another.
 type MembershipEpoch int64
 
 // Metadata is what a commit shows the broker to prove that it comes from the owner.
@@ -21,22 +21,24 @@ type Metadata struct {
 	Generation              int32
 }
 
-// ErrEvicted says that an era has ended.
+// ErrEvicted says that a membership epoch has ended.
 var ErrEvicted = errors.New("the group has moved on without this instance")
 
-// Metadata returns the era's latest lease, waiting for one later than the given
-// generation. It is good for the tasks that the member has claimed ever since
-// they were assigned in that era.
-func (m *Member) Metadata(ctx context.Context, era MembershipEpoch, after int32) (Metadata, error) {
+// Metadata returns the epoch's latest group metadata, waiting for a generation later
+// than after. It is good for the tasks that the member has owned ever since
+// they were assigned in that epoch.
+func (m *Member) Metadata(ctx context.Context, epoch MembershipEpoch, after int32) (Metadata, error) {
 	for {
 		m.mu.Lock()
-		lease, current, changed := m.lease, m.era, m.changed
+		metadata := m.metadata
+		current := m.epoch
+		changed := m.changed
 		m.mu.Unlock()
-		if current != era {
+		if current != epoch {
 			return Metadata{}, ErrEvicted
 		}
-		if lease.Member != "" && lease.Generation > after {
-			return lease, nil
+		if metadata.Member != "" && metadata.Generation > after {
+			return metadata, nil
 		}
 		select {
 		case <-changed:
@@ -46,22 +48,22 @@ func (m *Member) Metadata(ctx context.Context, era MembershipEpoch, after int32)
 	}
 }
 
-// Generation returns that of the latest lease.
+// Generation returns the last generation in which the member got an assignment.
 func (m *Member) Generation() int32 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.lease.Generation
+	return m.metadata.Generation
 }
 
-// Committed returns the group's stable offsets, from the coordinator that grants the leases.
+// Committed returns the group's stable offsets, from the coordinator that the member has joined.
 func (m *Member) Committed(ctx context.Context, partitions []record.TopicPartition) (map[record.TopicPartition]cluster.Committed, error) {
 	return m.config.Cluster.CommittedVia(ctx, m.client, m.config.Group, partitions, true)
 }
 
 // ConfirmedAt returns the last time at which the broker is known to have counted
-// this member in. It is zero once the era has ended.
-func (m *Member) ConfirmedAt(era MembershipEpoch) time.Time {
-	confirmedAt, _, _ := m.standing(era)
+// this member in. It is zero once the epoch has ended.
+func (m *Member) ConfirmedAt(epoch MembershipEpoch) time.Time {
+	confirmedAt, _, _ := m.lastConfirmed(epoch)
 	return confirmedAt
 }
 
@@ -73,11 +75,11 @@ func (m *Member) update(change func()) {
 	m.changed = make(chan struct{})
 }
 
-// endEra makes every task that the member holds start again from Kafka.
-func (m *Member) endEra() {
+// endEpoch makes every task that the member owns start again from Kafka.
+func (m *Member) endEpoch() {
 	m.update(func() {
-		m.era += 1
-		m.lease = Metadata{}
+		m.epoch++
+		m.metadata = Metadata{}
 		m.confirmedAt = time.Time{}
 	})
 	m.config.Evicted()
@@ -90,10 +92,10 @@ var ErrSessionExpiring = errors.New(
 // WhileMember is for writes that no broker fences. It waits until the group has lately
 // counted the member in. The context that it returns ends a quarter of a session
 // before the member's tasks could go to another, unless heartbeats put that off.
-func (m *Member) WhileMember(ctx context.Context, era MembershipEpoch) (held context.Context, release func(), err error) {
+func (m *Member) WhileMember(ctx context.Context, epoch MembershipEpoch) (held context.Context, release func(), err error) {
 	session := m.config.SessionTimeout
 	for {
-		confirmedAt, changed, err := m.standing(era)
+		confirmedAt, changed, err := m.lastConfirmed(epoch)
 		if err != nil {
 			return nil, nil, err
 		} else if time.Since(confirmedAt) < session/2 {
@@ -106,14 +108,14 @@ func (m *Member) WhileMember(ctx context.Context, era MembershipEpoch) (held con
 		}
 	}
 	held, cancel := context.WithCancelCause(ctx)
-	go func() { cancel(m.awaitLapse(held, era, session*3/4)) }()
+	go func() { cancel(m.awaitExpiry(held, epoch, session*3/4)) }()
 	return held, func() { cancel(nil) }, nil
 }
 
-// awaitLapse returns why the member can no longer be sure of its tasks, or nil when ctx ends.
-func (m *Member) awaitLapse(ctx context.Context, era MembershipEpoch, after time.Duration) error {
+// awaitExpiry returns why the member can no longer be sure of its tasks, or nil when ctx ends.
+func (m *Member) awaitExpiry(ctx context.Context, epoch MembershipEpoch, after time.Duration) error {
 	for {
-		confirmedAt, changed, err := m.standing(era)
+		confirmedAt, changed, err := m.lastConfirmed(epoch)
 		left := after - time.Since(confirmedAt)
 		if err != nil || left <= 0 {
 			return cmp.Or(err, ErrSessionExpiring)
@@ -127,10 +129,10 @@ func (m *Member) awaitLapse(ctx context.Context, era MembershipEpoch, after time
 	}
 }
 
-func (m *Member) standing(era MembershipEpoch) (confirmedAt time.Time, changed <-chan struct{}, err error) {
+func (m *Member) lastConfirmed(epoch MembershipEpoch) (confirmedAt time.Time, changed <-chan struct{}, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if era != m.era {
+	if epoch != m.epoch {
 		return time.Time{}, nil, ErrEvicted
 	}
 	return m.confirmedAt, m.changed, nil

@@ -14,8 +14,8 @@ const (
 	maxWorkers = 1 << 20
 )
 
-// round is the input in a canonical order, with members known by their index.
-type round struct {
+// rebalance is the input in a canonical order, with members known by their index.
+type rebalance struct {
 	Config
 
 	members    []Member
@@ -52,8 +52,8 @@ type replica struct {
 	followed bool // the member keeps it up to date
 }
 
-func newRound(in Input) *round {
-	r := &round{Config: in.Config, members: slices.Clone(in.Members)}
+func newRebalance(in Input) *rebalance {
+	r := &rebalance{Config: in.Config, members: slices.Clone(in.Members)}
 	slices.SortFunc(r.members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
 	byID := r.addTasks(in.Tasks)
 
@@ -82,7 +82,7 @@ func newRound(in Input) *round {
 }
 
 // addTasks sorts tasks into groups, and returns those that someone can run.
-func (r *round) addTasks(tasks []Task) map[taskid.ID]*task {
+func (r *rebalance) addTasks(tasks []Task) map[taskid.ID]*task {
 	groups := make(map[string]*group)
 	for m := range r.members {
 		member := &r.members[m]
