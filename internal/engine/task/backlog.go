@@ -1,8 +1,11 @@
 package task
 
 import (
+	"errors"
 	"math"
 	"slices"
+
+	"github.com/millrace/millrace/serde"
 )
 
 // backlogRows bounds the results that leave a [Backlog] at once.
@@ -19,7 +22,7 @@ type Batches struct {
 	// behind is 1 from a batch that is cut short until one that is not.
 	behind *Int64State
 
-	// The rest is about the batch in hand.
+	// The rest is about the batch in progress.
 	left        int
 	yields, cut bool
 }
@@ -27,7 +30,7 @@ type Batches struct {
 // Batches returns a pacer for work that the step does on each tick.
 func (s *Step) Batches(size int) *Batches {
 	b := &Batches{step: s, size: size, behind: s.LocalInt64(0)}
-	s.task.batches = append(s.task.batches, b)
+	s.task.hooks.batches = append(s.task.hooks.batches, b)
 	return b
 }
 
@@ -56,7 +59,7 @@ func (b *Batches) Take() bool {
 	return !b.cut
 }
 
-// Cut reports whether the batch in hand has refused a result.
+// Cut reports whether the batch in progress has refused a result.
 func (b *Batches) Cut() bool { return b.cut }
 
 // Behind reports whether results that are due are waiting for a later batch.
@@ -100,7 +103,7 @@ func (s *Step) Backlog(clock *Clock, release func() error, oldest func() int64) 
 		}
 		return oldest(), true
 	})
-	s.backlog = b
+	s.hooks.backlog = b
 	s.PauseWhile(b.Behind)
 	s.OnTick(func() error {
 		if !b.Behind() {
@@ -124,19 +127,55 @@ func (b *Backlog) Run(release func() error) error {
 	return b.Batches.Run(release)
 }
 
+// Some results must leave before the record that makes them due. If they are more
+// than a batch, the input record goes back to the head of its queue, and is
+// delivered again once they have left.
+
+// errRequeue unwinds a delivery. It is retryable so that no policy skips the record,
+// and so that a task which cannot undo the record replays it in write-through mode.
+var errRequeue = serde.Retryable(errors.New("the record waits for the results that it makes due"))
+
+// Before shows the clock a record's time, and releases all that is due ahead of the
+// record. The step must return an error from it at once.
+//
+// Only an input record can be requeued, and only the first time that it reaches the
+// step. For any other, a strict step releases everything now, and one that is not
+// lets the record overtake what a batch leaves.
+func (b *Backlog) Before(time int64, strict bool, release func() error) error {
+	t := b.step.task
+	d := &t.processor.current
+	movable, untouched := d.input != nil && b.delivery != d.number, t.undo.mark() == d.start
+	b.delivery = d.number
+	b.clock.Observe(time)
+	switch {
+	case !movable && strict:
+		return b.run(math.MaxInt, false, release)
+	case !movable:
+		return b.Run(release)
+	}
+	// Undoing a record may cost a replay, which a full step downstream is not worth.
+	if err := b.run(b.size, untouched, release); err != nil || !b.cut {
+		return err
+	}
+	d.waitsFor = b
+	d.time = time
+	d.untouched = untouched
+	return errRequeue
+}
+
 // connectBatches runs once the clocks and the beacons know their steps.
 func (t *Task) connectBatches() {
-	if len(t.batches) == 0 {
+	if len(t.hooks.batches) == 0 {
 		return
 	}
 	for _, s := range t.steps {
 		above := s.upstreamSteps()
-		for _, b := range t.batches {
-			if s.full != nil && slices.Contains(above, b.step) {
-				b.below = append(b.below, s.full)
+		for _, b := range t.hooks.batches {
+			if s.hooks.full != nil && slices.Contains(above, b.step) {
+				b.below = append(b.below, s.hooks.full)
 			}
 		}
-		for _, c := range s.clocks {
+		for _, c := range s.hooks.clocks {
 			c.delayers = append(c.delayers, backlogHolds(above)...)
 		}
 	}
@@ -147,8 +186,8 @@ func (t *Task) connectBatches() {
 
 func backlogHolds(steps []*Step) (holds []*Step) {
 	for _, s := range steps {
-		if s.backlog != nil {
-			holds = append(holds, s.backlog.hold)
+		if s.hooks.backlog != nil {
+			holds = append(holds, s.hooks.backlog.hold)
 		}
 	}
 	return holds

@@ -41,7 +41,7 @@ func (s *Step) Clock(name string) *Clock {
 		now:   s.CommittedInt64(name+":time", record.NoTime),
 		idled: s.LocalInt64(0),
 	}
-	s.clocks = append(s.clocks, c)
+	s.hooks.clocks = append(s.hooks.clocks, c)
 	return c
 }
 
@@ -54,8 +54,8 @@ func (c *Clock) connect() {
 	}
 	c.above = c.step.upstreamSteps()
 	c.cached, c.flushed = slices.ContainsFunc(c.above, func(s *Step) bool { return len(s.Node.Stores) > 0 }), c.upstreamProgress()
-	c.delayers = slices.DeleteFunc(slices.Clone(c.above), func(s *Step) bool { return !s.delays })
-	c.awaited = c.step.oldest != nil && slices.ContainsFunc(c.step.task.beacons, func(b *beacon) bool {
+	c.delayers = slices.DeleteFunc(slices.Clone(c.above), func(s *Step) bool { return !s.hooks.delays })
+	c.awaited = c.step.hooks.oldest != nil && slices.ContainsFunc(c.step.task.beacons, func(b *beacon) bool {
 		return slices.Contains(b.feeds, c.step)
 	})
 }
@@ -105,12 +105,12 @@ func (c *Clock) Jump(time int64) {
 
 // OnAdvance runs hook when the clock moves between records, because upstream
 // has made progress.
-func (c *Clock) OnAdvance(hook func() error) { c.onAdvance = c.step.entering(hook) }
+func (c *Clock) OnAdvance(hook func() error) { c.onAdvance = c.step.whileActive(hook) }
 
 // OnIdle runs hook once whenever the step's inputs, and all that feeds them,
 // have had no record and no lag for the timeout.
 func (c *Clock) OnIdle(timeout time.Duration, hook func() error) {
-	c.idleAfter, c.onIdle = timeout.Milliseconds(), c.step.entering(hook)
+	c.idleAfter, c.onIdle = timeout.Milliseconds(), c.step.whileActive(hook)
 }
 
 func (c *Clock) advance() bool {
@@ -131,13 +131,13 @@ func (c *Clock) stranded() bool {
 	if !c.awaited || len(c.upstreams) == 0 {
 		return false
 	}
-	_, holding := c.step.oldest()
+	_, holding := c.step.hooks.oldest()
 	return holding && !slices.ContainsFunc(c.inputs, func(in *input) bool { return !c.step.task.drained(in) })
 }
 
 func (c *Clock) catchUp() error {
 	t := c.step.task
-	if c.cached && len(c.upstreams)+len(c.delayers) > 0 && t.dirtyRows() == 0 {
+	if c.cached && len(c.upstreams)+len(c.delayers) > 0 && t.caches.clean() {
 		c.flushed = c.upstreamProgress()
 	}
 	if c.stranded() {
@@ -159,11 +159,11 @@ func (c *Clock) catchUp() error {
 // inside its task, however quiet the inputs are.
 func (c *Clock) awaitsOwnTask() bool {
 	t := c.step.task
-	return anyDelaying(c.delayers) || t.backpressured() || c.cached && t.dirtyRows() > 0 || anyAwaitsIdle(c.above)
+	return anyDelaying(c.delayers) || t.hooks.backpressured() || c.cached && !t.caches.clean() || anyAwaitsIdle(c.above)
 }
 
 func anyAwaitsIdle(steps []*Step) bool {
-	return slices.ContainsFunc(steps, func(s *Step) bool { return slices.ContainsFunc(s.clocks, (*Clock).awaitsIdle) })
+	return slices.ContainsFunc(steps, func(s *Step) bool { return slices.ContainsFunc(s.hooks.clocks, (*Clock).awaitsIdle) })
 }
 
 func (c *Clock) awaitsIdle() bool { return c.onIdle != nil && c.idled.value == 0 }
@@ -171,8 +171,8 @@ func (c *Clock) awaitsIdle() bool { return c.onIdle != nil && c.idled.value == 0
 func oldestHeld(steps []*Step) int64 {
 	oldest := int64(math.MaxInt64)
 	for _, s := range steps {
-		if s.oldest != nil {
-			if time, holding := s.oldest(); holding {
+		if s.hooks.oldest != nil {
+			if time, holding := s.hooks.oldest(); holding {
 				oldest = min(oldest, time)
 			}
 		}

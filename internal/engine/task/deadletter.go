@@ -7,10 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.uber.org/zap"
-
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 )
 
@@ -27,29 +24,7 @@ const (
 // maxErrorText bounds a dead letter's message and its stack trace.
 const maxErrorText = 4 << 10
 
-// discard counts a failed record, and dead-letters it if the policy says so.
-func (t *Task) discard(e *RecordError, policy topology.Policy, raw *record.Raw) error {
-	step := t.steps[t.activeStep.Load()]
-	reason := string(e.Stage) + " error"
-	if refusal := asRefusal(e.Err); refusal != nil {
-		reason = refusal.Reason
-	}
-	// Every instance reads a global table, outside any transaction, so its dead
-	// letters could not be written once.
-	if policy.DeadLetter != "" && !t.config.Spec.Subtopology.Global {
-		reason += deadLettered
-		if err := step.deadLetter(policy.DeadLetter, e, raw); err != nil {
-			failed := *e
-			failed.Err = fmt.Errorf("%w; and it cannot be dead-lettered: %w", e.Err, err)
-			return &Failure{RecordError: &failed}
-		}
-	}
-	step.dropFailed(reason, e)
-	t.config.Stats.logger.Debug("record skipped", zap.String("reason", reason), zap.Error(e))
-	return nil
-}
-
-func (s *Step) deadLetter(topic string, e *RecordError, raw *record.Raw) error {
+func sendDeadLetter(s *Step, topic string, e *RecordError, raw *record.Raw, held bool) error {
 	to, err := s.Topic(topic)
 	if err != nil {
 		return err
@@ -71,7 +46,7 @@ func (s *Step) deadLetter(topic string, e *RecordError, raw *record.Raw) error {
 		headers = append(headers, serde.Header{Key: ErrorHeaderPrefix + h[0], Value: []byte(text)})
 	}
 	if signature := s.task.config.Signature; signature != nil {
-		if e.Offset < 0 || s.task.rejecting {
+		if held {
 			signature = append(slices.Clip(signature), HeldSuffix...)
 		}
 		headers = append(headers, serde.Header{Key: SignatureHeader, Value: signature})

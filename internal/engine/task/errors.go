@@ -1,6 +1,7 @@
 package task
 
 import (
+	"errors"
 	"fmt"
 	"runtime/debug"
 
@@ -30,7 +31,7 @@ type RecordError struct {
 
 func (e *RecordError) Error() string {
 	if e.Topic == "" {
-		return fmt.Sprintf("step %s failed on partition %d, in work that no one record caused: %v; mend the cause and start again",
+		return fmt.Sprintf("step %s failed on partition %d, in work that no one record caused: %v; fix the cause and start again",
 			e.Step, e.Partition, e.Err)
 	}
 	if fatal.Is(e.Err) {
@@ -38,7 +39,7 @@ func (e *RecordError) Error() string {
 	}
 	option := map[Stage]string{StageDecode: "OnDecodeError", StageProcess: "OnProcessError", StageProduce: "OnProduceError"}[e.Stage]
 	return fmt.Sprintf("cannot %s the record at topic %q partition %d offset %d, in step %s: "+
-		"%v; mend the cause, or use streams.%s to skip or dead-letter such records",
+		"%v; fix the cause, or use streams.%s to skip or dead-letter such records",
 		e.Stage, e.Topic, e.Partition, e.Offset, e.Step, e.Err, option)
 }
 
@@ -77,4 +78,19 @@ func recoverInto(err *error) {
 func Protect(work func() error) (err error) {
 	defer recoverInto(&err)
 	return work()
+}
+
+// Refusal is an error from a Reader for a record that is well formed but not
+// wanted. It never stops the task: the record is counted, and dead-lettered if
+// the decode policy names a topic.
+type Refusal struct {
+	Reason string
+	Err    error
+}
+
+func (r *Refusal) Error() string { return r.Reason + ": " + r.Err.Error() }
+
+func asRefusal(err error) *Refusal {
+	refusal, _ := errors.AsType[*Refusal](err)
+	return refusal
 }

@@ -26,7 +26,7 @@ type Output struct {
 	// Store is set on a changelog record.
 	Store *bytestore.Store
 	// Origin is the input record that caused this one. It is known only during
-	// a careful replay, and then not for work that no record caused.
+	// a write-through replay, and then not for work that no record caused.
 	Origin *Origin
 }
 
@@ -36,37 +36,46 @@ type Origin struct {
 	Offset int64
 }
 
-// queued is outputs, with the memory that holds their contents.
-type queued struct {
+// outputChunk is outputs, with the memory that holds their contents.
+type outputChunk struct {
 	outputs []Output
 	bytes   []byte
 	headers []serde.Header
 }
 
 // keep copies bytes. Nil stays nil, and empty stays empty.
-func (q *queued) keep(data []byte) []byte {
+func (c *outputChunk) keep(data []byte) []byte {
 	if len(data) == 0 {
 		return data[:0:0]
 	}
-	q.bytes = append(q.bytes, data...)
-	return slices.Clip(q.bytes[len(q.bytes)-len(data):])
+	c.bytes = append(c.bytes, data...)
+	return slices.Clip(c.bytes[len(c.bytes)-len(data):])
 }
 
-func (q *queued) len() int {
-	if q == nil {
-		return 0
-	}
-	return len(q.outputs)
+func (c *outputChunk) reset() {
+	clear(c.outputs)
+	clear(c.headers)
+	c.outputs = c.outputs[:0]
+	c.bytes = c.bytes[:0]
+	c.headers = c.headers[:0]
 }
 
-type outbox struct {
-	// queued is nil when nothing has been sent since the last Drain.
-	queued     *queued
-	spare      *sync.Pool
+// outputBuffer holds what a task has to produce until its shell drains it: the records that
+// steps have sent, and the changelog records of the state's uncommitted writes. Only the
+// goroutine that runs the task uses it. Each record is drained exactly once.
+type outputBuffer struct {
+	state *bytestore.State
+	// partition is the task's. A changelog record goes there, and never by its key's hash.
+	partition  int32
 	changelogs map[*bytestore.Store]*Destination
-	keyBuf     []byte
-	// logSent is how much of the state's log has been drained.
-	logSent  int
+	// drainedWrites is how much of the state's log has been drained.
+	drainedWrites int
+	keyBuf        []byte
+
+	// chunk is nil when nothing has been sent since the last drain. It comes from spare.
+	chunk *outputChunk
+	spare *sync.Pool
+	// produced says that a record has been sent since the last seal.
 	produced bool
 	// overflow, when set, takes the outputs whenever there are overflowAt of them.
 	overflow func(*Output)
@@ -74,113 +83,103 @@ type outbox struct {
 
 const overflowAt = 256
 
-func (t *Task) openChangelogs() error {
-	t.changelogs = map[*bytestore.Store]*Destination{}
-	for _, s := range t.config.State.Stores() {
-		if s.Changelog == "" {
+func (b *outputBuffer) openChangelogs(describe func(topic string) (*Destination, error)) error {
+	b.changelogs = map[*bytestore.Store]*Destination{}
+	for _, store := range b.state.Stores() {
+		if store.Changelog == "" {
 			continue
 		}
-		to, err := t.config.Topic(s.Changelog)
+		to, err := describe(store.Changelog)
 		if err != nil {
 			return err
 		}
-		t.changelogs[s] = to
-		s.MaxRecordBytes = to.MaxRecordBytes
+		b.changelogs[store] = to
+		store.MaxRecordBytes = to.MaxRecordBytes
 	}
 	return nil
 }
 
-// Drain passes on the outputs and changelog records made since the last call.
-// The *Output and its bytes are valid only during a call of send.
-func (t *Task) Drain(send func(*Output)) {
-	log := t.config.State.Log()
+// send queues a copy of a record, unless its topic would refuse it.
+func (b *outputBuffer) send(to *Destination, partition int32, r *record.Raw, origin *Origin) error {
+	if partition < 0 || partition >= to.Partitions {
+		return fmt.Errorf("partition %d is outside topic %q, which has %d: correct the partitioner", partition, to.Topic, to.Partitions)
+	}
+	if r.Time < 0 || r.Time > record.MaxTime {
+		return fmt.Errorf("the timestamp %d ms cannot be written to topic %q: use a time between 1970 and 2262", r.Time, to.Topic)
+	}
+	if size := record.WireSize(r.Key, r.Value, r.Headers); to.MaxRecordBytes > 0 && size > to.MaxRecordBytes {
+		return &record.TooLargeError{Topic: to.Topic, Size: size, Limit: to.MaxRecordBytes}
+	}
+	if b.chunk == nil {
+		b.chunk, _ = b.spare.Get().(*outputChunk)
+		if b.chunk == nil {
+			b.chunk = &outputChunk{}
+		}
+	}
+	c := b.chunk
+	out := Output{To: to, Partition: partition, Origin: origin, Raw: record.Raw{Key: c.keep(r.Key), Value: c.keep(r.Value), Time: r.Time}}
+	for _, h := range r.Headers {
+		c.headers = append(c.headers, serde.Header{Key: h.Key, Value: c.keep(h.Value)})
+	}
+	if len(r.Headers) > 0 {
+		out.Headers = slices.Clip(c.headers[len(c.headers)-len(r.Headers):])
+	}
+	c.outputs = append(c.outputs, out)
+	b.produced = true
+	if b.overflow != nil && len(c.outputs) >= overflowAt {
+		b.drain(b.overflow)
+	}
+	return nil
+}
+
+func (b *outputBuffer) len() int {
+	if b.chunk == nil {
+		return 0
+	}
+	return len(b.chunk.outputs)
+}
+
+func (b *outputBuffer) truncate(length int) {
+	if b.chunk != nil {
+		b.chunk.outputs = b.chunk.outputs[:length]
+	}
+}
+
+func (b *outputBuffer) drain(send func(*Output)) {
+	b.drainChangelogs(send)
+	if b.chunk == nil {
+		return
+	}
+	for i := range b.chunk.outputs {
+		send(&b.chunk.outputs[i])
+	}
+	b.chunk.reset()
+	b.spare.Put(b.chunk)
+	b.chunk = nil
+}
+
+func (b *outputBuffer) drainChangelogs(send func(*Output)) {
+	log := b.state.Log()
 	var out Output
 	var to *Destination
-	for i := t.logSent; i < len(log); i++ {
+	for i := b.drainedWrites; i < len(log); i++ {
 		w := &log[i]
 		if w.Store != out.Store {
-			to = t.changelogs[w.Store]
 			out.Store = w.Store
+			to = b.changelogs[w.Store]
 		}
 		if to == nil || w.Derived {
 			continue
 		}
-		// A changelog record goes to the task's own partition, never by hash.
-		out = Output{
-			To:        to,
-			Partition: t.config.Spec.ID.Partition,
-			Raw:       record.Raw{Key: w.Key, Value: w.Value, Time: w.Time},
-			Store:     w.Store,
-		}
+		out = Output{To: to, Partition: b.partition, Raw: record.Raw{Key: w.Key, Value: w.Value, Time: w.Time}, Store: w.Store}
 		if w.Store.Keys != nil {
-			t.keyBuf = w.Store.Keys.ToChangelog(t.keyBuf[:0], w.Key)
-			out.Key = t.keyBuf
+			b.keyBuf = w.Store.Keys.ToChangelog(b.keyBuf[:0], w.Key)
+			out.Key = b.keyBuf
 		}
 		send(&out)
 	}
-	t.logSent = len(log)
-	q := t.queued
-	if q == nil {
-		return
-	}
-	for i := range q.outputs {
-		send(&q.outputs[i])
-	}
-	clear(q.outputs)
-	clear(q.headers)
-	q.outputs = q.outputs[:0]
-	q.bytes = q.bytes[:0]
-	q.headers = q.headers[:0]
-	t.queued = nil
-	t.spare.Put(q)
+	b.drainedWrites = len(log)
 }
 
-// Topic describes a topic for Send.
-func (s *Step) Topic(name string) (*Destination, error) { return s.task.config.Topic(name) }
-
-// Partition returns where the default partitioner puts a key. Null keys go by
-// the task's own number, which keeps their order.
-func (s *Step) Partition(key []byte, count int32) int32 {
-	if key == nil {
-		return s.task.config.Spec.ID.Partition % count
-	}
-	return record.Partition(key, count)
-}
-
-// Send queues a copy of a record for a topic.
-func (s *Step) Send(to *Destination, partition int32, key, value []byte, time int64, headers []serde.Header) error {
-	if partition < 0 || partition >= to.Partitions {
-		return fmt.Errorf("partition %d is outside topic %q, which has %d: correct the partitioner", partition, to.Topic, to.Partitions)
-	}
-	if time < 0 || time > record.MaxTime {
-		return fmt.Errorf("the timestamp %d ms cannot be written to topic %q: use a time between 1970 and 2262", time, to.Topic)
-	}
-	if size := record.WireSize(key, value, headers); to.MaxRecordBytes > 0 && size > to.MaxRecordBytes {
-		return &record.TooLargeError{Topic: to.Topic, Size: size, Limit: to.MaxRecordBytes}
-	}
-	t := s.task
-	if t.queued == nil {
-		t.queued, _ = t.spare.Get().(*queued)
-		if t.queued == nil {
-			t.queued = &queued{}
-		}
-	}
-	q := t.queued
-	out := Output{To: to, Partition: partition, Raw: record.Raw{Key: q.keep(key), Value: q.keep(value), Time: time}}
-	for _, h := range headers {
-		q.headers = append(q.headers, serde.Header{Key: h.Key, Value: q.keep(h.Value)})
-	}
-	if len(headers) > 0 {
-		out.Headers = slices.Clip(q.headers[len(q.headers)-len(headers):])
-	}
-	if t.scope.WriteThrough && t.current != nil && !t.releasing {
-		out.Origin = &Origin{Input: t.current.index, Offset: t.current.head().Offset}
-	}
-	q.outputs = append(q.outputs, out)
-	t.produced = true
-	s.sentAt = t.wall
-	if t.overflow != nil && len(q.outputs) >= overflowAt {
-		t.Drain(t.overflow)
-	}
-	return nil
-}
+// committed notes that so many writes have left the front of the state's log.
+func (b *outputBuffer) committed(writes int) { b.drainedWrites -= writes }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -35,7 +36,7 @@ type upstream struct {
 }
 
 type writer struct {
-	last marker
+	last watermark.Record
 	// floor is the time that the writer has passed, or has let pass. promised
 	// becomes its floor if its next marker is idle too.
 	floor, promised int64
@@ -51,7 +52,7 @@ type beacon struct {
 	feeds  []*Step
 	// pace is the least time between markers; heartbeat, the most.
 	pace, heartbeat int64
-	last            marker
+	last            watermark.Record
 	lastAt          int64
 	// idleAt is when the last idle marker was committed, and heard holds each
 	// upstream writer's idleMarkers as of then. idling says that one is on its way.
@@ -69,11 +70,12 @@ func (t *Task) openProgress() error {
 			in.upstream = &upstream{
 				writers: slices.Repeat([]writer{{floor: record.NoTime, promised: record.NoTime}},
 					int(layout.TaskCount(r.Writer.Subtopology))),
-				progress: t.durableCell(r.Name+":progress", record.NoTime),
+				progress: t.numbers.named(r.Name+":progress", record.NoTime),
 			}
 		}
 	}
 	for _, s := range t.steps {
+		t.clocks = append(t.clocks, s.hooks.clocks...)
 		inputs := s.drivingInputs()
 		for _, in := range inputs {
 			for _, peer := range inputs {
@@ -103,22 +105,22 @@ func (t *Task) openProgress() error {
 }
 
 func (t *Task) readMarker(in *input) error {
-	m, err := parseMarker(in.head())
+	m, err := watermark.ParseRecord(in.head())
 	if err != nil {
 		return fmt.Errorf("%s: %w", in.TopicPartition, err)
 	}
-	t.pop(in)
+	in.pop()
 	u := in.upstream
-	if u == nil || m.writer < 0 || int(m.writer) >= len(u.writers) {
+	if u == nil || m.Writer < 0 || int(m.Writer) >= len(u.writers) {
 		return nil // An earlier topology had other writers.
 	}
-	w := &u.writers[m.writer]
+	w := &u.writers[m.Writer]
 	w.last = m
 	w.heardAt = t.wall
-	w.floor = max(w.floor, m.progress)
-	if m.idle {
+	w.floor = max(w.floor, m.Watermark)
+	if m.Idle {
 		w.idleMarkers++
-		w.floor, w.promised = max(w.floor, min(w.promised, m.held)), in.furthest()
+		w.floor, w.promised = max(w.floor, min(w.promised, m.Held)), in.furthest()
 	} else {
 		w.promised = record.NoTime
 	}
@@ -127,9 +129,9 @@ func (t *Task) readMarker(in *input) error {
 		least = min(least, u.writers[i].floor)
 	}
 	if least > u.progress.value {
-		t.journal = t.journal[:0]
+		t.undo.begin()
 		u.progress.Set(least)
-		return t.settle()
+		return t.processor.settle()
 	}
 	return nil
 }
@@ -158,7 +160,7 @@ func (in *input) furthest() int64 {
 // mayHaveRecords reports whether anything but markers may be left to read.
 func (in *input) mayHaveRecords() bool {
 	return in.lagging() || slices.ContainsFunc(in.queue, func(batch Batch) bool {
-		return slices.ContainsFunc(batch.Records, func(r record.Raw) bool { return !IsWatermark(&r) })
+		return slices.ContainsFunc(batch.Records, func(r record.Raw) bool { return !watermark.IsRecord(&r) })
 	})
 }
 
@@ -180,7 +182,7 @@ func (t *Task) quietFor(inputs []*input) int64 {
 		quiet = min(quiet, in.drainedFor())
 		if in.upstream != nil {
 			for _, w := range in.upstream.writers {
-				quiet = min(quiet, w.last.quietFor, w.heardAt-in.activeAt)
+				quiet = min(quiet, w.last.QuietFor, w.heardAt-in.activeAt)
 			}
 		}
 	}
@@ -202,14 +204,14 @@ func (t *Task) sendMarkers() error {
 		}
 		m := b.measure()
 		// A heartbeat waits for unread markers, which would make the task look busy.
-		if m.progress <= b.last.progress && (since < b.heartbeat || slices.ContainsFunc(b.inputs, hasMarkerNext)) {
+		if m.Watermark <= b.last.Watermark && (since < b.heartbeat || slices.ContainsFunc(b.inputs, hasMarkerNext)) {
 			continue
 		}
-		if m.idle && (since < b.heartbeat || !b.vouched()) {
-			if m.progress <= b.last.progress && b.lastAt != longAgo {
+		if m.Idle && (since < b.heartbeat || !b.vouched()) {
+			if m.Watermark <= b.last.Watermark && b.lastAt != longAgo {
 				continue
 			}
-			m.idle = false
+			m.Idle = false
 		}
 		if err := b.send(m); err != nil {
 			return err
@@ -218,38 +220,43 @@ func (t *Task) sendMarkers() error {
 	return nil
 }
 
-func (b *beacon) measure() marker {
+func (b *beacon) measure() watermark.Record {
 	t := b.step.task
-	m := marker{writer: t.config.Spec.ID.Partition, progress: math.MaxInt64, held: oldestHeld(b.feeds), idle: !anyDelaying(b.feeds)}
+	m := watermark.Record{
+		Writer:    t.config.Spec.ID.Partition,
+		Watermark: math.MaxInt64,
+		Held:      oldestHeld(b.feeds),
+		Idle:      !anyDelaying(b.feeds),
+	}
 	// Plain inputs are merged by timestamp, so the furthest speaks for them all.
 	plain, plainIdle := int64(record.NoTime), true
 	for _, in := range b.inputs {
 		drained := t.drained(in)
-		m.idle = m.idle && drained
+		m.Idle = m.Idle && drained
 		if in.upstream == nil {
 			plainIdle = plainIdle && (drained || isFeedback(in))
 			plain = max(plain, in.time)
 			continue
 		}
-		m.progress = min(m.progress, in.upstream.progress.value)
+		m.Watermark = min(m.Watermark, in.upstream.progress.value)
 	}
-	if !plainIdle || m.progress == math.MaxInt64 {
-		m.progress = min(m.progress, plain)
+	if !plainIdle || m.Watermark == math.MaxInt64 {
+		m.Watermark = min(m.Watermark, plain)
 	}
-	m.progress = min(m.progress, m.held)
+	m.Watermark = min(m.Watermark, m.Held)
 	for w := range b.writers {
-		m.idle = m.idle && w.last.idle
-		m.held = min(m.held, w.last.held)
+		m.Idle = m.Idle && w.last.Idle
+		m.Held = min(m.Held, w.last.Held)
 	}
 	// Windows that an idle timeout here is about to close, or has yet to finish
 	// forwarding, must get downstream before a timeout there fires.
-	if m.idle && !anyAwaitsIdle(b.feeds) && !t.backpressured() {
-		m.quietFor = min(t.quietFor(b.inputs), t.wall-b.step.sentAt)
+	if m.Idle && !anyAwaitsIdle(b.feeds) && !t.hooks.backpressured() {
+		m.QuietFor = min(t.quietFor(b.inputs), t.wall-b.step.sentAt)
 	}
 	return m
 }
 
-func hasMarkerNext(in *input) bool { return len(in.queue) > 0 && isMarker(in) }
+func hasMarkerNext(in *input) bool { return len(in.queue) > 0 && in.atWatermarkRecord() }
 
 func isFeedback(in *input) bool {
 	r := in.Sources[0].Source.Repartition
@@ -278,17 +285,17 @@ func (b *beacon) writers(yield func(*writer) bool) {
 	}
 }
 
-func (b *beacon) send(m marker) error {
+func (b *beacon) send(m watermark.Record) error {
 	t, dataSentAt := b.step.task, b.step.sentAt
 	for partition := range b.to.Partitions {
-		if err := b.step.Send(b.to, partition, nil, nil, t.wall, m.headers()); err != nil {
+		if err := b.step.Send(b.to, partition, nil, nil, t.wall, m.Headers()); err != nil {
 			return err
 		}
 	}
 	b.last = m
 	b.lastAt = t.wall
 	b.step.sentAt = dataSentAt
-	b.idling = b.idling || m.idle
+	b.idling = b.idling || m.Idle
 	return nil
 }
 
@@ -320,4 +327,51 @@ func (t *Task) WatermarkHolders() (holders []string) {
 		}
 	}
 	return holders
+}
+
+// upstreamSteps returns the steps of this task whose records reach s.
+func (s *Step) upstreamSteps() (found []*Step) {
+	frontier := []*Step{s}
+	for _, candidate := range slices.Backward(s.task.steps[:s.index]) {
+		for _, step := range frontier {
+			if step.receivesFrom(candidate) {
+				frontier = append(frontier, candidate)
+				break
+			}
+		}
+	}
+	return frontier[1:]
+}
+
+func (s *Step) receivesFrom(other *Step) bool {
+	for _, edge := range s.Node.Inputs {
+		if edge.From == other.Node {
+			return true
+		}
+	}
+	return false
+}
+
+// drivingInputs returns the inputs whose records reach s.
+func (s *Step) drivingInputs() (inputs []*input) {
+	for _, in := range s.task.inputs {
+		for _, source := range in.Sources {
+			if slices.Contains(s.Node.Drivers, source) {
+				inputs = append(inputs, in)
+				break
+			}
+		}
+	}
+	return inputs
+}
+
+func anyDelaying(steps []*Step) bool {
+	for _, s := range steps {
+		if s.hooks.delays {
+			if _, holding := s.hooks.oldest(); holding {
+				return true
+			}
+		}
+	}
+	return false
 }

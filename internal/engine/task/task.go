@@ -1,12 +1,11 @@
-// Package task runs one sub-topology on one partition, with no Kafka in sight.
+// Package task runs one sub-topology on one partition, with no Kafka in sight. Operators
+// see a task through [Step], and the two shells through [Task].
 //
 // A shell (the Kafka runtime or the test driver) feeds a task records and clock
 // ticks, and takes its output. To commit, the shell calls Flush, Drain and Seal,
-// commits the records with the offsets, and calls Committed. The task may carry
+// commits the records with the offsets, and calls ApplyCommit. The task may carry
 // on between the last two. To abort, the shell closes the task and makes a new
 // one over the same state.
-//
-// One goroutine at a time may use a task, except where a method says otherwise.
 package task
 
 import (
@@ -20,6 +19,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
@@ -27,7 +27,7 @@ import (
 
 // Config is what a task needs from its shell.
 type Config struct {
-	// Context ends when the task is being taken away.
+	// Context ends when the task is revoked.
 	Context context.Context
 	Layout  *topology.Layout
 	Spec    topology.Task
@@ -42,7 +42,7 @@ type Config struct {
 	Now    func() time.Time
 	// Wake asks the shell, from any goroutine, to call Tick soon.
 	Wake  func()
-	Stats *Stats
+	Stats *taskstats.Stats
 	// Tracing is nil unless records are traced.
 	Tracing Tracing
 	// Spare, if set, lets tasks share the memory in which output waits for Drain.
@@ -66,57 +66,79 @@ type Offset struct {
 	Metadata string
 }
 
-// Task is a running sub-topology.
+// Task is a running sub-topology. One goroutine at a time may use it, except where a method
+// says otherwise. Its state, numbers and input positions always describe the same records.
 type Task struct {
 	config Config
 	ctx    context.Context
 	cancel context.CancelFunc
-	scope  typedstore.Scope
+	// wall is the wall clock, as read at the start of the shell's current call.
+	wall, startedAt int64
+
 	inputs []*input
 	steps  []*Step // inputs first
-	caches []typedstore.Cache
+	hooks  hookSet
+	// shared holds what several steps use, such as a store's typed view.
 	shared map[any]any
 
-	outbox
-	cells
-	hooks
-	failures
-	traces
+	scope   typedstore.Scope
+	caches  cacheSet
+	numbers *numberSet
+	output  outputBuffer
+	undo    undoLog
 
-	outlets         []*outlet
-	keySample       *keySample
-	beacons         []*beacon
-	horizons        []*horizon
-	wall, startedAt int64
-	streamTime      int64
-	// current is the input whose record is in hand, or nil.
-	current *input
-	// unsettled is set while clocks and stream-time hooks have yet to see the
-	// latest record or marker.
-	unsettled bool
-	// storedInput stands in for the growth of values that are not yet encoded.
+	processor processor
+	clocks    []*Clock
+	beacons   []*beacon
+	failures  failureHandler
+	commit    commitState
+
+	counters counters
+	hotKeys  taskstats.KeySampler
+	// tracer is nil unless records are traced.
+	tracer   *recordTracer
+	activity activity
+}
+
+// activity is the step last entered and the offset last taken up, for any goroutine to read.
+type activity struct {
+	step   atomic.Int32
+	offset atomic.Int64
+}
+
+// commitState is a task's part in the commit that is on its way, and in the next.
+type commitState struct {
+	// The sealed work is the front of the state's log.
+	sealedWrites, sealedBytes int
+	sealedCounts              taskstats.Tally
+	// storedInput stands in for the growth, since the seal, of values that are not yet encoded.
 	storedInput int
-	consumed    bool
-	processed   int64
-	sealed      sealed
-
-	activeStep   atomic.Int32
-	activeOffset atomic.Int64
+	deleteTimes safeDeleteTimes
 }
 
 // New starts a task's steps.
 func New(config Config) (*Task, error) {
-	if config.IdleAfter == 0 {
-		config.IdleAfter = time.Second
-	}
-	t := &Task{config: config, shared: map[any]any{}, streamTime: record.NoTime, wall: config.Now().UnixMilli()}
+	config.IdleAfter = cmp.Or(config.IdleAfter, time.Second)
+	t := &Task{config: config, shared: map[any]any{}, numbers: newNumberSet(), caches: make(cacheSet, len(config.Spec.Stores))}
 	t.ctx, t.cancel = context.WithCancel(config.Context)
-	t.openTraces()
-	t.spare = cmp.Or(config.Spare, &sync.Pool{})
-	t.caches = make([]typedstore.Cache, len(config.Spec.Stores))
-	t.scope.WriteThrough = config.Replay != nil
-	t.failedAt = t.wall
+	t.readWallClock()
 	t.startedAt = t.wall
+	t.scope.WriteThrough = config.Replay != nil
+	t.output = outputBuffer{state: config.State, partition: config.Spec.ID.Partition, spare: cmp.Or(config.Spare, &sync.Pool{})}
+	t.undo = undoLog{scope: &t.scope, state: config.State, output: &t.output, numbers: t.numbers}
+	t.processor = processor{task: t, streamTime: record.NoTime}
+	t.failures = failureHandler{task: t, replay: config.Replay, retries: retries{failedAt: t.wall}}
+	t.counters = counters{numbers: t.numbers}
+	t.hotKeys = taskstats.KeySampler{
+		Stats:  config.Stats,
+		Task:   config.Spec.ID,
+		Topic:  func(input int) string { return t.inputs[input].Topic },
+		Decode: func(input int, key []byte) any { return t.inputs[input].decodeKey(key) },
+	}
+	// Every instance reads a global table, from its start, so its spans would be noise.
+	if config.Tracing != nil && !config.Spec.Subtopology.Global {
+		t.tracer = &recordTracer{Tracer: config.Tracing(config.Spec), ctx: t.ctx}
+	}
 	if err := t.start(); err != nil {
 		t.Close()
 		return nil, fmt.Errorf("start task %s: %w", config.Spec.ID, err)
@@ -125,8 +147,14 @@ func New(config Config) (*Task, error) {
 }
 
 func (t *Task) start() error {
-	t.openInputs()
-	if err := t.openChangelogs(); err != nil {
+	for i, spec := range t.config.Spec.Inputs {
+		offset := t.config.Offsets[i]
+		in := &input{Input: spec, index: i, position: offset.At, fetched: offset.At, end: unknownEnd, activeAt: t.wall}
+		in.time = offsetmeta.MergeInto(offset.Metadata, t.numbers.loaded)
+		t.processor.streamTime = max(t.processor.streamTime, in.time)
+		t.inputs = append(t.inputs, in)
+	}
+	if err := t.output.openChangelogs(t.config.Topic); err != nil {
 		return err
 	}
 	for i, node := range t.config.Spec.Subtopology.Nodes {
@@ -140,67 +168,79 @@ func (t *Task) start() error {
 		}
 	}
 	t.caches = slices.DeleteFunc(t.caches, func(c typedstore.Cache) bool { return c == nil })
-	t.collectHooks()
+	t.hooks.collect(t.steps)
 	if err := t.openProgress(); err != nil {
 		return err
 	}
-	t.sealHorizons()
-	t.commitHorizons() // What the task starts from is committed.
-	return t.checkMetadataSize()
+	// What the task starts from is committed.
+	t.commit.deleteTimes.seal()
+	t.commit.deleteTimes.commit()
+	return t.numbers.checkMetadataSize(t.config.Spec.Stores)
 }
-
-// Spec describes the task.
-func (t *Task) Spec() topology.Task { return t.config.Spec }
 
 // Close cancels the task's calls and drops everything that is not committed.
 func (t *Task) Close() {
 	t.cancel()
 	for _, step := range t.steps {
-		for _, hook := range step.onClose {
+		for _, hook := range step.hooks.onClose {
 			hook()
 		}
 	}
 	t.config.State.Discard()
 }
 
+// Feeding and running.
+
+// Enqueue adds records to an input, which is an index into the spec's inputs.
+func (t *Task) Enqueue(index int, batch Batch) {
+	t.hotKeys.Add(index, batch.Records)
+	t.inputs[index].enqueue(batch)
+}
+
+// ObserveEnd tells the task where an input's readable records ended at the given
+// wall time. Until it knows, the task treats the input as lagging.
+func (t *Task) ObserveEnd(index int, end, at int64) {
+	in := t.inputs[index]
+	in.end = end
+	if !in.lagging() {
+		in.emptyAt = at
+	}
+}
+
 // Process handles up to limit records, and stops early once interrupt is set or
 // an input must be waited for. It returns how many it handled. See [Failure]
 // for what an error means.
 func (t *Task) Process(limit int, interrupt *atomic.Bool) (int, error) {
-	t.wall = t.config.Now().UnixMilli()
-	for done := 0; done < limit; done++ {
-		if t.unsettled && !t.waiting() {
-			if err := t.settle(); err != nil {
-				return done, err
-			}
-		}
-		if t.waiting() || t.backpressured() || interrupt.Load() {
-			return done, nil
-		}
-		if progressed, err := t.processNext(); err != nil || !progressed {
-			return done, err
-		}
-	}
-	return limit, nil
+	t.readWallClock()
+	return t.processor.run(limit, interrupt)
 }
 
 // Tick runs the work that depends on the wall clock or on finished calls.
 func (t *Task) Tick() error {
-	t.wall = t.config.Now().UnixMilli()
-	t.reportHotKeys()
+	t.readWallClock()
+	t.hotKeys.Tick(t.wall)
 	if t.waiting() {
 		return nil
 	}
 	for _, clock := range t.clocks {
 		clock.noteDelays()
 	}
-	if len(t.tickHooks) > 0 {
-		if err := t.background(tickWork, t.runTickHooks); err != nil || t.waiting() {
+	if len(t.hooks.onTick) > 0 {
+		if err := t.failures.background(tickWork, t.hooks.tick); err != nil || t.waiting() {
 			return err
 		}
 	}
-	return t.settle()
+	return t.processor.settle()
 }
+
+func (t *Task) readWallClock() { t.wall = t.config.Now().UnixMilli() }
+
+// waiting reports whether failed work has yet to be tried again.
+func (t *Task) waiting() bool { return t.failures.retries.waiting(t.wall) }
+
+func (t *Task) activeStep() *Step { return t.steps[t.activity.step.Load()] }
+
+// Committing.
 
 // Flush empties the caches into the output, from upstream to downstream.
 func (t *Task) Flush() error { return t.FlushTo(nil) }
@@ -211,18 +251,18 @@ func (t *Task) FlushTo(send func(*Output)) error {
 	if t.scope.WriteThrough { // A failure may take outputs back.
 		send = nil
 	}
-	t.wall = t.config.Now().UnixMilli()
-	for again := true; again; again = t.dirtyRows() > 0 {
+	t.readWallClock()
+	for again := true; again; again = !t.caches.clean() {
 		for _, cache := range t.caches {
-			t.overflow = send
+			t.output.overflow = send
 			err := Protect(cache.Flush)
-			t.overflow = nil
+			t.output.overflow = nil
 			if err != nil {
-				return t.flushFailed(err)
+				return t.failures.flushFailed(err)
 			}
 		}
 		if !t.waiting() {
-			if err := t.settle(); err != nil {
+			if err := t.processor.settle(); err != nil {
 				return err
 			}
 		}
@@ -233,93 +273,124 @@ func (t *Task) FlushTo(send func(*Output)) error {
 	return t.config.State.Err()
 }
 
-func (t *Task) dirtyRows() (total int) {
-	for _, cache := range t.caches {
-		rows, _ := cache.Dirty()
-		total += rows
-	}
-	return total
-}
-
 // Changed reports whether the task has anything to commit.
 func (t *Task) Changed() bool {
-	return t.consumed || t.cellsChanged || t.produced || len(t.config.State.Log()) > t.sealed.writes || t.dirtyRows() > 0
+	consumed := slices.ContainsFunc(t.inputs, func(in *input) bool { return in.consumed })
+	written := len(t.config.State.Log()) > t.commit.sealedWrites || !t.caches.clean()
+	return consumed || written || t.numbers.changed || t.output.produced
 }
 
-// UncommittedBytes estimates the memory that only the next seal and commit can free.
-func (t *Task) UncommittedBytes() int {
-	total := t.config.State.LogBytes() - t.sealed.bytes + t.storedInput
-	for _, cache := range t.caches {
-		_, bytes := cache.Dirty()
-		total += bytes
-	}
-	return total
-}
-
-// TrimCaches evicts unchanged rows until the caches together fit in size bytes.
-func (t *Task) TrimCaches(size int) {
-	total := 0
-	for _, cache := range t.caches {
-		total += cache.Size()
-	}
-	if total <= size {
-		return
-	}
-	// A little below the limit, so that sweeps are rare.
-	keep := 0.9 * float64(size) / float64(total)
-	for _, cache := range t.caches {
-		cache.Trim(int(keep * float64(cache.Size())))
-	}
-}
-
-// sealed is the work that is on its way to Kafka.
-type sealed struct {
-	writes, bytes int
-	counts        tally
-}
+// Drain passes on the outputs and changelog records made since the last call.
+// The *Output and its bytes are valid only during a call of send.
+func (t *Task) Drain(send func(*Output)) { t.output.drain(send) }
 
 // Seal ends the work of one commit, after Flush and Drain. It returns the
 // position of each input.
 func (t *Task) Seal() []Offset {
-	t.sealed = sealed{writes: len(t.config.State.Log()), bytes: t.config.State.LogBytes(), counts: t.takeTally()}
-	t.storedInput = 0
-	t.consumed = false
-	t.produced = false
-	t.cellsChanged = false
-	t.sealHorizons()
+	t.commit.sealedWrites = len(t.config.State.Log())
+	t.commit.sealedBytes = t.config.State.LogBytes()
+	t.commit.sealedCounts = t.counters.take(t.processor.streamTime)
+	t.commit.storedInput = 0
+	t.commit.deleteTimes.seal()
+	t.output.produced = false
+	t.numbers.changed = false
+	numbers := t.numbers.values()
 	offsets := make([]Offset, len(t.inputs))
-	saved := t.savedCells()
 	for i, in := range t.inputs {
-		offsets[i] = Offset{At: in.position, Metadata: offsetmeta.Encode(in.time, saved)}
+		in.consumed = false
+		offsets[i] = Offset{At: in.position, Metadata: offsetmeta.Encode(in.time, numbers)}
 	}
 	return offsets
 }
 
-// Committed applies the sealed writes to the state, once Kafka holds them. The
-// shell sets each store's Position and the state's Proof first.
+// Commit is what a shell has learnt from a commit that succeeded. It is saved with the
+// state, as the checkpoint by which the next owner of the directory checks it.
+type Commit struct {
+	// ChangelogEnds holds, by topic, the offset after the last record of each changelog that was written.
+	ChangelogEnds map[string]int64
+	// CaughtUp is a wall time by which nobody else had written to the changelogs.
+	CaughtUp int64
+	// Inputs holds the input positions that the state now reflects.
+	Inputs map[string]bytestore.Position
+}
+
+// ApplyCommit applies the sealed writes to the state, once Kafka holds them.
+func (t *Task) ApplyCommit(c Commit) error {
+	for _, store := range t.config.State.Stores() {
+		if end, written := c.ChangelogEnds[store.Changelog]; written {
+			store.Position.Offset = end
+		}
+		store.Position.CaughtUp = max(store.Position.CaughtUp, c.CaughtUp)
+	}
+	t.config.State.Checkpoint.Inputs = c.Inputs
+	return t.Committed()
+}
+
+// Committed is ApplyCommit for a shell that has set the checkpoint itself.
 func (t *Task) Committed() error {
-	t.config.Stats.publish(t.config.Spec.ID, t.sealed.counts)
-	if err := t.config.State.CommitFirst(t.sealed.writes); err != nil {
+	t.config.Stats.Publish(t.config.Spec.ID, t.commit.sealedCounts)
+	if err := t.config.State.CommitFirst(t.commit.sealedWrites); err != nil {
 		return err
 	}
-	t.journal = t.journal[:0] // Or a run of undecodable records would grow it without end.
-	t.logSent = t.logSent - t.sealed.writes
-	t.sealed = sealed{}
-	t.commitHorizons()
+	t.undo.begin() // Or a run of undecodable records would grow the journal without end.
+	t.output.committed(t.commit.sealedWrites)
+	t.commit.sealedWrites = 0
+	t.commit.sealedBytes = 0
+	t.commit.sealedCounts = taskstats.Tally{}
+	t.commit.deleteTimes.commit()
 	for _, b := range t.beacons {
 		b.committed()
 	}
-	t.relax()
+	t.failures.endReplayIfDone()
 	return nil
 }
+
+// Memory.
+
+// UncommittedBytes estimates the memory that only the next seal and commit can free.
+func (t *Task) UncommittedBytes() int {
+	_, dirty := t.caches.dirty()
+	return t.config.State.LogBytes() - t.commit.sealedBytes + t.commit.storedInput + dirty
+}
+
+// TrimCaches evicts unchanged rows until the caches together fit in size bytes.
+func (t *Task) TrimCaches(size int) { t.caches.trim(size) }
+
+// Failures.
+
+// RetryAt returns the wall time at which failed work is tried again, if any is waiting.
+func (t *Task) RetryAt() (at int64, waiting bool) { return t.failures.retries.retryAt, t.waiting() }
+
+// WriteThrough reports whether the task is in a write-through replay.
+func (t *Task) WriteThrough() bool { return t.scope.WriteThrough }
+
+// NextReplay returns a request to replay, in write-through mode, all that the task has done since its last commit.
+func (t *Task) NextReplay() *Replay { return t.failures.replay.extendedTo(t.inputs) }
+
+// UnfinishedReplay returns the replay that the task is in, or nil.
+func (t *Task) UnfinishedReplay() *Replay { return t.failures.replay }
+
+// Looking in.
+
+// Spec describes the task.
+func (t *Task) Spec() topology.Task { return t.config.Spec }
 
 // Position returns the first offset of an input that is not yet processed.
 func (t *Task) Position(index int) int64 { return t.inputs[index].position }
 
-// Activity names the step last entered and the offset last taken up. Any
-// goroutine may call it.
+// ActiveCalls returns how many calls the task's steps are waiting for.
+func (t *Task) ActiveCalls() (total int) {
+	for _, s := range t.steps {
+		if s.hooks.activeCalls != nil {
+			total += s.hooks.activeCalls()
+		}
+	}
+	return total
+}
+
+// Activity names the step last entered and the offset last taken up. Any goroutine may call it.
 func (t *Task) Activity() (step string, offset int64) {
-	return t.steps[t.activeStep.Load()].Node.Label(), t.activeOffset.Load()
+	return t.activeStep().Node.Label(), t.activity.offset.Load()
 }
 
 // Inspect returns the typed store that the task's steps opened for def, or nil.

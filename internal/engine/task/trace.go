@@ -13,8 +13,8 @@ type Tracing func(topology.Task) Tracer
 
 // Tracer follows the records of one task from step to step.
 type Tracer interface {
-	// Forward is called as a step passes a record on, with the context of the work
-	// in hand. It may replace the record's headers, and must call next.
+	// Forward is called as a step passes a record on, with the context of the current
+	// work. It may replace the record's headers, and must call next.
 	Forward(ctx context.Context, hop Hop, next func(context.Context) error) error
 	// Received is told of each step that the record is about to reach.
 	Received(node *topology.Node, input int, rec record.Envelope)
@@ -36,60 +36,37 @@ type Partner struct {
 	Time  int64
 }
 
-type traces struct {
-	tracer Tracer
-	// workCtx is the task's context, with the span of the work in hand if it has one.
-	workCtx context.Context
+// recordTracer tells a [Tracer] of one task's records. Only the goroutine that runs the task uses it.
+type recordTracer struct {
+	Tracer
+	// ctx is the task's context, with the span of the current work if that has one.
+	ctx context.Context
 	// partner is what the step partnerOf has named for its next result.
 	partner   Partner
 	partnerOf *Step
 }
 
-func (t *Task) openTraces() {
-	// Every instance reads a global table, from its start, so its spans would be noise.
-	t.workCtx = t.ctx
-	if t.config.Tracing != nil && !t.config.Spec.Subtopology.Global {
-		t.tracer = t.config.Tracing(t.config.Spec)
-	}
-}
-
-// Matched says which stored record the step's next result is made from.
-func (s *Step) Matched(partner Partner) {
-	if t := s.task; t.tracer != nil {
-		t.partner = partner
-		t.partnerOf = s
-	}
-}
-
-// ContextOf returns the context for work on a record that the step has been holding.
-func (s *Step) ContextOf(headers []serde.Header) context.Context {
-	if s.task.tracer == nil {
-		return s.task.ctx
-	}
-	return s.task.tracer.Resume(s.task.ctx, headers)
-}
-
 // trace sends on a message, which next reads only once the tracer has seen it.
 func (out *outlet) trace(message any, next func() error) error {
-	rec, ok := message.(interface{ Envelope() record.Envelope })
+	traceable, ok := message.(interface{ Envelope() record.Envelope })
 	if !ok {
 		return next()
 	}
-	t := out.from.task
-	hop := Hop{Envelope: rec.Envelope(), From: out.from}
+	t := out.from.task.tracer
+	hop := Hop{Envelope: traceable.Envelope(), From: out.from}
 	if t.partnerOf == out.from {
 		hop.Partner = new(t.partner)
 		t.partnerOf = nil
 	}
-	outer := t.workCtx
+	outer := t.ctx
 	defer func() {
-		t.workCtx = outer
+		t.ctx = outer
 		t.partnerOf = nil
 	}()
-	return t.tracer.Forward(outer, hop, func(ctx context.Context) error {
-		t.workCtx = ctx
+	return t.Forward(outer, hop, func(ctx context.Context) error {
+		t.ctx = ctx
 		for _, to := range out.to {
-			t.tracer.Received(to.step.Node, to.input, hop.Envelope)
+			t.Received(to.step.Node, to.input, hop.Envelope)
 		}
 		return next()
 	})

@@ -1,4 +1,4 @@
-package task
+package taskstats
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/engine/watermark"
 )
 
 // Hot keys are found in a uniform sample of each few seconds of a task's input. It is
@@ -34,11 +35,6 @@ type HotKey struct {
 	Task             taskid.ID
 	Topic, Key       string
 	Share, PerSecond float64
-}
-
-// KeyDecoder is a [Reader] that can decode a key by itself.
-type KeyDecoder interface {
-	DecodeKey(data []byte) (any, error)
 }
 
 type sampledKey struct {
@@ -72,7 +68,7 @@ func (s *keySample) add(input int, records []record.Raw) {
 			s.keys = append(s.keys, sampledKey{
 				input: input, key: string(r.Key[:min(len(r.Key), maxKeyBytes)]), cut: len(r.Key) > maxKeyBytes,
 			})
-		} else if !IsWatermark(r) {
+		} else if !watermark.IsRecord(r) {
 			s.nulls++
 		}
 		if len(s.keys)+s.nulls >= sampleSize {
@@ -97,45 +93,68 @@ func (s *keySample) hottest() ([]sampledKey, map[sampledKey]int) {
 	return keys[:min(len(keys), hotKeysPerTask)], hits
 }
 
-// reportHotKeys ends the sample's window if it is due, and starts one if it is wanted.
-func (t *Task) reportHotKeys() {
-	stats := t.config.Stats
-	if s := t.keySample; s != nil {
-		if t.wall-s.startedAt < sampleWindow.Milliseconds() {
-			return
-		}
-		var found []HotKey
-		keys, hits := s.hottest()
-		for _, key := range keys {
-			count := float64(hits[key])
-			found = append(found, HotKey{
-				Task: t.config.Spec.ID, Topic: t.inputs[key.input].Topic, Key: t.keyText(key),
-				Share: count / float64(len(s.keys)+s.nulls), PerSecond: count / s.chance * 1000 / float64(t.wall-s.startedAt),
-			})
-		}
-		stats.mu.Lock()
-		own := stats.task(t.config.Spec.ID)
-		own.hotKeys = found
-		own.hotAt = t.wall
-		stats.mu.Unlock()
-	}
-	t.keySample = nil
-	if t.wall < stats.sampleUntil.Load() {
-		t.keySample = newKeySample(t.wall)
+// KeySampler finds one task's hot keys. Only the goroutine that runs the task may use it.
+type KeySampler struct {
+	Stats *Stats
+	Task  taskid.ID
+	// Topic names an input. Decode returns one of its keys, or nil if it cannot.
+	Topic  func(input int) string
+	Decode func(input int, key []byte) any
+
+	// sample is nil while nobody wants the hot keys.
+	sample *keySample
+}
+
+// Add takes records as they arrive at an input.
+func (k *KeySampler) Add(input int, records []record.Raw) {
+	if k.sample != nil {
+		k.sample.add(input, records)
 	}
 }
 
-// keyText shows a key as its type prints it, or else as its bytes.
-func (t *Task) keyText(key sampledKey) string {
-	var decoded any = []byte(key.key)
-	if decoder, ok := t.inputs[key.input].readers[0].Reader.(KeyDecoder); ok && !key.cut {
-		_ = Protect(func() error { // A bad key is the policy's business, when its record's turn comes.
-			value, err := decoder.DecodeKey([]byte(key.key))
-			if err == nil {
-				decoded = value
-			}
-			return err
+// Tick publishes the sample if its time is up, and starts another if that is wanted.
+func (k *KeySampler) Tick(wall int64) {
+	if k.sample != nil {
+		if wall-k.sample.startedAt < sampleWindow.Milliseconds() {
+			return
+		}
+		k.publish(wall)
+	}
+	k.sample = nil
+	if wall < k.Stats.sampleUntil.Load() {
+		k.sample = newKeySample(wall)
+	}
+}
+
+func (k *KeySampler) publish(wall int64) {
+	var found []HotKey
+	keys, hits := k.sample.hottest()
+	seconds := float64(wall-k.sample.startedAt) / 1000
+	for _, key := range keys {
+		count := float64(hits[key])
+		found = append(found, HotKey{
+			Task:      k.Task,
+			Topic:     k.Topic(key.input),
+			Key:       k.text(key),
+			Share:     count / float64(len(k.sample.keys)+k.sample.nulls),
+			PerSecond: count / k.sample.chance / seconds,
 		})
+	}
+	k.Stats.mu.Lock()
+	defer k.Stats.mu.Unlock()
+	own := k.Stats.task(k.Task)
+	own.hotKeys = found
+	own.hotAt = wall
+}
+
+// text shows a key as its type prints it, or else as its bytes.
+func (k *KeySampler) text(key sampledKey) string {
+	var decoded any
+	if !key.cut {
+		decoded = k.Decode(key.input, []byte(key.key))
+	}
+	if decoded == nil {
+		decoded = []byte(key.key)
 	}
 	text := fmt.Sprintf("%+v", decoded)
 	if data, ok := decoded.([]byte); ok {

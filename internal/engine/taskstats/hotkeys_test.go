@@ -1,4 +1,4 @@
-package task
+package taskstats
 
 import (
 	"fmt"

@@ -1,0 +1,163 @@
+package task
+
+import "sync/atomic"
+
+// processor takes a task's input records, one at a time, through its steps. Only the goroutine
+// that runs the task uses it. A record leaves its input only once it is wholly handled or skipped.
+type processor struct {
+	task    *Task
+	current delivery
+	// streamTime is the largest timestamp taken up.
+	streamTime int64
+	// unsettled is set while the stream-time hooks have yet to see the latest record.
+	unsettled bool
+}
+
+// delivery is the current input record.
+type delivery struct {
+	// input is nil between records.
+	input  *input
+	number int64
+	start  undoMark
+	// waitsFor is the backlog that has requeued the record, which saw it dated time.
+	waitsFor *Backlog
+	time     int64
+	// untouched says that the record had done nothing by then, so the backlog's batch can stay.
+	untouched bool
+}
+
+// run is [Task.Process].
+func (p *processor) run(limit int, interrupt *atomic.Bool) (int, error) {
+	t := p.task
+	for done := range limit {
+		if p.unsettled && !t.waiting() {
+			if err := p.settle(); err != nil {
+				return done, err
+			}
+		}
+		if t.waiting() || t.hooks.backpressured() || interrupt.Load() {
+			return done, nil
+		}
+		if progressed, err := p.next(); err != nil || !progressed {
+			return done, err
+		}
+	}
+	return limit, nil
+}
+
+// next handles one record. Inputs merge by timestamp, so an
+// empty input that is known to lag holds up the others.
+func (p *processor) next() (progressed bool, err error) {
+	t := p.task
+	var next *input
+	blocked := false
+	for _, in := range t.inputs {
+		switch {
+		case len(in.queue) == 0:
+			blocked = blocked || in.lagging() && !t.config.Spec.Subtopology.Global
+			continue
+		case in.prepared:
+		case in.atWatermarkRecord():
+			return true, t.readMarker(in)
+		default:
+			if err := p.prepare(in); err != nil {
+				return true, p.failed(in, err, t.undo.mark())
+			}
+		}
+		if next == nil || in.headTime < next.headTime {
+			next = in
+		}
+	}
+	if next == nil || blocked {
+		return false, nil
+	}
+	return true, p.deliver(next)
+}
+
+func (p *processor) prepare(in *input) error {
+	offset := in.head().Offset
+	p.task.activity.offset.Store(offset)
+	if err := in.prepare(); err != nil {
+		return err
+	}
+	return p.task.failures.replay.rejectionOf(Origin{Input: in.index, Offset: offset})
+}
+
+func (p *processor) deliver(in *input) error {
+	t := p.task
+	start, timeBefore := t.undo.begin(), p.streamTime
+	p.current = delivery{input: in, number: p.current.number + 1, start: start}
+	p.streamTime = max(timeBefore, in.headTime)
+	t.scope.Time = in.headTime
+	err := in.forward()
+	p.current.input = nil
+	if p.current.waitsFor != nil {
+		p.streamTime = timeBefore
+		return p.requeue(in)
+	}
+	if err != nil {
+		p.streamTime = timeBefore
+		return p.failed(in, err, start)
+	}
+	if t.scope.UnrecoverableWrites != start.unrecoverableWrites {
+		t.commit.storedInput += len(in.head().Value)
+	}
+	in.time = max(in.time, in.headTime)
+	p.unsettled = len(t.hooks.onStreamTime) > 0
+	t.counters.processed++
+	p.finish(in)
+	return nil
+}
+
+func (p *processor) finish(in *input) {
+	p.task.failures.retries.finished(recordWork)
+	in.activeAt = p.task.wall
+	in.pop()
+}
+
+func (p *processor) failed(in *input, cause error, start undoMark) error {
+	in.prepared = false
+	skipped, err := p.task.failures.recordFailed(in, cause, start)
+	if skipped {
+		p.finish(in)
+	}
+	return err
+}
+
+// requeue undoes the current delivery, and leaves its record at the head of its input.
+func (p *processor) requeue(in *input) error {
+	d := &p.current
+	if !d.untouched {
+		if !p.task.undo.rollBack(d.start) {
+			return p.failed(in, errRequeue, d.start)
+		}
+		d.waitsFor.clock.Observe(d.time)
+		d.waitsFor.Resume()
+	}
+	in.prepared = false
+	in.activeAt = p.task.wall
+	return nil
+}
+
+// settle lets the clocks and the stream-time hooks catch up.
+func (p *processor) settle() error {
+	if len(p.task.clocks) == 0 && !p.unsettled {
+		return nil
+	}
+	return p.task.failures.background(clockWork, p.catchUp)
+}
+
+func (p *processor) catchUp() error {
+	for _, clock := range p.task.clocks {
+		if err := clock.catchUp(); err != nil {
+			return err
+		}
+	}
+	if p.unsettled {
+		if err := runAll(p.task.hooks.onStreamTime); err != nil {
+			return err
+		}
+	}
+	p.unsettled = false
+	return nil
+}
