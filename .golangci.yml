@@ -15,6 +15,7 @@ linters:
     - gocheckcompilerdirectives
     - gocritic
     - godox
+    - lll
     - nilnesserr
     - nolintlint
     - reassign
@@ -26,6 +27,9 @@ linters:
       errorf: false # %v is how an error is kept out of the API
     gocritic:
       disabled-checks: [appendAssign, ifElseChain]
+    lll:
+      line-length: 140
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -48,6 +52,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling # unchecked Close, Flush and printing
+    rules:
+      - linters: [lll]
+        source: '^\s*// Output: ' # an example's output cannot be wrapped
 
 formatters:
   enable:

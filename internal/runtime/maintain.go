@@ -29,8 +29,11 @@ func (in *instance) maintain() {
 		// Twice in a row, since one broker's view can lag just after it starts.
 		if change := in.topicChange(ctx); change == nil {
 			changes = 0
-		} else if changes++; changes > 1 {
-			in.fail(fmt.Errorf("%w: %w", errRestart, change))
+		} else {
+			changes++
+			if changes > 1 {
+				in.fail(fmt.Errorf("%w: %w", errRestart, change))
+			}
 		}
 		purging = purging && in.purge(ctx)
 		cancel()

@@ -29,7 +29,8 @@ type user struct {
 	Name string `avro:"name"`
 }
 
-const userWithAge = `{"type":"record","name":"shop.User","fields":[{"name":"age","type":"int","default":3},{"name":"name","type":"string"}]}`
+const userWithAge = `{"type":"record","name":"shop.User",` +
+	`"fields":[{"name":"age","type":"int","default":3},{"name":"name","type":"string"}]}`
 
 var users = serde.Context{Topic: "users"}
 

@@ -51,7 +51,7 @@ func Enable(app *streams.App, provider trace.TracerProvider) error {
 type tracer struct {
 	spans      trace.Tracer
 	attributes []attribute.KeyValue
-	// current is the span of the work in hand. The task's context will not do, as it
+	// current is the span of the current work. The task's context will not do, as it
 	// has whatever span Run was given.
 	current stamp
 	memory  memory

@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// maxRequests bounds the guarded requests in hand.
+// maxRequests bounds the guarded requests in progress.
 const maxRequests = 256
 
 func (h *handler) guard(route http.Handler) http.Handler {
@@ -26,7 +26,7 @@ func (h *handler) guard(route http.Handler) http.Handler {
 			defer func() { <-h.busy }()
 			route.ServeHTTP(w, r)
 		default:
-			refuse(w, http.StatusServiceUnavailable, "this instance has %d requests in hand: try again", maxRequests)
+			refuse(w, http.StatusServiceUnavailable, "this instance has %d requests in progress: try again", maxRequests)
 		}
 	}))
 	for _, wrap := range slices.Backward(h.middleware) {

@@ -38,7 +38,7 @@ type handler struct {
 	// exposed holds the stores that were named.
 	exposed map[string]*storequery.Store
 	queries *storequery.Client
-	// busy holds a token for each guarded request in hand.
+	// busy holds a token for each guarded request in progress.
 	busy chan struct{}
 }
 

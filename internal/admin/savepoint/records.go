@@ -133,7 +133,9 @@ func (r *Reader) Next() (*record.Raw, error) {
 	}
 	if _, disk := errors.AsType[*fs.PathError](r.err); disk {
 		return nil, r.err
-	} else if r.read++; r.err != nil {
+	}
+	r.read++
+	if r.err != nil {
 		return nil, damaged(r.path, "is unreadable at record %d (%v)", r.read, r.err)
 	}
 	return &r.record, nil

@@ -195,9 +195,13 @@ func (p *planner) checkNoRows(ctx context.Context, topic cluster.Topic, javaName
 	for _, tp := range cluster.Partitions(topic) {
 		live := map[uint64]struct{}{}
 		_, err := p.scan(ctx, topic, tp.Partition, func(r *record.Raw) error {
-			if hash := maphash.Bytes(seed, r.Key); r.Value == nil {
+			hash := maphash.Bytes(seed, r.Key)
+			if r.Value == nil {
 				delete(live, hash)
-			} else if live[hash] = struct{}{}; len(live) > liveKeys {
+				return nil
+			}
+			live[hash] = struct{}{}
+			if len(live) > liveKeys {
 				return errCrowded
 			}
 			return nil

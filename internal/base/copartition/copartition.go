@@ -2,6 +2,8 @@
 // of equal keys, because one step keeps state for the keys of them all.
 //
 // The set travels in the context, so it passes through serdes that wrap others.
+//
+// The topology and the engine make the sets, and the registry serdes read them.
 package copartition
 
 import (

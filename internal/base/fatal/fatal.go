@@ -1,5 +1,7 @@
 // Package fatal marks errors of configuration or of stored data. They are no
 // record's fault and will not pass, so no error policy may skip them.
+//
+// Any package may mark an error. The task looks for the mark.
 package fatal
 
 import "errors"

@@ -1,4 +1,4 @@
-// Package taskid names tasks.
+// Package taskid names a task by its sub-topology and partition. Any package may call it.
 package taskid
 
 import (

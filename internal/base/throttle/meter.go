@@ -17,7 +17,7 @@ type Progress struct {
 // longestEstimate keeps an estimate inside a time.Duration.
 const longestEstimate = 100 * 365 * 24 * time.Hour
 
-// TimeLeft returns how long the rest takes at the recent pace. It is not known while nothing moves.
+// TimeLeft returns how long the rest takes at the recent rate. It is not known while nothing moves.
 func (p Progress) TimeLeft() (left time.Duration, known bool) {
 	if p.Left <= 0 || p.PerSecond <= 0 {
 		return 0, p.Left <= 0
@@ -28,7 +28,7 @@ func (p Progress) TimeLeft() (left time.Duration, known bool) {
 // memory is how far back a meter looks.
 const memory = 10 * time.Second
 
-// Meter measures the recent pace of a count. The zero value is ready.
+// Meter measures the recent rate of a count. The zero value is ready.
 type Meter struct{ samples []sample }
 
 type sample struct {
@@ -36,7 +36,7 @@ type sample struct {
 	done int64
 }
 
-// Sample notes the count. A spell with nothing to do is no part of the pace.
+// Sample notes the count. Time with nothing to do is left out of the rate.
 func (m *Meter) Sample(now time.Time, done, left int64) {
 	if left == 0 && len(m.samples) > 0 && m.samples[len(m.samples)-1].done == done {
 		m.samples = nil
@@ -47,7 +47,7 @@ func (m *Meter) Sample(now time.Time, done, left int64) {
 	}
 }
 
-// PerSecond returns the pace, which is zero before the second sample.
+// PerSecond returns the rate, which is zero before the second sample.
 func (m *Meter) PerSecond() float64 {
 	if len(m.samples) < 2 {
 		return 0

@@ -1,5 +1,7 @@
 // Package throttle shares a rate of records between the readers of partitions, and
 // estimates how long they have left.
+//
+// The runtime reads through it. Whoever takes a rate from a user calls [Check].
 package throttle
 
 import (
@@ -13,7 +15,7 @@ import (
 )
 
 const (
-	// A reader books one slice of a second's records at a time, so that readers take turns.
+	// A reader reserves one slice of a second's records at a time, so that readers take turns.
 	slicesPerSecond = 200
 	// burstsPerSecond sets the unused allowance that is kept, to make up for late wake-ups.
 	burstsPerSecond = 10
@@ -41,7 +43,7 @@ func (l *Limiter) Set(perSecond int) {
 	}
 	var bucket *rate.Limiter
 	if perSecond > 0 {
-		// A new bucket voids the bookings at the old rate. It starts empty, or each change would be a burst.
+		// A new bucket voids the reservations at the old rate. It starts empty, or each change would be a burst.
 		bucket = rate.NewLimiter(rate.Limit(perSecond), max(perSecond/burstsPerSecond, 1))
 		bucket.AllowN(time.Now(), bucket.Burst())
 	}
@@ -70,13 +72,13 @@ type Reader struct {
 	notify  func()
 	timer   *time.Timer
 
-	position int64
-	held     []record.Raw
-	booking  booking
+	position    int64
+	held        []record.Raw
+	reservation reservation
 }
 
-// booking is leave to pass on so many of the held records from a time.
-type booking struct {
+// reservation lets a number of the held records pass at a time in the future.
+type reservation struct {
 	bucket  *rate.Limiter
 	records int
 	at      time.Time
@@ -120,16 +122,16 @@ func (r *Reader) allowance() int {
 		return len(r.held)
 	}
 	now := time.Now()
-	if r.booking.bucket != bucket {
+	if r.reservation.bucket != bucket {
 		records := min(len(r.held), max(int(bucket.Limit())/slicesPerSecond, 1))
-		r.booking = booking{bucket: bucket, records: records, at: now.Add(bucket.ReserveN(now, records).DelayFrom(now))}
+		r.reservation = reservation{bucket: bucket, records: records, at: now.Add(bucket.ReserveN(now, records).DelayFrom(now))}
 	}
-	if wait := r.booking.at.Sub(now); wait > 0 {
+	if wait := r.reservation.at.Sub(now); wait > 0 {
 		r.wakeAfter(min(wait, recheck))
 		return 0
 	}
-	records := r.booking.records
-	r.booking = booking{}
+	records := r.reservation.records
+	r.reservation = reservation{}
 	return records
 }
 

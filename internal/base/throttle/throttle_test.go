@@ -13,7 +13,7 @@ import (
 	"github.com/millrace/millrace/internal/base/wake"
 )
 
-// endless is a partition with a marker after each batch.
+// endless is a partition with a transaction marker after each batch.
 type endless struct {
 	batch    []record.Raw
 	position int64

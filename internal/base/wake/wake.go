@@ -1,4 +1,6 @@
 // Package wake lets any goroutine tell one other that there is something to look at.
+//
+// Any package that runs goroutines may call it.
 package wake
 
 import "context"

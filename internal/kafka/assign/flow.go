@@ -87,7 +87,10 @@ func (n *network) reprice(source, sink int32) bool {
 				distance[a.to] = there
 				if there == here {
 					bucket = append(bucket, a.to)
-				} else if buckets[there] = append(buckets[there], a.to); len(buckets[there]) == 1 {
+					continue
+				}
+				buckets[there] = append(buckets[there], a.to)
+				if len(buckets[there]) == 1 {
 					heap.Push(pending, there)
 				}
 			}

@@ -23,9 +23,9 @@ const (
 
 // disk is one task's Pebble database.
 type disk struct {
-	*guard
+	*failureLatch
 	db       *pebble.DB
-	tether   *tether
+	files    *detachableFS
 	seeker   seeker
 	throttle throttle
 	// unclosed holds the iterators that were let go after a failure. Closing one can
@@ -34,8 +34,8 @@ type disk struct {
 }
 
 func openDisk(dir string, options *pebble.Options, logger *zap.Logger) (*disk, error) {
-	d := &disk{guard: newGuard(dir, options, logger), tether: &tether{FS: options.FS}}
-	options.FS = d.tether
+	d := &disk{failureLatch: newFailureLatch(dir, options, logger), files: &detachableFS{FS: options.FS}}
+	options.FS = d.files
 	d.throttle.install(options)
 	err := d.do(func() (err error) {
 		d.db, err = pebble.Open(dir, options)
@@ -55,7 +55,7 @@ func openDisk(dir string, options *pebble.Options, logger *zap.Logger) (*disk, e
 		}
 		return d.db.Close()
 	})
-	d.tether.cut()
+	d.files.detach()
 	return nil, err
 }
 
@@ -161,10 +161,10 @@ func (d *disk) startFlush() error {
 func (d *disk) size() int64 { return int64(d.db.Metrics().DiskSpaceUsage()) }
 
 func (d *disk) close() error {
-	defer d.tether.cut()
+	defer d.files.detach()
 	d.closeSeeker()
 	d.throttle.compactions.stop()
-	d.tether.closing.Store(true)
+	d.files.closing.Store(true)
 	// With no write-ahead log, Pebble's Close would discard the memtables.
 	err := d.do(func() error {
 		// Flush would wait for ever on a failing disk, and keep the directory locked.

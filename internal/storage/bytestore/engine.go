@@ -22,7 +22,7 @@ const openFiles = 1000
 // Config sets up an [Engine].
 type Config struct {
 	// CacheBytes is the block cache that all tasks share. Their memtables and
-	// combiners are charged to it too.
+	// write buffers are charged to it too.
 	CacheBytes int64
 	// FS is nil for the real disk.
 	FS     vfs.FS
@@ -64,9 +64,9 @@ func (e *Engine) Remove(dir string) error { return e.config.FS.RemoveAll(dir) }
 
 // manifest is the one row that describes all others in a directory.
 type manifest struct {
-	Format int                   `json:"format"`
-	Proof  Checkpoint            `json:"proof"`
-	Stores map[string]storeEntry `json:"stores"`
+	Format     int                   `json:"format"`
+	Checkpoint Checkpoint            `json:"proof"`
+	Stores     map[string]storeEntry `json:"stores"`
 }
 
 type storeEntry struct {
@@ -94,7 +94,7 @@ func (e *Engine) Open(dir string, specs []Spec, writeBytes int) (*State, error) 
 	if err != nil {
 		return nil, err
 	}
-	state.disk = newCombiner(d, e.blocks, shape.combiner)
+	state.disk = newWriteBuffer(d, e.blocks, shape.writeBuffer)
 	if err := adoptManifest(state, d); err != nil {
 		return nil, errors.Join(err, state.Close())
 	}
@@ -118,7 +118,7 @@ func adoptManifest(s *State, d *disk) error {
 			return &Error{Dir: d.dir, Corrupt: true, Err: fmt.Errorf("unreadable manifest: %w", err)}
 		}
 	}
-	s.Checkpoint = saved.Proof
+	s.Checkpoint = saved.Checkpoint
 	taken := map[uint16]bool{manifestID: true}
 	for _, entry := range saved.Stores {
 		taken[entry.ID] = true

@@ -9,7 +9,7 @@ import (
 
 // shape is how a database divides its memory for writes, and how soon it compacts.
 type shape struct {
-	memtable, combiner int
+	memtable, writeBuffer int
 	// sublevels is how many flushes are merged at once. More of them cost fewer
 	// rewrites, and slower scans. Gets have filters.
 	sublevels int
@@ -23,12 +23,12 @@ const (
 
 func shapeFor(specs []Spec, writeBytes int) shape {
 	// Two or three memtables exist at a time.
-	s := shape{memtable: writeBytes / 6, combiner: writeBytes * 2 / 3, sublevels: 8}
+	s := shape{memtable: writeBytes / 6, writeBuffer: writeBytes * 2 / 3, sublevels: 8}
 	if slices.ContainsFunc(specs, func(s Spec) bool { return s.Keys != nil }) {
 		s.sublevels = 4
 	}
-	if slices.ContainsFunc(specs, indexed) { // Each record scans, which the combiner cannot serve.
-		s = shape{memtable: writeBytes / 3, combiner: writeBytes / 8, sublevels: 2}
+	if slices.ContainsFunc(specs, indexed) { // Each record scans, which the write buffer cannot serve.
+		s = shape{memtable: writeBytes / 3, writeBuffer: writeBytes / 8, sublevels: 2}
 	}
 	s.memtable = max(s.memtable, smallestMemtable)
 	return s
@@ -52,7 +52,7 @@ func (e *Engine) options(s shape) *pebble.Options {
 	}
 	// A flush makes one file, which an iterator can then keep open.
 	for level := range o.TargetFileSizes {
-		o.TargetFileSizes[level] = int64(min(max(2*s.combiner, smallestFile), largestFile))
+		o.TargetFileSizes[level] = int64(min(max(2*s.writeBuffer, smallestFile), largestFile))
 	}
 	o.Experimental.ReadSamplingMultiplier = -1 // Gets would set off compactions.
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)

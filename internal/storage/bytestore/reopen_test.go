@@ -179,7 +179,7 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 
 // pebbleOf returns a state's database, with every commit in it.
 func pebbleOf(s *State) *pebble.DB {
-	c := s.disk.(*combiner)
+	c := s.disk.(*writeBuffer)
 	_ = c.spill(nil)
 	return c.db
 }

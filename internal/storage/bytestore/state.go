@@ -4,6 +4,8 @@
 // beside them, which reads see through. Commit moves the log into the committed
 // rows together with the changelog positions, so what is on disk is always an
 // exact prefix of the changelogs, and an abort has only the log to drop.
+//
+// The shells open and close states. The engine and the typed stores read and write them.
 package bytestore
 
 import (
@@ -136,7 +138,7 @@ func (s *State) forgetLog() {
 }
 
 // Commit makes the uncommitted writes part of the committed rows, atomically
-// with each store's Position and the Proof.
+// with each store's Position and the Checkpoint.
 func (s *State) Commit() error { return s.CommitFirst(len(s.log)) }
 
 // CommitFirst is Commit for the first count writes. The rest move up the log.
@@ -213,8 +215,8 @@ func (s *State) Close() error {
 }
 
 func (s *State) manifest() manifest {
-	m := manifest{Format: FormatVersion, Proof: s.Checkpoint, Stores: map[string]storeEntry{}}
-	m.Proof.Inputs = maps.Clone(s.Checkpoint.Inputs)
+	m := manifest{Format: FormatVersion, Checkpoint: s.Checkpoint, Stores: map[string]storeEntry{}}
+	m.Checkpoint.Inputs = maps.Clone(s.Checkpoint.Inputs)
 	for _, store := range s.stores {
 		if store.memory == nil {
 			m.Stores[store.Name] = storeEntry{ID: store.id, Changelog: store.Changelog, Position: store.Position}

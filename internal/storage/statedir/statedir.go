@@ -1,5 +1,7 @@
 // Package statedir manages the directory in which one process keeps one
-// application's state: its lock, its identity, and a folder for each task.
+// application's state: its lock, its identity, and a directory for each task.
+//
+// Only the runtime calls it.
 package statedir
 
 import (
@@ -80,18 +82,18 @@ func (d *Dir) loadProcess() error {
 // Close releases the lock.
 func (d *Dir) Close() error { return d.lock.Close() }
 
-// Task returns a task's folder.
+// Task returns a task's directory.
 func (d *Dir) Task(id taskid.ID) string { return filepath.Join(d.path, tasksFolder, id.String()) }
 
-// Global returns a global table's folder.
+// Global returns a global table's directory.
 func (d *Dir) Global(name string) string { return filepath.Join(d.path, globalFolder, name) }
 
-// SavePosition notes the sum of a task's changelog offsets, if it has a folder.
+// SavePosition notes the sum of a task's changelog offsets, if it has a directory.
 func (d *Dir) SavePosition(id taskid.ID, position int64) {
 	_ = os.WriteFile(filepath.Join(d.Task(id), positionFile), strconv.AppendInt(nil, position, 10), 0o600)
 }
 
-// Positions returns the noted position of each task that has a folder.
+// Positions returns the noted position of each task that has a directory.
 func (d *Dir) Positions() map[taskid.ID]int64 {
 	positions := map[taskid.ID]int64{}
 	entries, _ := os.ReadDir(filepath.Join(d.path, tasksFolder))
@@ -105,14 +107,14 @@ func (d *Dir) Positions() map[taskid.ID]int64 {
 	return positions
 }
 
-// Discard takes a folder away in one step, so that a crash never leaves half of
+// Discard takes a directory away in one step, so that a crash never leaves half of
 // it to be opened. EmptyTrash frees the space.
-func (d *Dir) Discard(folder string) error {
+func (d *Dir) Discard(path string) error {
 	trash := filepath.Join(d.path, trashFolder)
 	if err := os.MkdirAll(trash, 0o700); err != nil {
 		return err
 	}
-	if err := os.Rename(folder, filepath.Join(trash, uuid.New().String())); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Rename(path, filepath.Join(trash, uuid.New().String())); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

@@ -150,8 +150,11 @@ func (s *KV[K, V]) entry(key K, load bool) (*Entry[K, V], error) {
 		e.key = key
 		if text, ok := any(&e.key).(*string); ok && *text == e.raw {
 			*text = e.raw // One copy is one cache miss fewer at each flush.
-		} else if e.key, err = s.keys.Decode(s.keyBuf); err != nil {
-			return nil, s.describe("decode a key", err)
+		} else {
+			e.key, err = s.keys.Decode(s.keyBuf)
+			if err != nil {
+				return nil, s.describe("decode a key", err)
+			}
 		}
 	}
 	if load {
@@ -276,8 +279,11 @@ func (s *KV[K, V]) Put(key K, value V, time int64, headers []serde.Header) error
 	var err error
 	if s.values.clone != nil {
 		value = s.values.clone(value)
-	} else if data, err = s.values.Encode(nil, value); err != nil {
-		return s.describe("encode a value", err)
+	} else {
+		data, err = s.values.Encode(nil, value)
+		if err != nil {
+			return s.describe("encode a value", err)
+		}
 	}
 	e, err := s.open(key, false)
 	if err != nil {

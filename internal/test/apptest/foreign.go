@@ -70,7 +70,9 @@ func (s *Site) heartbeat(coordinator kmsg.Requestor, groupType, member string, e
 			request.ActiveTasks = none
 			request.StandbyTasks = none
 			request.WarmupTasks = none
-			request.Topology = &kmsg.StreamsGroupHeartbeatRequestTopology{Subtopologies: []kmsg.StreamsGroupHeartbeatRequestTopologySubtopology{{SubtopologyID: "0", SourceTopics: topics}}}
+			request.Topology = &kmsg.StreamsGroupHeartbeatRequestTopology{
+				Subtopologies: []kmsg.StreamsGroupHeartbeatRequestTopologySubtopology{{SubtopologyID: "0", SourceTopics: topics}},
+			}
 		}
 		response, err := request.RequestWith(ctx, coordinator)
 		Must(s.T, err)

@@ -1,5 +1,7 @@
 // Package apptest runs whole applications in tests, on kfake or, under
 // `make test-kafka`, on Apache Kafka.
+//
+// Only tests call it.
 package apptest
 
 import (

@@ -19,7 +19,7 @@ import (
 type Harness struct {
 	// Rounds is the number of measured runs of each contender.
 	Rounds int
-	// Profiles, if set, is a folder for the CPU profiles of Go subjects.
+	// Profiles, if set, is a directory for the CPU profiles of Go subjects.
 	Profiles string
 	// Progress gets a line for each run.
 	Progress io.Writer
@@ -140,7 +140,7 @@ func (h *Harness) round(ctx context.Context, w Workload, in *input, entrants []*
 	return nil
 }
 
-// newJob makes the output topic and the folder of an entrant's next run.
+// newJob makes the output topic and the directory of an entrant's next run.
 func (h *Harness) newJob(ctx context.Context, w Workload, in *input, e *entrant) (job subject.Job, err error) {
 	e.jobs++
 	id := fmt.Sprint(e.id, ".", e.jobs)

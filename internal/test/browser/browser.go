@@ -1,4 +1,6 @@
 // Package browser drives headless Chromium, for the tests of the dashboard.
+//
+// Only its own tests call it.
 package browser
 
 import (

@@ -41,7 +41,8 @@ const crossed = `(() => {
 		for (let at = 0; at < link.getTotalLength(); at += 20) points.push(link.getPointAtLength(at));
 	}
 	const inside = (at, start, size) => at > start + 1 && at < start + size - 1;
-	return boxes.filter(b => points.some(p => p.box !== b && inside(p.x, b.offsetLeft, b.offsetWidth) && inside(p.y, b.offsetTop, b.offsetHeight))).map(b => b.title);
+	const covers = (b, p) => p.box !== b && inside(p.x, b.offsetLeft, b.offsetWidth) && inside(p.y, b.offsetTop, b.offsetHeight);
+	return boxes.filter(b => points.some(p => covers(b, p))).map(b => b.title);
 })()`
 
 func TestNoLinkRunsBehindAStep(t *testing.T) {

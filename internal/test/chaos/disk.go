@@ -19,9 +19,9 @@ func (m *member) taskFiles(pattern string) []string {
 	return files
 }
 
-// removeAtOnce takes a folder away even while it is being written.
-func removeAtOnce(folder string) error {
-	return errors.Join(os.Rename(folder, folder+".deleted"), os.RemoveAll(folder+".deleted"))
+// removeAtOnce takes a directory away even while it is being written.
+func removeAtOnce(dir string) error {
+	return errors.Join(os.Rename(dir, dir+".deleted"), os.RemoveAll(dir+".deleted"))
 }
 
 // noticed reports whether the victim soon rebuilds more than it had.
@@ -47,12 +47,12 @@ func (f *fault) deleteState(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	what, folder := "the tasks", m.tasksDir()
+	what, dir := "the tasks", m.tasksDir()
 	if f.oneIn(2) {
 		what = "the whole directory"
-		folder = m.StateDir
+		dir = m.StateDir
 	}
-	if err := removeAtOnce(folder); err != nil {
+	if err := removeAtOnce(dir); err != nil {
 		return "", err
 	}
 	return what + " of " + when, f.start(ctx, m)

@@ -101,7 +101,7 @@ func (f *fault) catch(ctx context.Context, point proxy.Point) (*proxy.Held, stri
 	return held, fmt.Sprintf("%s at %s", f.victim.Name, point)
 }
 
-// crash kills the victim at some point. The message in hand may still arrive.
+// crash kills the victim at some point. The request in flight may still arrive.
 func (f *fault) crash(ctx context.Context) (string, error) {
 	held, when := f.catch(ctx, f.anyPoint())
 	if f.oneIn(2) {
@@ -157,8 +157,8 @@ func (f *fault) loseReply(ctx context.Context) (string, error) {
 		held.Drop()
 		return when, nil
 	}
-	_, mend := f.victim.life.link.Cut(f.Network.Brokers...)
-	defer mend()
+	_, reconnect := f.victim.life.link.Cut(f.Network.Brokers...)
+	defer reconnect()
 	held.Drop()
 	sleep(ctx, TransactionTimeout)
 	return fmt.Sprintf("%s, then cut off for %v", when, TransactionTimeout), nil
@@ -170,8 +170,8 @@ func (f *fault) cut(ctx context.Context) (string, error) {
 		brokers = brokers[f.random.IntN(len(brokers)):][:1]
 	}
 	held, when := f.catch(ctx, f.anyPoint())
-	connections, mend := f.victim.life.link.Cut(brokers...)
-	defer mend()
+	connections, reconnect := f.victim.life.link.Cut(brokers...)
+	defer reconnect()
 	held.Pass()
 	if connections == 0 {
 		return "", nil

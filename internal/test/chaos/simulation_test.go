@@ -60,8 +60,8 @@ func (s *simulation) atRest(do func()) {
 // KillBroker puts a broker out of reach, and then moves leaders and coordinators.
 func (s *simulation) KillBroker(_ context.Context, broker int, down time.Duration, links []*proxy.Link) error {
 	for _, link := range links {
-		_, mend := link.Cut(s.network.Brokers[broker])
-		defer mend()
+		_, reconnect := link.Cut(s.network.Brokers[broker])
+		defer reconnect()
 	}
 	time.Sleep(down)
 	s.cluster.ShufflePartitionLeaders()

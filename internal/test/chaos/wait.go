@@ -8,12 +8,12 @@ import (
 
 const (
 	pollInterval = 20 * time.Millisecond
-	// patience is how long anything that must happen may take.
-	patience = 90 * time.Second
+	// waitLimit is how long anything that must happen may take.
+	waitLimit = 90 * time.Second
 )
 
 func patiently(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %v", patience))
+	return context.WithTimeoutCause(ctx, waitLimit, fmt.Errorf("gave up after %v", waitLimit))
 }
 
 func sleep(ctx context.Context, d time.Duration) {
@@ -35,8 +35,8 @@ func within(ctx context.Context, limit time.Duration, holds func() bool) bool {
 
 // insist waits for a condition that must come to hold.
 func insist(ctx context.Context, what string, holds func() bool) error {
-	if within(ctx, patience, holds) {
+	if within(ctx, waitLimit, holds) {
 		return nil
 	}
-	return fmt.Errorf("waited %v in vain for %s", patience, what)
+	return fmt.Errorf("waited %v in vain for %s", waitLimit, what)
 }

@@ -1,4 +1,4 @@
-// Package compat keeps the stored formats open. Each folder of testdata is an
+// Package compat keeps the stored formats open. Each directory of testdata is an
 // application that an earlier release stopped half way, and the tests carry on from it.
 //
 // A recording is never changed, nor are the steps and the input that made it. If a

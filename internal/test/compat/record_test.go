@@ -22,7 +22,7 @@ import (
 	"github.com/millrace/millrace/streams/admin"
 )
 
-var recordAs = flag.String("record", "", "make a new recording in this folder of testdata")
+var recordAs = flag.String("record", "", "make a new recording in this directory of testdata")
 
 func TestRecord(t *testing.T) {
 	if *recordAs == "" {

@@ -38,7 +38,7 @@ type application struct {
 	calls int
 }
 
-// recording is a folder of testdata.
+// recording is a directory of testdata.
 type recording struct {
 	*application
 	dir string

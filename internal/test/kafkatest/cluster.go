@@ -4,6 +4,8 @@
 // Most broker tests need only [Brokers]: they run on kfake under `make test`
 // and on Apache Kafka under `make test-kafka`. A test that needs security,
 // several brokers or a broker to kill starts its own with [StartCluster].
+//
+// Only tests and harnesses call it.
 package kafkatest
 
 import (

@@ -3,6 +3,8 @@
 //
 // A topology is a short program of steps, which this package and the Java code in
 // java/ each turn into calls of their own DSL. See docs/testing.md.
+//
+// Only its own command and tests call it.
 package parity
 
 import (

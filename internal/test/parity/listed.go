@@ -40,7 +40,7 @@ func CheckListed(topologies []Topology, page string) error {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(needed)) {
 		if !strings.Contains(page, "\n| `"+name+"` |") {
-			errs = append(errs, fmt.Errorf("topology %s relies on the difference %q, which %s does not list: mend it, or list it",
+			errs = append(errs, fmt.Errorf("topology %s relies on the difference %q, which %s does not list: fix it, or list it",
 				needed[name], name, DifferencesPage))
 		}
 	}

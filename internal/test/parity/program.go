@@ -23,7 +23,7 @@ type (
 type program struct {
 	b     *streams.Builder
 	stack []any
-	// name is that of the step in hand, and of its store.
+	// name is that of the current step, and of its store.
 	name string
 	args []string
 	// watch lists the topics to compare.

@@ -42,9 +42,9 @@ func TestTheCommentsOfAliasesNameEveryInternalMemberThatIsExposed(t *testing.T) 
 	}
 }
 
-func typeComment(t *testing.T, folder, name string) string {
+func typeComment(t *testing.T, dir, name string) string {
 	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(root, folder, "*.go"))
+	paths, err := filepath.Glob(filepath.Join(root, dir, "*.go"))
 	must(t, err)
 	for _, path := range paths {
 		if strings.HasSuffix(path, "_test.go") {

@@ -11,11 +11,11 @@ import (
 
 const root = "../../.."
 
-// layers lists folders from the bottom up. A package belongs to the longest that holds it,
+// layers lists directories from the bottom up. A package belongs to the longest that holds it,
 // and imports only from its own layer and those below.
 var layers = []struct {
-	name    string
-	folders []string
+	name string
+	dirs []string
 }{
 	{"the serde interface and the base", []string{"serde", "internal/base"}},
 	{"the codecs", []string{"internal/codec", "serde/avro", "serde/jsonschema", "serde/protobuf", "serde/registry"}},
@@ -33,16 +33,16 @@ var layers = []struct {
 	{"the examples and harnesses", []string{"examples", "internal/test"}},
 }
 
-func within(path, folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }
+func within(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
 
-// layerOf returns -1 for a package in none of the folders.
+// layerOf returns -1 for a package in none of the directories.
 func layerOf(path string) int {
 	found, longest := -1, 0
 	for i, layer := range layers {
-		for _, folder := range layer.folders {
-			if within(path, Module+folder) && len(folder) > longest {
+		for _, dir := range layer.dirs {
+			if within(path, Module+dir) && len(dir) > longest {
 				found = i
-				longest = len(folder)
+				longest = len(dir)
 			}
 		}
 	}
@@ -87,7 +87,7 @@ func TestImportsRunOneWay(t *testing.T) {
 	for _, p := range list(t, "./...") {
 		own := layerOf(p.ImportPath)
 		if own < 0 {
-			t.Errorf("%s is in no layer: move it, or add its folder to the layers", p.ImportPath)
+			t.Errorf("%s is in no layer: move it, or add its directory to the layers", p.ImportPath)
 			continue
 		}
 		for _, imported := range p.Imports {
@@ -120,7 +120,7 @@ func TestTheCoreLinksNoOptionalDependency(t *testing.T) {
 		comesWithPebble[p.ImportPath] = true
 	}
 	isOptional := func(path string) bool {
-		return slices.ContainsFunc(optional, func(folder string) bool { return within(path, folder) })
+		return slices.ContainsFunc(optional, func(dir string) bool { return within(path, dir) })
 	}
 	for _, p := range list(t, "-deps", "./streams", "./state", "./serde") {
 		for _, imported := range p.Imports {

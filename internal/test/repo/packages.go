@@ -1,5 +1,6 @@
 // Package repo checks what a release promises beyond its behaviour: that the
-// docs' code and links work, that imports run one way, and that the API is kept.
+// docs' code and links work, that imports run one way, that the style holds, and that
+// the API is kept. Only its own command and tests call it.
 package repo
 
 import (

@@ -68,8 +68,11 @@ func (k Keys[K]) Decode(c serde.Context, data []byte) (state.Windowed[K], error)
 	key := typedstore.WindowKey[K]{Key: inner, Start: int64(binary.BigEndian.Uint64(data[len(data)-timeSize:]))}
 	if k.sessions {
 		key.End = int64(binary.BigEndian.Uint64(data[at:]))
-	} else if key.End = key.Start + k.size; key.End < key.Start {
-		key.End = math.MaxInt64
+	} else {
+		key.End = key.Start + k.size
+		if key.End < key.Start {
+			key.End = math.MaxInt64
+		}
 	}
 	return windowed(key), err
 }

@@ -3,6 +3,8 @@
 //
 // A subject reads one [Job] a line as JSON. For each it prints "begun" when its
 // clock starts, and "done" and the seconds taken once it has stopped.
+//
+// Only package bench and its commands call it.
 package subject
 
 import (

@@ -7,6 +7,8 @@
 //	Postings    ID: "ACCOUNT AMOUNT", once for each approved payment
 //	Balances    ACCOUNT: "COUNT SUM" of its postings so far
 //	Statements  "ACCOUNT START": "COUNT SUM" of its postings in a period, once
+//
+// Only the fault harnesses call it.
 package audit
 
 import (

@@ -1,5 +1,7 @@
 // Package proxy stands between one process and its brokers. It reads Kafka's
 // framing, so that a fault can strike at a chosen step of a commit.
+//
+// Only the fault harnesses call it.
 package proxy
 
 import (
@@ -86,9 +88,9 @@ func (l *Link) forget(client net.Conn) {
 	_ = client.Close()
 }
 
-// Cut closes the connections to some brokers, and refuses new ones until mend is
+// Cut closes the connections to some brokers, and refuses new ones until reconnect is
 // called. It returns how many there were.
-func (l *Link) Cut(brokers ...string) (connections int, mend func()) {
+func (l *Link) Cut(brokers ...string) (connections int, reconnect func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, broker := range brokers {

@@ -17,7 +17,7 @@ import org.apache.kafka.streams.processor.StateStore;
 final class Program {
     final StreamsBuilder builder;
     final boolean inMemory;
-    /** The name of the step in hand, and of its store. */
+    /** The name of the current step, and of its store. */
     String name;
 
     /** If set, it replaces the default retention of window and session stores. */

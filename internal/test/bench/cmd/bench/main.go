@@ -38,7 +38,7 @@ func main() {
 	flag.BoolVar(&o.studies, "studies", false, "vary Millrace's input and settings, with no Java")
 	flag.BoolVar(&o.metrics, "metrics", false, "run count with its metrics scraped and without, with no Java")
 	flag.IntVar(&o.harness.Rounds, "rounds", 3, "measured runs of each system")
-	flag.StringVar(&o.harness.Profiles, "profiles", "", "write Millrace's CPU profiles to this folder")
+	flag.StringVar(&o.harness.Profiles, "profiles", "", "write Millrace's CPU profiles to this directory")
 	flag.Parse()
 	if err := o.run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

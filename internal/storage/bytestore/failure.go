@@ -38,9 +38,9 @@ const (
 	failedCloseWait      = 2 * time.Second
 )
 
-// guard turns the ways in which Pebble fails outside a return value (blocking on
+// failureLatch turns the ways in which Pebble fails outside a return value (blocking on
 // a full disk, exiting the process) into one sticky error.
-type guard struct {
+type failureLatch struct {
 	dir    string
 	logger *zap.SugaredLogger
 	once   sync.Once
@@ -51,33 +51,38 @@ type guard struct {
 	closing chan struct{}
 }
 
-func newGuard(dir string, options *pebble.Options, logger *zap.Logger) *guard {
-	g := &guard{dir: dir, logger: logger.With(zap.String("dir", dir)).Sugar(), failed: make(chan struct{}), closing: make(chan struct{})}
-	options.Logger = g
+func newFailureLatch(dir string, options *pebble.Options, logger *zap.Logger) *failureLatch {
+	l := &failureLatch{
+		dir:     dir,
+		logger:  logger.With(zap.String("dir", dir)).Sugar(),
+		failed:  make(chan struct{}),
+		closing: make(chan struct{}),
+	}
+	options.Logger = l
 	listener := pebble.EventListener{
 		BackgroundError: func(err error) {
-			_ = g.fail(err)
+			_ = l.fail(err)
 			select {
 			case <-time.After(backgroundRetryPause):
-			case <-g.closing:
+			case <-l.closing:
 			}
 		},
-		DataCorruption: func(info pebble.DataCorruptionInfo) { _ = g.fail(info.Details) },
+		DataCorruption: func(info pebble.DataCorruptionInfo) { _ = l.fail(info.Details) },
 	}
 	options.AddEventListener(listener)
-	return g
+	return l
 }
 
 // fail records err, unless it is nil, and returns the first failure.
-func (g *guard) fail(err error) error {
+func (l *failureLatch) fail(err error) error {
 	if err == nil {
 		return nil
 	}
-	g.once.Do(func() {
-		g.cause = &Error{Dir: g.dir, Corrupt: isDamage(err), Err: err}
-		close(g.failed)
+	l.once.Do(func() {
+		l.cause = &Error{Dir: l.dir, Corrupt: isDamage(err), Err: err}
+		close(l.failed)
 	})
-	return g.cause
+	return l.cause
 }
 
 // isDamage counts a file that is lost or cut short too, which Pebble reports as
@@ -87,10 +92,10 @@ func isDamage(err error) bool {
 		strings.Contains(err.Error(), "object size mismatch")
 }
 
-func (g *guard) err() error {
+func (l *failureLatch) err() error {
 	select {
-	case <-g.failed:
-		return g.cause
+	case <-l.failed:
+		return l.cause
 	default:
 		return nil
 	}
@@ -98,51 +103,51 @@ func (g *guard) err() error {
 
 // do runs a call that may block on a failing disk, and stops waiting for it
 // when the disk fails.
-func (g *guard) do(call func() error) error {
-	if err := g.err(); err != nil {
+func (l *failureLatch) do(call func() error) error {
+	if err := l.err(); err != nil {
 		return err
 	}
 	done := make(chan error, 1)
-	g.calls.Go(func() { done <- call() })
+	l.calls.Go(func() { done <- call() })
 	select {
 	case err := <-done:
-		return g.fail(err)
-	case <-g.failed:
-		return g.cause
+		return l.fail(err)
+	case <-l.failed:
+		return l.cause
 	}
 }
 
 // finish runs the last call once all others have returned. After a failure it
 // waits only briefly, and the call goes on in the background.
-func (g *guard) finish(call func() error) error {
+func (l *failureLatch) finish(call func() error) error {
 	done := make(chan error, 1)
 	go func() {
-		g.calls.Wait()
-		close(g.closing)
+		l.calls.Wait()
+		close(l.closing)
 		done <- call()
 	}()
 	select {
 	case err := <-done:
-		return g.fail(err)
-	case <-g.failed:
+		return l.fail(err)
+	case <-l.failed:
 	}
 	select {
 	case err := <-done:
-		g.logger.Debugf("closed after a failure: %v", err)
+		l.logger.Debugf("closed after a failure: %v", err)
 	case <-time.After(failedCloseWait):
 	}
 	return nil
 }
 
 // Infof implements pebble.Logger.
-func (g *guard) Infof(format string, args ...any) { g.logger.Debugf(format, args...) }
+func (l *failureLatch) Infof(format string, args ...any) { l.logger.Debugf(format, args...) }
 
 // Errorf implements pebble.Logger.
-func (g *guard) Errorf(format string, args ...any) { g.logger.Warnf(format, args...) }
+func (l *failureLatch) Errorf(format string, args ...any) { l.logger.Warnf(format, args...) }
 
 // Fatalf implements pebble.Logger. Pebble assumes that it never returns, and a
 // library must not exit, so the goroutine is parked for good.
-func (g *guard) Fatalf(format string, args ...any) {
-	_ = g.fail(fmt.Errorf(format, args...))
+func (l *failureLatch) Fatalf(format string, args ...any) {
+	_ = l.fail(fmt.Errorf(format, args...))
 	select {}
 }

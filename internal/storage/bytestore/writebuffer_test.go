@@ -52,7 +52,7 @@ func TestCombinedCommitsReadBackAndReachTheDiskAsAPrefix(t *testing.T) {
 			if commit%50 != 0 {
 				continue
 			}
-			must(t, state.disk.(*combiner).db.Flush())
+			must(t, state.disk.(*writeBuffer).db.Flush())
 			crashed := open(disk.CrashClone(vfs.CrashCloneCfg{}))
 			for i := range 2 * keys {
 				check(crashed, history[crashed.Stores()[0].Position.Offset], place{i % 2, i / 2})
