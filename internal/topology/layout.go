@@ -39,6 +39,9 @@ type Input struct {
 	Sources []*Node
 }
 
+// Repartition returns the repartition topic that the input is a partition of, or nil for a user's topic.
+func (in Input) Repartition() *Repartition { return in.Sources[0].Source.Repartition }
+
 // MetaTopic returns the name of an application's record of itself.
 func MetaTopic(app string) string { return app + "-meta" }
 
@@ -237,6 +240,11 @@ func (l *Layout) widest(sources []*Node) (count int32, topic string) {
 
 // Partitions returns the size of an input or repartition topic.
 func (l *Layout) Partitions(topic string) int32 { return l.partitions[topic] }
+
+// IsInternal reports whether a topic is one of the layout's repartition or changelog topics.
+func (l *Layout) IsInternal(topic string) bool {
+	return slices.ContainsFunc(l.Internal, func(t InternalTopic) bool { return t.Name == topic })
+}
 
 // TaskCount returns how many tasks a group has. A global group has one.
 func (l *Layout) TaskCount(g *Subtopology) int32 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/reset"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -15,7 +16,7 @@ import (
 
 // ErrRunning is wrapped by the error of a reset, a savepoint or a restore that was
 // refused because the application's group has members.
-var ErrRunning = reset.ErrRunning
+var ErrRunning = operation.ErrRunning
 
 // Position is a place in every input partition. The zero value is none.
 type Position struct {
@@ -95,7 +96,7 @@ func PlanReset(ctx context.Context, app *streams.App, options ResetOptions) (*Re
 	}
 	plan := &ResetPlan{app: app}
 	err = connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) (err error) {
-		reset.AwaitStop(ctx, c, config.ID, options.Wait)
+		operation.AwaitStop(ctx, c, config.ID, options.Wait)
 		ctx, cancel := context.WithTimeout(ctx, patience(config))
 		defer cancel()
 		plan.Application = config.ID

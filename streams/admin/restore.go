@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/savepoint/transfer"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
@@ -70,7 +70,7 @@ func PlanRestore(ctx context.Context, app *streams.App, dir string, options Rest
 	}
 	plan := &RestorePlan{app: app}
 	err = connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) (err error) {
-		reset.AwaitStop(ctx, c, config.ID, options.Wait)
+		operation.AwaitStop(ctx, c, config.ID, options.Wait)
 		plan.Application = config.ID
 		plan.core, err = transfer.NewPlan(ctx, c, transfer.Request{
 			Limits: transferLimits(config, options.Progress), App: config.Application, Dir: dir, Offsets: target.Offsets,

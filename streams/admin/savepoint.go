@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/admin/savepoint/transfer"
 	"github.com/millrace/millrace/internal/base/record"
@@ -25,11 +25,11 @@ type SavepointProgress struct {
 	Total int64 `json:"total"`
 }
 
-func reporter(progress func(SavepointProgress)) func(savepoint.Progress) {
+func reporter(progress func(SavepointProgress)) func(operation.Progress) {
 	if progress == nil {
 		return nil
 	}
-	return func(p savepoint.Progress) { progress(SavepointProgress(p)) }
+	return func(p operation.Progress) { progress(SavepointProgress(p)) }
 }
 
 // SavepointOptions are the settings of work on a savepoint. The zero value is valid.
@@ -138,7 +138,7 @@ func transferLimits(config runtime.Config, progress func(SavepointProgress)) tra
 // interrupted, call it again with the same directory.
 func CreateSavepoint(ctx context.Context, app *streams.App, dir string, options SavepointOptions) (info *SavepointInfo, err error) {
 	err = connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) error {
-		reset.AwaitStop(ctx, c, config.ID, options.Wait)
+		operation.AwaitStop(ctx, c, config.ID, options.Wait)
 		saved, err := transfer.Create(ctx, c, config.ID, dir, transferLimits(config, options.Progress))
 		if err == nil {
 			info = savepointInfo(saved)
@@ -154,7 +154,7 @@ func InspectSavepoint(ctx context.Context, dir string, options SavepointOptions)
 	if err != nil {
 		return nil, err
 	}
-	meter := savepoint.NewMeter(ctx, reporter(options.Progress), 0)
+	meter := operation.NewMeter(ctx, reporter(options.Progress), 0)
 	defer meter.Close()
 	if err := saved.Verify(meter); err != nil {
 		return nil, err

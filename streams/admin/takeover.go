@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/takeover"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
@@ -74,7 +74,7 @@ type Obstacle struct {
 func PlanTakeover(ctx context.Context, app *streams.App, options TakeoverOptions) (*TakeoverPlan, error) {
 	plan := &TakeoverPlan{app: app}
 	err := connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) (err error) {
-		reset.AwaitStop(ctx, c, config.ID, options.Wait)
+		operation.AwaitStop(ctx, c, config.ID, options.Wait)
 		plan.Application = config.ID
 		plan.core, err = takeover.NewPlan(ctx, c, config.Application,
 			takeover.Options{Stores: maps.Clone(options.Stores), Waive: slices.Clone(options.Waive)}, patience(config))

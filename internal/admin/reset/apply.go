@@ -9,23 +9,25 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/kafka/cluster"
-	"github.com/millrace/millrace/internal/kafka/txn"
 )
 
-// tidyTimeout bounds work that is worth a try, and that nothing depends on.
-const tidyTimeout = 10 * time.Second
+// withdrawTimeout bounds the withdrawal of an attempt, which goes ahead even once the context has ended.
+const withdrawTimeout = 10 * time.Second
 
 // resetter carries out a plan.
 type resetter struct {
-	*Attempt
+	*operation.Attempt
+	cluster *cluster.Cluster
+	app     provision.Application
+	// name is "reset" or "restore".
+	name     string
 	contents Contents
 	plan     *Plan
 }
@@ -37,14 +39,14 @@ func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, s
 
 // run takes the steps in order. Fill, if it is not nil, bounds its own waits.
 func run(
-	ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, patience time.Duration, operation string, fill Fill,
+	ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, patience time.Duration, name string, fill Fill,
 ) error {
-	bounded := func(step Step) error {
+	bounded := func(step operation.Step) error {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		return step(ctx)
 	}
-	a := &resetter{}
+	a := &resetter{cluster: c, app: app, name: name}
 	err := bounded(func(ctx context.Context) (err error) {
 		a.plan, err = shown.refresh(ctx, c, app)
 		return err
@@ -52,14 +54,14 @@ func run(
 	if err != nil {
 		return err
 	}
-	a.Attempt = NewAttempt(c, app, a.plan.catalog, operation)
+	a.Attempt = operation.NewAttempt(c, app, a.plan.catalog, name)
 	if err := bounded(a.begin); err != nil {
 		return errors.Join(err, a.withdraw(ctx))
 	}
-	steps := []Step{a.voidLocalState, a.settleTransactions, a.moveOffsets, a.deleteTopics, a.createTopics}
+	steps := []operation.Step{a.voidLocalState, a.settleTransactions, a.moveOffsets, a.deleteTopics, a.createTopics}
 	if fill != nil {
 		steps = append(steps, func(context.Context) (err error) {
-			a.contents, err = fill(ctx, a.catalog, func() error { return bounded(a.CheckLatest) })
+			a.contents, err = fill(ctx, a.plan.catalog, func() error { return bounded(a.CheckLatest) })
 			return err
 		}, a.commitContents)
 	}
@@ -77,7 +79,7 @@ func (p *Plan) refresh(ctx context.Context, c *cluster.Cluster, app provision.Ap
 		return nil, fmt.Errorf("the plan cannot be carried out now, and nothing has changed: %w", err)
 	}
 	for _, topic := range fresh.Delete {
-		if !isInternal(p.catalog.Layout, topic.Name) && !slices.Contains(p.Delete, topic) {
+		if !p.catalog.Layout.IsInternal(topic.Name) && !slices.Contains(p.Delete, topic) {
 			return nil, fmt.Errorf("the application has gained topic %q since the plan was made: plan again", topic.Name)
 		}
 	}
@@ -88,7 +90,7 @@ func (a *resetter) begin(ctx context.Context) error {
 	if err := a.Begin(ctx); err != nil {
 		return err
 	}
-	return CheckStopped(ctx, a.cluster, a.app.ID)
+	return operation.CheckStopped(ctx, a.cluster, a.app.ID)
 }
 
 // withdraw lets the application start again, if no attempt has changed anything.
@@ -96,14 +98,14 @@ func (a *resetter) withdraw(ctx context.Context) error {
 	if a.plan.Unfinished != "" {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
 	defer cancel()
-	record, err := a.catalog.Record(ctx, a.cluster)
+	record, err := a.plan.catalog.Record(ctx, a.cluster)
 	if err == nil && record.Attempt == a.ID && record.Epoch == a.plan.epoch {
 		err = a.End(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("the application may not start until the %s is run again: %w", a.operation, err)
+		return fmt.Errorf("the application may not start until the %s is run again: %w", a.name, err)
 	}
 	return nil
 }
@@ -113,36 +115,10 @@ func (a *resetter) voidLocalState(ctx context.Context) error {
 	return a.Write(ctx, map[string]any{meta.EpochKey: rand.Text()})
 }
 
-// retry repeats a request that would harm the work of a later attempt.
-func (a *resetter) retry(ctx context.Context, what string, try func() error) error {
-	var stop error
-	err := a.cluster.Retry(ctx, what, func() error {
-		stop = a.CheckLatest(ctx)
-		if stop != nil {
-			return nil
-		}
-		return try()
-	})
-	return errors.Join(err, stop)
-}
-
-// AbortTransactions ends those that the instances of a stopped application left open.
-func AbortTransactions(ctx context.Context, c *cluster.Cluster, app string) {
-	if err := txn.Fence(ctx, c, app, tidyTimeout, func(string) bool { return true }); err != nil {
-		c.Logger.Warn("cannot abort the application's open transactions; waiting for them to time out", zap.Error(err))
-	}
-}
-
 // settleTransactions makes sure that no dead instance's commit lands on the new offsets.
 func (a *resetter) settleTransactions(ctx context.Context) error {
-	AbortTransactions(ctx, a.cluster, a.app.ID)
-	var partitions []record.TopicPartition
-	for _, g := range a.catalog.Layout.Subtopologies {
-		if !g.Global {
-			partitions = append(partitions, a.catalog.InputPartitions(g)...)
-		}
-	}
-	_, err := a.cluster.Committed(ctx, a.app.ID, partitions, true)
+	operation.AbortTransactions(ctx, a.cluster, a.app.ID)
+	_, err := a.cluster.Committed(ctx, a.app.ID, a.plan.catalog.AllInputs(), true)
 	return err
 }
 
@@ -150,23 +126,26 @@ func (a *resetter) settleTransactions(ctx context.Context) error {
 // topics that are gone. The broker refuses both requests while an instance that
 // has just started is a member, which lasts until it sees the mark.
 func (a *resetter) moveOffsets(ctx context.Context) error {
-	offsets := kadm.Offsets{}
+	offsets := provision.Offsets{}
 	for _, move := range a.plan.Moves {
-		offsets.AddOffset(move.Topic, move.Partition, move.To, -1)
+		offsets[record.TopicPartition{Topic: move.Topic, Partition: move.Partition}] = cluster.Committed{At: move.To}
 	}
-	err := a.retry(ctx, fmt.Sprintf("delete group %q", a.app.ID), func() error {
+	err := a.Retry(ctx, fmt.Sprintf("delete group %q", a.app.ID), func() error {
 		_, err := a.cluster.Admin.DeleteGroup(ctx, a.app.ID)
 		if errors.Is(err, kerr.GroupIDNotFound) {
 			return nil
 		}
 		return err
 	})
-	if err != nil || len(offsets) == 0 {
+	if err != nil {
 		return err
 	}
-	return a.retry(ctx, fmt.Sprintf("commit the offsets of group %q", a.app.ID), func() error {
-		responses, err := a.cluster.Admin.CommitOffsets(ctx, a.app.ID, offsets)
-		return errors.Join(err, responses.Error())
+	return a.commit(ctx, offsets)
+}
+
+func (a *resetter) commit(ctx context.Context, offsets provision.Offsets) error {
+	return a.Retry(ctx, fmt.Sprintf("commit the offsets of group %q", a.app.ID), func() error {
+		return a.cluster.CommitOffsets(ctx, a.app.ID, offsets)
 	})
 }
 
@@ -187,19 +166,19 @@ func (a *resetter) createTopics(ctx context.Context) error {
 		}
 	}
 	// Recorded before they are filled, or an attempt that is given up would leave rows that nothing owns.
-	return a.Write(ctx, a.catalog.TopicNews(a.cluster, meta.Empty()))
+	return a.Write(ctx, a.plan.catalog.TopicNews(a.cluster, meta.Empty()))
 }
 
 // rewriteRecord leaves no deploy on record but that of the contents, so after a reset
 // any topology may start. The epoch changes again, so that no instance can have seen
 // it beside the old topics.
 func (a *resetter) rewriteRecord(ctx context.Context) error {
-	record, err := a.catalog.Record(ctx, a.cluster)
+	record, err := a.plan.catalog.Record(ctx, a.cluster)
 	if err != nil {
 		return err
 	}
 	writes := record.Forget()
-	maps.Copy(writes, a.catalog.TopicNews(a.cluster, meta.Empty()))
+	maps.Copy(writes, a.plan.catalog.TopicNews(a.cluster, meta.Empty()))
 	maps.Copy(writes, a.contents.Record)
 	writes[meta.EpochKey] = a.ID
 	return a.Write(ctx, writes)

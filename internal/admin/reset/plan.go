@@ -3,23 +3,18 @@ package reset
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/kafka/cluster"
-	"github.com/millrace/millrace/internal/kafka/group"
 	"github.com/millrace/millrace/internal/topology"
 )
-
-// ErrRunning refuses a reset while the group has members.
-var ErrRunning = errors.New("the application is running")
 
 // Target is where a reset puts the input.
 type Target struct {
@@ -52,7 +47,7 @@ type Plan struct {
 
 // NewPlan works out a reset, and changes nothing.
 func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application, target Target) (*Plan, error) {
-	described, err := stopped(ctx, c, app.ID)
+	described, err := operation.DescribeStopped(ctx, c, app.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +59,7 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application,
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Unfinished: record.Operation, Create: app.InternalTopics(catalog.Layout)[1:], catalog: catalog, epoch: record.Epoch}
+	p := &Plan{Unfinished: record.Operation, Create: app.DataSpecs(catalog.Layout), catalog: catalog, epoch: record.Epoch}
 	p.Delete, err = ownTopics(ctx, c, catalog.Layout, record)
 	if err != nil {
 		return nil, err
@@ -76,58 +71,9 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application,
 	return p, checkRights(ctx, c, app.ID, described, p.Delete)
 }
 
-func stopped(ctx context.Context, c *cluster.Cluster, app string) (group.Description, error) {
-	described, err := group.Describe(ctx, c, app)
-	switch {
-	case err != nil:
-		return described, err
-	case described.Foreign != "":
-		return described, fmt.Errorf("%w: group %q has members under protocol %s: "+
-			"stop every instance, and wait until its session times out", ErrRunning, app, described.Foreign)
-	case len(described.Members) == 0:
-		return described, nil
-	}
-	first := described.Members[0]
-	return described, fmt.Errorf("%w: group %q has %d member(s), such as %q on %q: stop every instance; "+
-		"one that was killed, or has an InstanceID, stays a member until its session times out",
-		ErrRunning, app, len(described.Members), first.Name, first.Host)
-}
-
-// CheckStopped returns [ErrRunning] while the group has members, whatever its type.
-func CheckStopped(ctx context.Context, c *cluster.Cluster, app string) error {
-	_, err := stopped(ctx, c, app)
-	return err
-}
-
-const pollInterval = 200 * time.Millisecond
-
-// AwaitStop returns when the group is empty or patience has run out.
-func AwaitStop(ctx context.Context, c *cluster.Cluster, app string, patience time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for ctx.Err() == nil {
-		if _, err := stopped(ctx, c, app); !errors.Is(err, ErrRunning) {
-			return
-		}
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-		}
-	}
-}
-
 // Inputs lists the partitions of users' topics in which the group has a position.
-func Inputs(catalog *provision.Catalog) (partitions []record.TopicPartition) {
-	for _, g := range catalog.Layout.Subtopologies {
-		if !g.Global {
-			partitions = append(partitions, catalog.InputPartitions(g)...)
-		}
-	}
-	return slices.DeleteFunc(partitions, func(tp record.TopicPartition) bool { return isInternal(catalog.Layout, tp.Topic) })
-}
-
-func isInternal(layout *topology.Layout, name string) bool {
-	return slices.ContainsFunc(layout.Internal, func(t topology.InternalTopic) bool { return t.Name == name })
+func Inputs(catalog *provision.Catalog) []record.TopicPartition {
+	return slices.DeleteFunc(catalog.AllInputs(), func(tp record.TopicPartition) bool { return catalog.Layout.IsInternal(tp.Topic) })
 }
 
 func moves(ctx context.Context, c *cluster.Cluster, app string, partitions []record.TopicPartition, target Target) ([]Move, error) {
@@ -193,7 +139,7 @@ func ownTopics(ctx context.Context, c *cluster.Cluster, layout *topology.Layout,
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		recorded := claims(c, record, all[name]) && strings.HasPrefix(name, layout.App+"-")
 		users := layout.Partitions(name) > 0 || slices.Contains(outputs, name)
-		if !isInternal(layout, name) && (!recorded || users) {
+		if !layout.IsInternal(name) && (!recorded || users) {
 			continue
 		}
 		if err := neighbours.checkUnclaimed(ctx, all[name], recorded); err != nil {

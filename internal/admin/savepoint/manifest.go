@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/topology"
@@ -259,7 +260,7 @@ func (m *Manifest) checkFiles() error {
 }
 
 // Verify reads every file.
-func (s *Savepoint) Verify(meter *Meter) error {
+func (s *Savepoint) Verify(meter *operation.Meter) error {
 	var total int64
 	for _, log := range s.logs() {
 		total += log.Records()

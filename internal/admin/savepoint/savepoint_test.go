@@ -9,11 +9,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/serde"
 )
@@ -32,7 +31,7 @@ func verify(t *testing.T, dir string) error {
 	if err != nil {
 		return err
 	}
-	meter := NewMeter(t.Context(), nil, 0)
+	meter := operation.NewMeter(t.Context(), nil, 0)
 	defer meter.Close()
 	return s.Verify(meter)
 }
@@ -170,25 +169,4 @@ func TestAWriterTakesOnlyADirectoryThatItCannotHarm(t *testing.T) {
 	if err := verify(t, busy); !errors.Is(err, ErrDamaged) {
 		t.Errorf("an unfinished savepoint gives %v", err)
 	}
-}
-
-func TestAMeterEndsWorkOnlyWhenItStalls(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var reports []int64
-		meter := NewMeter(t.Context(), func(p Progress) { reports = append(reports, p.Done) }, time.Minute)
-		defer meter.Close()
-		meter.Begin("work", 3)
-		for range 3 {
-			time.Sleep(50 * time.Second)
-			must(t, meter.Add(1))
-		}
-		must(t, meter.End())
-		if fmt.Sprint(reports) != "[0 1 2 2 3]" {
-			t.Errorf("it reported %v", reports)
-		}
-		<-meter.Context.Done()
-		if err := meter.Add(0); err == nil || !strings.Contains(err.Error(), "for 1m0s") {
-			t.Errorf("got %v", err)
-		}
-	})
 }

@@ -1,7 +1,7 @@
 package takeover
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,10 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
@@ -25,7 +24,7 @@ import (
 type attempt struct {
 	*session
 	*Plan
-	*reset.Attempt
+	*operation.Attempt
 }
 
 // Apply plans again, since time has passed, and carries that out unless it destroys more than was shown.
@@ -46,11 +45,11 @@ func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, s
 	}
 	ctx, s, done := open(ctx, c, app, patience)
 	defer done()
-	a := &attempt{session: s, Plan: plan, Attempt: reset.NewAttempt(c, app, plan.catalog, operation)}
+	a := &attempt{session: s, Plan: plan, Attempt: operation.NewAttempt(c, app, plan.catalog, operationName)}
 	if err := a.begin(ctx); err != nil {
 		return err
 	}
-	watch := func(step reset.Step) error {
+	watch := func(step operation.Step) error {
 		defer a.moved()
 		return step(ctx)
 	}
@@ -65,7 +64,7 @@ func (a *attempt) begin(ctx context.Context) error {
 	if now, err := a.catalog.Record(ctx, a.cluster); err != nil {
 		return err
 	} else if now.Attempt != a.record.Attempt || now.Operation != a.record.Operation {
-		return reset.ErrOvertaken
+		return operation.ErrOvertaken
 	}
 	if err := a.Begin(ctx); err != nil {
 		return err
@@ -79,7 +78,7 @@ func (a *attempt) begin(ctx context.Context) error {
 
 // checkUnmoved makes sure that Java, which knows nothing of the mark, has not run since the plan.
 func (a *attempt) checkUnmoved(ctx context.Context) error {
-	if err := reset.CheckStopped(ctx, a.cluster, a.app.ID); err != nil {
+	if err := operation.CheckStopped(ctx, a.cluster, a.app.ID); err != nil {
 		return err
 	}
 	now, err := a.groupOffsets(ctx, a.topics)
@@ -120,7 +119,7 @@ func (a *attempt) configure(ctx context.Context) error {
 }
 
 func (a *attempt) makeTopics(ctx context.Context) error {
-	for _, spec := range a.app.InternalTopics(a.catalog.Layout)[1:] {
+	for _, spec := range a.app.DataSpecs(a.catalog.Layout) {
 		old := a.catalog.Topics[spec.Name]
 		if old.Partitions > 0 && !slices.Contains(a.Replace, spec.Name) {
 			continue
@@ -152,52 +151,30 @@ func (a *attempt) copyStores(ctx context.Context) error {
 	return nil
 }
 
-const (
-	copyBuffer = 16 << 20
-	// Kafka's default, and the limits of what the client takes.
-	defaultBatchBytes, leastBatchBytes, mostBatchBytes = 1 << 20, 512, 100 << 20
-)
+const copyBuffer = 16 << 20
 
 func (a *attempt) copyChangelog(ctx context.Context, from cluster.Topic, to string) error {
 	configs, err := a.cluster.Configs(ctx, []string{to})
 	if err != nil {
 		return err
 	}
-	batch := min(max(configs[to].Int("max.message.bytes", defaultBatchBytes), leastBatchBytes), mostBatchBytes)
-	client, err := a.cluster.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.StopProducerOnDataLossDetected(),
-		kgo.ProducerBatchMaxBytes(int32(batch)), kgo.MaxBufferedBytes(max(copyBuffer, 2*int(batch))), kgo.RecordDeliveryTimeout(0))
+	producer, err := a.cluster.NewBulkProducer(ctx, to, cluster.BulkOptions{
+		Configs: configs[to], BufferBytes: copyBuffer, Answered: a.moved,
+	})
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	written := func(_ *kgo.Record, err error) {
-		a.moved()
-		if err != nil {
-			fail(err)
-		}
-	}
+	defer producer.Close()
 	for partition := range from.Partitions {
 		var count int64
 		_, err := a.scan(ctx, from, partition, func(r *record.Raw) error {
 			count++
-			client.Produce(ctx, &kgo.Record{
-				Topic:     to,
-				Partition: partition,
-				Key:       bytes.Clone(r.Key),
-				Value:     bytes.Clone(r.Value),
-				Timestamp: time.UnixMilli(r.Time),
-			}, written)
-			return nil
+			return producer.Produce(partition, &record.Raw{Key: r.Key, Value: r.Value, Time: r.Time})
 		})
-		if err == nil {
-			err = client.Flush(ctx)
+		if err != nil {
+			return cmp.Or(producer.Err(), err)
 		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		} else if err != nil {
+		if err := producer.Flush(); err != nil {
 			return err
 		}
 		if err := a.checkCopy(ctx, record.TopicPartition{Topic: to, Partition: partition}, count); err != nil {
@@ -222,15 +199,10 @@ func (a *attempt) checkCopy(ctx context.Context, tp record.TopicPartition, count
 }
 
 func (a *attempt) commitOffsets(ctx context.Context) error {
-	offsets := kadm.Offsets{}
-	for tp, offset := range a.offsets {
-		offsets.Add(kadm.Offset{Topic: tp.Topic, Partition: tp.Partition, At: offset.At, LeaderEpoch: -1, Metadata: offset.Metadata})
-	}
 	var moved error
 	err := a.cluster.Retry(ctx, fmt.Sprintf("commit the offsets of group %q", a.app.ID), func() error {
-		responses, err := a.cluster.Admin.CommitOffsets(ctx, a.app.ID, offsets)
+		err := a.cluster.CommitOffsets(ctx, a.app.ID, a.offsets)
 		// The group has members, whose commits a retry could undo.
-		err = errors.Join(err, responses.Error())
 		if errors.Is(err, kerr.UnknownMemberID) {
 			moved = fmt.Errorf("an instance has joined group %q: keep every instance stopped", a.app.ID)
 			err = nil

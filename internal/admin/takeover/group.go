@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -85,7 +84,7 @@ func (p *planner) planOffsets(ctx context.Context) error {
 			for _, input := range layout.Task(g, partition).Inputs {
 				offset, known := p.found[input.TopicPartition]
 				// Its records have all been read, or are waived. A new one ends at zero.
-				if input.Sources[0].Source.Repartition != nil {
+				if input.Repartition() != nil {
 					offset.At = ends[input.TopicPartition]
 					known = true
 				}
@@ -100,7 +99,7 @@ func (p *planner) planOffsets(ctx context.Context) error {
 
 func (p *planner) checkInput(name string, starts, ends map[record.TopicPartition]int64) {
 	layout, topic := p.catalog.Layout, p.catalog.Topics[name]
-	if slices.ContainsFunc(layout.Internal, func(t topology.InternalTopic) bool { return t.Name == name }) {
+	if layout.IsInternal(name) {
 		if topic.Partitions > 0 && topic.Partitions != layout.Partitions(name) {
 			p.obstruct("partitions", name, "", "Java's topic has %d partitions and the topology needs %d: "+
 				"give the step Partitions(%[1]d), or another name", topic.Partitions, layout.Partitions(name))

@@ -11,14 +11,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 )
 
-const operation = "takeover"
+// operationName is what the meta topic and errors call this work.
+const operationName = "takeover"
 
 // Options are the user's choices.
 type Options struct {
@@ -140,7 +141,7 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application,
 // look finds out whose the application is.
 func (p *planner) look(ctx context.Context) (err error) {
 	c, id := p.cluster, p.app.ID
-	if err := reset.CheckStopped(ctx, c, id); err != nil {
+	if err := operation.CheckStopped(ctx, c, id); err != nil {
 		return err
 	}
 	p.catalog, err = provision.Survey(ctx, c, p.app)
@@ -189,7 +190,7 @@ func (p *planner) decide(board *meta.Control) error {
 			delete(read, tp)
 		}
 	}
-	p.Unfinished = p.record.Operation == operation
+	p.Unfinished = p.record.Operation == operationName
 	switch {
 	case p.record.Operation != "" && !p.Unfinished:
 		return fmt.Errorf("a %s of application %q has begun and not ended: let it finish, or run it again", p.record.Operation, id)
@@ -218,7 +219,7 @@ func (p *planner) obstruct(kind, name, ifWaived, format string, args ...any) boo
 // planConfigs brings the topics that stay in use to Millrace's settings. Above all,
 // Java's retention on window changelogs would delete live rows.
 func (p *planner) planConfigs(context.Context) error {
-	for _, spec := range p.app.InternalTopics(p.catalog.Layout)[1:] {
+	for _, spec := range p.app.DataSpecs(p.catalog.Layout) {
 		if p.topics[spec.Name].Partitions == 0 || slices.Contains(p.Replace, spec.Name) {
 			continue
 		}

@@ -139,7 +139,7 @@ func (p *planner) planLeftovers(ctx context.Context) error {
 	for _, name := range slices.Sorted(maps.Keys(p.topics)) {
 		rest, under := strings.CutPrefix(name, p.app.ID+"-")
 		store, isChangelog := strings.CutSuffix(rest, "-changelog")
-		used := slices.ContainsFunc(p.catalog.Layout.Internal, func(t topology.InternalTopic) bool { return t.Name == name })
+		used := p.catalog.Layout.IsInternal(name)
 		if !under || !isChangelog && !isRepartition(rest) || slices.Contains(inputs, name) || slices.Contains(outputs, name) {
 			continue
 		}

@@ -2,18 +2,13 @@ package meta
 
 import (
 	"context"
-	"encoding/json/v2"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/base/throttle"
 	"github.com/millrace/millrace/internal/kafka/cluster"
-	"github.com/millrace/millrace/internal/kafka/fetch"
 )
 
 // The keys.
@@ -71,52 +66,27 @@ type Takeover struct {
 	Cluster string `json:"cluster"`
 }
 
-const controlReadBudget = 1 << 20
-
-// ReadControl returns the board. The zero topic is one that does not exist.
+// ReadControl returns the control keys. The zero topic is one that does not exist.
 func ReadControl(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Control, error) {
 	return (&Control{Reports: map[string]ProgressReport{}}).Refresh(ctx, c, topic)
 }
 
-// Refresh returns the board with what has been written since, which is b if nothing has.
+// Refresh returns the keys with what has been written since. It returns the receiver
+// if nothing has, and with an error.
 func (b *Control) Refresh(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Control, error) {
-	if topic.Partitions == 0 {
-		return b, nil
-	}
-	for backoff := new(cluster.Backoff); ; {
-		fresh, err := b.readOn(ctx, c, topic)
-		// Compaction can move the topic's start while it is being read.
-		if _, moved := errors.AsType[*fetch.OutOfRangeError](err); !moved {
-			return fresh, err
-		}
-		if err := backoff.Wait(ctx, c.Logger, fmt.Sprintf("read topic %q", topic.Name), err); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (b *Control) readOn(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Control, error) {
-	partition := record.TopicPartition{Topic: topic.Name}
-	ends, err := c.Offsets(ctx, cluster.End, []record.TopicPartition{partition})
-	if err != nil || ends[partition] <= b.next {
+	fresh, next, err := readFrom(ctx, c, topic, b.next, b.clone)
+	if err != nil || next == b.next {
 		return b, err
 	}
-	starts, err := c.Offsets(ctx, cluster.Start, []record.TopicPartition{partition})
-	if err != nil {
-		return nil, err
-	}
+	fresh.next = next
+	return fresh, nil
+}
+
+func (b *Control) clone() *Control {
 	fresh := *b
 	fresh.Reports = maps.Clone(b.Reports)
 	fresh.counted = slices.Clip(b.counted)
-	fresh.next = ends[partition]
-	fetcher := fetch.New(c, controlReadBudget)
-	defer fetcher.Close()
-	return &fresh, fetcher.Read(ctx, topic, 0, max(b.next, starts[partition]), fresh.next, func(r *record.Raw) error {
-		if err := fresh.apply(string(r.Key), r.Value); err != nil {
-			return fmt.Errorf("%s offset %d: %w", partition, r.Offset, err)
-		}
-		return nil
-	})
+	return &fresh
 }
 
 func (b *Control) apply(key string, data []byte) (err error) {
@@ -162,22 +132,4 @@ func (b *Control) LastRedrive() string {
 // count on the board. The letters that such an order covered are unknown.
 func (b *Control) Lacks(tag RedriveTag, signature string) bool {
 	return tag != 0 && tag.signedBy(signature) && !slices.Contains(b.counted, tag)
-}
-
-// decodeOptional reads what [Write] wrote. It returns nil for a tombstone.
-func decodeOptional[T any](data []byte) (*T, error) {
-	if data == nil {
-		return nil, nil
-	}
-	var e struct {
-		Version int `json:"version"`
-		Value   T   `json:"value"`
-	}
-	switch err := json.Unmarshal(data, &e); {
-	case e.Version > Version:
-		return nil, fmt.Errorf("the value has version %d, and this release reads %d: upgrade this instance", e.Version, Version)
-	case err != nil || e.Version < 1:
-		return nil, errors.New("the value is not one that Millrace wrote: keep this topic for the application alone")
-	}
-	return &e.Value, nil
 }

@@ -5,17 +5,9 @@ package meta
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/json/v2"
-	"errors"
-	"fmt"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/kafka/cluster"
-	"github.com/millrace/millrace/internal/kafka/fetch"
 )
 
 // Version is the format of the values; see docs/formats.md.
@@ -85,13 +77,6 @@ type Meta struct {
 	Stores, Repartitions map[string]Part
 }
 
-type envelope[T any] struct {
-	Version int `json:"version"`
-	Value   T   `json:"value"`
-}
-
-const readBudget = 1 << 20
-
 // Empty returns the record of an application that has never started.
 func Empty() *Meta {
 	return &Meta{
@@ -118,42 +103,10 @@ func forget[T any](writes map[string]any, prefix string, entries map[string]T) {
 	}
 }
 
-// Read returns the topic's contents. The zero topic is one that does not exist.
+// Read returns the application's record. The zero topic is one that does not exist.
 func Read(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Meta, error) {
-	if topic.Partitions == 0 {
-		return Empty(), nil
-	}
-	for backoff := new(cluster.Backoff); ; {
-		m, err := readOnce(ctx, c, topic)
-		// Compaction can move the topic's start while it is being read.
-		if _, moved := errors.AsType[*fetch.OutOfRangeError](err); !moved {
-			return m, err
-		}
-		if err := backoff.Wait(ctx, c.Logger, fmt.Sprintf("read topic %q", topic.Name), err); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func readOnce(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Meta, error) {
-	partition := record.TopicPartition{Topic: topic.Name}
-	starts, err := c.Offsets(ctx, cluster.Start, []record.TopicPartition{partition})
-	if err != nil {
-		return nil, err
-	}
-	ends, err := c.Offsets(ctx, cluster.End, []record.TopicPartition{partition})
-	if err != nil {
-		return nil, err
-	}
-	fetcher := fetch.New(c, readBudget)
-	defer fetcher.Close()
-	m := Empty()
-	return m, fetcher.Read(ctx, topic, 0, starts[partition], ends[partition], func(r *record.Raw) error {
-		if err := m.apply(string(r.Key), r.Value); err != nil {
-			return fmt.Errorf("%s offset %d: %w", partition, r.Offset, err)
-		}
-		return nil
-	})
+	m, _, err := readFrom(ctx, c, topic, 0, Empty)
+	return m, err
 }
 
 // apply skips keys that it does not know, which a later release may add.
@@ -190,60 +143,4 @@ func setEntry[T any](entries map[string]T, name string, data []byte) (err error)
 		entries[name], err = decode[T](data)
 	}
 	return err
-}
-
-// decode returns the zero value for a tombstone.
-func decode[T any](data []byte) (value T, err error) {
-	if data == nil {
-		return value, nil
-	}
-	var e envelope[T]
-	err = json.Unmarshal(data, &e)
-	switch {
-	case e.Version > Version:
-		return value, fmt.Errorf("the value has version %d, and this release reads %d: upgrade this instance", e.Version, Version)
-	case err != nil || e.Version < 1:
-		return value, fmt.Errorf("the value is not one that Millrace wrote: " +
-			"keep this topic for the application alone, or choose another application id")
-	}
-	return e.Value, nil
-}
-
-// Write sets keys. A nil value deletes its key.
-func Write(ctx context.Context, c *cluster.Cluster, topic string, values map[string]any) error {
-	return write(ctx, c, topic, values, func() string { return "" })
-}
-
-// Append writes a value whose place in the topic matters. Each try has a key of its
-// own, name/<random>, so that compaction cannot keep a later copy in place of the first.
-func Append(ctx context.Context, c *cluster.Cluster, topic, name string, value any) error {
-	return write(ctx, c, topic, map[string]any{name + "/": value}, rand.Text)
-}
-
-func write(ctx context.Context, c *cluster.Cluster, topic string, values map[string]any, keySuffix func() string) error {
-	encoded := map[string][]byte{}
-	for key, value := range values {
-		var err error
-		encoded[key] = nil
-		if value != nil {
-			encoded[key], err = json.Marshal(envelope[any]{Version: Version, Value: value}, json.Deterministic(true))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return c.Retry(ctx, fmt.Sprintf("write to topic %q", topic), func() error {
-		// A client of its own, because only closing one abandons a write for certain.
-		client, err := c.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		defer context.AfterFunc(ctx, client.Close)()
-		var records []*kgo.Record
-		for key, value := range encoded {
-			records = append(records, &kgo.Record{Topic: topic, Key: []byte(key + keySuffix()), Value: value})
-		}
-		return client.ProduceSync(ctx, records...).FirstErr()
-	})
 }

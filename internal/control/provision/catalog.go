@@ -3,6 +3,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,6 +105,17 @@ func (c *Catalog) InputPartitions(g *topology.Subtopology) (partitions []record.
 	return partitions
 }
 
+// AllInputs lists the existing partitions in which the group has a position: all that
+// the tasks read, with those of repartition topics and without those of global tables.
+func (c *Catalog) AllInputs() (partitions []record.TopicPartition) {
+	for _, g := range c.Layout.Subtopologies {
+		if !g.Global {
+			partitions = append(partitions, c.InputPartitions(g)...)
+		}
+	}
+	return partitions
+}
+
 const defaultTombstoneMillis = 24 * 60 * 60 * 1000
 
 // TombstoneMillis returns how long a compacted topic keeps a tombstone.
@@ -114,28 +126,39 @@ func (c *Catalog) TombstoneMillis(topic string) int64 {
 // repartitionSegmentBytes is small, because only whole segments are purged.
 const repartitionSegmentBytes = 50 << 20
 
-// InternalTopics describes the topics that the application owns, its meta topic first.
+// InternalTopics describes all the topics that the application owns, its meta topic first.
 func (app Application) InternalTopics(layout *topology.Layout) []cluster.TopicSpec {
-	meta := topology.InternalTopic{Name: topology.MetaTopic(app.ID), Partitions: 1, Changelog: true}
+	return append([]cluster.TopicSpec{app.MetaSpec()}, app.DataSpecs(layout)...)
+}
+
+// MetaSpec describes the application's meta topic.
+func (app Application) MetaSpec() cluster.TopicSpec {
+	return app.spec(topology.InternalTopic{Name: topology.MetaTopic(app.ID), Partitions: 1, Changelog: true})
+}
+
+// DataSpecs describes the application's repartition and changelog topics.
+func (app Application) DataSpecs(layout *topology.Layout) []cluster.TopicSpec {
 	var specs []cluster.TopicSpec
-	for _, topic := range slices.Concat([]topology.InternalTopic{meta}, layout.Internal) {
-		// Records keep their events' times, so no age and no date may count against them.
-		configs := map[string]string{
-			"cleanup.policy": "compact", "retention.ms": "-1", "retention.bytes": "-1",
-			"message.timestamp.type": "CreateTime", cluster.FutureLimitConfig: strconv.FormatInt(math.MaxInt64, 10),
-		}
-		if !topic.Changelog {
-			configs["cleanup.policy"], configs["segment.bytes"] = "delete", strconv.Itoa(repartitionSegmentBytes)
-		}
-		maps.Copy(configs, app.Defaults.Configs)
-		maps.Copy(configs, topic.Settings.Configs)
-		spec := cluster.TopicSpec{Name: topic.Name, Partitions: topic.Partitions, Replication: topic.Settings.Replication, Configs: configs}
-		if spec.Replication == 0 {
-			spec.Replication = app.Defaults.Replication
-		}
-		specs = append(specs, spec)
+	for _, topic := range layout.Internal {
+		specs = append(specs, app.spec(topic))
 	}
 	return specs
+}
+
+func (app Application) spec(topic topology.InternalTopic) cluster.TopicSpec {
+	// Records keep their events' times, so no age and no date may count against them.
+	configs := map[string]string{
+		"cleanup.policy": "compact", "retention.ms": "-1", "retention.bytes": "-1",
+		"message.timestamp.type": "CreateTime", cluster.FutureLimitConfig: strconv.FormatInt(math.MaxInt64, 10),
+	}
+	if !topic.Changelog {
+		configs["cleanup.policy"] = "delete"
+		configs["segment.bytes"] = strconv.Itoa(repartitionSegmentBytes)
+	}
+	maps.Copy(configs, app.Defaults.Configs)
+	maps.Copy(configs, topic.Settings.Configs)
+	replication := cmp.Or(topic.Settings.Replication, app.Defaults.Replication)
+	return cluster.TopicSpec{Name: topic.Name, Partitions: topic.Partitions, Replication: replication, Configs: configs}
 }
 
 // CheckOutputs refuses missing output and dead-letter topics.

@@ -142,13 +142,7 @@ func (c *Catalog) create(ctx context.Context, cl *cluster.Cluster, spec cluster.
 
 // committedInputs returns the group's offsets in all that the tasks read.
 func (c *Catalog) committedInputs(ctx context.Context, cl *cluster.Cluster) (Offsets, error) {
-	var partitions []record.TopicPartition
-	for _, g := range c.Layout.Subtopologies {
-		if !g.Global {
-			partitions = append(partitions, c.InputPartitions(g)...)
-		}
-	}
-	return cl.Committed(ctx, c.Layout.App, partitions, false)
+	return cl.Committed(ctx, c.Layout.App, c.AllInputs(), false)
 }
 
 // started reports whether a sub-topology has committed some input.
@@ -164,7 +158,7 @@ func (c *Catalog) started(g *topology.Subtopology, committed Offsets) bool {
 
 // EnsureMeta creates the meta topic if the catalog lacks it, and adds it to the catalog.
 func (c *Catalog) EnsureMeta(ctx context.Context, cl *cluster.Cluster, app Application) (cluster.Topic, error) {
-	spec := app.InternalTopics(c.Layout)[0]
+	spec := app.MetaSpec()
 	err := c.create(ctx, cl, spec)
 	return c.Topics[spec.Name], err
 }

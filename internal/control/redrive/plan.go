@@ -103,12 +103,7 @@ func (o *Service) Plan(ctx context.Context, vouched map[record.TopicPartition]me
 		Order:   meta.RedriveRequest{ID: rand.Text(), After: o.board.LastRedrive(), Signature: o.signature},
 		Skipped: map[string]int64{},
 	}
-	var inputs []record.TopicPartition
-	for _, g := range layout.Subtopologies {
-		if !g.Global {
-			inputs = append(inputs, o.catalog.InputPartitions(g)...)
-		}
-	}
+	inputs := o.catalog.AllInputs()
 	var err error
 	p.Order.Base, err = o.base(ctx, inputs)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
@@ -26,7 +27,7 @@ var errClosed = errors.New("the editor is closed: open another")
 // Editor holds changes to a savepoint, which it never writes to.
 type Editor struct {
 	saved *savepoint.Savepoint
-	meter *savepoint.Meter
+	meter *operation.Meter
 	defs  map[string]*topology.Store
 	parts map[string]meta.Part
 	// stores is nil once the editor is closed.
@@ -38,14 +39,14 @@ type Editor struct {
 }
 
 // Open verifies a savepoint, for editing to fit a plan.
-func Open(ctx context.Context, plan *topology.Plan, dir string, progress func(savepoint.Progress)) (*Editor, error) {
+func Open(ctx context.Context, plan *topology.Plan, dir string, progress func(operation.Progress)) (*Editor, error) {
 	saved, err := savepoint.Open(dir)
 	if err != nil {
 		return nil, err
 	}
 	e := &Editor{
 		saved:  saved,
-		meter:  savepoint.NewMeter(ctx, progress, 0),
+		meter:  operation.NewMeter(ctx, progress, 0),
 		defs:   map[string]*topology.Store{},
 		parts:  provision.StoreParts(saved.Application, plan),
 		stores: map[string]*Store{},

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
@@ -25,21 +25,21 @@ type Limits struct {
 	// Patience is how long it may make no progress.
 	Patience time.Duration
 	// Progress may be nil.
-	Progress func(savepoint.Progress)
+	Progress func(operation.Progress)
 }
 
-func (l Limits) meter(ctx context.Context) *savepoint.Meter {
-	return savepoint.NewMeter(ctx, l.Progress, l.Patience)
+func (l Limits) meter(ctx context.Context) *operation.Meter {
+	return operation.NewMeter(ctx, l.Progress, l.Patience)
 }
 
 // scanner reads whole ranges of partitions.
 type scanner struct {
 	cluster *cluster.Cluster
 	budget  int
-	meter   *savepoint.Meter
+	meter   *operation.Meter
 }
 
-func newScanner(c *cluster.Cluster, limits Limits, meter *savepoint.Meter) scanner {
+func newScanner(c *cluster.Cluster, limits Limits, meter *operation.Meter) scanner {
 	return scanner{cluster: c, budget: limits.MemoryBytes / 10, meter: meter}
 }
 
@@ -75,10 +75,10 @@ type capture struct {
 func Create(ctx context.Context, c *cluster.Cluster, app, dir string, limits Limits) (*savepoint.Savepoint, error) {
 	meter := limits.meter(ctx)
 	defer meter.Close()
-	if err := reset.CheckStopped(meter.Context, c, app); err != nil {
+	if err := operation.CheckStopped(meter.Context, c, app); err != nil {
 		return nil, err
 	}
-	reset.AbortTransactions(meter.Context, c, app)
+	operation.AbortTransactions(meter.Context, c, app)
 	snapshot, err := takeSnapshot(meter.Context, c, app)
 	if err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func Create(ctx context.Context, c *cluster.Cluster, app, dir string, limits Lim
 	meter.Begin("save", total)
 	err = x.save()
 	// An instance that has started explains a failure best, since it purges what is being read.
-	if changed := snapshot.checkCurrent(meter.Context, c); err == nil || errors.Is(changed, reset.ErrRunning) ||
+	if changed := snapshot.checkCurrent(meter.Context, c); err == nil || errors.Is(changed, operation.ErrRunning) ||
 		errors.Is(changed, errChanged) {
 		err = changed
 	}

@@ -9,8 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/reset"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/offsetmeta"
@@ -21,15 +20,8 @@ import (
 	"github.com/millrace/millrace/internal/topology"
 )
 
-const (
-	// latestInterval paces the checks that no later attempt has taken over.
-	latestInterval = 2 * time.Second
-	// recordCost is about what the client needs for a record, beyond its bytes.
-	recordCost = 256
-	// The client allows no batch outside these sizes.
-	smallestBatch = 512
-	largestBatch  = 1 << 30
-)
+// latestInterval paces the checks that no later attempt has taken over.
+const latestInterval = 2 * time.Second
 
 // each visits a load's records, each partition's in order.
 func (p *Plan) each(load *Load, visit func(from int32, r *record.Raw) error) error {
@@ -81,7 +73,7 @@ func (p *Plan) eachByTime(files []savepoint.File, visit func(from int32, r *reco
 type filler struct {
 	*Plan
 	cluster     *cluster.Cluster
-	meter       *savepoint.Meter
+	meter       *operation.Meter
 	checkLatest func() error
 	checkedAt   time.Time
 	written     map[record.TopicPartition]int64
@@ -130,52 +122,25 @@ func (f *filler) write(load *Load, configs cluster.Configs) error {
 		return nil
 	}
 	largest := slices.MaxFunc(load.Files, func(a, b savepoint.File) int { return cmp.Compare(a.Largest, b.Largest) }).Largest
-	buffer := f.request.MemoryBytes / 8
-	batch := min(max(min(sizeLimit(configs), buffer/4), largest, smallestBatch), largestBatch)
-	client, err := f.cluster.NewClient(
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(),
-		kgo.ProducerBatchMaxBytes(int32(batch)), kgo.MaxBufferedBytes(max(buffer, largest)), kgo.MaxBufferedRecords(buffer/recordCost),
-		kgo.RecordDeliveryTimeout(0), kgo.UnknownTopicRetries(-1))
+	producer, err := f.cluster.NewBulkProducer(f.meter.Context, load.Topic, cluster.BulkOptions{
+		Configs: configs, BufferBytes: f.request.MemoryBytes / 8, LargestRecord: largest,
+	})
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	// Only closing the client abandons a write for certain.
-	ctx, fail := context.WithCancelCause(f.meter.Context)
-	defer fail(nil)
-	defer context.AfterFunc(ctx, client.Close)()
-	promise := func(r *kgo.Record, err error) {
-		if err != nil {
-			place := fmt.Sprint("write to partition ", r.Partition)
-			fail(cmp.Or(cluster.Permanent(place, err), fmt.Errorf("%s: %w", place, err)))
-		}
-	}
+	defer producer.Close()
 	err = f.each(load, func(from int32, r *record.Raw) error {
 		to, err := load.route(from, r)
 		if err == nil && to != leftOut {
 			f.written[record.TopicPartition{Topic: load.Topic, Partition: to}]++
-			client.Produce(context.Background(), newRecord(load.Topic, to, r), promise)
+			err = producer.Produce(to, r)
 		}
-		return cmp.Or(err, context.Cause(ctx), f.meter.Add(1), f.checkNowAndThen())
+		return cmp.Or(err, f.meter.Add(1), f.checkNowAndThen())
 	})
-	if err == nil {
-		err = client.Flush(ctx)
+	if err != nil {
+		return cmp.Or(producer.Err(), err)
 	}
-	return cmp.Or(context.Cause(ctx), err)
-}
-
-func newRecord(topic string, partition int32, r *record.Raw) *kgo.Record {
-	record := &kgo.Record{
-		Topic:     topic,
-		Partition: partition,
-		Key:       slices.Clone(r.Key),
-		Value:     slices.Clone(r.Value),
-		Timestamp: time.UnixMilli(r.Time),
-	}
-	for _, h := range r.Headers {
-		record.Headers = append(record.Headers, kgo.RecordHeader{Key: h.Key, Value: slices.Clone(h.Value)})
-	}
-	return record
+	return producer.Flush()
 }
 
 func (f *filler) checkNowAndThen() error {

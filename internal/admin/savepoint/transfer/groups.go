@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/topology"
@@ -54,7 +55,7 @@ func (g *groupPlan) donors(task int32) (donors []int32) {
 	return donors
 }
 
-func (p *Plan) planGroups(meter *savepoint.Meter) error {
+func (p *Plan) planGroups(meter *operation.Meter) error {
 	var errs []error
 	for _, group := range p.catalog.Layout.Subtopologies {
 		if !group.Global {
@@ -177,7 +178,7 @@ func (p *Plan) partitionTime(g *groupPlan, input topology.Input) int64 {
 	saved, _ := p.savedInput(input.Topic)
 	positions, donors := saved.Positions, []int32{input.Partition}
 	for _, t := range g.topics {
-		if t.def == input.Sources[0].Source.Repartition {
+		if t.def == input.Repartition() {
 			donors = g.donors(input.Partition)
 			positions = t.saved.Positions
 		}

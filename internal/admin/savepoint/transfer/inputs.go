@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/reset"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
@@ -20,7 +21,7 @@ func (p *Plan) userSources() map[string][]*topology.Node {
 	sources := map[string][]*topology.Node{}
 	for _, g := range p.catalog.Layout.Subtopologies {
 		for _, input := range p.catalog.Layout.Task(g, 0).Inputs {
-			if !g.Global && input.Sources[0].Source.Repartition == nil {
+			if !g.Global && input.Repartition() == nil {
 				sources[input.Topic] = input.Sources
 			}
 		}
@@ -123,7 +124,7 @@ func firstOffset(ctx context.Context, c *cluster.Cluster, tp record.TopicPartiti
 
 // checkUnread reads the input that lies ahead of resized tasks. A record that was
 // written for another number of partitions would meet a task that lacks its key.
-func (p *Plan) checkUnread(c *cluster.Cluster, meter *savepoint.Meter) error {
+func (p *Plan) checkUnread(c *cluster.Cluster, meter *operation.Meter) error {
 	sources := p.userSources()
 	keyed := map[string]*topology.Source{}
 	for name, readers := range sources {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/reset"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
@@ -70,7 +71,7 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, request Request) (p *Plan,
 	if err != nil {
 		return nil, err
 	}
-	if err := reset.CheckStopped(ctx, c, request.App.ID); err != nil {
+	if err := operation.CheckStopped(ctx, c, request.App.ID); err != nil {
 		return nil, err
 	}
 	if err := p.Saved.Verify(meter); err != nil {
@@ -145,7 +146,7 @@ func (p *Plan) checkRecordSizes(ctx context.Context, c *cluster.Cluster) error {
 			return spec.Name == load.Topic
 		})].Configs)
 		witness := topology.MetaTopic(p.request.App.ID)
-		if configs[sizeConfig] == "" && largest > record.DefaultMaxRecordBytes && p.catalog.Topics[witness].Partitions > 0 {
+		if configs[cluster.MaxMessageConfig] == "" && largest > record.DefaultMaxRecordBytes && p.catalog.Topics[witness].Partitions > 0 {
 			// The brokers' default may be higher, and the meta topic tells of it. The topic's
 			// own limit may have been set by hand, and goes when it is made again.
 			found, err := c.Configs(ctx, []string{witness})
@@ -154,18 +155,12 @@ func (p *Plan) checkRecordSizes(ctx context.Context, c *cluster.Cluster) error {
 				return err
 			}
 		}
-		if limit := sizeLimit(configs); largest > limit {
+		if limit := configs.MaxMessageBytes(); largest > limit {
 			return fmt.Errorf("%w, with ChangelogConfig, RepartitionConfig or InternalTopicConfig",
 				&record.TooLargeError{Topic: load.Topic, Size: largest, Limit: limit})
 		}
 	}
 	return nil
-}
-
-const sizeConfig = "max.message.bytes"
-
-func sizeLimit(configs cluster.Configs) int {
-	return int(configs.Int(sizeConfig, record.DefaultMaxRecordBytes))
 }
 
 // Apply carries out a plan, after checking the savepoint and the input again.

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator/window"
@@ -24,7 +25,7 @@ var (
 	errUneven = errors.New("its tasks read topics of different sizes, which have changed: " + rebuild)
 )
 
-func (p *Plan) planStore(g *groupPlan, s storePlan, meter *savepoint.Meter) (*Load, error) {
+func (p *Plan) planStore(g *groupPlan, s storePlan, meter *operation.Meter) (*Load, error) {
 	load := &Load{Topic: topology.Changelog(p.request.App.ID, s.def), Log: s.saved.Log, To: g.to, Count: s.saved.Records(), route: stay}
 	spread, changed := p.spread(s.def)
 	bootstrapped := s.saved.Partitions == 0
@@ -70,7 +71,7 @@ func (p *Plan) spread(def *topology.Store) (count int32, changed bool) {
 }
 
 // checkKeys makes sure that rows can follow their records by the hash of their keys.
-func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *savepoint.Meter) error {
+func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *operation.Meter) error {
 	for _, file := range s.saved.Files {
 		err := p.Saved.Each(file, func(r *record.Raw) error {
 			home, err := placer.Place(r.Key, s.saved.Partitions)
@@ -95,7 +96,7 @@ func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *savepoint
 // planFinals keeps final results from being emitted twice, or never. A task knows what
 // has left only as a time, so a new one takes its donors' earliest, and loses the rows
 // that have left after that.
-func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *savepoint.Meter) error {
+func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *operation.Meter) error {
 	emitted := window.EmittedNumber(s.def.Name)
 	if !s.kind.Windowed() || !slices.ContainsFunc(g.merged, func(c cells) bool { _, has := c[emitted]; return has }) {
 		return nil
@@ -143,7 +144,7 @@ func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *savepoin
 }
 
 // emittedThrough returns, for each old task, the place up to which all rows have left.
-func (p *Plan) emittedThrough(g *groupPlan, s storePlan, meter *savepoint.Meter) ([]int64, error) {
+func (p *Plan) emittedThrough(g *groupPlan, s storePlan, meter *operation.Meter) ([]int64, error) {
 	through := slices.Repeat([]int64{record.NoTime}, int(g.from))
 	for task := range g.from {
 		if place, has := g.saved[task][window.EmittedNumber(s.def.Name)]; has {
@@ -170,7 +171,7 @@ func (p *Plan) emittedThrough(g *groupPlan, s storePlan, meter *savepoint.Meter)
 	return through, nil
 }
 
-func (p *Plan) planTopic(g *groupPlan, t topicPlan, meter *savepoint.Meter) (*Load, error) {
+func (p *Plan) planTopic(g *groupPlan, t topicPlan, meter *operation.Meter) (*Load, error) {
 	topic := topology.RepartitionTopic(p.request.App.ID, t.def)
 	load := &Load{Topic: topic, Log: t.saved.Log, To: p.catalog.Layout.Partitions(topic), Count: t.saved.Waiting, route: stay}
 	source, moved := t.def.Reader.Source, load.To != load.Partitions

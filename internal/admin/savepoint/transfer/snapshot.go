@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/millrace/millrace/internal/admin/reset"
+	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
@@ -168,7 +168,7 @@ var errChanged = errors.New("the application ran or was reset while it was being
 // checkCurrent stands in for a lock, which a crash would leave behind. No state
 // changes without a member in the group, other offsets or another epoch.
 func (s *snapshot) checkCurrent(ctx context.Context, c *cluster.Cluster) error {
-	if err := reset.CheckStopped(ctx, c, s.app); err != nil {
+	if err := operation.CheckStopped(ctx, c, s.app); err != nil {
 		return err
 	}
 	record, committed, err := readStanding(ctx, c, s.app)

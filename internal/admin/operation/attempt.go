@@ -1,4 +1,7 @@
-package reset
+// Package operation holds what resets, restores, takeovers and savepoints share: the
+// check that the application is stopped, the entry in the meta topic that keeps it so,
+// and a meter for long work. Only the admin tools and streams/admin call it.
+package operation
 
 import (
 	"context"
@@ -21,7 +24,7 @@ import (
 var ErrOvertaken = errors.New("another reset, restore or takeover has taken over: let that one finish")
 
 // Attempt is one run of a reset, a restore or a takeover. From Begin to End, the
-// application cannot start. Every step may be repeated.
+// application cannot start. Every step may be repeated. One goroutine owns it.
 type Attempt struct {
 	ID string
 
@@ -63,6 +66,19 @@ func (a *Attempt) CheckLatest(ctx context.Context) error {
 		return ErrOvertaken
 	}
 	return err
+}
+
+// Retry repeats a request that would harm the work of a later attempt, until one has begun.
+func (a *Attempt) Retry(ctx context.Context, what string, try func() error) error {
+	var stop error
+	err := a.cluster.Retry(ctx, what, func() error {
+		stop = a.CheckLatest(ctx)
+		if stop != nil {
+			return nil
+		}
+		return try()
+	})
+	return errors.Join(err, stop)
 }
 
 // Step is a part of the work.

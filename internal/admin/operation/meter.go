@@ -1,4 +1,4 @@
-package savepoint
+package operation
 
 import (
 	"context"
