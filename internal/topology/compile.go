@@ -36,7 +36,7 @@ func BuildError(n *Node, err error) error {
 	return fmt.Errorf("%s: %s: %w", n.Site, strings.TrimSpace(n.Kind+" "+n.Name), err)
 }
 
-// Compile splits nodes, given with inputs first, into groups.
+// Compile splits nodes, given with inputs first, into sub-topologies.
 func Compile(nodes []*Node, policies Policies) (*Plan, error) {
 	if len(nodes) == 0 {
 		return nil, errors.New("the topology is empty: start one with Stream or Table")
@@ -147,12 +147,12 @@ func (p *Plan) split() {
 			readers[topic] = n
 		}
 	}
-	groups := map[int]*Subtopology{}
+	bySet := map[int]*Subtopology{}
 	for _, n := range p.Nodes {
-		g := groups[together.find(n)]
+		g := bySet[together.find(n)]
 		if g == nil {
 			g = &Subtopology{Global: isGlobal(n)}
-			groups[together.find(n)] = g
+			bySet[together.find(n)] = g
 			p.Subtopologies = append(p.Subtopologies, g)
 		}
 		g.Stores = appendNew(g.Stores, n.Stores...)

@@ -9,8 +9,8 @@ import (
 
 func title(n *Node) string { return strings.TrimSpace(n.Kind + " " + n.Name) }
 
-// endpoints returns what a source reads or a sink writes.
-func endpoints(n *Node) []string {
+// Endpoints names, for people, what a source reads or a sink writes.
+func (n *Node) Endpoints() []string {
 	switch {
 	case n.Source != nil && n.Source.Pattern != nil:
 		return []string{"matching " + strconv.Quote(n.Source.Pattern.String())}
@@ -58,7 +58,7 @@ func (p *Plan) Text() string {
 					fmt.Fprintf(&out, ".%d", in.Port)
 				}
 			}
-			if topics := endpoints(n); topics != nil {
+			if topics := n.Endpoints(); topics != nil {
 				fmt.Fprintf(&out, "; topic %s", strings.Join(topics, ", "))
 			}
 			for _, s := range n.Stores {
@@ -107,7 +107,7 @@ func (p *Plan) Mermaid() string {
 		for _, in := range n.Inputs {
 			fmt.Fprintf(&links, "  n%d --> n%d\n", in.From.Index, n.Index)
 		}
-		for _, topic := range endpoints(n) {
+		for _, topic := range n.Endpoints() {
 			topics = appendNew(topics, topic)
 			if n.Source != nil {
 				fmt.Fprintf(&links, "  t%d --> n%d\n", slices.Index(topics, topic), n.Index)

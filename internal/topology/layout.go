@@ -148,7 +148,8 @@ func (l *Layout) match(s *Source, existing map[string]int32) []string {
 
 // copartitioned joins the sources that must have the same partition count.
 func (l *Layout) copartitioned() (together sets, reasons map[int]*Node) {
-	together, reasons = newSets(len(l.Nodes)), map[int]*Node{}
+	together = newSets(len(l.Nodes))
+	reasons = map[int]*Node{}
 	keyed := slices.DeleteFunc(slices.Clone(l.Nodes), func(n *Node) bool { return !n.Keyed || n.Subtopology.Global })
 	for _, n := range keyed {
 		sources := slices.Clone(n.Drivers)
@@ -246,7 +247,7 @@ func (l *Layout) IsInternal(topic string) bool {
 	return slices.ContainsFunc(l.Internal, func(t InternalTopic) bool { return t.Name == topic })
 }
 
-// TaskCount returns how many tasks a group has. A global group has one.
+// TaskCount returns how many tasks a sub-topology has. A global sub-topology has one.
 func (l *Layout) TaskCount(g *Subtopology) int32 {
 	if g.Global {
 		return 1
@@ -255,7 +256,7 @@ func (l *Layout) TaskCount(g *Subtopology) int32 {
 	return count
 }
 
-// Topics returns the real topics that a group reads, sorted.
+// Topics returns the real topics that a sub-topology reads, sorted.
 func (l *Layout) Topics(g *Subtopology) []string {
 	var topics []string
 	for _, source := range g.Sources {
@@ -265,7 +266,7 @@ func (l *Layout) Topics(g *Subtopology) []string {
 	return topics
 }
 
-// Task is one group on one partition number.
+// Task is one sub-topology on one partition number.
 type Task struct {
 	ID          taskid.ID
 	Subtopology *Subtopology
@@ -273,7 +274,7 @@ type Task struct {
 	Stores      []bytestore.Spec
 }
 
-// Task describes one task of a group. A global task reads every partition.
+// Task describes one task of a sub-topology. A global task reads every partition.
 func (l *Layout) Task(g *Subtopology, partition int32) Task {
 	t := Task{ID: taskid.ID{Subtopology: g.Name, Partition: partition}, Subtopology: g}
 	for _, topic := range l.Topics(g) {

@@ -1,5 +1,8 @@
 // Package topology is the untyped shape of a topology. It compiles steps into
-// groups (sub-topologies), and lays the groups out over real topics as tasks.
+// sub-topologies, and lays those out over real topics as tasks.
+//
+// Operators fill in nodes, with the stores and numbers that each declares. Once compiled,
+// a [Plan] never changes, and any goroutine of any layer above may read it.
 package topology
 
 import (
@@ -35,7 +38,7 @@ type Node struct {
 	// Index is the node's place in Plan.Nodes, where inputs come first.
 	Index       int
 	Subtopology *Subtopology
-	// Drivers are the sources in the node's group whose records reach it.
+	// Drivers are the sources in the node's sub-topology whose records reach it.
 	Drivers []*Node
 }
 
@@ -110,13 +113,13 @@ type Repartition struct {
 	Feedback bool
 
 	Writer, Reader *Node
-	// Watermarked topics carry progress markers.
+	// Watermarked topics carry watermark records.
 	Watermarked bool
 }
 
 // Subtopology is a sub-topology: the steps that run together in each of its tasks.
 type Subtopology struct {
-	// Name is the group's first source topic in alphabetical order, so it does
+	// Name is the sub-topology's first source topic in alphabetical order, so it does
 	// not depend on the order of the steps.
 	Name    string
 	Nodes   []*Node

@@ -33,13 +33,13 @@ func connect(ctx context.Context, app *streams.App, use func(*cluster.Cluster, r
 // inspect is connect for work that is one step.
 func inspect(ctx context.Context, app *streams.App, use func(context.Context, *cluster.Cluster, runtime.Config) error) error {
 	return connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) error {
-		ctx, cancel := context.WithTimeout(ctx, patience(config))
+		ctx, cancel := context.WithTimeout(ctx, stallTimeout(config))
 		defer cancel()
 		return use(ctx, c, config)
 	})
 }
 
-// patience bounds one step, which may have to outlast a dead instance's session and transaction.
-func patience(config runtime.Config) time.Duration {
+// stallTimeout bounds one step, which may have to outlast a dead instance's session and transaction.
+func stallTimeout(config runtime.Config) time.Duration {
 	return time.Minute + config.SessionTimeout + config.TransactionTimeout
 }

@@ -39,7 +39,7 @@ func DeadLetters(ctx context.Context, app *streams.App) iter.Seq2[DeadLetter, er
 			if len(topics) == 0 {
 				return redrive.ErrNoTopic
 			}
-			return redrive.Read(ctx, c, topics, patience(config), func(l redrive.Letter) error {
+			return redrive.Read(ctx, c, topics, stallTimeout(config), func(l redrive.Letter) error {
 				letter := DeadLetter{
 					Place:   offsetOf(l.At),
 					Origin:  offsetOf(l.Origin),

@@ -87,7 +87,8 @@ func (e *Editor) WindowStore[K, V any](name string) (*SavedStore[streams.Windowe
 		rows: inner.rows, partition: edit.Anywhere, values: inner.values,
 		encodeKey: func(key streams.Windowed[K]) (edit.Key, error) {
 			encoded, err := inner.encodeKey(key.Key)
-			encoded.Start, encoded.End = key.Start.UnixMilli(), key.End.UnixMilli()
+			encoded.Start = key.Start.UnixMilli()
+			encoded.End = key.End.UnixMilli()
 			return encoded, err
 		},
 		decodeKey: func(key edit.Key) (streams.Windowed[K], error) {

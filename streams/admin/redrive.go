@@ -69,12 +69,12 @@ func PlanRedrive(ctx context.Context, app *streams.App, options RedriveOptions) 
 	}
 	plan := &RedrivePlan{app: app, ByTopic: map[string]int64{}}
 	err := connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) error {
-		bounded, cancel := context.WithTimeout(ctx, patience(config))
+		bounded, cancel := context.WithTimeout(ctx, stallTimeout(config))
 		defer cancel()
-		office, err := redrive.Open(bounded, c, config.Application)
+		service, err := redrive.Open(bounded, c, config.Application)
 		plan.Application = config.ID
 		if err == nil {
-			plan.core, err = office.Plan(ctx, vouched, patience(config))
+			plan.core, err = service.Plan(ctx, vouched, stallTimeout(config))
 		}
 		return err
 	})
@@ -82,9 +82,9 @@ func PlanRedrive(ctx context.Context, app *streams.App, options RedriveOptions) 
 		return nil, err
 	}
 	plan.Skipped = plan.core.Skipped
-	for _, share := range plan.core.Order.Inputs {
-		plan.Letters += share.Letters
-		plan.ByTopic[share.Topic] += share.Letters
+	for _, input := range plan.core.Request.Inputs {
+		plan.Letters += input.Letters
+		plan.ByTopic[input.Topic] += input.Letters
 	}
 	return plan, nil
 }
@@ -95,7 +95,7 @@ func PlanRedrive(ctx context.Context, app *streams.App, options RedriveOptions) 
 func (p *RedrivePlan) Apply(ctx context.Context) error {
 	if p == nil || p.core == nil {
 		return errors.New("the plan is empty: get one from PlanRedrive, and check its error")
-	} else if len(p.core.Order.Inputs) == 0 {
+	} else if len(p.core.Request.Inputs) == 0 {
 		return nil
 	}
 	return inspect(ctx, p.app, func(ctx context.Context, c *cluster.Cluster, config runtime.Config) error {
@@ -107,10 +107,10 @@ func (p *RedrivePlan) Apply(ctx context.Context) error {
 // one feeds the letters that it had left.
 func CancelRedrive(ctx context.Context, app *streams.App) error {
 	return inspect(ctx, app, func(ctx context.Context, c *cluster.Cluster, config runtime.Config) error {
-		office, err := redrive.Open(ctx, c, config.Application)
+		service, err := redrive.Open(ctx, c, config.Application)
 		if err != nil {
 			return err
 		}
-		return office.Cancel(ctx)
+		return service.Cancel(ctx)
 	})
 }

@@ -97,7 +97,7 @@ func PlanReset(ctx context.Context, app *streams.App, options ResetOptions) (*Re
 	plan := &ResetPlan{app: app}
 	err = connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) (err error) {
 		operation.AwaitStop(ctx, c, config.ID, options.Wait)
-		ctx, cancel := context.WithTimeout(ctx, patience(config))
+		ctx, cancel := context.WithTimeout(ctx, stallTimeout(config))
 		defer cancel()
 		plan.Application = config.ID
 		plan.core, err = reset.NewPlan(ctx, c, config.Application, target)
@@ -144,6 +144,6 @@ func (p *ResetPlan) Apply(ctx context.Context) error {
 		return errors.New("the plan is empty: get one from PlanReset, and check its error")
 	}
 	return connect(ctx, p.app, func(c *cluster.Cluster, config runtime.Config) error {
-		return reset.Apply(ctx, c, config.Application, p.core, patience(config))
+		return reset.Apply(ctx, c, config.Application, p.core, stallTimeout(config))
 	})
 }

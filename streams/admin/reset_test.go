@@ -59,7 +59,7 @@ func TestResetVoidsALocalStoreThatStillMatchesTheOffsets(t *testing.T) {
 	}
 }
 
-func TestResetMendsWhateverTheRuntimeSendsToIt(t *testing.T) {
+func TestResetFixesWhateverTheRuntimeSendsToIt(t *testing.T) {
 	t.Parallel()
 	all := counts{"a": 2, "b": 1}
 	for name, c := range map[string]struct {

@@ -127,7 +127,7 @@ func storeInfos(stores []savepoint.Store) (infos []StoreInfo) {
 }
 
 func transferLimits(config runtime.Config, progress func(SavepointProgress)) transfer.Limits {
-	return transfer.Limits{MemoryBytes: config.MemoryBytes, Patience: patience(config), Progress: reporter(progress)}
+	return transfer.Limits{MemoryBytes: config.MemoryBytes, StallTimeout: stallTimeout(config), Progress: reporter(progress)}
 }
 
 // CreateSavepoint copies a stopped application's state from Kafka to a new directory:

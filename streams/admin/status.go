@@ -75,8 +75,8 @@ type TaskProgress struct {
 	Left    int64 `json:"left"`
 }
 
-func reportOf(board *meta.Control, member string) *Report {
-	posted, ok := board.Reports[member]
+func reportOf(control *meta.Control, member string) *Report {
+	posted, ok := control.Reports[member]
 	if !ok {
 		return nil
 	}
@@ -130,12 +130,12 @@ func Status(ctx context.Context, app *streams.App) (status GroupStatus, err erro
 	}
 	status.State = o.Group.State
 	status.Unfinished = o.Unfinished
-	status.Limits = Limits{Input: o.Board.InputLimit, Restore: o.Board.RestoreLimit}
+	status.Limits = Limits{Input: o.Control.InputLimit, Restore: o.Control.RestoreLimit}
 	status.Redrive = (*Redrive)(o.Redrive)
 	for _, m := range o.Group.Members {
 		status.Members = append(status.Members, Member{
 			Name: m.Name, Host: m.Host, Workers: m.Profile.Workers, Tags: m.Profile.Tags,
-			Active: m.Assignment.Active, Standby: m.Assignment.Standby, Warmup: m.Assignment.Warmup, Report: reportOf(o.Board, m.Name),
+			Active: m.Assignment.Active, Standby: m.Assignment.Standby, Warmup: m.Assignment.Warmup, Report: reportOf(o.Control, m.Name),
 		})
 	}
 	for _, t := range o.Tasks {

@@ -77,7 +77,7 @@ func PlanTakeover(ctx context.Context, app *streams.App, options TakeoverOptions
 		operation.AwaitStop(ctx, c, config.ID, options.Wait)
 		plan.Application = config.ID
 		plan.core, err = takeover.NewPlan(ctx, c, config.Application,
-			takeover.Options{Stores: maps.Clone(options.Stores), Waive: slices.Clone(options.Waive)}, patience(config))
+			takeover.Options{Stores: maps.Clone(options.Stores), Waive: slices.Clone(options.Waive)}, stallTimeout(config))
 		return err
 	})
 	if err != nil {
@@ -113,6 +113,6 @@ func (p *TakeoverPlan) Apply(ctx context.Context) error {
 		return err
 	}
 	return connect(ctx, p.app, func(c *cluster.Cluster, config runtime.Config) error {
-		return takeover.Apply(ctx, c, config.Application, p.core, patience(config))
+		return takeover.Apply(ctx, c, config.Application, p.core, stallTimeout(config))
 	})
 }

@@ -28,7 +28,7 @@ func (t *tool) check() *cobra.Command {
 				report.OK() {
 				return err
 			}
-			return errors.New("run would refuse this topology: mend any problem; " +
+			return errors.New("run would refuse this topology: fix any problem; " +
 				"undo each unsafe change, name it in --accept, or reset the application")
 		})
 }

@@ -55,7 +55,7 @@ func asJSON(argument string) string {
 	}
 	quoted, err := jsontext.AppendQuote(nil, argument)
 	if err != nil {
-		return strconv.Quote(argument) // Not JSON, so it is refused rather than mended.
+		return strconv.Quote(argument) // Not JSON, so it is refused rather than fixed.
 	}
 	return string(quoted)
 }

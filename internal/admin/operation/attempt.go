@@ -40,8 +40,8 @@ func NewAttempt(c *cluster.Cluster, app provision.Application, catalog *provisio
 	return &Attempt{ID: rand.Text(), cluster: c, app: app, catalog: catalog, operation: operation}
 }
 
-// Begin marks the meta topic. Look at the group only after it: an instance does the
-// two the other way round; see [provision.Catalog.Current].
+// Begin records the operation in the meta topic. Look at the group only after it: an
+// instance does the two the other way round; see [provision.Catalog.Current].
 func (a *Attempt) Begin(ctx context.Context) error {
 	if _, err := a.catalog.EnsureMeta(ctx, a.cluster, a.app); err != nil {
 		return err

@@ -28,12 +28,12 @@ type Meter struct {
 	cancel     context.CancelFunc
 }
 
-// NewMeter returns a meter, which must be closed. Report may be nil, and patience
+// NewMeter returns a meter, which must be closed. Report may be nil, and stallTimeout
 // zero for work that waits for nothing.
-func NewMeter(ctx context.Context, report func(Progress), patience time.Duration) *Meter {
+func NewMeter(ctx context.Context, report func(Progress), stallTimeout time.Duration) *Meter {
 	m := &Meter{report: report, moved: func() {}}
-	if patience > 0 {
-		m.Context, m.moved, m.cancel = cluster.WithProgressTimeout(ctx, patience)
+	if stallTimeout > 0 {
+		m.Context, m.moved, m.cancel = cluster.WithProgressTimeout(ctx, stallTimeout)
 	} else {
 		m.Context, m.cancel = context.WithCancel(ctx)
 	}

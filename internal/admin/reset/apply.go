@@ -32,17 +32,17 @@ type resetter struct {
 	plan     *Plan
 }
 
-// Apply carries out a plan. Each step may take up to patience.
-func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, patience time.Duration) error {
-	return run(ctx, c, app, shown, patience, "reset", nil)
+// Apply carries out a plan. Each step may take up to stepTimeout.
+func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, stepTimeout time.Duration) error {
+	return run(ctx, c, app, shown, stepTimeout, "reset", nil)
 }
 
 // run takes the steps in order. Fill, if it is not nil, bounds its own waits.
 func run(
-	ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, patience time.Duration, name string, fill Fill,
+	ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, stepTimeout time.Duration, name string, fill Fill,
 ) error {
 	bounded := func(step operation.Step) error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 		defer cancel()
 		return step(ctx)
 	}
@@ -124,7 +124,7 @@ func (a *resetter) settleTransactions(ctx context.Context) error {
 
 // moveOffsets deletes the group, for its offsets hold clocks and positions in
 // topics that are gone. The broker refuses both requests while an instance that
-// has just started is a member, which lasts until it sees the mark.
+// has just started is a member, which lasts until it sees the operation in the meta topic.
 func (a *resetter) moveOffsets(ctx context.Context) error {
 	offsets := provision.Offsets{}
 	for _, move := range a.plan.Moves {

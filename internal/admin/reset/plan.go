@@ -1,4 +1,5 @@
-// Package reset empties an application's state, and moves it in its input.
+// Package reset empties an application's state, and moves it in its input. A restore is a
+// reset that fills the new topics, so package transfer calls it, as does streams/admin.
 package reset
 
 import (

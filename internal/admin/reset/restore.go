@@ -21,8 +21,8 @@ type Contents struct {
 type Fill func(ctx context.Context, catalog *provision.Catalog, checkLatest func() error) (Contents, error)
 
 // Restore is [Apply] with the topics filled before the application may start again.
-func Restore(ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, patience time.Duration, fill Fill) error {
-	return run(ctx, c, app, shown, patience, "restore", fill)
+func Restore(ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, stepTimeout time.Duration, fill Fill) error {
+	return run(ctx, c, app, shown, stepTimeout, "restore", fill)
 }
 
 func (a *resetter) commitContents(ctx context.Context) error {

@@ -1,5 +1,6 @@
 // Package savepoint reads and writes savepoints: directories that hold a stopped
-// application's state. The format is in docs/savepoints.md.
+// application's state. The format is in docs/savepoints.md. Packages transfer and edit
+// build on it, and streams/admin calls it to inspect one.
 package savepoint
 
 import (
@@ -62,8 +63,8 @@ type Position struct {
 	// Offset is zero in a repartition topic, whose saved records are the unread ones.
 	Offset int64 `json:"offset"`
 	Time   int64 `json:"time"`
-	// Cells are the task's clocks and counters.
-	Cells map[string]int64 `json:"cells,omitempty"`
+	// Numbers are the task's committed clocks and counters.
+	Numbers map[string]int64 `json:"cells,omitempty"`
 }
 
 // Repartition is a repartition topic with its unread records.
@@ -71,7 +72,7 @@ type Repartition struct {
 	// Name leaves out the application id.
 	Name      string     `json:"name"`
 	Positions []Position `json:"positions"`
-	// Waiting counts the records that are not progress markers.
+	// Waiting counts the records that are not watermark records.
 	Waiting int64 `json:"waiting"`
 	Log
 }
@@ -159,7 +160,7 @@ func (m *Manifest) Positions() map[string][]Position {
 	return all
 }
 
-// StreamTime returns the latest timestamp that was processed, or [flow.NoTime].
+// StreamTime returns the latest timestamp that was processed, or [record.NoTime].
 func (m *Manifest) StreamTime() int64 {
 	latest := int64(record.NoTime)
 	for _, positions := range m.Positions() {

@@ -127,7 +127,8 @@ func (r *Reader) Next() (*record.Raw, error) {
 	r.buf = r.buf[:0]
 	r.record.Headers = r.record.Headers[:0]
 	r.record.Time, r.err = binary.ReadVarint(r.decoded)
-	r.record.Key, r.record.Value = r.blob(), r.blob()
+	r.record.Key = r.blob()
+	r.record.Value = r.blob()
 	for count := r.length(); count > 0 && r.err == nil; count-- {
 		r.record.Headers = append(r.record.Headers, serde.Header{Key: string(r.blob()), Value: r.blob()})
 	}

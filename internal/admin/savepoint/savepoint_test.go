@@ -54,7 +54,7 @@ func TestFormat1Opens(t *testing.T) {
 	}
 	counts, _ := s.Store("counts")
 	got := fmt.Sprint(s.Application, " ", counts.Records(), " ", s.StreamTime(), " ",
-		s.Inputs[0].Positions[0].Cells["minutes:time"], " ", waiting)
+		s.Inputs[0].Positions[0].Numbers["minutes:time"], " ", waiting)
 	if want := "shop 3 1710417690000 1710417690000 [cy=x at 1710417700000 [{trace 7}]]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -15,20 +15,20 @@ import (
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// The folders of a savepoint's files.
+// The directories of a savepoint's files.
 const (
 	Stores       = "stores"
 	Repartitions = "repartitions"
 )
 
 const (
-	// workFolder exists from before the first file until after the manifest.
-	workFolder    = "millrace-unfinished"
-	scratchFolder = workFolder + "/scratch"
+	// workDir exists from before the first file until after the manifest.
+	workDir    = "millrace-unfinished"
+	scratchDir = workDir + "/scratch"
 )
 
 func unfinished(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, workFolder))
+	_, err := os.Stat(filepath.Join(dir, workDir))
 	return err == nil
 }
 
@@ -47,7 +47,7 @@ func NewWriter(dir string) (*Writer, error) {
 	if err := checkVacant(dir); err != nil {
 		return nil, err
 	}
-	err := os.MkdirAll(filepath.Join(dir, workFolder), 0o700)
+	err := os.MkdirAll(filepath.Join(dir, workDir), 0o700)
 	w := &Writer{}
 	if err == nil {
 		// Within a process the lock goes by name.
@@ -59,7 +59,7 @@ func NewWriter(dir string) (*Writer, error) {
 	if err != nil {
 		return nil, writeError(dir, err)
 	}
-	w.lock, err = vfs.Default.Lock(w.path(workFolder, "lock"))
+	w.lock, err = vfs.Default.Lock(w.path(workDir, "lock"))
 	if err != nil {
 		return nil, fmt.Errorf("a savepoint is being written to %q (%w): let it finish, or name another directory", dir, err)
 	}
@@ -84,7 +84,7 @@ func checkVacant(dir string) error {
 	}
 	for _, entry := range entries {
 		name := entry.Name()
-		if ours := name == workFolder || (name == Stores || name == Repartitions) && unfinished(dir); !ours && name != "lost+found" {
+		if ours := name == workDir || (name == Stores || name == Repartitions) && unfinished(dir); !ours && name != "lost+found" {
 			return fmt.Errorf("%q holds %q: name a new or empty directory for the savepoint", dir, name)
 		}
 	}
@@ -101,21 +101,21 @@ func writeError(dir string, err error) error {
 func (w *Writer) path(parts ...string) string { return filepath.Join(w.dir, filepath.Join(parts...)) }
 
 func (w *Writer) clear() error {
-	return errors.Join(os.RemoveAll(w.path(Stores)), os.RemoveAll(w.path(Repartitions)), os.RemoveAll(w.path(scratchFolder)))
+	return errors.Join(os.RemoveAll(w.path(Stores)), os.RemoveAll(w.path(Repartitions)), os.RemoveAll(w.path(scratchDir)))
 }
 
 // ScratchDir returns a place for files that are not part of the result.
-func (w *Writer) ScratchDir() string { return w.path(scratchFolder) }
+func (w *Writer) ScratchDir() string { return w.path(scratchDir) }
 
 // Write adds to log a file of the records that fill passes on, unless there is none.
-func (w *Writer) Write(log *Log, folder, name string, partition int32, fill func(add func(*record.Raw) error) error) error {
+func (w *Writer) Write(log *Log, subdir, name string, partition int32, fill func(add func(*record.Raw) error) error) error {
 	if err := topology.CheckName("store or topic", name); err != nil {
 		return err
 	}
 	var file *fileWriter
 	err := fill(func(r *record.Raw) (err error) {
 		if file == nil {
-			file, err = createFile(w.dir, File{Path: path.Join(folder, fmt.Sprintf("%s.%d.sz", name, partition)), Partition: partition})
+			file, err = createFile(w.dir, File{Path: path.Join(subdir, fmt.Sprintf("%s.%d.sz", name, partition)), Partition: partition})
 		}
 		if err == nil {
 			err = file.add(r)
@@ -138,7 +138,7 @@ func (w *Writer) Finish(m Manifest) (*Savepoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	staged := w.path(workFolder, manifestFile)
+	staged := w.path(workDir, manifestFile)
 	err = os.WriteFile(staged, data, 0o600)
 	if err == nil {
 		err = flush(staged, w.path(Stores), w.path(Repartitions), w.dir)
@@ -174,7 +174,7 @@ func flush(paths ...string) error {
 // Whatever it fails to remove does no harm.
 func (w *Writer) Close() {
 	if w.finished || w.clear() == nil {
-		_ = os.RemoveAll(w.path(workFolder))
+		_ = os.RemoveAll(w.path(workDir))
 	}
 	_ = w.lock.Close()
 }

@@ -28,8 +28,8 @@ type attempt struct {
 }
 
 // Apply plans again, since time has passed, and carries that out unless it destroys more than was shown.
-func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, patience time.Duration) error {
-	plan, err := NewPlan(ctx, c, app, shown.options, patience)
+func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, shown *Plan, stallTimeout time.Duration) error {
+	plan, err := NewPlan(ctx, c, app, shown.options, stallTimeout)
 	if err != nil || plan.Done {
 		return err
 	}
@@ -43,7 +43,7 @@ func Apply(ctx context.Context, c *cluster.Cluster, app provision.Application, s
 			return fmt.Errorf("topic %q would now be deleted, which the plan did not show: plan again", topic)
 		}
 	}
-	ctx, s, done := open(ctx, c, app, patience)
+	ctx, s, done := open(ctx, c, app, stallTimeout)
 	defer done()
 	a := &attempt{session: s, Plan: plan, Attempt: operation.NewAttempt(c, app, plan.catalog, operationName)}
 	if err := a.begin(ctx); err != nil {
@@ -76,7 +76,7 @@ func (a *attempt) begin(ctx context.Context) error {
 	return err
 }
 
-// checkUnmoved makes sure that Java, which knows nothing of the mark, has not run since the plan.
+// checkUnmoved makes sure that Java, which does not read the meta topic, has not run since the plan.
 func (a *attempt) checkUnmoved(ctx context.Context) error {
 	if err := operation.CheckStopped(ctx, a.cluster, a.app.ID); err != nil {
 		return err

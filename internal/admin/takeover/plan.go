@@ -1,5 +1,5 @@
 // Package takeover hands a stopped Kafka Streams application's offsets and changelogs
-// to a topology with the same id.
+// to a topology with the same id. Only streams/admin calls it.
 package takeover
 
 import (
@@ -92,14 +92,14 @@ type session struct {
 	cluster *cluster.Cluster
 	app     provision.Application
 	fetcher *fetch.Fetcher
-	// moved tells the watch on the brokers that the work goes on.
+	// moved resets the stall timeout.
 	moved func()
 }
 
 const readBudget = 8 << 20
 
-func open(ctx context.Context, c *cluster.Cluster, app provision.Application, patience time.Duration) (context.Context, *session, func()) {
-	ctx, moved, stop := cluster.WithProgressTimeout(ctx, patience)
+func open(ctx context.Context, c *cluster.Cluster, app provision.Application, stallTimeout time.Duration) (context.Context, *session, func()) {
+	ctx, moved, stop := cluster.WithProgressTimeout(ctx, stallTimeout)
 	s := &session{cluster: c, app: app, fetcher: fetch.New(c, readBudget), moved: moved}
 	return ctx, s, func() {
 		stop()
@@ -117,9 +117,9 @@ type planner struct {
 }
 
 // NewPlan works out a takeover, and changes nothing. It fails if the brokers are
-// silent for as long as patience.
-func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application, options Options, patience time.Duration) (*Plan, error) {
-	ctx, s, done := open(ctx, c, app, patience)
+// silent for as long as stallTimeout.
+func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application, options Options, stallTimeout time.Duration) (*Plan, error) {
+	ctx, s, done := open(ctx, c, app, stallTimeout)
 	defer done()
 	p := &planner{
 		session: s,
@@ -152,7 +152,7 @@ func (p *planner) look(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	board, err := p.catalog.ReadBoard(ctx, c)
+	control, err := p.catalog.ReadControl(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -164,13 +164,13 @@ func (p *planner) look(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := p.decide(board); err != nil || p.Done {
+	if err := p.decide(control); err != nil || p.Done {
 		return err
 	}
-	if board.Takeover != nil {
-		p.copied = slices.Clone(board.Takeover.Copied)
+	if control.Takeover != nil {
+		p.copied = slices.Clone(control.Takeover.Copied)
 	}
-	if board.Takeover != nil && !p.Unfinished {
+	if control.Takeover != nil && !p.Unfinished {
 		p.obstruct("returned", id, "the state goes on as Java has left it",
 			"Java has run since the last takeover, and may have repeated final results, "+
 				"and missed what Millrace added to copied stores: %s", rebuild)
@@ -181,7 +181,7 @@ func (p *planner) look(ctx context.Context) (err error) {
 	return err
 }
 
-func (p *planner) decide(board *meta.Control) error {
+func (p *planner) decide(control *meta.Control) error {
 	id := p.app.ID
 	// Offsets in topics that the topology does not read are never stamped, so they prove nothing.
 	read := maps.Clone(p.found)
@@ -197,9 +197,9 @@ func (p *planner) decide(board *meta.Control) error {
 	case len(read) == 0:
 		return fmt.Errorf("group %q has no offsets in the topology's input, so there is nothing to continue from: "+
 			"check the application id and the topics; if the offsets have expired, reset the application", id)
-	case p.Unfinished || provision.LeftByJava(p.cluster, p.record, board, read):
+	case p.Unfinished || provision.LeftByJava(p.cluster, p.record, control, read):
 		return nil
-	case board.Takeover != nil:
+	case control.Takeover != nil:
 		p.Done = true
 		return nil
 	default:

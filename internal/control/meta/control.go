@@ -11,19 +11,20 @@ import (
 	"github.com/millrace/millrace/internal/kafka/cluster"
 )
 
-// The keys.
+// The keys of [Control].
 const (
 	InputLimitKey   = "limit/input"
 	RestoreLimitKey = "limit/restore"
 	TakeoverKey     = "takeover"
 	// ReportPrefix is followed by a member's name.
 	ReportPrefix = "progress/"
-	// These are followed by an order's id. An order is written by [Append].
+	// These are followed by a request's id. A request is written by [Append].
 	RedrivePrefix       = "redrive/"
 	RedriveClosedPrefix = "redriven/"
 )
 
-// Control is the keys at one moment. It never changes.
+// Control is the keys by which commands and running instances talk to each other, at one
+// moment. It never changes, so goroutines may share it.
 type Control struct {
 	// The limits are in records per second for each instance: zero for none, and nil if not set.
 	InputLimit, RestoreLimit *int
@@ -36,7 +37,7 @@ type Control struct {
 	Takeover *Takeover
 
 	next int64
-	// counted holds the tags of Order and of those that it follows.
+	// counted holds the tags of Redrive and of those that it follows.
 	counted []RedriveTag
 }
 
@@ -73,63 +74,63 @@ func ReadControl(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (
 
 // Refresh returns the keys with what has been written since. It returns the receiver
 // if nothing has, and with an error.
-func (b *Control) Refresh(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Control, error) {
-	fresh, next, err := readFrom(ctx, c, topic, b.next, b.clone)
-	if err != nil || next == b.next {
-		return b, err
+func (k *Control) Refresh(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Control, error) {
+	fresh, next, err := readFrom(ctx, c, topic, k.next, k.clone)
+	if err != nil || next == k.next {
+		return k, err
 	}
 	fresh.next = next
 	return fresh, nil
 }
 
-func (b *Control) clone() *Control {
-	fresh := *b
-	fresh.Reports = maps.Clone(b.Reports)
-	fresh.counted = slices.Clip(b.counted)
+func (k *Control) clone() *Control {
+	fresh := *k
+	fresh.Reports = maps.Clone(k.Reports)
+	fresh.counted = slices.Clip(k.counted)
 	return &fresh
 }
 
-func (b *Control) apply(key string, data []byte) (err error) {
+func (k *Control) apply(key string, data []byte) (err error) {
 	_, name, _ := strings.Cut(key, "/")
 	switch {
 	case key == InputLimitKey:
-		b.InputLimit, err = decodeOptional[int](data)
+		k.InputLimit, err = decodeOptional[int](data)
 	case key == RestoreLimitKey:
-		b.RestoreLimit, err = decodeOptional[int](data)
+		k.RestoreLimit, err = decodeOptional[int](data)
 	case key == TakeoverKey:
-		b.Takeover, err = decodeOptional[Takeover](data)
+		k.Takeover, err = decodeOptional[Takeover](data)
 	case strings.HasPrefix(key, ReportPrefix):
-		delete(b.Reports, name)
+		delete(k.Reports, name)
 		// Nothing depends on a report, so one that cannot be read must not stop an instance.
 		if report, _ := decodeOptional[ProgressReport](data); report != nil {
-			b.Reports[name] = *report
+			k.Reports[name] = *report
 		}
 	case strings.HasPrefix(key, RedrivePrefix):
-		var order *RedriveRequest
-		// Of two orders that follow the same one, the first in the topic counts.
-		order, err = decodeOptional[RedriveRequest](data)
-		if order != nil && order.After == b.LastRedrive() {
-			order.ID, _, _ = strings.Cut(name, "/")
-			b.counted = append(b.counted, order.Tag())
-			b.Redrive = order
-			b.RedriveClosed = false
+		var request *RedriveRequest
+		// Of two requests that follow the same one, the first in the topic counts.
+		request, err = decodeOptional[RedriveRequest](data)
+		if request != nil && request.After == k.LastRedrive() {
+			request.ID, _, _ = strings.Cut(name, "/")
+			k.counted = append(k.counted, request.Tag())
+			k.Redrive = request
+			k.RedriveClosed = false
 		}
 	case strings.HasPrefix(key, RedriveClosedPrefix):
-		b.RedriveClosed = b.RedriveClosed || name == b.LastRedrive()
+		k.RedriveClosed = k.RedriveClosed || name == k.LastRedrive()
 	}
 	return err
 }
 
 // LastRedrive returns the id of the latest redrive, or nothing.
-func (b *Control) LastRedrive() string {
-	if b.Redrive == nil {
+func (k *Control) LastRedrive() string {
+	if k.Redrive == nil {
 		return ""
 	}
-	return b.Redrive.ID
+	return k.Redrive.ID
 }
 
-// Lacks reports whether a tag is that of an order with this signature which does not
-// count on the board. The letters that such an order covered are unknown.
-func (b *Control) Lacks(tag RedriveTag, signature string) bool {
-	return tag != 0 && tag.signedBy(signature) && !slices.Contains(b.counted, tag)
+// Lacks reports whether a tag is that of a request with this signature which does not
+// count. The letters that such a request covered are unknown.
+func (k *Control) Lacks(tag RedriveTag, signature string) bool {
+	return tag != 0 && tag.signedBy(signature) && !slices.Contains(k.counted, tag)
 }

@@ -47,7 +47,7 @@ func TestVersionOneOpens(t *testing.T) {
 	}
 }
 
-func TestOrderThatCannotBeReadIsRefused(t *testing.T) {
+func TestRedriveRequestThatCannotBeReadIsRefused(t *testing.T) {
 	for value, want := range map[string]string{
 		`{"version":2,"value":{}}`: "upgrade",
 		`{}`:                       "not one that Millrace wrote",

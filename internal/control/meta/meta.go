@@ -1,6 +1,9 @@
 // Package meta reads and writes an application's record of itself, a compacted
 // topic of JSON values. Each fact has a key of its own, so instances that start
 // together never overwrite each other with something different.
+//
+// [Meta] is the record of deploys, and [Control] what changes while instances run.
+// The rest of the control plane, the runtime and the admin tools call the package.
 package meta
 
 import (
@@ -13,7 +16,7 @@ import (
 // Version is the format of the values; see docs/formats.md.
 const Version = 1
 
-// The keys.
+// The keys of [Meta].
 const (
 	ApplicationKey = "application"
 	EpochKey       = "epoch"
@@ -54,7 +57,7 @@ type Part struct {
 	Inputs []string `json:"inputs,omitzero"`
 }
 
-// Meta is what the topic holds.
+// Meta is what the topic holds of deploys, topics and operations.
 type Meta struct {
 	// Application is the id of the application, once it has started.
 	Application string

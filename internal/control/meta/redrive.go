@@ -5,14 +5,14 @@ import "hash/crc32"
 // RedriveRequest tells an application's tasks to process some of its dead letters again.
 //
 // Its ranges are laid end to end from Base, which gives each letter a position.
-// Positions only grow from one order to the next, so one committed number says
+// Positions only grow from one request to the next, so one committed number says
 // which letters an input has had.
 type RedriveRequest struct {
-	// ID is in the order's key.
+	// ID is in the request's key.
 	ID string `json:"-"`
-	// After is the id of the order before.
+	// After is the id of the request before.
 	After string `json:"after"`
-	// Signature is that of the application's letters. A reset changes it, and so voids the order.
+	// Signature is that of the application's letters. A reset changes it, and so voids the request.
 	Signature string         `json:"signature"`
 	Base      int64          `json:"base"`
 	Ranges    []RedriveRange `json:"ranges"`
@@ -46,21 +46,21 @@ type RedriveInput struct {
 	End       int64  `json:"end"`
 }
 
-// End returns the position after the order's last.
-func (o *RedriveRequest) End() int64 {
-	end := o.Base
-	for _, r := range o.Ranges {
+// End returns the position after the request's last.
+func (q *RedriveRequest) End() int64 {
+	end := q.Base
+	for _, r := range q.Ranges {
 		end += r.To - r.From
 	}
 	return end
 }
 
-// RedriveTag names an order where only a number fits: a checksum of its signature, then one of its id.
+// RedriveTag names a request where only a number fits: a checksum of its signature, then one of its id.
 type RedriveTag int64
 
-// Tag returns the order's tag.
-func (o *RedriveRequest) Tag() RedriveTag {
-	return RedriveTag(checksum(o.Signature))<<32 | RedriveTag(checksum(o.ID))
+// Tag returns the request's tag.
+func (q *RedriveRequest) Tag() RedriveTag {
+	return RedriveTag(checksum(q.Signature))<<32 | RedriveTag(checksum(q.ID))
 }
 
 func (t RedriveTag) signedBy(signature string) bool { return uint32(t>>32) == checksum(signature) }

@@ -1,5 +1,6 @@
 // Package provision fits a topology to a cluster. It finds the topics, creates the
 // internal ones, and refuses to start on any that would give wrong results.
+// The runtime calls it before it starts, and the admin tools to survey an application.
 package provision
 
 import (
@@ -70,7 +71,7 @@ func Layout(
 // Survey looks up an application's topics, and changes nothing.
 func Survey(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog, error) {
 	layout, found, err := Layout(ctx, c, app, true)
-	if err != nil && found != nil { // Whoever mends the inputs may as well mend the outputs.
+	if err != nil && found != nil { // Whoever fixes the inputs may as well fix the outputs.
 		err = errors.Join(err, checkOutputs(app.Plan, found))
 	}
 	if err != nil {
@@ -97,7 +98,7 @@ func Survey(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog,
 // Names returns the names of the catalog's topics, sorted.
 func (c *Catalog) Names() []string { return slices.Sorted(maps.Keys(c.Topics)) }
 
-// InputPartitions lists the existing partitions that a group reads.
+// InputPartitions lists the existing partitions that a sub-topology reads.
 func (c *Catalog) InputPartitions(g *topology.Subtopology) (partitions []record.TopicPartition) {
 	for _, name := range c.Layout.Topics(g) {
 		partitions = append(partitions, cluster.Partitions(c.Topics[name])...)

@@ -29,8 +29,8 @@ func Stamp(offset cluster.Committed) cluster.Committed {
 func (c *Catalog) Stamps(cl *cluster.Cluster) bool { return takenOver(cl, c.Control, c.Epoch) }
 
 // takenOver is false after a restore and on a mirror, which move offsets and keep their metadata.
-func takenOver(cl *cluster.Cluster, board *meta.Control, epoch string) bool {
-	return board.Takeover != nil && board.Takeover.Epoch == epoch && board.Takeover.Cluster == cl.ID
+func takenOver(cl *cluster.Cluster, control *meta.Control, epoch string) bool {
+	return control.Takeover != nil && control.Takeover.Epoch == epoch && control.Takeover.Cluster == cl.ID
 }
 
 // IsJavaEntry reports whether a name in offset metadata is a store's, as Java's are.
@@ -38,7 +38,7 @@ func takenOver(cl *cluster.Cluster, board *meta.Control, epoch string) bool {
 func IsJavaEntry(name string) bool { return !strings.ContainsAny(name, ":@#") }
 
 // LeftByJava reports whether Kafka Streams was the last to commit the offsets.
-func LeftByJava(cl *cluster.Cluster, record *meta.Meta, board *meta.Control, committed Offsets) bool {
+func LeftByJava(cl *cluster.Cluster, record *meta.Meta, control *meta.Control, committed Offsets) bool {
 	var streams, ours, stamped, stale bool
 	for _, offset := range committed {
 		data, err := base64.StdEncoding.DecodeString(offset.Metadata)
@@ -52,7 +52,7 @@ func LeftByJava(cl *cluster.Cluster, record *meta.Meta, board *meta.Control, com
 			stale = stale || at != offset.At
 		}
 	}
-	if takenOver(cl, board, record.Epoch) {
+	if takenOver(cl, control, record.Epoch) {
 		return stale || streams && !stamped
 	}
 	return record.Application == "" && streams && !ours

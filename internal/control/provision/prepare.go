@@ -35,7 +35,7 @@ func Prepare(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog
 	if err != nil {
 		return nil, err
 	}
-	catalog.Control, err = catalog.ReadBoard(ctx, c)
+	catalog.Control, err = catalog.ReadControl(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func Check(ctx context.Context, c *cluster.Cluster, app Application) (report Rep
 	if err != nil {
 		return report, err
 	}
-	catalog.Control, err = catalog.ReadBoard(ctx, c)
+	catalog.Control, err = catalog.ReadControl(ctx, c)
 	if err != nil {
 		return report, err
 	}
@@ -187,15 +187,15 @@ func (c *Catalog) Record(ctx context.Context, cl *cluster.Cluster) (*meta.Meta, 
 	return meta.Read(ctx, cl, c.Topics[topology.MetaTopic(c.Layout.App)])
 }
 
-// ReadBoard reads what commands and instances have posted in the meta topic.
-func (c *Catalog) ReadBoard(ctx context.Context, cl *cluster.Cluster) (*meta.Control, error) {
+// ReadControl reads what commands and instances have written to the meta topic.
+func (c *Catalog) ReadControl(ctx context.Context, cl *cluster.Cluster) (*meta.Control, error) {
 	return meta.ReadControl(ctx, cl, c.Topics[topology.MetaTopic(c.Layout.App)])
 }
 
 // Current reports whether no reset has ended since Prepare, and fails during one.
 //
-// Call it after joining the group. A reset marks the meta topic and then looks at
-// the group, so one of the two is sure to see the other.
+// Call it after joining the group. A reset records itself in the meta topic and then
+// looks at the group, so one of the two is sure to see the other.
 func (c *Catalog) Current(ctx context.Context, cl *cluster.Cluster) (bool, error) {
 	record, err := c.Record(ctx, cl)
 	if err != nil {
@@ -224,16 +224,16 @@ func (c *Catalog) checkSizes() error {
 
 // writers returns the sub-topology that writes each internal topic.
 func (c *Catalog) writers() map[string]*topology.Subtopology {
-	groups := map[string]*topology.Subtopology{}
+	writers := map[string]*topology.Subtopology{}
 	for _, r := range c.Layout.Repartitions {
-		groups[topology.RepartitionTopic(c.Layout.App, r)] = r.Writer.Subtopology
+		writers[topology.RepartitionTopic(c.Layout.App, r)] = r.Writer.Subtopology
 	}
 	for _, g := range c.Layout.Subtopologies {
 		for _, store := range g.Stores {
-			groups[topology.Changelog(c.Layout.App, store)] = g
+			writers[topology.Changelog(c.Layout.App, store)] = g
 		}
 	}
-	return groups
+	return writers
 }
 
 // checkLosses refuses to start without a topic that holds the results of

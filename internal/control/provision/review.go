@@ -286,7 +286,7 @@ var errFound = errors.New("found")
 const unreadBudget = 1 << 20
 
 // FirstUnread says where a repartition topic has a record that the group has yet to
-// commit, or is empty. Offsets alone cannot tell, as markers take up some.
+// commit, or is empty. Offsets alone cannot tell, as watermark records and transaction markers take up some.
 func FirstUnread(ctx context.Context, c *cluster.Cluster, app, name string) (place string, err error) {
 	found, err := c.Topics(ctx, []string{name})
 	if err != nil {

@@ -1,5 +1,6 @@
 // Package redrive reads back the records that an application's error policies set
-// aside, for people and for a redrive.
+// aside, for people and for a redrive. streams/admin plans and posts a request, and
+// the runtime's tasks follow it.
 package redrive
 
 import (
@@ -41,16 +42,16 @@ type Letter struct {
 const readBudget = 4 << 20
 
 // Read visits the committed letters of the topics up to their present ends. It
-// fails if the brokers are silent for as long as patience.
-func Read(ctx context.Context, c *cluster.Cluster, topics []string, patience time.Duration, visit func(Letter) error) error {
+// fails if the brokers are silent for as long as stallTimeout.
+func Read(ctx context.Context, c *cluster.Cluster, topics []string, stallTimeout time.Duration, visit func(Letter) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	silence := time.AfterFunc(patience, func() { cancel(fmt.Errorf("the brokers have not answered for %v", patience)) })
+	silence := time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("the brokers have not answered for %v", stallTimeout)) })
 	defer silence.Stop()
 	for _, name := range topics {
 		err := readTopic(ctx, c, name, func(letter Letter) error {
 			silence.Stop()
-			defer silence.Reset(patience)
+			defer silence.Reset(stallTimeout)
 			return visit(letter)
 		})
 		if err != nil {

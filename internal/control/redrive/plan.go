@@ -22,10 +22,10 @@ var ErrNoTopic = errors.New("the topology has no dead-letter topic: give an erro
 // ErrUnfinished refuses a redrive while another is under way.
 var ErrUnfinished = errors.New("a redrive is under way")
 
-// Plan is an order that has not been posted.
+// Plan is a request that has not been posted.
 type Plan struct {
-	Order meta.RedriveRequest
-	// Skipped counts the other letters in the order's ranges, by reason.
+	Request meta.RedriveRequest
+	// Skipped counts the other letters in the request's ranges, by reason.
 	Skipped map[string]int64
 }
 
@@ -33,17 +33,17 @@ type Plan struct {
 type Service struct {
 	cluster   *cluster.Cluster
 	catalog   *provision.Catalog
-	board     *meta.Control
+	control   *meta.Control
 	signature string
 }
 
 // NewService takes what has been read of an application.
-func NewService(c *cluster.Cluster, catalog *provision.Catalog, record *meta.Meta, board *meta.Control) *Service {
+func NewService(c *cluster.Cluster, catalog *provision.Catalog, record *meta.Meta, control *meta.Control) *Service {
 	app := catalog.Layout.App
 	return &Service{
 		cluster:   c,
 		catalog:   catalog,
-		board:     board,
+		control:   control,
 		signature: Signature(app, catalog.Topics[topology.MetaTopic(app)].ID, record.Epoch),
 	}
 }
@@ -60,105 +60,105 @@ func Open(ctx context.Context, c *cluster.Cluster, app provision.Application) (*
 	} else if record.Operation != "" {
 		return nil, fmt.Errorf("a %s of application %q has begun and not ended: let it finish, or run it again", record.Operation, app.ID)
 	}
-	board, err := catalog.ReadBoard(ctx, c)
-	return NewService(c, catalog, record, board), err
+	control, err := catalog.ReadControl(ctx, c)
+	return NewService(c, catalog, record, control), err
 }
 
-// Progress returns that of the latest order, or nil if there has been none since
+// Progress returns that of the latest request, or nil if there has been none since
 // the last reset. One that was cancelled counts as done.
-func (o *Service) Progress(ctx context.Context) (*Progress, error) {
-	if o.board.Redrive == nil || o.board.Redrive.Signature != o.signature {
+func (s *Service) Progress(ctx context.Context) (*Progress, error) {
+	if s.control.Redrive == nil || s.control.Redrive.Signature != s.signature {
 		return nil, nil
 	}
-	progress, err := Measure(ctx, o.cluster, o.catalog.Layout.App, o.board.Redrive)
-	progress.Done = progress.Done || o.board.RedriveClosed
+	progress, err := Measure(ctx, s.cluster, s.catalog.Layout.App, s.control.Redrive)
+	progress.Done = progress.Done || s.control.RedriveClosed
 	return &progress, err
 }
 
-// Close ends an order, whether or not it is done.
-func Close(ctx context.Context, c *cluster.Cluster, app, order string) error {
-	return meta.Write(ctx, c, topology.MetaTopic(app), map[string]any{meta.RedriveClosedPrefix + order: true})
+// Close ends a request, whether or not it is done.
+func Close(ctx context.Context, c *cluster.Cluster, app, request string) error {
+	return meta.Write(ctx, c, topology.MetaTopic(app), map[string]any{meta.RedriveClosedPrefix + request: true})
 }
 
-// Cancel closes the order that is under way.
-func (o *Service) Cancel(ctx context.Context) error {
-	if progress, err := o.Progress(ctx); err != nil {
+// Cancel closes the request that is under way.
+func (s *Service) Cancel(ctx context.Context) error {
+	if progress, err := s.Progress(ctx); err != nil {
 		return err
 	} else if progress == nil || progress.Done {
 		return errors.New("no redrive is under way, so there is none to cancel")
 	}
-	return Close(ctx, o.cluster, o.catalog.Layout.App, o.board.Redrive.ID)
+	return Close(ctx, s.cluster, s.catalog.Layout.App, s.control.Redrive.ID)
 }
 
-// Plan reads the letters that no order has passed. At the vouched offsets, it
-// takes those of earlier states too. It fails if the brokers are silent for as long as patience.
-func (o *Service) Plan(ctx context.Context, vouched map[record.TopicPartition]meta.OffsetSpan, patience time.Duration) (*Plan, error) {
-	ctx, moved, stop := cluster.WithProgressTimeout(ctx, patience)
+// Plan reads the letters that no request has passed. At the vouched offsets, it
+// takes those of earlier states too. It fails if the brokers are silent for as long as stallTimeout.
+func (s *Service) Plan(ctx context.Context, vouched map[record.TopicPartition]meta.OffsetSpan, stallTimeout time.Duration) (*Plan, error) {
+	ctx, moved, stop := cluster.WithProgressTimeout(ctx, stallTimeout)
 	defer stop()
-	layout := o.catalog.Layout
+	layout := s.catalog.Layout
 	if len(layout.DeadLetterTopics()) == 0 {
 		return nil, ErrNoTopic
 	}
 	p := &Plan{
-		Order:   meta.RedriveRequest{ID: rand.Text(), After: o.board.LastRedrive(), Signature: o.signature},
+		Request: meta.RedriveRequest{ID: rand.Text(), After: s.control.LastRedrive(), Signature: s.signature},
 		Skipped: map[string]int64{},
 	}
-	inputs := o.catalog.AllInputs()
+	inputs := s.catalog.AllInputs()
 	var err error
-	p.Order.Base, err = o.base(ctx, inputs)
+	p.Request.Base, err = s.base(ctx, inputs)
 	if err != nil {
 		return nil, err
 	}
-	if progress, err := o.Progress(ctx); err != nil {
+	if progress, err := s.Progress(ctx); err != nil {
 		return nil, err
 	} else if progress != nil && !progress.Done {
 		return nil, fmt.Errorf("%w, and has fed %d of its %d letters: run the application until it ends, or cancel it",
 			ErrUnfinished, progress.Fed, progress.Letters)
 	}
-	p.Order.Ranges, err = o.ranges(ctx, vouched)
+	p.Request.Ranges, err = s.ranges(ctx, vouched)
 	if err != nil {
 		return nil, err
 	}
-	return p, p.count(ctx, o.cluster, inputs, moved)
+	return p, p.count(ctx, s.cluster, inputs, moved)
 }
 
-// base is past every committed mark too, as those outlive a meta topic that is deleted.
-func (o *Service) base(ctx context.Context, inputs []record.TopicPartition) (base int64, err error) {
-	if o.board.Redrive != nil {
-		base = o.board.Redrive.End()
+// base is past every committed position too, as those outlive a meta topic that is deleted.
+func (s *Service) base(ctx context.Context, inputs []record.TopicPartition) (base int64, err error) {
+	if s.control.Redrive != nil {
+		base = s.control.Redrive.End()
 	}
-	committed, err := o.cluster.Committed(ctx, o.catalog.Layout.App, inputs, false)
+	committed, err := s.cluster.Committed(ctx, s.catalog.Layout.App, inputs, false)
 	if err != nil {
 		return 0, err
 	}
-	// Read after the marks, so that it has any order that has come since the office looked.
-	board, err := o.board.Refresh(ctx, o.cluster, o.catalog.Topics[topology.MetaTopic(o.catalog.Layout.App)])
+	// Read after the positions, so that it has any request that has come since the service looked.
+	control, err := s.control.Refresh(ctx, s.cluster, s.catalog.Topics[topology.MetaTopic(s.catalog.Layout.App)])
 	if err != nil {
 		return 0, err
 	}
 	for _, tp := range inputs {
-		mark := ReadPosition(committed[tp].Metadata)
-		if err := mark.Check(tp, board, o.signature); err != nil {
+		position := ReadPosition(committed[tp].Metadata)
+		if err := position.Check(tp, control, s.signature); err != nil {
 			return 0, err
 		}
-		base = max(base, mark.At)
+		base = max(base, position.At)
 	}
 	return base, nil
 }
 
-// ranges start where the last order's ended.
-func (o *Service) ranges(ctx context.Context, vouched map[record.TopicPartition]meta.OffsetSpan) (ranges []meta.RedriveRange, err error) {
+// ranges start where the last request's ended.
+func (s *Service) ranges(ctx context.Context, vouched map[record.TopicPartition]meta.OffsetSpan) (ranges []meta.RedriveRange, err error) {
 	var passed []meta.RedriveRange
-	if last := o.board.Redrive; last != nil && last.Signature == o.signature {
+	if last := s.control.Redrive; last != nil && last.Signature == s.signature {
 		passed = last.Ranges
 	}
-	names := o.catalog.Layout.DeadLetterTopics()
+	names := s.catalog.Layout.DeadLetterTopics()
 	var partitions []record.TopicPartition
 	for _, name := range names {
-		if o.catalog.Topics[name].Partitions == 0 {
+		if s.catalog.Topics[name].Partitions == 0 {
 			return nil, fmt.Errorf("dead-letter topic %q: %w", name, errMissing)
 		}
-		partitions = append(partitions, cluster.Partitions(o.catalog.Topics[name])...)
+		partitions = append(partitions, cluster.Partitions(s.catalog.Topics[name])...)
 	}
 	for tp := range vouched {
 		if !slices.Contains(partitions, tp) {
@@ -166,16 +166,16 @@ func (o *Service) ranges(ctx context.Context, vouched map[record.TopicPartition]
 				"give a letter's own place, and not its origin", tp, names)
 		}
 	}
-	starts, err := o.cluster.Offsets(ctx, cluster.Start, partitions)
+	starts, err := s.cluster.Offsets(ctx, cluster.Start, partitions)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := o.cluster.Offsets(ctx, cluster.StableEnd, partitions)
+	ends, err := s.cluster.Offsets(ctx, cluster.StableEnd, partitions)
 	if err != nil {
 		return nil, err
 	}
 	for _, tp := range partitions {
-		r := meta.RedriveRange{Topic: tp.Topic, TopicID: o.catalog.Topics[tp.Topic].ID.String(), Partition: tp.Partition}
+		r := meta.RedriveRange{Topic: tp.Topic, TopicID: s.catalog.Topics[tp.Topic].ID.String(), Partition: tp.Partition}
 		if i := slices.IndexFunc(passed, func(old meta.RedriveRange) bool {
 			return old.Topic == r.Topic && old.TopicID == r.TopicID && old.Partition == r.Partition
 		}); i >= 0 {
@@ -204,29 +204,29 @@ func (o *Service) ranges(ctx context.Context, vouched map[record.TopicPartition]
 func (p *Plan) count(ctx context.Context, c *cluster.Cluster, inputs []record.TopicPartition, moved func()) error {
 	fetcher := fetch.New(c, readBudget)
 	defer fetcher.Close()
-	shares := map[record.TopicPartition]*meta.RedriveInput{}
+	byInput := map[record.TopicPartition]*meta.RedriveInput{}
 	for _, tp := range inputs {
-		shares[tp] = &meta.RedriveInput{Topic: tp.Topic, Partition: tp.Partition}
+		byInput[tp] = &meta.RedriveInput{Topic: tp.Topic, Partition: tp.Partition}
 	}
-	next := p.Order.Base
-	for _, r := range p.Order.Ranges {
+	next := p.Request.Base
+	for _, r := range p.Request.Ranges {
 		shift, tp := next-r.From, record.TopicPartition{Topic: r.Topic, Partition: r.Partition}
 		next += r.To - r.From
 		err := readRange(ctx, c, fetcher, r, r.From, r.To, func(raw *record.Raw) error {
 			moved()
 			letter := open(tp, raw)
-			share := shares[record.TopicPartition{Topic: letter.Origin.Topic, Partition: letter.Origin.Partition}]
-			switch reason := objection(letter, p.Order.Signature, r); {
+			input := byInput[record.TopicPartition{Topic: letter.Origin.Topic, Partition: letter.Origin.Partition}]
+			switch reason := skipReason(letter, p.Request.Signature, r); {
 			case reason != "":
 				p.Skipped[reason]++
-			case share == nil:
+			case input == nil:
 				p.Skipped[Unplaced]++
 			default:
-				share.Letters++
-				if share.Letters == 1 {
-					share.First = raw.Offset + shift
+				input.Letters++
+				if input.Letters == 1 {
+					input.First = raw.Offset + shift
 				}
-				share.End = raw.Offset + shift + 1
+				input.End = raw.Offset + shift + 1
 			}
 			return nil
 		})
@@ -235,32 +235,32 @@ func (p *Plan) count(ctx context.Context, c *cluster.Cluster, inputs []record.To
 		}
 	}
 	for _, tp := range inputs {
-		if shares[tp].Letters > 0 {
-			p.Order.Inputs = append(p.Order.Inputs, *shares[tp])
+		if byInput[tp].Letters > 0 {
+			p.Request.Inputs = append(p.Request.Inputs, *byInput[tp])
 		}
 	}
 	return nil
 }
 
-// Post hands a plan's order to the instances. Posting it twice does no harm.
+// Post hands a plan's request to the instances. Posting it twice does no harm.
 func Post(ctx context.Context, c *cluster.Cluster, app provision.Application, p *Plan) error {
-	o, err := Open(ctx, c, app)
+	s, err := Open(ctx, c, app)
 	if err != nil {
 		return err
 	}
-	if o.signature == p.Order.Signature && o.board.LastRedrive() == p.Order.After {
-		topic, err := o.catalog.EnsureMeta(ctx, c, app)
+	if s.signature == p.Request.Signature && s.control.LastRedrive() == p.Request.After {
+		topic, err := s.catalog.EnsureMeta(ctx, c, app)
 		if err == nil {
-			err = meta.Append(ctx, c, topic.Name, meta.RedrivePrefix+p.Order.ID, p.Order)
+			err = meta.Append(ctx, c, topic.Name, meta.RedrivePrefix+p.Request.ID, p.Request)
 		}
 		if err == nil {
-			o, err = Open(ctx, c, app)
+			s, err = Open(ctx, c, app)
 		}
 		if err != nil {
 			return fmt.Errorf("the redrive may or may not have begun, and is safe to run again: %w", err)
 		}
 	}
-	if o.signature != p.Order.Signature || o.board.Lacks(p.Order.Tag(), o.signature) {
+	if s.signature != p.Request.Signature || s.control.Lacks(p.Request.Tag(), s.signature) {
 		return errors.New("another redrive, a reset or a restore has come since the plan was made, so it is void: plan again")
 	}
 	return nil

@@ -30,8 +30,8 @@ const (
 	Unplaced = "not from an input of this topology"
 )
 
-// objection says why a letter is no part of an order, or nothing if it is.
-func objection(letter Letter, signature string, r meta.RedriveRange) string {
+// skipReason says why a letter is no part of a request, or nothing if it is.
+func skipReason(letter Letter, signature string, r meta.RedriveRange) string {
 	app, _, _ := strings.Cut(signature, " ")
 	switch {
 	case letter.Signature != "" && !strings.HasPrefix(letter.Signature, app+" "):
@@ -46,13 +46,13 @@ func objection(letter Letter, signature string, r meta.RedriveRange) string {
 	return ""
 }
 
-// Position is how far one input has come: to a position of an order, with so many of its letters.
+// Position is how far one input has come: to a position of a request, with so many of its letters.
 type Position struct {
 	Request meta.RedriveTag
 	At, Fed int64
 }
 
-// ReadPosition takes an input's mark from its offset's metadata.
+// ReadPosition takes an input's position from its offset's metadata.
 func ReadPosition(metadata string) Position {
 	_, numbers := offsetmeta.Decode(metadata)
 	return Position{
@@ -62,22 +62,22 @@ func ReadPosition(metadata string) Position {
 	}
 }
 
-// AddTo returns a task's offset metadata with the mark.
-func (m Position) AddTo(metadata string) string {
-	if m == (Position{}) {
+// AddTo returns a task's offset metadata with the position.
+func (p Position) AddTo(metadata string) string {
+	if p == (Position{}) {
 		return metadata
 	}
 	return offsetmeta.Add(metadata, map[string]int64{
-		offsetmeta.RedriveRequestEntry:  int64(m.Request),
-		offsetmeta.RedrivePositionEntry: m.At,
-		offsetmeta.RedriveFedEntry:      m.Fed,
+		offsetmeta.RedriveRequestEntry:  int64(p.Request),
+		offsetmeta.RedrivePositionEntry: p.At,
+		offsetmeta.RedriveFedEntry:      p.Fed,
 	})
 }
 
-// Check refuses an input's mark if the board has lost its order. A position means
-// the same letters only in that order and in those that follow it.
-func (m Position) Check(input record.TopicPartition, board *meta.Control, signature string) error {
-	if !board.Lacks(m.Request, signature) {
+// Check refuses an input's position if the meta topic has lost its request. A position means
+// the same letters only in that request and in those that follow it.
+func (p Position) Check(input record.TopicPartition, control *meta.Control, signature string) error {
+	if !control.Lacks(p.Request, signature) {
 		return nil
 	}
 	return fmt.Errorf("%s has had letters from a redrive that the meta topic no longer shows, so some could be fed twice: "+
@@ -85,12 +85,12 @@ func (m Position) Check(input record.TopicPartition, board *meta.Control, signat
 		"then make a savepoint, restore it, and vouch for the letters that are missing", input)
 }
 
-// In returns the mark as it counts in a share, which may be of a later order.
-func (m Position) In(share meta.RedriveInput) Position {
-	if m.At <= share.First {
-		return Position{At: share.First}
+// In returns the position as it counts among an input's letters, which may be of a later request.
+func (p Position) In(input meta.RedriveInput) Position {
+	if p.At <= input.First {
+		return Position{At: input.First}
 	}
-	return m
+	return p
 }
 
 // Delivery is a step of a redrive.
@@ -104,21 +104,21 @@ type Delivery struct {
 // passEvery bounds the letters that are read again after a restart.
 const passEvery = 1000
 
-// Follow delivers the letters of a share that lie past a mark. The last delivery is at the share's end.
+// Follow delivers one input's letters that lie past a position. The last delivery is at their end.
 func Follow(
-	ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, order *meta.RedriveRequest,
-	share meta.RedriveInput, mark Position, deliver func(Delivery) error,
+	ctx context.Context, c *cluster.Cluster, fetcher *fetch.Fetcher, request *meta.RedriveRequest,
+	input meta.RedriveInput, position Position, deliver func(Delivery) error,
 ) error {
-	mark = mark.In(share)
-	tag, next := order.Tag(), order.Base
-	for _, r := range order.Ranges {
+	position = position.In(input)
+	tag, next := request.Tag(), request.Base
+	for _, r := range request.Ranges {
 		shift := next - r.From // From an offset to its position.
 		next += r.To - r.From
 		tp := record.TopicPartition{Topic: r.Topic, Partition: r.Partition}
-		err := readRange(ctx, c, fetcher, r, max(r.From, mark.At-shift), min(r.To, share.End-shift), func(raw *record.Raw) error {
-			letter, step := open(tp, raw), Delivery{Position: Position{Request: tag, At: raw.Offset + shift + 1, Fed: mark.Fed}}
-			if letter.Origin.Topic == share.Topic && letter.Origin.Partition == share.Partition &&
-				objection(letter, order.Signature, r) == "" {
+		err := readRange(ctx, c, fetcher, r, max(r.From, position.At-shift), min(r.To, input.End-shift), func(raw *record.Raw) error {
+			letter, step := open(tp, raw), Delivery{Position: Position{Request: tag, At: raw.Offset + shift + 1, Fed: position.Fed}}
+			if letter.Origin.Topic == input.Topic && letter.Origin.Partition == input.Partition &&
+				skipReason(letter, request.Signature, r) == "" {
 				step.Record = &record.Raw{
 					Key:     letter.Key,
 					Value:   letter.Value,
@@ -127,20 +127,20 @@ func Follow(
 					Offset:  letter.Origin.Offset,
 				}
 				step.Position.Fed++
-			} else if step.Position.At-mark.At < passEvery {
+			} else if step.Position.At-position.At < passEvery {
 				return nil
 			}
-			mark = step.Position
+			position = step.Position
 			return deliver(step)
 		})
 		if err != nil {
 			return fmt.Errorf("read dead letters from %s: %w", tp, err)
 		}
 	}
-	if mark.At >= share.End {
+	if position.At >= input.End {
 		return nil
 	}
-	return deliver(Delivery{Position: Position{Request: tag, At: share.End, Fed: mark.Fed}})
+	return deliver(Delivery{Position: Position{Request: tag, At: input.End, Fed: position.Fed}})
 }
 
 // readRange visits what is left of some offsets of a range, which retention may have taken.
@@ -168,32 +168,32 @@ func readRange(
 	return fetcher.Read(ctx, topic, r.Partition, max(from, starts[tp]), to, visit)
 }
 
-// Progress is how far an order has come, by what is committed.
+// Progress is how far a request has come, by what is committed.
 type Progress struct {
 	Letters, Fed int64
 	Done         bool
 }
 
-// Measure returns an order's progress.
-func Measure(ctx context.Context, c *cluster.Cluster, app string, order *meta.RedriveRequest) (Progress, error) {
+// Measure returns a request's progress.
+func Measure(ctx context.Context, c *cluster.Cluster, app string, request *meta.RedriveRequest) (Progress, error) {
 	topics, err := c.Topics(ctx, nil)
 	if err != nil {
 		return Progress{}, err
 	}
 	var partitions []record.TopicPartition
-	for _, share := range order.Inputs {
-		if share.Partition < topics[share.Topic].Partitions {
-			partitions = append(partitions, record.TopicPartition{Topic: share.Topic, Partition: share.Partition})
+	for _, input := range request.Inputs {
+		if input.Partition < topics[input.Topic].Partitions {
+			partitions = append(partitions, record.TopicPartition{Topic: input.Topic, Partition: input.Partition})
 		}
 	}
 	committed, err := c.Committed(ctx, app, partitions, false)
 	progress := Progress{Done: true}
-	for _, share := range order.Inputs {
-		mark := ReadPosition(committed[record.TopicPartition{Topic: share.Topic, Partition: share.Partition}].Metadata).In(share)
+	for _, input := range request.Inputs {
+		position := ReadPosition(committed[record.TopicPartition{Topic: input.Topic, Partition: input.Partition}].Metadata).In(input)
 		progress = Progress{
-			Letters: progress.Letters + share.Letters,
-			Fed:     progress.Fed + mark.Fed,
-			Done:    progress.Done && mark.At >= share.End,
+			Letters: progress.Letters + input.Letters,
+			Fed:     progress.Fed + position.Fed,
+			Done:    progress.Done && position.At >= input.End,
 		}
 	}
 	return progress, err

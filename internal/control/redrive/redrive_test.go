@@ -13,11 +13,11 @@ import (
 
 func TestStoredMarkAndSignatureStayTheSame(t *testing.T) {
 	const stored = "AgAAAAAAAAPoAAAAAwAAAAgjcmVkcml2ZQAAAAAAAAAJAAAADiNyZWRyaXZlLW9yZGVyuebNGUrQzzEAAAAJI3JlZHJpdmVuAAAAAAAAAAM="
-	mark := Position{Request: -5051124423536357583, At: 9, Fed: 3}
-	if got := ReadPosition(stored); got != mark {
+	position := Position{Request: -5051124423536357583, At: 9, Fed: 3}
+	if got := ReadPosition(stored); got != position {
 		t.Errorf("read %+v", got)
 	}
-	if got := mark.AddTo("AgAAAAAAAAPo"); got != stored {
+	if got := position.AddTo("AgAAAAAAAAPo"); got != stored {
 		t.Errorf("wrote %s", got)
 	}
 	if got := Signature("billing", cluster.TopicID{1}, "E1"); got != "billing AQAAAAAAAAAAAAAAAAAAAA:E1" {

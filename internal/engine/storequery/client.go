@@ -67,7 +67,7 @@ type Entry struct {
 
 // Run returns a page of a query's answer.
 func (c *Client) Run(ctx context.Context, s *Store, q Query) (Page, error) {
-	g := gathering{shell: c.shell, store: s, request: Request{
+	g := scatterGather{shell: c.shell, store: s, request: Request{
 		Store: s.Name, Kind: s.Kind, First: q.First, Last: q.Last, Reverse: q.Reverse, Limit: q.Limit,
 		StaleMillis: q.Staleness.Milliseconds(),
 	}}
@@ -128,7 +128,7 @@ func (s *Store) serdeError(what string, err error) error {
 	return fmt.Errorf("store %q: %s: %w", s.Name, what, err)
 }
 
-func (g *gathering) selectKeys(c serde.Context, q Query) (err error) {
+func (g *scatterGather) selectKeys(c serde.Context, q Query) (err error) {
 	encode := func(key *Key) (data []byte) {
 		switch {
 		case key == nil || err != nil:
@@ -140,7 +140,9 @@ func (g *gathering) selectKeys(c serde.Context, q Query) (err error) {
 		return data
 	}
 	r := &g.request
-	r.OneKey, r.Key, r.From = q.Key != nil, encode(q.Key), encode(q.From)
+	r.OneKey = q.Key != nil
+	r.Key = encode(q.Key)
+	r.From = encode(q.From)
 	if q.To != nil {
 		r.To = append(encode(q.To), 0)
 	}
@@ -158,7 +160,7 @@ func (g *gathering) selectKeys(c serde.Context, q Query) (err error) {
 	return &InvalidError{g.store.serdeError("encode a key", err)}
 }
 
-func (g *gathering) selectPartitions(ctx context.Context, layout *topology.Layout, q Query) error {
+func (g *scatterGather) selectPartitions(ctx context.Context, layout *topology.Layout, q Query) error {
 	if q.Key != nil && !q.Everywhere {
 		if partition, err := g.store.place(ctx, layout, q.Key.Value); err != nil || partition != anywhere {
 			g.partitions = []int32{partition}

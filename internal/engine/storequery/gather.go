@@ -11,16 +11,16 @@ import (
 	"sync"
 )
 
-// gathering is one query on its way to its partitions.
-type gathering struct {
+// scatterGather is one query on its way to its partitions.
+type scatterGather struct {
 	shell      Shell
 	store      *Store
 	request    Request
 	partitions []int32
 }
 
-// mark is a place in the order of all partitions together. A key may be in several.
-type mark struct {
+// position is a row's place in the order of all partitions together. A key may be in several.
+type position struct {
 	at        []byte
 	partition int32
 }
@@ -30,9 +30,9 @@ type found struct {
 	partition int32
 }
 
-func (f *found) mark() mark { return mark{f.At, f.partition} }
+func (f *found) position() position { return position{f.At, f.partition} }
 
-func (g *gathering) compare(a, b mark) int {
+func (g *scatterGather) compare(a, b position) int {
 	order := bytes.Compare(a.at, b.at)
 	if g.request.Reverse {
 		order = -order
@@ -44,7 +44,7 @@ func (g *gathering) compare(a, b mark) int {
 const maxAsking = 8
 
 // ask gives take the result of each partition, one call at a time, or fails as a whole.
-func (g *gathering) ask(ctx context.Context, limit int, after *mark, take func(partition int32, result Result)) error {
+func (g *scatterGather) ask(ctx context.Context, limit int, after *position, take func(partition int32, result Result)) error {
 	read := func(ctx context.Context, partition int32) (Result, error) {
 		r := g.request
 		r.Partition = partition
@@ -91,7 +91,7 @@ func (g *gathering) ask(ctx context.Context, limit int, after *mark, take func(p
 }
 
 // get returns a key's one row, if it has one.
-func (g *gathering) get(ctx context.Context) (rows []found, err error) {
+func (g *scatterGather) get(ctx context.Context) (rows []found, err error) {
 	var holders []int32
 	err = g.ask(ctx, 1, nil, func(partition int32, result Result) {
 		if len(result.Rows) > 0 {
@@ -107,21 +107,21 @@ func (g *gathering) get(ctx context.Context) (rows []found, err error) {
 	return rows, err
 }
 
-// maxRounds bounds the work for one page, which may therefore be short.
-const maxRounds = 8
+// maxPasses bounds the work for one page, which may therefore be short.
+const maxPasses = 8
 
 // page merges the partitions' rows, from where a cursor points.
-func (g *gathering) page(ctx context.Context, cursor string) (rows []found, next string, err error) {
+func (g *scatterGather) page(ctx context.Context, cursor string) (rows []found, next string, err error) {
 	after, err := parseCursor(cursor)
 	if err != nil {
 		return nil, "", err
 	}
 	// Hashed keys interleave, so each partition is first asked for little more than its share.
 	share, size := g.request.Limit*3/2/len(g.partitions)+8, 0
-	for round := 0; round < maxRounds && len(rows) < g.request.Limit && size < MaxPageBytes; round++ {
+	for pass := 0; pass < maxPasses && len(rows) < g.request.Limit && size < MaxPageBytes; pass++ {
 		room := g.request.Limit - len(rows)
 		var more []found
-		more, after, err = g.round(ctx, after, min(share<<round, room), room, MaxPageBytes-size)
+		more, after, err = g.pass(ctx, after, min(share<<pass, room), room, MaxPageBytes-size)
 		if err != nil {
 			return nil, "", err
 		}
@@ -136,21 +136,21 @@ func (g *gathering) page(ctx context.Context, cursor string) (rows []found, next
 	return rows, after.cursor(), nil
 }
 
-// round returns the rows after a mark that fit, and how far they are complete: nil for the end.
-func (g *gathering) round(ctx context.Context, after *mark, limit, roomRows, roomBytes int) (rows []found, reached *mark, err error) {
+// pass returns the rows after a position that fit, and how far they are complete: nil for the end.
+func (g *scatterGather) pass(ctx context.Context, after *position, limit, roomRows, roomBytes int) (rows []found, reached *position, err error) {
 	err = g.ask(ctx, limit, after, func(partition int32, result Result) {
-		if stop := (mark{result.Reached, partition}); result.More && (reached == nil || g.compare(stop, *reached) < 0) {
+		if stop := (position{result.Reached, partition}); result.More && (reached == nil || g.compare(stop, *reached) < 0) {
 			reached = &stop
 		}
 		for _, row := range result.Rows {
 			rows = append(rows, found{row, partition})
 		}
-		slices.SortFunc(rows, func(a, b found) int { return g.compare(a.mark(), b.mark()) })
+		slices.SortFunc(rows, func(a, b found) int { return g.compare(a.position(), b.position()) })
 		for i, size := 0, 0; i < len(rows); i++ {
-			if reached != nil && g.compare(rows[i].mark(), *reached) > 0 {
+			if reached != nil && g.compare(rows[i].position(), *reached) > 0 {
 				rows = slices.Delete(rows, i, len(rows)) // Another partition may have rows before these.
 			} else if i == roomRows || size >= roomBytes {
-				reached = new(rows[i-1].mark())
+				reached = new(rows[i-1].position())
 				rows = slices.Delete(rows, i, len(rows))
 			} else {
 				size += rows[i].size()
@@ -168,11 +168,11 @@ const (
 	maxCursorLength = 2 * MaxKeyBytes
 )
 
-func (m *mark) cursor() string {
-	return base64.RawURLEncoding.EncodeToString(append(binary.BigEndian.AppendUint32([]byte{cursorVersion}, uint32(m.partition)), m.at...))
+func (p *position) cursor() string {
+	return base64.RawURLEncoding.EncodeToString(append(binary.BigEndian.AppendUint32([]byte{cursorVersion}, uint32(p.partition)), p.at...))
 }
 
-func parseCursor(text string) (*mark, error) {
+func parseCursor(text string) (*position, error) {
 	if text == "" {
 		return nil, nil
 	}
@@ -184,5 +184,5 @@ func parseCursor(text string) (*mark, error) {
 	if err != nil || len(data) < cursorHeader || data[0] != cursorVersion {
 		return nil, &InvalidError{fmt.Errorf("%.40q is no cursor: pass the one that came with the last page", text)}
 	}
-	return &mark{at: data[cursorHeader:], partition: int32(binary.BigEndian.Uint32(data[1:]))}, nil
+	return &position{at: data[cursorHeader:], partition: int32(binary.BigEndian.Uint32(data[1:]))}, nil
 }

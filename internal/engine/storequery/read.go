@@ -13,7 +13,7 @@ import (
 
 // Copy is one task's committed state.
 type Copy struct {
-	// Stores are in the order of the group's.
+	// Stores are in the order of the sub-topology's.
 	Stores []*bytestore.Store
 	// Metadata is that of the task's last committed offsets, if it is known.
 	Metadata string
@@ -31,7 +31,7 @@ type reading struct {
 	*Request
 	def            *Store
 	rows, ages     *bytestore.Store
-	cells          Cells
+	numbers        Cells
 	floor, now     int64
 	result         Result
 	size, examined int
@@ -42,11 +42,11 @@ func (s *Store) Read(c Copy, request *Request) (Result, error) {
 	bytesOf := func(def *topology.Store) *bytestore.Store { return c.Stores[slices.Index(s.Subtopology().Stores, def)] }
 	r := reading{Request: request, def: s, rows: bytesOf(s.Store), floor: math.MinInt64, now: c.Now}
 	if s.Floor != nil || s.Ages != nil {
-		r.cells = Cells{}
-		offsetmeta.MergeInto(c.Metadata, r.cells)
+		r.numbers = Cells{}
+		offsetmeta.MergeInto(c.Metadata, r.numbers)
 	}
 	if s.Floor != nil {
-		r.floor = s.Floor(r.cells)
+		r.floor = s.Floor(r.numbers)
 	}
 	if s.Ages != nil {
 		r.ages = bytesOf(s.Ages)
@@ -96,7 +96,7 @@ func (r *reading) outlived(key []byte) (bool, error) {
 	if r.ages == nil {
 		return false, nil
 	}
-	return r.def.Outlived(r.ages, r.cells, key, r.now)
+	return r.def.Outlived(r.ages, r.numbers, key, r.now)
 }
 
 func (r *reading) versions() error {

@@ -4,6 +4,9 @@
 // rows, and merges their results into pages. A shell takes each request to a copy
 // of the partition, where [Store.Read] answers it from committed bytes. Serdes run
 // only at the client, so a read runs none of the user's code beside processing.
+//
+// Operators describe their stores here, the runtime and the test driver serve reads,
+// and streams/query and streams/web are the clients.
 package storequery
 
 import (
@@ -36,7 +39,7 @@ type Store struct {
 	Floor func(Cells) int64
 	// Ages is the store that Outlived reads, for a TTL on the wall clock.
 	Ages     *topology.Store
-	Outlived func(ages *bytestore.Store, cells Cells, key []byte, now int64) (bool, error)
+	Outlived func(ages *bytestore.Store, numbers Cells, key []byte, now int64) (bool, error)
 }
 
 // Coding is a serde with its type taken off.

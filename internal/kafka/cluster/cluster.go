@@ -1,5 +1,6 @@
 // Package cluster asks Kafka about topics and offsets, and sorts its errors into
-// those that waiting can mend and those that it cannot.
+// those that waiting can fix and those that it cannot. It also has the writes that
+// admin tools make outside a task's transaction. Any layer above the engine may call it.
 package cluster
 
 import (

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// PermanentErrorHint says what to do about an error that no retry can mend. For any other
+// PermanentErrorHint says what to do about an error that no retry can fix. For any other
 // error it is empty: whatever is not known to be permanent is an outage.
 func PermanentErrorHint(err error) string {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
@@ -59,7 +59,7 @@ func refusesHandshake(alert string) bool {
 	return strings.Contains(alert, "certificate") || strings.Contains(alert, "handshake")
 }
 
-// Permanent returns err with its place and its remedy, or nil if a retry may mend it.
+// Permanent returns err with its place and its remedy, or nil if a retry may fix it.
 func Permanent(what string, err error) error {
 	if remedy := PermanentErrorHint(err); remedy != "" {
 		return fmt.Errorf("%s: %w: %s", what, err, remedy)

@@ -132,7 +132,7 @@ func (s *Store) checkFinal(partition int32, key []byte, adding bool) error {
 		s.emitted = map[int32]int64{}
 		for _, positions := range s.editor.saved.Positions() {
 			for _, position := range positions {
-				if place, has := position.Cells[window.EmittedNumber(s.Name)]; has && place != record.NoTime {
+				if place, has := position.Numbers[window.EmittedNumber(s.Name)]; has && place != record.NoTime {
 					own := min(position.Partition, s.width()-1)
 					s.emitted[own] = max(s.emitted[own], place)
 				}

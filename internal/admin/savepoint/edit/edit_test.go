@@ -120,11 +120,11 @@ func TestChangesGoToANewSavepointOnly(t *testing.T) {
 	apptest.Equal(t, export(t, edited, "counts", `""`), `{"key":"","value":4,"time":"2024-03-14T12:01:30Z"}`+"\n")
 	apptest.Equal(t, rows(t, counts(t, open(t, shop(t), fixture))), "ann=2 bob=1 cy=1")
 
-	// Without the cell, a task gives the new rows their ages.
+	// Without the number, a task gives the new rows their ages.
 	for dir, want := range map[string]int64{fixture: 1, dir: 0} {
 		saved, err := savepoint.Open(dir)
 		apptest.Must(t, err)
-		apptest.Equal(t, saved.Inputs[0].Positions[0].Cells["counts-ttl:event time"], want)
+		apptest.Equal(t, saved.Inputs[0].Positions[0].Numbers["counts-ttl:event time"], want)
 		apptest.Equal(t, saved.Repartitions[0].Records(), 1)
 	}
 }

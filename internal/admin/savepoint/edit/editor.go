@@ -1,4 +1,5 @@
 // Package edit changes the stores of a savepoint, and writes the result as a new one.
+// It needs no broker. Only streams/admin calls it.
 package edit
 
 import (
@@ -206,8 +207,10 @@ func (e *Editor) Save(dir string) (*savepoint.Savepoint, error) {
 	}
 	defer w.Close()
 	m := e.saved.Manifest
-	m.Created, m.EditedFrom, m.Stores, m.Repartitions = time.Now().UTC().
-		Truncate(time.Millisecond), e.saved.Checksum, e.Stores(), slices.Clone(m.Repartitions)
+	m.Created = time.Now().UTC().Truncate(time.Millisecond)
+	m.EditedFrom = e.saved.Checksum
+	m.Stores = e.Stores()
+	m.Repartitions = slices.Clone(m.Repartitions)
 	var total int64
 	for _, store := range m.Stores {
 		total += store.Records()
@@ -256,8 +259,8 @@ func (e *Editor) saveStore(w *savepoint.Writer, into *savepoint.Store) error {
 func (e *Editor) forgetAges(store string) {
 	for _, positions := range e.saved.Positions() {
 		for _, position := range positions {
-			delete(position.Cells, store+"-ttl:"+timequeue.EventTime.String())
-			delete(position.Cells, store+"-ttl:"+timequeue.WallClock.String())
+			delete(position.Numbers, store+"-ttl:"+timequeue.EventTime.String())
+			delete(position.Numbers, store+"-ttl:"+timequeue.WallClock.String())
 		}
 	}
 }

@@ -74,7 +74,8 @@ func (c lineCodec) format(row Row, hashed bool) (l line, err error) {
 	}
 	l.Time = new(instant(max(row.Time, 0)))
 	if c.Windowed() {
-		l.Start, l.End = new(instant(row.Key.Start)), new(instant(row.Key.End))
+		l.Start = new(instant(row.Key.Start))
+		l.End = new(instant(row.Key.End))
 	}
 	if !hashed {
 		l.Partition = &row.Partition

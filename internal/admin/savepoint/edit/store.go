@@ -25,7 +25,7 @@ type Key struct {
 }
 
 // Row is one row, encoded. In a change, a nil Value deletes, and a Time of
-// [flow.NoTime] keeps the row's own.
+// [record.NoTime] keeps the row's own.
 type Row struct {
 	Key       Key
 	Value     []byte

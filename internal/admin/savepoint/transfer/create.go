@@ -1,4 +1,5 @@
 // Package transfer moves an application's state from Kafka to a savepoint, and back.
+// Only streams/admin calls it.
 package transfer
 
 import (
@@ -22,14 +23,14 @@ import (
 // Limits bound a transfer.
 type Limits struct {
 	MemoryBytes int
-	// Patience is how long it may make no progress.
-	Patience time.Duration
+	// StallTimeout is how long it may make no progress.
+	StallTimeout time.Duration
 	// Progress may be nil.
 	Progress func(operation.Progress)
 }
 
 func (l Limits) meter(ctx context.Context) *operation.Meter {
-	return operation.NewMeter(ctx, l.Progress, l.Patience)
+	return operation.NewMeter(ctx, l.Progress, l.StallTimeout)
 }
 
 // scanner reads whole ranges of partitions.
@@ -95,8 +96,9 @@ func Create(ctx context.Context, c *cluster.Cluster, app, dir string, limits Lim
 		scratch:  savepoint.NewScratch(writer.ScratchDir(), limits.MemoryBytes, c.Logger),
 	}
 	defer x.scratch.Close()
-	x.manifest = savepoint.Manifest{Application: app, Cluster: c.ID, Created: time.Now().UTC().
-		Truncate(time.Millisecond), Inputs: snapshot.inputs()}
+	x.manifest = savepoint.Manifest{
+		Application: app, Cluster: c.ID, Created: time.Now().UTC().Truncate(time.Millisecond), Inputs: snapshot.inputs(),
+	}
 	var total int64
 	for _, span := range snapshot.spans {
 		total += span.to - span.from

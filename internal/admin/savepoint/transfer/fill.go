@@ -53,7 +53,7 @@ func (p *Plan) eachByTime(files []savepoint.File, visit func(from int32, r *reco
 	for err == nil {
 		next := -1
 		for i, head := range heads {
-			// A marker is dated by the wall clock, and must not hold its partition back.
+			// A watermark record is dated by the wall clock, and must not hold its partition back.
 			if head != nil && (next < 0 || task.IsWatermark(head) || head.Time < heads[next].Time && !task.IsWatermark(heads[next])) {
 				next = i
 			}
@@ -173,7 +173,7 @@ func (f *filler) offsets(catalog *provision.Catalog) map[record.TopicPartition]c
 	for _, move := range f.Moves {
 		at[record.TopicPartition{Topic: move.Topic, Partition: move.Partition}] = move.To
 	}
-	for _, g := range f.groups {
+	for _, g := range f.subtopologies {
 		for partition, merged := range g.merged {
 			for i, input := range catalog.Layout.Task(g.Subtopology, int32(partition)).Inputs {
 				numbers := maps.Clone(merged)

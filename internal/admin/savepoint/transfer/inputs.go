@@ -131,7 +131,7 @@ func (p *Plan) checkUnread(c *cluster.Cluster, meter *operation.Meter) error {
 		saved, known := p.savedInput(name)
 		grown := known && saved.Partitions != p.catalog.Topics[name].Partitions
 		for _, reader := range readers {
-			resized := slices.ContainsFunc(p.groups, func(g *groupPlan) bool { return g.Subtopology == reader.Subtopology && g.resized() })
+			resized := slices.ContainsFunc(p.subtopologies, func(g *subtopologyPlan) bool { return g.Subtopology == reader.Subtopology && g.resized() })
 			if (grown || resized) && len(p.catalog.Layout.Copartitioned(reader)) > 0 {
 				keyed[name] = reader.Source
 			}
@@ -149,7 +149,7 @@ func (p *Plan) checkUnread(c *cluster.Cluster, meter *operation.Meter) error {
 			return err
 		}
 	}
-	for _, g := range p.groups {
+	for _, g := range p.subtopologies {
 		for _, move := range p.Moves {
 			if err := p.checkRerouted(s, g, move); err != nil {
 				return fmt.Errorf("cannot rescale with unread input in topic %q: %w", move.Topic, err)
@@ -159,9 +159,9 @@ func (p *Plan) checkUnread(c *cluster.Cluster, meter *operation.Meter) error {
 	return meter.End()
 }
 
-// checkRerouted reads input that fed a resized group's stores directly, and now goes
+// checkRerouted reads input that fed a resized sub-topology's stores directly, and now goes
 // through a repartition topic. The merged clocks must not make it late.
-func (p *Plan) checkRerouted(s scanner, g *groupPlan, move reset.Move) error {
+func (p *Plan) checkRerouted(s scanner, g *subtopologyPlan, move reset.Move) error {
 	if !g.resized() || move.To == move.End || move.Partition >= g.from ||
 		slices.Contains(p.catalog.Layout.Topics(g.Subtopology), move.Topic) ||
 		!slices.ContainsFunc(g.stores, func(store storePlan) bool { return store.saved.FedBy(move.Topic) }) {

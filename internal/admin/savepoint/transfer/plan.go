@@ -38,8 +38,8 @@ type Plan struct {
 	request Request
 	catalog *provision.Catalog
 	// chosen holds the offsets that the savepoint did not give, and that time may change.
-	chosen map[record.TopicPartition]int64
-	groups []*groupPlan
+	chosen        map[record.TopicPartition]int64
+	subtopologies []*subtopologyPlan
 }
 
 // Load is the filling of one internal topic.
@@ -48,7 +48,7 @@ type Load struct {
 	savepoint.Log
 	// To is the topic's number of partitions.
 	To int32
-	// Count leaves out progress markers, and the rows that are not restored.
+	// Count leaves out watermark records, and the rows that are not restored.
 	Count int64
 
 	// interleave merges the saved partitions by time.
@@ -89,7 +89,7 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, request Request) (p *Plan,
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(p.planGroups(meter), p.checkUnread(c, meter)); err != nil {
+	if err := errors.Join(p.planSubtopologies(meter), p.checkUnread(c, meter)); err != nil {
 		return nil, err
 	}
 	return p, p.checkRecordSizes(ctx, c)
@@ -178,7 +178,7 @@ func Apply(ctx context.Context, c *cluster.Cluster, shown *Plan) error {
 	if err != nil {
 		return fmt.Errorf("the plan cannot be carried out now, and nothing has changed: %w", err)
 	}
-	return reset.Restore(ctx, c, request.App, shown.Plan, request.Patience,
+	return reset.Restore(ctx, c, request.App, shown.Plan, request.StallTimeout,
 		func(ctx context.Context, catalog *provision.Catalog, checkLatest func() error) (reset.Contents, error) {
 			if !sameSizes(catalog, p.catalog) {
 				return reset.Contents{}, errResized

@@ -25,7 +25,7 @@ var (
 	errUneven = errors.New("its tasks read topics of different sizes, which have changed: " + rebuild)
 )
 
-func (p *Plan) planStore(g *groupPlan, s storePlan, meter *operation.Meter) (*Load, error) {
+func (p *Plan) planStore(g *subtopologyPlan, s storePlan, meter *operation.Meter) (*Load, error) {
 	load := &Load{Topic: topology.Changelog(p.request.App.ID, s.def), Log: s.saved.Log, To: g.to, Count: s.saved.Records(), route: stay}
 	spread, changed := p.spread(s.def)
 	bootstrapped := s.saved.Partitions == 0
@@ -87,8 +87,8 @@ func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *operation
 	}
 	// Only a declared store is outside the plan. A few of its keys may pass by chance.
 	if declarer := s.def.Declarer; declarer.Subtopology == nil && !s.def.KeyedByRecord {
-		return fmt.Errorf("a processor chooses its keys: if each is the key of the record in hand, declare %q with streams.KeyedByRecord; "+
-			"if not, %s", declarer.Name, rebuild)
+		return fmt.Errorf("a processor chooses its keys: if each is the key of the current record, "+
+			"declare %q with streams.KeyedByRecord; if not, %s", declarer.Name, rebuild)
 	}
 	return nil
 }
@@ -96,9 +96,13 @@ func (p *Plan) checkKeys(s storePlan, placer *savepoint.Placer, meter *operation
 // planFinals keeps final results from being emitted twice, or never. A task knows what
 // has left only as a time, so a new one takes its donors' earliest, and loses the rows
 // that have left after that.
-func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *operation.Meter) error {
+func (p *Plan) planFinals(g *subtopologyPlan, s storePlan, load *Load, meter *operation.Meter) error {
 	emitted := window.EmittedNumber(s.def.Name)
-	if !s.kind.Windowed() || !slices.ContainsFunc(g.merged, func(c cells) bool { _, has := c[emitted]; return has }) {
+	hasEmitted := func(numbers taskNumbers) bool {
+		_, has := numbers[emitted]
+		return has
+	}
+	if !s.kind.Windowed() || !slices.ContainsFunc(g.merged, hasEmitted) {
 		return nil
 	}
 	through, err := p.emittedThrough(g, s, meter)
@@ -144,7 +148,7 @@ func (p *Plan) planFinals(g *groupPlan, s storePlan, load *Load, meter *operatio
 }
 
 // emittedThrough returns, for each old task, the place up to which all rows have left.
-func (p *Plan) emittedThrough(g *groupPlan, s storePlan, meter *operation.Meter) ([]int64, error) {
+func (p *Plan) emittedThrough(g *subtopologyPlan, s storePlan, meter *operation.Meter) ([]int64, error) {
 	through := slices.Repeat([]int64{record.NoTime}, int(g.from))
 	for task := range g.from {
 		if place, has := g.saved[task][window.EmittedNumber(s.def.Name)]; has {
@@ -171,14 +175,14 @@ func (p *Plan) emittedThrough(g *groupPlan, s storePlan, meter *operation.Meter)
 	return through, nil
 }
 
-func (p *Plan) planTopic(g *groupPlan, t topicPlan, meter *operation.Meter) (*Load, error) {
+func (p *Plan) planTopic(g *subtopologyPlan, t topicPlan, meter *operation.Meter) (*Load, error) {
 	topic := topology.RepartitionTopic(p.request.App.ID, t.def)
 	load := &Load{Topic: topic, Log: t.saved.Log, To: p.catalog.Layout.Partitions(topic), Count: t.saved.Waiting, route: stay}
 	source, moved := t.def.Reader.Source, load.To != load.Partitions
 	if moved && (t.def.Feedback || source.CustomPartitioned && load.Count > 0) {
 		return load, errCustom
 	}
-	if !moved && !slices.ContainsFunc(p.groups, (*groupPlan).resized) {
+	if !moved && !slices.ContainsFunc(p.subtopologies, (*subtopologyPlan).resized) {
 		return load, nil
 	}
 	placer := savepoint.TopicPlacer(source)
@@ -205,7 +209,7 @@ func (p *Plan) planTopic(g *groupPlan, t topicPlan, meter *operation.Meter) (*Lo
 }
 
 // checkNotOvertaken refuses a waiting record that merged clocks could make late.
-func (g *groupPlan) checkNotOvertaken(from, to int32, time int64) error {
+func (g *subtopologyPlan) checkNotOvertaken(from, to int32, time int64) error {
 	for name, now := range g.merged[to] {
 		if was, has := g.saved[from][name]; time < now && (!has || was < now) && g.declared[name].EventTime {
 			return fmt.Errorf("a record that waits in partition %d would meet the clock %q %d ms past its time, "+

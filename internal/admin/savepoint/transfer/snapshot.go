@@ -22,7 +22,7 @@ import (
 )
 
 // namesOffset reports whether an entry is a place in some topic, such as a changelog's
-// end or a redrive's position, and no task's cell. A restore makes all those void.
+// end or a redrive's position, and no number of a task's. A restore makes all those void.
 func namesOffset(name string, _ int64) bool {
 	return strings.HasPrefix(name, "@") || strings.HasPrefix(name, "#")
 }
@@ -48,7 +48,7 @@ func takeSnapshot(ctx context.Context, c *cluster.Cluster, app string) (s *snaps
 		repartitions: map[string]cluster.Topic{},
 		spans:        map[record.TopicPartition]span{},
 	}
-	s.record, s.committed, err = readStanding(ctx, c, app)
+	s.record, s.committed, err = readRecordAndOffsets(ctx, c, app)
 	if err != nil {
 		return nil, err
 	}
@@ -83,8 +83,8 @@ func takeSnapshot(ctx context.Context, c *cluster.Cluster, app string) (s *snaps
 	return s, s.findSpans(ctx, c)
 }
 
-// readStanding returns the application's record, and all the group's stable offsets.
-func readStanding(ctx context.Context, c *cluster.Cluster, app string) (*meta.Meta, map[record.TopicPartition]cluster.Committed, error) {
+// readRecordAndOffsets returns the application's record, and all the group's stable offsets.
+func readRecordAndOffsets(ctx context.Context, c *cluster.Cluster, app string) (*meta.Meta, map[record.TopicPartition]cluster.Committed, error) {
 	found, err := c.Topics(ctx, []string{topology.MetaTopic(app)})
 	if err != nil {
 		return nil, nil, err
@@ -123,8 +123,8 @@ func (s *snapshot) ownTopic(c *cluster.Cluster, name string) (cluster.Topic, err
 }
 
 func (s *snapshot) findSpans(ctx context.Context, c *cluster.Cluster) error {
-	changelogs, repartitions := cluster.Partitions(slices.Collect(maps.Values(s.changelogs))...), cluster.Partitions(
-		slices.Collect(maps.Values(s.repartitions))...)
+	changelogs := cluster.Partitions(slices.Collect(maps.Values(s.changelogs))...)
+	repartitions := cluster.Partitions(slices.Collect(maps.Values(s.repartitions))...)
 	starts, err := c.Offsets(ctx, cluster.Start, slices.Concat(changelogs, repartitions))
 	if err != nil {
 		return err
@@ -171,7 +171,7 @@ func (s *snapshot) checkCurrent(ctx context.Context, c *cluster.Cluster) error {
 	if err := operation.CheckStopped(ctx, c, s.app); err != nil {
 		return err
 	}
-	record, committed, err := readStanding(ctx, c, s.app)
+	record, committed, err := readRecordAndOffsets(ctx, c, s.app)
 	if err == nil && (record.Epoch != s.record.Epoch || record.Operation != "" || !maps.Equal(committed, s.committed)) {
 		return errChanged
 	}
@@ -182,8 +182,8 @@ func (s *snapshot) positions(topic string) (positions []savepoint.Position) {
 	for _, tp := range cluster.Partitions(s.topics[topic]) {
 		if offset, started := s.committed[tp]; started {
 			position := savepoint.Position{Partition: tp.Partition, Offset: offset.At}
-			position.Time, position.Cells = offsetmeta.Decode(offset.Metadata)
-			maps.DeleteFunc(position.Cells, namesOffset)
+			position.Time, position.Numbers = offsetmeta.Decode(offset.Metadata)
+			maps.DeleteFunc(position.Numbers, namesOffset)
 			positions = append(positions, position)
 		}
 	}

@@ -1,4 +1,5 @@
 // Package appstatus describes a whole application from what Kafka knows of it.
+// It changes nothing. Only streams/admin calls it.
 package appstatus
 
 import (
@@ -22,7 +23,8 @@ type Overview struct {
 	Unfinished string
 	// Tasks are sorted by id.
 	Tasks []Task
-	Board *meta.Control
+	// Control has the rate limits, and the members' progress reports.
+	Control *meta.Control
 	// Redrive is nil if there has been none since the last reset.
 	Redrive *redrive.Progress
 }
@@ -55,11 +57,11 @@ func Read(ctx context.Context, c *cluster.Cluster, app provision.Application) (o
 		return o, err
 	}
 	o.Unfinished = record.Operation
-	o.Board, err = catalog.ReadBoard(ctx, c)
+	o.Control, err = catalog.ReadControl(ctx, c)
 	if err != nil {
 		return o, err
 	}
-	o.Redrive, err = redrive.NewService(c, catalog, record, o.Board).Progress(ctx)
+	o.Redrive, err = redrive.NewService(c, catalog, record, o.Control).Progress(ctx)
 	if err != nil {
 		return o, err
 	}

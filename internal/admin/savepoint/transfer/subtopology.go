@@ -11,18 +11,19 @@ import (
 	"github.com/millrace/millrace/internal/topology"
 )
 
-type cells = map[string]int64
+// taskNumbers are the numbers that one task has committed, by name.
+type taskNumbers = map[string]int64
 
-// groupPlan is the restore of one sub-topology.
-type groupPlan struct {
+// subtopologyPlan is the restore of one sub-topology.
+type subtopologyPlan struct {
 	*topology.Subtopology
 	// from and to are its numbers of tasks.
 	from, to int32
 	stores   []storePlan
 	topics   []topicPlan
-	// saved and merged hold the cells of each old and each new task.
-	saved  map[int32]cells
-	merged []cells
+	// saved and merged hold the numbers of each old and each new task.
+	saved  map[int32]taskNumbers
+	merged []taskNumbers
 	// declared has the declarations of the saved numbers. One that no step declares belongs to
 	// a step that is gone. It has the zero declaration, and lasts until the task's first commit.
 	declared map[string]topology.Number
@@ -40,27 +41,31 @@ type topicPlan struct {
 	saved savepoint.Repartition
 }
 
-func (g *groupPlan) resized() bool { return g.from != g.to }
+func (g *subtopologyPlan) resized() bool { return g.from != g.to }
 
 // donors lists the old tasks whose keys can go to a new one. Both take a remainder
 // of the same hash, so they must agree modulo the counts' greatest common divisor.
-func (g *groupPlan) donors(task int32) (donors []int32) {
-	divisor := g.from
-	for rest := g.to; rest != 0; {
-		divisor, rest = rest, divisor%rest
-	}
+func (g *subtopologyPlan) donors(task int32) (donors []int32) {
+	divisor := gcd(g.from, g.to)
 	for donor := task % divisor; donor < g.from; donor += divisor {
 		donors = append(donors, donor)
 	}
 	return donors
 }
 
-func (p *Plan) planGroups(meter *operation.Meter) error {
+func gcd(a, b int32) int32 {
+	if b == 0 {
+		return a
+	}
+	return gcd(b, a%b)
+}
+
+func (p *Plan) planSubtopologies(meter *operation.Meter) error {
 	var errs []error
-	for _, group := range p.catalog.Layout.Subtopologies {
-		if !group.Global {
-			g, err := p.planGroup(group)
-			p.groups = append(p.groups, g)
+	for _, sub := range p.catalog.Layout.Subtopologies {
+		if !sub.Global {
+			g, err := p.planSubtopology(sub)
+			p.subtopologies = append(p.subtopologies, g)
 			errs = append(errs, err)
 		}
 	}
@@ -68,7 +73,7 @@ func (p *Plan) planGroups(meter *operation.Meter) error {
 		return err
 	}
 	var total int64
-	for _, g := range p.groups {
+	for _, g := range p.subtopologies {
 		for _, s := range g.stores {
 			if g.resized() {
 				total += s.saved.Records()
@@ -76,7 +81,7 @@ func (p *Plan) planGroups(meter *operation.Meter) error {
 		}
 	}
 	meter.Begin("check keys", total)
-	for _, g := range p.groups {
+	for _, g := range p.subtopologies {
 		for _, s := range g.stores {
 			load, err := p.planStore(g, s, meter)
 			p.Loads = append(p.Loads, load)
@@ -96,9 +101,9 @@ func (p *Plan) planGroups(meter *operation.Meter) error {
 	return errors.Join(append(errs, meter.End())...)
 }
 
-func (p *Plan) planGroup(group *topology.Subtopology) (*groupPlan, error) {
-	g := &groupPlan{Subtopology: group, to: p.catalog.Layout.TaskCount(group), saved: map[int32]cells{}}
-	for _, def := range group.Stores {
+func (p *Plan) planSubtopology(sub *topology.Subtopology) (*subtopologyPlan, error) {
+	g := &subtopologyPlan{Subtopology: sub, to: p.catalog.Layout.TaskCount(sub), saved: map[int32]taskNumbers{}}
+	for _, def := range sub.Stores {
 		saved, found := p.Saved.Store(def.Name)
 		if !found || !saved.Logged || def.Unlogged {
 			continue
@@ -112,7 +117,7 @@ func (p *Plan) planGroup(group *topology.Subtopology) (*groupPlan, error) {
 		}
 	}
 	stateless := g.from == 0
-	for _, source := range group.Sources {
+	for _, source := range sub.Sources {
 		for _, saved := range p.Saved.Repartitions {
 			if def := source.Source.Repartition; def != nil && def.Name == saved.Name {
 				g.topics = append(g.topics, topicPlan{def, saved})
@@ -125,13 +130,13 @@ func (p *Plan) planGroup(group *topology.Subtopology) (*groupPlan, error) {
 	if g.from == 0 {
 		g.from = g.to
 	}
-	p.gatherCells(g)
+	p.mergeNumbers(g)
 	return g, nil
 }
 
-// gatherCells also looks in the topics that used to feed the group's stores, so
-// that clocks follow a store behind a new repartition topic.
-func (p *Plan) gatherCells(g *groupPlan) {
+// mergeNumbers works out each new task's numbers. It also looks in the topics that used
+// to feed the stores, so that clocks follow a store behind a new repartition topic.
+func (p *Plan) mergeNumbers(g *subtopologyPlan) {
 	inputs := p.catalog.Layout.Topics(g.Subtopology)
 	greatest := func(string) topology.Merge { return topology.MergeMax }
 	for topic, positions := range p.Saved.Positions() {
@@ -141,7 +146,7 @@ func (p *Plan) gatherCells(g *groupPlan) {
 			continue
 		}
 		for _, position := range positions {
-			g.saved[position.Partition] = combine(g.saved[position.Partition], position.Cells, greatest)
+			g.saved[position.Partition] = combine(g.saved[position.Partition], position.Numbers, greatest)
 		}
 	}
 	g.declared = map[string]topology.Number{}
@@ -150,9 +155,9 @@ func (p *Plan) gatherCells(g *groupPlan) {
 			g.declared[name], _ = p.catalog.Layout.Number(name)
 		}
 	}
-	g.merged = make([]cells, g.to)
+	g.merged = make([]taskNumbers, g.to)
 	for task := range g.to {
-		g.merged[task] = cells{}
+		g.merged[task] = taskNumbers{}
 		for _, donor := range g.donors(task) {
 			combine(g.merged[task], g.saved[donor], func(name string) topology.Merge { return g.declared[name].Merge })
 		}
@@ -160,9 +165,9 @@ func (p *Plan) gatherCells(g *groupPlan) {
 }
 
 // combine merges the numbers of from into those of into, which may be nil.
-func combine(into, from cells, rule func(name string) topology.Merge) cells {
+func combine(into, from taskNumbers, rule func(name string) topology.Merge) taskNumbers {
 	if into == nil {
-		into = cells{}
+		into = taskNumbers{}
 	}
 	for name, value := range from {
 		if old, has := into[name]; has {
@@ -174,7 +179,7 @@ func combine(into, from cells, rule func(name string) topology.Merge) cells {
 }
 
 // partitionTime returns the latest timestamp processed in one of a task's inputs.
-func (p *Plan) partitionTime(g *groupPlan, input topology.Input) int64 {
+func (p *Plan) partitionTime(g *subtopologyPlan, input topology.Input) int64 {
 	saved, _ := p.savedInput(input.Topic)
 	positions, donors := saved.Positions, []int32{input.Partition}
 	for _, t := range g.topics {
