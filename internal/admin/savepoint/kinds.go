@@ -13,8 +13,8 @@ import (
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// storeKinds lists every operator's kinds of store. A savepoint records only their
-// names, and may hold stores that the topology lacks, or be read with none.
+// storeKinds lists the kinds for when no topology declares a store: a savepoint is made with
+// none, and may hold stores that the topology lacks.
 func storeKinds() []topology.StoreKind {
 	return slices.Concat(
 		operator.StoreKinds(),
@@ -27,13 +27,16 @@ func storeKinds() []topology.StoreKind {
 	)
 }
 
-// KindNamed returns the kind of store that has a stored name. One that this release
-// does not know allows nothing: its rows are copied as they are.
-func KindNamed(name string) topology.StoreKind {
+// KindIn returns the kind that a store was saved as. Def is the topology's store of that name,
+// or nil. A kind that this release does not know allows nothing: its rows are copied as they are.
+func (s Store) KindIn(def *topology.Store) topology.StoreKind {
+	if def != nil && def.Kind == s.Kind {
+		return def.StoreKind
+	}
 	for _, kind := range storeKinds() {
-		if kind.Kind == name {
+		if kind.Kind == s.Kind {
 			return kind
 		}
 	}
-	return topology.StoreKind{Kind: name}
+	return topology.StoreKind{Kind: s.Kind}
 }

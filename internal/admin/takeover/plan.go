@@ -98,7 +98,9 @@ type session struct {
 
 const readBudget = 8 << 20
 
-func open(ctx context.Context, c *cluster.Cluster, app provision.Application, stallTimeout time.Duration) (context.Context, *session, func()) {
+func open(
+	ctx context.Context, c *cluster.Cluster, app provision.Application, stallTimeout time.Duration,
+) (context.Context, *session, func()) {
 	ctx, moved, stop := cluster.WithProgressTimeout(ctx, stallTimeout)
 	s := &session{cluster: c, app: app, fetcher: fetch.New(c, readBudget), moved: moved}
 	return ctx, s, func() {
@@ -118,7 +120,9 @@ type planner struct {
 
 // NewPlan works out a takeover, and changes nothing. It fails if the brokers are
 // silent for as long as stallTimeout.
-func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application, options Options, stallTimeout time.Duration) (*Plan, error) {
+func NewPlan(
+	ctx context.Context, c *cluster.Cluster, app provision.Application, options Options, stallTimeout time.Duration,
+) (*Plan, error) {
 	ctx, s, done := open(ctx, c, app, stallTimeout)
 	defer done()
 	p := &planner{

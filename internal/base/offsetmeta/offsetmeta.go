@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/millrace/millrace/internal/base/record"
 )
@@ -34,6 +35,12 @@ func ChangelogEntry(clusterID, store string, topicID [16]byte) string {
 		topicID = [16]byte(sum[:])
 	}
 	return "@" + base64.RawURLEncoding.EncodeToString(topicID[:])
+}
+
+// IsShellEntry reports whether an entry is a place in some topic, such as a changelog's
+// end or a redrive's position, and no number of a task's.
+func IsShellEntry(name string) bool {
+	return strings.HasPrefix(name, "@") || strings.HasPrefix(name, "#")
 }
 
 // Encode returns the metadata that holds a partition time and named numbers.

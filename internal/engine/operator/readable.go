@@ -51,18 +51,18 @@ func (c coding[T]) Decode(context serde.Context, data []byte) (any, error) {
 
 // HideExpired makes queries pass over the rows that have outlived the TTL, if there
 // is one. Clock returns the event time of the step that removes them.
-func (a *TTLSpec) HideExpired(clock func(storequery.Cells) int64) {
+func (a *TTLSpec) HideExpired(clock func(storequery.Numbers) int64) {
 	if a == nil {
 		return
 	}
 	readable := storequery.Of(a.def)
 	if a.Domain == timequeue.EventTime {
-		readable.Floor = func(cells storequery.Cells) int64 { return clock(cells) - a.span + 1 }
+		readable.Floor = func(numbers storequery.Numbers) int64 { return clock(numbers) - a.span + 1 }
 		return
 	}
 	indexed := a.indexedNumber()
-	readable.Outlived = func(ages *bytestore.Store, cells storequery.Cells, key []byte, now int64) (bool, error) {
-		if cells[indexed] == 0 {
+	readable.Outlived = func(ages *bytestore.Store, numbers storequery.Numbers, key []byte, now int64) (bool, error) {
+		if numbers[indexed] == 0 {
 			return false, nil
 		}
 		written, found, err := timequeue.Committed(ages, key)
@@ -72,10 +72,10 @@ func (a *TTLSpec) HideExpired(clock func(storequery.Cells) int64) {
 }
 
 // tableTime is the event time of a table's own expiry.
-func (a *TTLSpec) tableTime(cells storequery.Cells) int64 { return cells.Time(a.tableClock()) }
+func (a *TTLSpec) tableTime(numbers storequery.Numbers) int64 { return numbers.Time(a.tableClock()) }
 
 // KeepsHistory tells queries how far back a versioned store answers.
 func KeepsHistory(readable *storequery.Store, millis int64) *storequery.Store {
-	readable.Floor = func(cells storequery.Cells) int64 { return cells.Time(historyClock(readable.Name)) - millis }
+	readable.Floor = func(numbers storequery.Numbers) int64 { return numbers.Time(historyClock(readable.Name)) - millis }
 	return readable
 }

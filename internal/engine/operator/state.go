@@ -59,7 +59,19 @@ func ttlKind() topology.StoreKind {
 
 // indexedNumber names the number that is 1 once every row has an age. It merges to the
 // least, so a task that takes rows with no age goes over them all.
-func (a *TTLSpec) indexedNumber() string { return a.age.Name + ":" + a.Domain.String() }
+func (a *TTLSpec) indexedNumber() string { return indexedNumber(a.def.Name, a.Domain) }
+
+func indexedNumber(store string, domain timequeue.Domain) string {
+	return agesStore(store) + ":" + domain.String()
+}
+
+// IndexedNumbers names the numbers that say, for either domain, that every row of a store has an age.
+func IndexedNumbers(store string) []string {
+	return []string{indexedNumber(store, timequeue.EventTime), indexedNumber(store, timequeue.WallClock)}
+}
+
+// agesStore names the store that holds the ages of another's rows.
+func agesStore(store string) string { return store + "-ttl" }
 
 // tableClock names the clock of a table's TTL on event time. A processor's store expires by the processor's.
 func (a *TTLSpec) tableClock() string { return a.age.Name }

@@ -44,7 +44,7 @@ func DeclareTTL(step *Step, rows *topology.Store) *TTLSpec {
 	step.Node.Clocked = step.Node.Clocked || lifetime.Domain == timequeue.EventTime
 	// The store holds the times of writes, so neither span nor domain is its shape:
 	// under another domain all ages are taken afresh.
-	age := step.Store(rows.Name+"-ttl", ttlKind(), "")
+	age := step.Store(agesStore(rows.Name), ttlKind(), "")
 	spec := &TTLSpec{Domain: lifetime.Domain, span: lifetime.Span.Milliseconds(), def: rows, age: age}
 	step.Node.Declare(topology.Number{Name: spec.indexedNumber(), Merge: topology.MergeMin})
 	return spec

@@ -137,7 +137,9 @@ func (g *scatterGather) page(ctx context.Context, cursor string) (rows []found, 
 }
 
 // pass returns the rows after a position that fit, and how far they are complete: nil for the end.
-func (g *scatterGather) pass(ctx context.Context, after *position, limit, roomRows, roomBytes int) (rows []found, reached *position, err error) {
+func (g *scatterGather) pass(
+	ctx context.Context, after *position, limit, roomRows, roomBytes int,
+) (rows []found, reached *position, err error) {
 	err = g.ask(ctx, limit, after, func(partition int32, result Result) {
 		if stop := (position{result.Reached, partition}); result.More && (reached == nil || g.compare(stop, *reached) < 0) {
 			reached = &stop

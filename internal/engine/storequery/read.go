@@ -31,7 +31,7 @@ type reading struct {
 	*Request
 	def            *Store
 	rows, ages     *bytestore.Store
-	numbers        Cells
+	numbers        Numbers
 	floor, now     int64
 	result         Result
 	size, examined int
@@ -42,7 +42,7 @@ func (s *Store) Read(c Copy, request *Request) (Result, error) {
 	bytesOf := func(def *topology.Store) *bytestore.Store { return c.Stores[slices.Index(s.Subtopology().Stores, def)] }
 	r := reading{Request: request, def: s, rows: bytesOf(s.Store), floor: math.MinInt64, now: c.Now}
 	if s.Floor != nil || s.Ages != nil {
-		r.numbers = Cells{}
+		r.numbers = Numbers{}
 		offsetmeta.MergeInto(c.Metadata, r.numbers)
 	}
 	if s.Floor != nil {

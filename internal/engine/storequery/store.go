@@ -36,10 +36,10 @@ type Store struct {
 	Partitioning *Partitioning
 	// Floor returns the earliest time that has not expired: of a row, of a window's
 	// place, or of a history. It is nil when event time expires nothing.
-	Floor func(Cells) int64
+	Floor func(Numbers) int64
 	// Ages is the store that Outlived reads, for a TTL on the wall clock.
 	Ages     *topology.Store
-	Outlived func(ages *bytestore.Store, numbers Cells, key []byte, now int64) (bool, error)
+	Outlived func(ages *bytestore.Store, numbers Numbers, key []byte, now int64) (bool, error)
 }
 
 // Coding is a serde with its type taken off.
@@ -51,12 +51,12 @@ type Coding interface {
 	Decode(c serde.Context, data []byte) (any, error)
 }
 
-// Cells are the numbers that a task has committed with its offsets. A standby has none.
-type Cells map[string]int64
+// Numbers are those that a task has committed with its offsets. A standby has none.
+type Numbers map[string]int64
 
 // Time returns the time of the task.Clock with the given name.
-func (c Cells) Time(clock string) int64 {
-	if time, ok := c[topology.ClockTime(clock)]; ok {
+func (n Numbers) Time(clock string) int64 {
+	if time, ok := n[topology.ClockTime(clock)]; ok {
 		return time
 	}
 	return record.NoTime

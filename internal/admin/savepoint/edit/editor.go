@@ -17,7 +17,7 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
-	"github.com/millrace/millrace/internal/engine/operator/timequeue"
+	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -62,7 +62,8 @@ func Open(ctx context.Context, plan *topology.Plan, dir string, progress func(op
 		}
 	}
 	for _, store := range saved.Stores {
-		e.stores[store.Name] = &Store{Store: store, kind: savepoint.KindNamed(store.Kind), editor: e, def: e.defs[store.Name]}
+		def := e.defs[store.Name]
+		e.stores[store.Name] = &Store{Store: store, kind: store.KindIn(def), editor: e, def: def}
 	}
 	return e, nil
 }
@@ -259,8 +260,9 @@ func (e *Editor) saveStore(w *savepoint.Writer, into *savepoint.Store) error {
 func (e *Editor) forgetAges(store string) {
 	for _, positions := range e.saved.Positions() {
 		for _, position := range positions {
-			delete(position.Numbers, store+"-ttl:"+timequeue.EventTime.String())
-			delete(position.Numbers, store+"-ttl:"+timequeue.WallClock.String())
+			for _, name := range operator.IndexedNumbers(store) {
+				delete(position.Numbers, name)
+			}
 		}
 	}
 }

@@ -188,7 +188,7 @@ func (x *capture) saveRows(store *savepoint.Store, changelog cluster.Topic, part
 	if err != nil {
 		return err
 	}
-	forgetOrigin := savepoint.KindNamed(store.Kind).ForgetOrigin
+	forgetOrigin := store.KindIn(nil).ForgetOrigin
 	return x.writer.Write(&store.Log, savepoint.Stores, store.Name, partition, func(add func(*record.Raw) error) error {
 		return table.Each(partition, func(r *record.Raw) (err error) {
 			if forgetOrigin != nil {

@@ -131,7 +131,9 @@ func (p *Plan) checkUnread(c *cluster.Cluster, meter *operation.Meter) error {
 		saved, known := p.savedInput(name)
 		grown := known && saved.Partitions != p.catalog.Topics[name].Partitions
 		for _, reader := range readers {
-			resized := slices.ContainsFunc(p.subtopologies, func(g *subtopologyPlan) bool { return g.Subtopology == reader.Subtopology && g.resized() })
+			resized := slices.ContainsFunc(p.subtopologies, func(g *subtopologyPlan) bool {
+				return g.Subtopology == reader.Subtopology && g.resized()
+			})
 			if (grown || resized) && len(p.catalog.Layout.Copartitioned(reader)) > 0 {
 				keyed[name] = reader.Source
 			}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,15 +16,10 @@ import (
 	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
 )
-
-// namesOffset reports whether an entry is a place in some topic, such as a changelog's
-// end or a redrive's position, and no number of a task's. A restore makes all those void.
-func namesOffset(name string, _ int64) bool {
-	return strings.HasPrefix(name, "@") || strings.HasPrefix(name, "#")
-}
 
 // snapshot is where a stopped application stands.
 type snapshot struct {
@@ -84,7 +78,7 @@ func takeSnapshot(ctx context.Context, c *cluster.Cluster, app string) (s *snaps
 }
 
 // readRecordAndOffsets returns the application's record, and all the group's stable offsets.
-func readRecordAndOffsets(ctx context.Context, c *cluster.Cluster, app string) (*meta.Meta, map[record.TopicPartition]cluster.Committed, error) {
+func readRecordAndOffsets(ctx context.Context, c *cluster.Cluster, app string) (*meta.Meta, provision.Offsets, error) {
 	found, err := c.Topics(ctx, []string{topology.MetaTopic(app)})
 	if err != nil {
 		return nil, nil, err
@@ -183,7 +177,8 @@ func (s *snapshot) positions(topic string) (positions []savepoint.Position) {
 		if offset, started := s.committed[tp]; started {
 			position := savepoint.Position{Partition: tp.Partition, Offset: offset.At}
 			position.Time, position.Numbers = offsetmeta.Decode(offset.Metadata)
-			maps.DeleteFunc(position.Numbers, namesOffset)
+			// A restore makes every place in a topic void.
+			maps.DeleteFunc(position.Numbers, func(name string, _ int64) bool { return offsetmeta.IsShellEntry(name) })
 			positions = append(positions, position)
 		}
 	}

@@ -108,7 +108,7 @@ func (p *Plan) planSubtopology(sub *topology.Subtopology) (*subtopologyPlan, err
 		if !found || !saved.Logged || def.Unlogged {
 			continue
 		}
-		g.stores = append(g.stores, storePlan{def: def, saved: saved, kind: savepoint.KindNamed(saved.Kind)})
+		g.stores = append(g.stores, storePlan{def: def, saved: saved, kind: saved.KindIn(def)})
 		if g.from == 0 {
 			g.from = saved.Partitions
 		} else if saved.Partitions != 0 && saved.Partitions != g.from {

@@ -46,12 +46,12 @@ func routed[K any](step *operator.Step, readable *storequery.Store, store *Store
 }
 
 // processorTime returns the latest event time of the processors that sweep a store.
-func processorTime(def *topology.Store) func(storequery.Cells) int64 {
-	return func(cells storequery.Cells) int64 {
+func processorTime(def *topology.Store) func(storequery.Numbers) int64 {
+	return func(numbers storequery.Numbers) int64 {
 		latest := int64(record.NoTime)
 		for _, n := range def.Owner.Subtopology.Nodes {
 			if slices.Contains(n.Stores, def) {
-				latest = max(latest, cells.Time(processorClock(n)))
+				latest = max(latest, numbers.Time(processorClock(n)))
 			}
 		}
 		return latest
