@@ -4,7 +4,7 @@ export GOTOOLCHAIN := go1.27.3
 BROKER_PACKAGES := ./internal/test/kafkatest ./internal/runtime ./internal/kafka/fetch ./internal/test/e2e/process ./internal/admin/savepoint/transfer \
 	./internal/test/e2e/redrive ./internal/admin/takeover ./internal/test/e2e/idle ./internal/test/compat ./streams/... ./examples/...
 # The packages whose tests run the library on more than one goroutine.
-RACE_PACKAGES := ./internal/runtime ./internal/kafka/fetch ./internal/test/chaos ./internal/test/e2e/redrive ./streams/... ./serde/registry
+RACE_PACKAGES := ./internal/runtime/... ./internal/kafka/fetch ./internal/test/chaos ./internal/test/e2e/redrive ./streams/... ./serde/registry
 # Extra flags for go test, as in `make test-kafka TESTFLAGS='-v -run Restore'`.
 TESTFLAGS :=
 
@@ -30,7 +30,7 @@ race:
 	CGO_ENABLED=1 go test -race $(TESTFLAGS) $(RACE_PACKAGES)
 
 # The engine and its queries alone. The rest take as long again to compile.
-race-short: RACE_PACKAGES := ./internal/runtime ./internal/kafka/fetch ./streams/query
+race-short: RACE_PACKAGES := ./internal/runtime/... ./internal/kafka/fetch ./streams/query
 race-short: race
 
 # These need Java 17 and Maven as well.

@@ -1,17 +1,22 @@
-// Package runtime is the shell that runs tasks against Kafka.
+// Package runtime is the shell that runs tasks against Kafka. Only package streams and
+// the optional parts beneath it may call it.
 //
-// An [App] runs one instance at a time, and starts another when its topics change.
-// The instance keeps a slot for each task that the group gives it. A slot's
-// goroutine owns the task's state: it restores it, follows its changelogs as a
-// standby, or lends it to a worker as a run. Workers process runs and commit them.
+// An [App] runs one instance at a time, and starts another when its topics change. The
+// instance's task manager keeps the table of the tasks that the group has assigned. What
+// happens to each is decided by package lifecycle, and done by the task's supervisor: a
+// goroutine that follows the changelogs as a standby, or recovers the stores (package
+// recovery) and hands the task to a worker (package worker).
 //
-// There is one way to recover from anything: the run is dropped, and the slot
-// starts a new one from the offsets and changelogs that Kafka holds.
+// There is one way to recover from anything: the task's uncommitted work is dropped, and
+// it starts again from the offsets and changelogs that Kafka holds.
+// docs/architecture.md draws the goroutines, a task's states and a commit.
 package runtime
 
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,48 +24,128 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/engine/storequery"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/runtime/lifecycle"
+	"github.com/millrace/millrace/internal/runtime/queryserver"
+	"github.com/millrace/millrace/internal/runtime/ratelimit"
 	"github.com/millrace/millrace/internal/storage/statedir"
+	"github.com/millrace/millrace/internal/topology"
 )
 
-// App is an application in one process.
+// App is an application in one process. It is safe for concurrent use.
+//
+// It embeds nothing: streams.App is defined as this struct, and would export the promoted methods.
 type App struct {
 	config  Config
-	stats   *task.Stats
-	paused  atomic.Bool
-	changed wake.Signal // the state may have
-	pace    pace
-	watch   watch
-	queries queries
+	process process
+	askPeer atomic.Pointer[queryserver.AskPeer]
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// phase is Starting for as long as Run lasts. The instance then knows the state.
 	phase    State
 	instance *instance
 	err      error
+}
 
-	// restoring keeps calls of OnRestore apart.
-	restoring sync.Mutex
+// process is what an application keeps from one instance to the next. Each part is safe for concurrent use.
+type process struct {
+	stats   *taskstats.Stats
+	limits  *ratelimit.Limits
+	metrics metrics
+	paused  atomic.Bool
+	address atomic.Pointer[string]
+	// stateChanged is raised when the application's state may have changed.
+	stateChanged wake.Signal
+	// onRestore calls the user's hook, one call at a time.
+	onRestore func(RestoreProgress)
+}
+
+func (p *process) advertised() string {
+	if address := p.address.Load(); address != nil {
+		return *address
+	}
+	return ""
 }
 
 // New returns an application that has not started.
 func New(config Config) *App {
-	return &App{config: config, stats: task.NewStats(config.Logger), changed: wake.New(), phase: Created}
+	var restoring sync.Mutex
+	onRestore := func(p RestoreProgress) {
+		restoring.Lock()
+		defer restoring.Unlock()
+		callHook(config.Logger, "OnRestore", func() { config.OnRestore(p) })
+	}
+	return &App{config: config, phase: Created, process: process{
+		stats:        taskstats.New(config.Logger),
+		limits:       ratelimit.New(config.InputRate, config.RestoreRate, config.Logger),
+		stateChanged: wake.New(),
+		onRestore:    onRestore,
+	}}
 }
+
+func callHook(logger *zap.Logger, name string, hook func()) {
+	err := task.Protect(func() error {
+		hook()
+		return nil
+	})
+	if err != nil {
+		logger.Error("a hook failed", zap.String("hook", name), zap.Error(err))
+	}
+}
+
+// Settings.
 
 // Config returns the application's settings.
 func (a *App) Config() Config { return a.config }
 
 // Connect returns a connection to the application's cluster.
-func (a *App) Connect(ctx context.Context) (*cluster.Cluster, error) {
-	return cluster.Connect(ctx, a.config.Client, a.config.StartTimeout, a.config.Logger)
-}
+func (a *App) Connect(ctx context.Context) (*cluster.Cluster, error) { return a.config.connect(ctx) }
 
 // SetPaused stops or resumes processing. Restores and standbys carry on.
-func (a *App) SetPaused(paused bool) { a.paused.Store(paused) }
+func (a *App) SetPaused(paused bool) { a.process.paused.Store(paused) }
 
-// errRestart ends an instance so that the next can look at the topics afresh.
-var errRestart = errors.New("the application's topics have changed")
+// SetInputRate changes the process's own limit on input.
+func (a *App) SetInputRate(perSecond int) { a.process.limits.SetInputRate(perSecond) }
+
+// SetRestoreRate changes the process's own limit on restores.
+func (a *App) SetRestoreRate(perSecond int) { a.process.limits.SetRestoreRate(perSecond) }
+
+// Trace has the application's tasks traced. It must come before Run.
+func (a *App) Trace(tracing task.Tracing) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.phase != Created {
+		return errors.New("the application has been run already: turn tracing on before Run")
+	}
+	a.config.Tracing = tracing
+	return nil
+}
+
+// Advertise sets the URL that the instance gives the group.
+func (a *App) Advertise(address string) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.phase != Created {
+		return errors.New("the application has started, and has told its group no address: make the handler before you call Run")
+	}
+	a.process.address.Store(&address)
+	return nil
+}
+
+// Address returns the URL that the instance gives the group, or "".
+func (a *App) Address() string { return a.process.advertised() }
+
+// RouteBy gives the application its way to [App.Answer] on the other instances.
+func (a *App) RouteBy(ask queryserver.AskPeer) { a.askPeer.Store(&ask) }
+
+// Running.
+
+// hookWait is how long Run waits for OnState to hear of the end.
+const hookWait = time.Second
 
 // Run runs the application until ctx ends or it fails. It may be called once.
 func (a *App) Run(ctx context.Context) error {
@@ -75,7 +160,7 @@ func (a *App) Run(ctx context.Context) error {
 	}
 	reported := make(chan struct{})
 	go a.reportStates(reported)
-	err := a.run(ctx)
+	err := a.runInstances(ctx)
 	a.mu.Lock()
 	a.phase = Stopped
 	a.err = err
@@ -84,7 +169,7 @@ func (a *App) Run(ctx context.Context) error {
 		a.phase = Failed
 	}
 	a.mu.Unlock()
-	a.changed.Raise()
+	a.process.stateChanged.Raise()
 	select {
 	case <-reported:
 	case <-time.After(hookWait):
@@ -92,16 +177,13 @@ func (a *App) Run(ctx context.Context) error {
 	return err
 }
 
-// hookWait is how long Run waits for OnState to hear of the end.
-const hookWait = time.Second
-
-func (a *App) run(ctx context.Context) error {
+func (a *App) runInstances(ctx context.Context) error {
 	dir, err := statedir.Open(a.config.StateDir, a.config.ID)
 	if err != nil {
 		return err
 	}
 	for {
-		in := newInstance(a, dir)
+		in := newInstance(ctx, &a.config, &a.process, dir)
 		a.mu.Lock()
 		a.instance = in
 		a.mu.Unlock()
@@ -127,18 +209,127 @@ func (a *App) run(ctx context.Context) error {
 func (a *App) reportStates(done chan<- struct{}) {
 	defer close(done)
 	for last := Created; last != Stopped && last != Failed; {
-		if state := a.State(); state != last {
-			last = state
-			a.config.Logger.Info("state changed", zap.String("state", string(state)))
-			a.callHook("OnState", func() { a.config.OnState(state) })
+		state := a.State()
+		if state == last {
+			<-a.process.stateChanged
 			continue
 		}
-		<-a.changed
+		last = state
+		a.config.Logger.Info("state changed", zap.String("state", string(state)))
+		callHook(a.config.Logger, "OnState", func() { a.config.OnState(state) })
 	}
 }
 
-func (a *App) callHook(name string, hook func()) {
-	if err := task.Protect(func() error { hook(); return nil }); err != nil {
-		a.config.Logger.Error("a hook failed", zap.String("hook", name), zap.Error(err))
+// Looking in.
+
+func (a *App) current() (State, *instance, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.phase, a.instance, a.err
+}
+
+// State returns the application's state.
+func (a *App) State() State {
+	phase, in, _ := a.current()
+	if in == nil {
+		return phase
 	}
+	state, _ := in.snapshot()
+	return state
+}
+
+// Status returns a snapshot of the application.
+func (a *App) Status() Status {
+	phase, in, err := a.current()
+	p := &a.process
+	status := Status{
+		State: phase, Paused: p.paused.Load(), Err: err,
+		Counts: p.stats.Totals(), Steps: p.stats.Steps(len(a.config.Plan.Nodes)), Commits: p.metrics.commitsSoFar(),
+	}
+	if in == nil {
+		return status
+	}
+	state, tasks := in.snapshot()
+	status.State = state
+	status.Stalls = in.watchdog.currentStalls()
+	for _, t := range tasks {
+		if t.role == lifecycle.RoleNone {
+			continue
+		}
+		status.Tasks = append(status.Tasks, TaskStatus{
+			ID: t.spec.ID, Role: t.role, Running: t.role == Active && t.onWorker,
+			InputLag: t.inputLag, RestoreLag: t.restoreLag, DiskBytes: t.diskBytes, HeldBy: t.heldBy,
+			Progress: p.stats.Progress(t.spec.ID), Stores: p.metrics.storesOf(t),
+		})
+	}
+	slices.SortFunc(status.Tasks, func(a, b TaskStatus) int { return a.ID.Compare(b.ID) })
+	return status
+}
+
+// Progress returns how far the process has come in its input and its restores.
+func (a *App) Progress() meta.ProgressReport { return a.process.limits.Progress() }
+
+// HotKeys returns the tasks' hot keys, and has them sample for a while.
+func (a *App) HotKeys() []taskstats.HotKey { return a.process.stats.HotKeys(time.Now()) }
+
+// Queries.
+
+// queryServer returns the instance's, once that has its topics and its global tables.
+func (a *App) queryServer() (*queryserver.Server, error) {
+	phase, in, _ := a.current()
+	switch {
+	case phase == Created:
+		return nil, errors.New("the application has not been run")
+	case phase != Starting:
+		return nil, fmt.Errorf("the application has %s", phase)
+	case in == nil || in.queries.Load() == nil:
+		return nil, errors.New("the application is starting")
+	}
+	return in.queries.Load(), nil
+}
+
+// Plan implements [storequery.Shell].
+func (a *App) Plan() *topology.Plan { return a.config.Plan }
+
+// CurrentLayout implements [storequery.Shell].
+func (a *App) CurrentLayout() (*topology.Layout, error) {
+	server, err := a.queryServer()
+	if err != nil {
+		return nil, err
+	}
+	return server.Layout(), nil
+}
+
+// ReadStore implements [storequery.Shell].
+func (a *App) ReadStore(ctx context.Context, store *storequery.Store, r *storequery.Request) (storequery.Result, error) {
+	server, err := a.queryServer()
+	if err != nil {
+		return storequery.Result{}, r.Unavailable("%v", err)
+	}
+	var ask queryserver.AskPeer
+	if set := a.askPeer.Load(); set != nil {
+		ask = *set
+	}
+	return server.Read(ctx, store, r, ask)
+}
+
+// Answer reads this instance's own copy, for a peer.
+func (a *App) Answer(ctx context.Context, store *storequery.Store, r *storequery.Request) (storequery.Result, error) {
+	if err := r.Check(); err != nil {
+		return storequery.Result{}, err
+	}
+	server, err := a.queryServer()
+	if err != nil {
+		return storequery.Result{}, r.Unavailable("%v", err)
+	}
+	return server.ReadLocal(ctx, store, r)
+}
+
+// Peers is [queryserver.Server.Peers].
+func (a *App) Peers(ctx context.Context) ([]Peer, error) {
+	server, err := a.queryServer()
+	if err != nil {
+		return nil, err
+	}
+	return server.Peers(ctx)
 }

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"context"
 	"os"
 	"strconv"
 	"strings"
@@ -11,24 +12,27 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/assign"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 )
 
 // Config is an application's settings, checked and with the defaults filled in.
 // The options of package streams say what each means.
 type Config struct {
 	provision.Application
-	PaceConfig
-	QueryConfig
-	WatchConfig
 	Client []kgo.Opt
 	Pebble func(*pebble.Options)
 	Logger *zap.Logger
+	// Tracing is nil unless records are traced.
+	Tracing task.Tracing
 
 	StateDir    string
 	Workers     int
 	MemoryBytes int
 	AtLeastOnce bool
+	// InputRate and RestoreRate are in records per second. Zero is no limit.
+	InputRate, RestoreRate int
 
 	Instance   string
 	Tags       map[string]string
@@ -45,10 +49,14 @@ type Config struct {
 	OnRestore func(RestoreProgress)
 }
 
+func (c *Config) connect(ctx context.Context) (*cluster.Cluster, error) {
+	return cluster.Connect(ctx, c.Client, c.StartTimeout, c.Logger)
+}
+
 // budget is the memory budget, split by use. What is not Pebble's lives on the Go
 // heap, where garbage takes as much again, so the parts add up to less than the whole.
 type budget struct {
-	// pebble is the block cache, to which memtables and combiners are charged.
+	// pebble is the block cache, to which memtables and write buffers are charged.
 	pebble int
 	// decoded is the write-back caches.
 	decoded int

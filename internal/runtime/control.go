@@ -1,7 +1,6 @@
 package runtime
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -9,24 +8,40 @@ import (
 
 	"github.com/millrace/millrace/internal/base/throttle"
 	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/runtime/ratelimit"
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// followBoard takes up the limits and the redrives that commands post.
-func (in *instance) followBoard() {
-	p, topic := in.pacing(), in.catalog.Topics[topology.MetaTopic(in.config.ID)]
-	for in.sleep(in.config.MaintenanceInterval) {
-		ctx, cancel := context.WithTimeout(in.alive, choreTimeout)
-		board, err := p.board.Load().Refresh(ctx, in.cluster, topic)
-		if err == nil {
-			in.app.changePace(func(p *pace) { p.board.Store(board) })
-			err = in.closeOrder(ctx, board)
-		}
-		if err != nil && ctx.Err() == nil {
-			in.logger.Warn("cannot look for new limits and redrives", zap.Error(err))
+// controlLoop is an instance's side of the meta topic: one goroutine reads what commands
+// have written there, and another writes the instance's progress. Its fields never change.
+type controlLoop struct {
+	config    *Config
+	resources *resources
+	limits    *ratelimit.Limits
+	// member names the instance's report.
+	member string
+}
+
+// followCommands takes up new limits and redrives.
+func (c *controlLoop) followCommands(ctx context.Context) {
+	for sleep(ctx, c.config.MaintenanceInterval) {
+		bounded, cancel := context.WithTimeout(ctx, maintenanceTimeout)
+		err := c.refresh(bounded)
+		if err != nil && bounded.Err() == nil {
+			c.config.Logger.Warn("cannot look for new limits and redrives", zap.Error(err))
 		}
 		cancel()
 	}
+}
+
+func (c *controlLoop) refresh(ctx context.Context) error {
+	topic := c.resources.catalog.Topics[topology.MetaTopic(c.config.ID)]
+	control, err := c.limits.Control().Refresh(ctx, c.resources.cluster, topic)
+	if err != nil {
+		return err
+	}
+	c.limits.SetControl(control)
+	return c.resources.redrives.closeIfDone(ctx, control)
 }
 
 const (
@@ -38,24 +53,27 @@ const (
 	reportsKept   = 24 * time.Hour
 )
 
-// reportProgress measures the pace. While a restore or a replay lasts,
-// it logs the progress and posts it for the status command.
-func (in *instance) reportProgress() {
-	p, name := in.pacing(), cmp.Or(in.config.Instance, in.dir.Process)
-	_, posted := in.catalog.Control.Reports[name]
+// reportProgress measures the rates of reading. While a restore or a replay lasts,
+// it logs the progress and writes it for the status command.
+func (c *controlLoop) reportProgress(ctx context.Context) {
+	_, written := c.resources.catalog.Control.Reports[c.member]
 	var schedule meta.ReportSchedule
-	for p.sample(); in.sleep(sampleInterval); {
-		report := p.sample()
+	c.limits.Sample()
+	for sleep(ctx, sampleInterval) {
+		report := c.limits.Sample()
 		left, _ := report.Input.TimeLeft()
 		replaying := left >= longReplay || report.Input.Limit > 0 && report.Input.Left > int64(report.Input.Limit)
-		if busy := replaying || len(report.Tasks) > 0; schedule.Due(time.Now(), busy) {
-			logProgress(in.logger, "reading input", report.Input)
-			logProgress(in.logger, "restoring", report.Restore)
+		busy := replaying || len(report.Tasks) > 0
+		due := schedule.Due(time.Now(), busy)
+		if due {
+			logProgress(c.config.Logger, "reading input", report.Input)
+			logProgress(c.config.Logger, "restoring", report.Restore)
 			report.Tasks = report.Tasks[:min(len(report.Tasks), reportedTasks)]
-			in.post(name, report)
-			posted = true
-		} else if !busy {
-			posted = posted && !in.post(name, nil)
+			c.writeReport(ctx, report)
+			written = true
+		} else if !busy && written {
+			deleted := c.writeReport(ctx, nil)
+			written = !deleted
 		}
 	}
 }
@@ -71,21 +89,21 @@ func logProgress(logger *zap.Logger, what string, p throttle.Progress) {
 	logger.Info(what, zap.Int64("done", p.Done), zap.Int64("left", p.Left), zap.Int64("per_second", int64(p.PerSecond)), estimate)
 }
 
-// post writes a member's report, or deletes it for nil, and says whether it could.
+// writeReport writes the member's report, or deletes it for nil, and says whether it could.
 // It also deletes those that members left behind long ago.
-func (in *instance) post(name string, report any) bool {
+func (c *controlLoop) writeReport(ctx context.Context, report any) bool {
 	writes := map[string]any{}
-	for other, old := range in.app.pace.board.Load().Reports {
+	for other, old := range c.limits.Control().Reports {
 		if time.Since(time.UnixMilli(old.At)) > reportsKept {
 			writes[meta.ReportPrefix+other] = nil
 		}
 	}
-	writes[meta.ReportPrefix+name] = report
-	ctx, cancel := context.WithTimeout(in.alive, choreTimeout)
+	writes[meta.ReportPrefix+c.member] = report
+	ctx, cancel := context.WithTimeout(ctx, maintenanceTimeout)
 	defer cancel()
-	err := meta.Write(ctx, in.cluster, topology.MetaTopic(in.config.ID), writes)
+	err := meta.Write(ctx, c.resources.cluster, topology.MetaTopic(c.config.ID), writes)
 	if err != nil && ctx.Err() == nil {
-		in.logger.Warn("cannot post the instance's progress", zap.Error(err))
+		c.config.Logger.Warn("cannot post the instance's progress", zap.Error(err))
 	}
 	return err == nil
 }

@@ -1,9 +1,11 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -13,100 +15,136 @@ import (
 	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/fetch"
+	"github.com/millrace/millrace/internal/runtime/lifecycle"
+	"github.com/millrace/millrace/internal/runtime/queryserver"
+	"github.com/millrace/millrace/internal/runtime/ratelimit"
+	"github.com/millrace/millrace/internal/runtime/recovery"
+	"github.com/millrace/millrace/internal/runtime/worker"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// global keeps one global table. It is a task that every instance runs, whose
-// offsets are in its own store and not in the group.
-type global struct {
-	in     *instance
+// globalConfig is what an instance's global tables have in common.
+type globalConfig struct {
+	disk           *recovery.Disk
+	logs           recovery.Logs
+	limits         *ratelimit.Limits
+	task           task.Config
+	commitInterval time.Duration
+}
+
+// globalTables is all of an instance's. Nothing in it changes after open, which comes before any task.
+type globalTables struct {
+	tables []*globalTable
+	stores map[*topology.Store]*bytestore.Store
+}
+
+func newGlobalTables(layout *topology.Layout, logger *zap.Logger) *globalTables {
+	all := &globalTables{stores: map[*topology.Store]*bytestore.Store{}}
+	for _, sub := range layout.Subtopologies {
+		if sub.Global {
+			table := &globalTable{spec: layout.Task(sub, 0), logger: logger.With(zap.String("global_table", sub.Name)), loaded: make(chan struct{})}
+			all.tables = append(all.tables, table)
+		}
+	}
+	return all
+}
+
+func (all *globalTables) open(ctx context.Context, config *globalConfig) error {
+	for _, g := range all.tables {
+		g.config = config
+		if err := g.open(ctx); err != nil {
+			return err
+		}
+		for i, store := range g.state.Stores() {
+			all.stores[g.spec.Subtopology.Stores[i]] = store
+		}
+	}
+	return nil
+}
+
+func (all *globalTables) awaitLoaded(ctx context.Context) error {
+	for _, g := range all.tables {
+		select {
+		case <-g.loaded:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (all *globalTables) store(def *topology.Store) *bytestore.Store { return all.stores[def] }
+
+func (all *globalTables) gates() map[*topology.Subtopology]*queryserver.Gate {
+	gates := map[*topology.Subtopology]*queryserver.Gate{}
+	for _, g := range all.tables {
+		gates[g.spec.Subtopology] = &g.gate
+	}
+	return gates
+}
+
+// close closes the stores that were opened, and deletes those that are damaged.
+func (all *globalTables) close() {
+	for _, g := range slices.Backward(all.tables) {
+		if g.state == nil {
+			continue
+		}
+		err := g.state.Close()
+		if lifecycle.Damaged(err) || lifecycle.Damaged(g.state.Err()) {
+			_ = g.config.disk.Delete(g.directory())
+		}
+	}
+}
+
+// globalTable is a task that every instance runs, whose offsets are in its own checkpoint
+// and not in the group. One goroutine writes it, and the workers read its committed rows.
+type globalTable struct {
+	config *globalConfig
 	spec   topology.Task
 	logger *zap.Logger
 	state  *bytestore.State
-	desk   desk
-	// targets are the inputs' ends at the start. loaded is closed on passing them.
-	targets map[record.TopicPartition]logRange
+	gate   queryserver.Gate
+	// targets are the inputs' ranges at the start. On passing their ends, it becomes nil and loaded is closed.
+	targets map[record.TopicPartition]recovery.Range
 	loaded  chan struct{}
 }
 
-// startGlobals returns once every global table has caught up, so that no task
-// looks a key up in half a table.
-func (in *instance) startGlobals() error {
-	var all []*global
-	in.globalDesks = map[*topology.Subtopology]*desk{}
-	for _, group := range in.catalog.Layout.Subtopologies {
-		if !group.Global {
-			continue
-		}
-		g := &global{
-			in:     in,
-			spec:   in.catalog.Layout.Task(group, 0),
-			logger: in.logger.With(zap.String("global_table", group.Name)),
-			loaded: make(chan struct{}),
-		}
-		if err := g.open(); err != nil {
-			return err
-		}
-		all = append(all, g)
-		in.globalDesks[group] = &g.desk
-	}
-	for _, g := range all {
-		in.background.Go(g.keep)
-	}
-	for _, g := range all {
-		select {
-		case <-g.loaded:
-		case <-in.alive.Done():
-			return in.alive.Err()
-		}
-	}
-	return nil
-}
+func (g *globalTable) directory() string { return g.config.disk.Dir.Global(g.spec.Subtopology.Name) }
 
-func (g *global) open() (err error) {
-	in, folder := g.in, g.in.dir.Global(g.spec.Subtopology.Name)
-	g.state, err = in.openState(folder, g.spec, g.logger)
+func (g *globalTable) open(ctx context.Context) (err error) {
+	g.state, err = g.config.disk.Open(g.directory(), g.spec, g.logger)
 	if err != nil {
 		return err
-	}
-	// Tasks read the store to their last, so it closes after them.
-	in.closers = append(in.closers, func() {
-		if err := g.state.Close(); damaged(err) || damaged(g.state.Err()) {
-			_ = in.discard(folder)
-		}
-	})
-	for i, store := range g.state.Stores() {
-		in.globals[g.spec.Subtopology.Stores[i]] = store
 	}
 	now := time.Now().UnixMilli()
-	g.targets, err = in.ranges(in.alive, inputPartitions(g.spec))
+	g.targets, err = g.config.logs.Ranges(ctx, recovery.InputPartitions(g.spec))
 	if err != nil {
 		return err
 	}
-	if err := g.checkProof(now); err != nil {
+	if err := g.clearIfStale(now); err != nil {
 		return err
 	}
-	proof := map[string]bytestore.Position{}
+	positions := map[string]bytestore.Position{}
 	for tp, held := range g.targets {
-		position := g.state.Checkpoint.Inputs[inputKey(tp)]
+		position := g.state.Checkpoint.Inputs[recovery.InputKey(tp)]
 		if position.Offset == 0 {
-			position = bytestore.Position{TopicID: held.topic.ID.String(), Offset: held.start, CaughtUp: now}
+			position = held.FirstPosition(now)
 		}
-		proof[inputKey(tp)] = position
+		positions[recovery.InputKey(tp)] = position
 	}
-	g.state.Checkpoint.Inputs = proof
+	g.state.Checkpoint.Inputs = positions
 	return nil
 }
 
-func (g *global) checkProof(now int64) error {
-	reason, known := "", 0
+// clearIfStale empties the stores, unless their checkpoint shows them to be a prefix of the topic.
+func (g *globalTable) clearIfStale(now int64) error {
+	reason := ""
+	known := 0
 	for tp, held := range g.targets {
-		if position, ok := g.state.Checkpoint.Inputs[inputKey(tp)]; ok {
+		if position, ok := g.state.Checkpoint.Inputs[recovery.InputKey(tp)]; ok {
 			known++
-			if reason == "" {
-				reason = g.in.distrust(position, held, now)
-			}
+			reason = cmp.Or(reason, held.StaleReason(position, now))
 		}
 	}
 	if known < len(g.state.Checkpoint.Inputs) {
@@ -126,67 +164,71 @@ func (g *global) checkProof(now int64) error {
 	return nil
 }
 
-func (g *global) keep() {
+// run keeps the table up to date until ctx ends. An error must stop the instance.
+func (g *globalTable) run(ctx context.Context) error {
 	var replay *task.Replay
-	for g.in.working.Err() == nil {
-		err := g.follow(g.in.working, replay)
-		failure, blamed := errors.AsType[*task.Failure](err)
+	for ctx.Err() == nil {
+		err := g.follow(ctx, replay)
+		failure, classified := errors.AsType[*task.Failure](err)
 		_, outOfRange := errors.AsType[*fetch.OutOfRangeError](err)
 		switch {
-		case blamed && failure.Replay != nil:
+		case classified && failure.Replay != nil:
 			replay = failure.Replay
-			continue
-		case blamed:
-			g.in.fail(failure.RecordError)
-		case outOfRange || damaged(err):
-			g.in.fail(fmt.Errorf("%w: global table %q must be read again: %w", errRestart, g.spec.Subtopology.Name, err))
+		case classified:
+			return failure.RecordError
+		case outOfRange || lifecycle.Damaged(err):
+			return fmt.Errorf("%w: global table %q must be read again: %w", errRestart, g.spec.Subtopology.Name, err)
 		case err != nil:
-			g.in.fail(fmt.Errorf("global table %q: %w", g.spec.Subtopology.Name, err))
+			return fmt.Errorf("global table %q: %w", g.spec.Subtopology.Name, err)
 		}
-		return
 	}
+	return nil
 }
 
-func (g *global) follow(ctx context.Context, replay *task.Replay) error {
-	offsets := make([]task.Offset, len(g.spec.Inputs))
-	for i, input := range g.spec.Inputs {
-		offsets[i].At = g.state.Checkpoint.Inputs[inputKey(input.TopicPartition)].Offset
-	}
-	config := g.in.taskConfig(ctx, g.spec, g.state, offsets)
+// follow runs the table's task from its checkpoint. It returns nil when ctx has ended.
+func (g *globalTable) follow(ctx context.Context, replay *task.Replay) error {
+	config := g.config.task
+	config.Context = ctx
+	config.Spec = g.spec
+	config.State = g.state
 	config.Replay = replay
+	config.Wake = func() {}
+	keys := make([]string, len(g.spec.Inputs))
+	for i, input := range g.spec.Inputs {
+		keys[i] = recovery.InputKey(input.TopicPartition)
+		config.Offsets = append(config.Offsets, task.Offset{At: g.state.Checkpoint.Inputs[keys[i]].Offset})
+	}
 	t, err := task.New(config)
 	if err != nil {
 		return err
 	}
 	defer t.Close()
-	news := wake.New()
-	feeder := g.in.newFeeder(t, news.Raise)
-	defer feeder.close()
+	fetched := wake.New()
+	feeder := worker.NewFeeder(t, g.config.logs, g.config.limits, fetched.Raise)
+	defer feeder.Close()
 	// No query comes before the table has loaded, as the instance has yet to join.
-	defer g.desk.open(g.state, 0, nil, news.Raise)()
-	keys := make([]string, len(g.spec.Inputs))
-	for i, input := range g.spec.Inputs {
-		keys[i] = inputKey(input.TopicPartition)
-	}
-	tick := time.NewTicker(followerTick)
+	g.gate.OpenFollower(g.state, fetched.Raise)
+	defer g.gate.Close()
+	tick := time.NewTicker(recovery.FollowerTick)
 	defer tick.Stop()
-	for committedAt := (time.Time{}); ctx.Err() == nil; {
-		more, err := feeder.turn(turnRecords, new(atomic.Bool))
-		if now := time.Now(); err == nil && (t.Changed() && (!more || t.UncommittedBytes() > restoreBatchBytes ||
-			now.Sub(committedAt) > g.in.config.CommitInterval) || now.Sub(committedAt) > proofInterval) {
+	var committedAt time.Time
+	var neverInterrupted atomic.Bool
+	for ctx.Err() == nil {
+		more, err := feeder.Turn(worker.TurnRecords, &neverInterrupted)
+		if now := time.Now(); err == nil && g.commitDue(t, more, now.Sub(committedAt)) {
 			err = g.commit(t, feeder)
 			committedAt = now
 		}
-		err = errors.Join(err, g.state.Err(), g.state.FlushEvery(time.Now(), saveInterval))
+		err = errors.Join(err, g.state.Err(), g.state.FlushEvery(time.Now(), recovery.SaveInterval))
 		if err != nil {
 			return err
 		}
-		g.desk.follow(len(keys), func(i int) (int64, fetch.Observation) {
-			return g.state.Checkpoint.Inputs[keys[i]].Offset, feeder.inputs[i].cursor.Observed()
+		g.gate.Followed(len(keys), func(i int) (int64, fetch.Observation) {
+			return g.state.Checkpoint.Inputs[keys[i]].Offset, feeder.Observed(i)
 		})
 		if !more {
 			select {
-			case <-news:
+			case <-fetched:
 			case <-tick.C:
 			case <-ctx.Done():
 			}
@@ -195,23 +237,31 @@ func (g *global) follow(ctx context.Context, replay *task.Replay) error {
 	return nil
 }
 
-func (g *global) commit(t *task.Task, feeder *feeder) error {
+func (g *globalTable) commitDue(t *task.Task, more bool, sinceLast time.Duration) bool {
+	if sinceLast > recovery.CheckpointInterval {
+		return true
+	}
+	return t.Changed() && (!more || t.UncommittedBytes() > recovery.BatchBytes || sinceLast > g.config.commitInterval)
+}
+
+func (g *globalTable) commit(t *task.Task, feeder *worker.Feeder) error {
 	if err := t.Flush(); err != nil {
 		return err
 	}
 	t.Drain(func(*task.Output) {}) // It has no sink and no changelog.
+	positions := g.state.Checkpoint.Inputs
 	loaded := true
 	for i, offset := range t.Seal() {
-		tp, observed := g.spec.Inputs[i].TopicPartition, feeder.inputs[i].cursor.Observed()
-		position := g.state.Checkpoint.Inputs[inputKey(tp)]
+		tp := g.spec.Inputs[i].TopicPartition
+		position := positions[recovery.InputKey(tp)]
 		position.Offset = offset.At
-		if observed.End >= 0 && offset.At >= observed.End {
+		if observed := feeder.Observed(i); observed.End >= 0 && offset.At >= observed.End {
 			position.CaughtUp = observed.At
 		}
-		g.state.Checkpoint.Inputs[inputKey(tp)] = position
-		loaded = loaded && offset.At >= g.targets[tp].end
+		positions[recovery.InputKey(tp)] = position
+		loaded = loaded && offset.At >= g.targets[tp].End
 	}
-	if err := t.Committed(); err != nil {
+	if err := t.ApplyCommit(task.Commit{Inputs: positions}); err != nil {
 		return err
 	}
 	t.TrimCaches(0) // Lookups read the committed bytes.

@@ -1,181 +1,318 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/taskid"
-	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 	"github.com/millrace/millrace/internal/kafka/group"
 	"github.com/millrace/millrace/internal/kafka/txn"
+	"github.com/millrace/millrace/internal/runtime/queryserver"
+	"github.com/millrace/millrace/internal/runtime/recovery"
+	"github.com/millrace/millrace/internal/runtime/worker"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/statedir"
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// instance is an application on one set of topics.
+// instance is an application on one set of topics. It builds the parts, starts them and
+// stops them, on the goroutine that called Run. No part points back to it.
 type instance struct {
-	app    *App
-	config *Config
-	logger *zap.Logger
-	dir    *statedir.Dir
-	budget budget
+	config  *Config
+	process *process
+	dir     *statedir.Dir
 
-	// alive ends when the instance must stop. working ends later, once the last
-	// commits have had their time.
-	alive, working context.Context
-	end            context.CancelCauseFunc
-	stopWorking    context.CancelFunc
+	// Any goroutine may use these.
+	life     *lifetime
+	tasks    *taskManager
+	watchdog *watchdog
+	// queries is nil until the global tables have loaded.
+	queries atomic.Pointer[queryserver.Server]
 	// closed is closed when every goroutine has ended and every store is closed.
 	closed chan struct{}
 
-	// start sets these, and they never change after.
+	// These are nil if the start did not get so far.
+	member     *group.Member
+	memberDone chan struct{}
+	workers    *worker.Pool
+
+	background sync.WaitGroup
+	// closers run in reverse, after the last goroutine.
+	closers []func()
+}
+
+// resources is what an instance has before it joins the group. It never changes, and each part is safe for concurrent use.
+type resources struct {
 	cluster      *cluster.Cluster
 	catalog      *provision.Catalog
 	destinations *destinations
-	engine       *bytestore.Engine
-	fetcher      *fetch.Fetcher
-	member       *group.Member
-	offsets      *txn.Offsets
-	globals      map[*topology.Store]*bytestore.Store
-	globalDesks  map[*topology.Subtopology]*desk
-	restorers    chan struct{}
-	closers      []func()
-
-	slotsDone, background sync.WaitGroup
-	memberDone            chan struct{}
-	released              wake.Signal
-	// caching counts the runs that share the budget for decoded values.
-	caching atomic.Int64
-	// checkingEra is a lock on checkedEra, the last era known to have begun after any reset.
-	checkingEra chan struct{}
-	checkedEra  group.MembershipEpoch
-	directory   directory
-
-	mu      sync.Mutex
-	failure error
-	workers []*worker
-	slots   map[taskid.ID]*slot
-	// idle describes the folders of tasks that have no slot.
-	idle           map[taskid.ID]idleFolder
-	era            group.MembershipEpoch // zero without an assignment
-	stopping       bool
-	pendingRelease *time.Timer
-	purgeable      kadm.Offsets
-	stalls         []Stall
+	logs         *recovery.KafkaLogs
+	disk         *recovery.Disk
+	redrives     *redrives
+	purger       *purger
+	globals      *globalTables
 }
 
-func newInstance(app *App, dir *statedir.Dir) *instance {
-	in := &instance{
-		app: app, config: &app.config, logger: app.config.Logger, dir: dir, budget: splitBudget(app.config.MemoryBytes),
-		closed: make(chan struct{}), released: wake.New(), restorers: make(chan struct{}, app.config.Workers),
-		checkingEra: make(chan struct{}, 1),
-		globals:     map[*topology.Store]*bytestore.Store{}, slots: map[taskid.ID]*slot{},
-		idle: map[taskid.ID]idleFolder{}, purgeable: kadm.Offsets{},
+func newInstance(ctx context.Context, config *Config, p *process, dir *statedir.Dir) *instance {
+	return &instance{
+		config: config, process: p, dir: dir, life: newLifetime(ctx), closed: make(chan struct{}),
+		tasks:    newTaskManager(dir, config.Assignment.AcceptableLag, p.stateChanged, config.Logger),
+		watchdog: &watchdog{timeout: config.StallTimeout, logger: config.Logger},
 	}
-	for id, position := range dir.Positions() {
-		in.idle[id] = idleFolder{position: position, since: time.Now()}
-	}
-	return in
 }
 
-// fail stops the instance. The first real failure is the one reported.
-func (in *instance) fail(err error) {
-	in.mu.Lock()
-	if in.failure == nil || errors.Is(in.failure, errRestart) {
-		in.failure = err
-	}
-	in.mu.Unlock()
-	in.end(err)
-}
-
+// run takes the context that the instance was made with.
 func (in *instance) run(ctx context.Context) error {
-	in.alive, in.end = context.WithCancelCause(ctx)
-	in.working, in.stopWorking = context.WithCancel(context.WithoutCancel(ctx))
-	if err := in.start(); err != nil && in.alive.Err() == nil {
-		in.fail(err)
+	if err := in.start(); err != nil && in.life.alive.Err() == nil {
+		in.life.fail(err)
 	}
-	<-in.alive.Done()
+	<-in.life.alive.Done()
 	stopErr := in.stop(ctx.Err() != nil)
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if errors.Is(in.failure, errRestart) && (stopErr != nil || ctx.Err() != nil) {
+	failure := in.life.err()
+	if errors.Is(failure, errRestart) && (stopErr != nil || ctx.Err() != nil) {
 		return stopErr
 	}
-	return errors.Join(in.failure, stopErr)
+	return errors.Join(failure, stopErr)
+}
+
+// snapshot returns the application's state, and its tasks in no order.
+func (in *instance) snapshot() (State, []taskSnapshot) {
+	state, tasks := in.tasks.snapshot()
+	if state == Stopping && errors.Is(in.life.err(), errRestart) {
+		state = Starting
+	}
+	return state, tasks
+}
+
+// Starting.
+
+func (in *instance) start() error {
+	r, err := in.prepare()
+	if err != nil {
+		return err
+	}
+	// The last life of this process may have died in a transaction.
+	in.fence(r.cluster, func(process string) bool { return process == in.dir.Process })
+	in.startMaintenance(r)
+	if err := in.startGlobalTables(r); err != nil {
+		return err
+	}
+	return in.join(r)
 }
 
 // prepareTimeout bounds the checks at start, which may wait for a new cluster to
 // make its own topics.
 const prepareTimeout = time.Minute
 
-func (in *instance) start() (err error) {
-	in.cluster, err = in.app.Connect(in.alive)
+// prepare connects, and makes sure of the topics.
+func (in *instance) prepare() (*resources, error) {
+	config := in.config
+	c, err := config.connect(in.life.alive)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	in.closers = append(in.closers, in.cluster.Close)
-	ctx, cancel := context.WithTimeout(in.alive, max(prepareTimeout, in.config.StartTimeout))
+	in.closers = append(in.closers, c.Close)
+	ctx, cancel := context.WithTimeout(in.life.alive, max(prepareTimeout, config.StartTimeout))
 	defer cancel()
-	in.catalog, err = provision.Prepare(ctx, in.cluster, in.config.Application)
+	catalog, err := provision.Prepare(ctx, c, config.Application)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	in.destinations = newDestinations(in.alive, in.cluster, in.catalog)
-	in.engine = bytestore.NewEngine(bytestore.Config{CacheBytes: int64(in.budget.pebble), Logger: in.logger, Tune: in.config.Pebble})
-	in.fetcher = fetch.New(in.cluster, in.budget.fetched)
-	in.closers = append(in.closers, in.engine.Close, in.fetcher.Close)
-	// The last life of this process may have died in a transaction.
-	in.fence(func(process string) bool { return process == in.dir.Process })
-	in.background.Go(in.maintain)
-	if err := in.startGlobals(); err != nil {
-		return err
-	}
-	return in.join()
+	in.process.limits.Restart(catalog.Control)
+	budget := splitBudget(config.MemoryBytes)
+	engine := bytestore.NewEngine(bytestore.Config{CacheBytes: int64(budget.pebble), Logger: config.Logger, Tune: config.Pebble})
+	fetcher := fetch.New(c, budget.fetched)
+	in.closers = append(in.closers, engine.Close, fetcher.Close)
+	globals := newGlobalTables(catalog.Layout, config.Logger)
+	writeBytes := func() int { return budget.writeBytes(in.tasks.databases() + len(globals.tables)) }
+	return &resources{
+		cluster:      c,
+		catalog:      catalog,
+		destinations: newDestinations(in.life.alive, c, catalog),
+		logs:         &recovery.KafkaLogs{Cluster: c, Catalog: catalog, Fetcher: fetcher},
+		disk:         &recovery.Disk{Engine: engine, Dir: in.dir, ClusterID: c.ID, ResetEpoch: catalog.Epoch, WriteBytes: writeBytes},
+		redrives:     newRedrives(c, fetcher, catalog),
+		purger:       newPurger(c),
+		globals:      globals,
+	}, nil
 }
 
-func (in *instance) fence(gone func(process string) bool) {
+// fence aborts the open transactions of the processes that gone selects.
+func (in *instance) fence(c *cluster.Cluster, gone func(process string) bool) {
 	if in.config.AtLeastOnce {
 		return
 	}
-	if err := txn.Fence(in.alive, in.cluster, in.config.ID, in.config.TransactionTimeout, gone); err != nil && in.alive.Err() == nil {
-		in.logger.Warn("cannot abort the transactions of processes that have gone; they will time out instead", zap.Error(err))
+	err := txn.Fence(in.life.alive, c, in.config.ID, in.config.TransactionTimeout, gone)
+	if err != nil && in.life.alive.Err() == nil {
+		in.config.Logger.Warn("cannot abort the transactions of processes that have gone; they will time out instead", zap.Error(err))
 	}
 }
 
-func (in *instance) join() (err error) {
-	in.member, err = group.NewMember(in.memberConfig())
+func (in *instance) startMaintenance(r *resources) {
+	m := &maintenance{config: in.config, resources: r, tasks: in.tasks, fail: in.life.fail}
+	c := &controlLoop{config: in.config, resources: r, limits: in.process.limits, member: in.memberName()}
+	for _, loop := range []func(context.Context){m.run, c.followCommands, c.reportProgress} {
+		in.background.Go(func() { loop(in.life.alive) })
+	}
+}
+
+// startGlobalTables returns once every global table has caught up, so that no task
+// looks a key up in half a table.
+func (in *instance) startGlobalTables(r *resources) error {
+	config := &globalConfig{
+		disk: r.disk, logs: r.logs, limits: in.process.limits, task: in.taskConfig(r), commitInterval: in.config.CommitInterval,
+	}
+	// Tasks read the stores to their last, so those close after them.
+	in.closers = append(in.closers, r.globals.close)
+	if err := r.globals.open(in.life.alive, config); err != nil {
+		return err
+	}
+	for _, table := range r.globals.tables {
+		in.background.Go(func() {
+			if err := table.run(in.life.working); err != nil {
+				in.life.fail(err)
+			}
+		})
+	}
+	return r.globals.awaitLoaded(in.life.alive)
+}
+
+// taskConfig returns what the configurations of all tasks have in common.
+func (in *instance) taskConfig(r *resources) task.Config {
+	return task.Config{
+		Layout: r.catalog.Layout, Topic: r.destinations.get, Global: r.globals.store,
+		Now: time.Now, Stats: in.process.stats, Tracing: in.config.Tracing,
+		PaceWatermarks: true, IdleAfter: in.config.IdleAfter,
+		Signature: []byte(r.redrives.signature), AtLeastOnce: in.config.AtLeastOnce,
+	}
+}
+
+// join builds all that needs the group's member, and then runs that.
+func (in *instance) join(r *resources) error {
+	member, err := group.NewMember(in.memberConfig(r))
 	if err != nil {
 		return err
 	}
-	in.closers = append(in.closers, in.member.Close)
-	in.offsets, err = txn.NewOffsets(in.cluster, in.member)
+	in.member = member
+	in.closers = append(in.closers, member.Close)
+	offsets, err := txn.NewOffsets(r.cluster, member)
 	if err != nil {
 		return err
 	}
-	in.closers = append(in.closers, in.offsets.Close)
-	in.directory.opened.Store(true)
-	in.background.Go(in.watchForStalls)
+	in.closers = append(in.closers, offsets.Close)
+	workers := worker.NewPool(in.life.working, in.workerConfig(r, offsets))
+	in.workers = workers
+	stats := in.process.stats
+	in.tasks.hooks = managerHooks{
+		spec:      func(id taskid.ID) topology.Task { return taskSpec(r.catalog.Layout, id) },
+		supervise: in.taskServices(r, offsets).supervise,
+		release: func(id taskid.ID) {
+			workers.Release(id)
+			stats.Forget(id)
+		},
+		rejoin: member.Rejoin,
+		fail:   in.life.fail,
+	}
+	in.queries.Store(queryserver.New(in.life.working, queryserver.Config{
+		Layout: r.catalog.Layout, Process: in.dir.Process, SessionTimeout: in.config.SessionTimeout,
+		Group: member, Tasks: in.tasks, Globals: r.globals.gates(),
+	}))
+	in.background.Go(func() { in.watchdog.run(in.life.alive, workers, in.tasks) })
 	in.memberDone = make(chan struct{})
 	go func() {
 		defer close(in.memberDone)
-		if err := in.member.Run(in.working); err != nil {
-			in.fail(err)
+		if err := member.Run(in.life.working); err != nil {
+			in.life.fail(err)
 		}
 	}()
 	return nil
 }
+
+func (in *instance) memberName() string { return cmp.Or(in.config.Instance, in.dir.Process) }
+
+func (in *instance) memberConfig(r *resources) group.Config {
+	config := in.config
+	return group.Config{
+		Cluster: r.cluster, Group: config.ID, Instance: in.memberName(), SessionTimeout: config.SessionTimeout,
+		Settings: config.Assignment, Assign: config.Assign,
+		Profile: group.Profile{
+			Process: in.dir.Process, Workers: config.Workers, Tags: config.Tags, Address: in.process.advertised(),
+			Revision: r.catalog.Revision, Subtopologies: describeSubtopologies(r.catalog.Layout),
+		},
+		OwnedTasks: in.tasks.subscribe,
+		Assigned: func(epoch group.MembershipEpoch, a group.Assignment) {
+			in.queries.Load().Rebalanced()
+			in.tasks.assigned(epoch, a)
+		},
+		Evicted: in.tasks.evicted,
+		Led: func(live []string) {
+			gone := func(process string) bool { return !slices.Contains(live, process) }
+			in.background.Go(func() { in.fence(r.cluster, gone) })
+		},
+	}
+}
+
+// smallestChunk keeps a commit on a small budget from taking many round trips.
+const smallestChunk = 512 << 10
+
+// revokeGrace is how long a function may take to return, once its task is wanted
+// elsewhere, before its context ends.
+const revokeGrace = time.Second
+
+func (in *instance) workerConfig(r *resources, offsets *txn.Offsets) worker.Config {
+	config := in.config
+	budget := splitBudget(config.MemoryBytes)
+	commitBytes := budget.uncommitted / config.Workers
+	process := in.dir.Process
+	newWriter := func(number int) worker.Committer {
+		writer := txn.Config{
+			Cluster: r.cluster, Offsets: offsets, Timeout: config.TransactionTimeout,
+			MaxBatchBytes: r.destinations.maxBatchBytes, ChunkBytes: max(commitBytes/4, smallestChunk),
+		}
+		if config.AtLeastOnce {
+			writer.Stages = changelogStages(r.catalog.Layout)
+		} else {
+			writer.TransactionalID = txn.TransactionalID(config.ID, process, number)
+		}
+		return txn.NewWriter(writer)
+	}
+	return worker.Config{
+		Workers: config.Workers, CommitInterval: config.CommitInterval, CommitBytes: commitBytes, CacheBytes: budget.decoded,
+		RevokeGrace:  min(revokeGrace, config.ShutdownTimeout/4),
+		NewCommitter: newWriter, Inputs: r.logs, Redrives: r.redrives, ConfirmedAt: in.member.ConfirmedAt,
+		Limits: in.process.limits, Paused: &in.process.paused, Stats: in.process.stats, Logger: config.Logger,
+		OnCommit: in.process.metrics.noteCommit, Fail: in.life.fail,
+	}
+}
+
+func (in *instance) taskServices(r *resources, offsets *txn.Offsets) *taskServices {
+	config := in.config
+	return &taskServices{
+		manager: in.tasks, workers: in.workers, resets: newResetCheck(r.cluster, r.catalog), purger: r.purger,
+		metrics: &in.process.metrics, taskConfig: in.taskConfig(r), onRestore: in.process.onRestore, logger: config.Logger,
+		recovery: &recovery.Config{
+			Catalog: r.catalog, Disk: r.disk, Group: in.member, Offsets: offsets, Logs: r.logs,
+			Limits: in.process.limits, Stats: in.process.stats, Permits: make(chan struct{}, config.Workers),
+			StampOffsets: r.catalog.Stamps(r.cluster), AtLeastOnce: config.AtLeastOnce,
+			SessionTimeout: config.SessionTimeout, TransactionTimeout: config.TransactionTimeout,
+		},
+	}
+}
+
+// Stopping.
 
 // stop commits what it can in most of the shutdown timeout, and spends the rest on
 // leaving the group and closing the stores.
@@ -185,30 +322,25 @@ func (in *instance) stop(asked bool) error {
 	defer cancel()
 	committing, cancel := context.WithTimeout(deadline, timeout*2/3)
 	defer cancel()
-	in.mu.Lock()
-	in.stopping = true
-	in.reassign(group.Assignment{})
-	in.mu.Unlock()
-	in.app.changed.Raise()
-	for len(in.holdings().Active) > 0 && in.released.Wait(committing) {
-	}
+	in.tasks.revokeAll(committing)
 	unfinished := in.unfinished()
-	in.stopWorking()
+	in.life.stopWorking()
 	go func() {
 		defer close(in.closed)
 		in.leave(asked, timeout/6)
-		in.slotsDone.Wait()
+		in.tasks.wait()
+		if in.workers != nil {
+			in.workers.Wait()
+		}
 		in.background.Wait()
-		for i := len(in.closers) - 1; i >= 0; i-- {
-			in.closers[i]()
+		for _, closer := range slices.Backward(in.closers) {
+			closer()
 		}
 	}()
 	select {
 	case <-in.closed:
 	case <-deadline.Done():
-		if unfinished == "" {
-			unfinished = "the stores are still closing"
-		}
+		unfinished = cmp.Or(unfinished, "the stores are still closing")
 	}
 	if unfinished == "" {
 		return nil
@@ -219,14 +351,15 @@ func (in *instance) stop(asked bool) error {
 
 // unfinished says which tasks have not made their last commit.
 func (in *instance) unfinished() string {
+	owned := in.tasks.owned()
+	if len(owned) == 0 {
+		return ""
+	}
 	var reasons []string
-	for _, stall := range in.busyWorkers() {
-		reasons = append(reasons, stall.String())
+	for _, activity := range in.workers.Busy() {
+		reasons = append(reasons, stallOf(activity, time.Now()).String())
 	}
-	if active := in.holdings().Active; len(active) > 0 {
-		return strings.Join(append(reasons, fmt.Sprintf("tasks %v could not commit", active)), "; ")
-	}
-	return ""
+	return strings.Join(append(reasons, fmt.Sprintf("tasks %v could not commit", owned)), "; ")
 }
 
 // leave stays in the group only to come straight back: in the next instance, or
@@ -236,15 +369,13 @@ func (in *instance) leave(asked bool, timeout time.Duration) {
 		return
 	}
 	<-in.memberDone
-	in.mu.Lock()
-	failure := in.failure
-	in.mu.Unlock()
+	failure := in.life.err()
 	if failure == nil && in.config.Instance != "" || errors.Is(failure, errRestart) && !asked {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if err := in.member.Leave(ctx); err != nil {
-		in.logger.Warn("cannot leave the group; others take over at the session timeout", zap.Error(err))
+		in.config.Logger.Warn("cannot leave the group; others take over at the session timeout", zap.Error(err))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -16,105 +17,98 @@ import (
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// choreTimeout bounds a chore that an outage holds up. The next round tries again.
-const choreTimeout = 10 * time.Second
+// maintenanceTimeout bounds periodic work that an outage holds up. The next interval tries again.
+const maintenanceTimeout = 10 * time.Second
 
-// maintain does the instance's chores at each maintenance interval.
-func (in *instance) maintain() {
-	in.background.Go(in.followBoard)
-	in.background.Go(in.reportProgress)
-	purging, changes := true, 0
-	for in.sleep(in.config.MaintenanceInterval >> (2 * changes)) {
-		ctx, cancel := context.WithTimeout(in.alive, choreTimeout)
-		// Twice in a row, since one broker's view can lag just after it starts.
-		if change := in.topicChange(ctx); change == nil {
-			changes = 0
-		} else {
-			changes++
-			if changes > 1 {
-				in.fail(fmt.Errorf("%w: %w", errRestart, change))
-			}
-		}
-		purging = purging && in.purge(ctx)
-		cancel()
-		in.destinations.forgetRouted()
-		in.removeIdleFolders()
-	}
+// maintenance is the goroutine that watches an instance's topics, purges its repartition
+// topics, and removes state that it no longer needs.
+type maintenance struct {
+	config    *Config
+	resources *resources
+	tasks     *taskManager
+	fail      func(error)
 }
 
-// sleep reports whether the instance is still alive after a while.
-func (in *instance) sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return in.alive.Err() == nil
-	case <-in.alive.Done():
-		return false
+func (m *maintenance) run(ctx context.Context) {
+	mayPurge := true
+	// A change must be seen twice in a row, since one broker's view can lag just after it starts.
+	changesSeen := 0
+	for sleep(ctx, m.config.MaintenanceInterval>>(2*changesSeen)) {
+		bounded, cancel := context.WithTimeout(ctx, maintenanceTimeout)
+		change := m.topicChange(bounded)
+		if change == nil {
+			changesSeen = 0
+		} else {
+			changesSeen++
+		}
+		if changesSeen > 1 {
+			m.fail(fmt.Errorf("%w: %w", errRestart, change))
+		}
+		if mayPurge {
+			mayPurge = m.resources.purger.purge(bounded)
+		}
+		cancel()
+		m.resources.destinations.forgetRouted()
+		if err := m.tasks.removeUnassigned(m.config.CleanupDelay); err != nil {
+			m.config.Logger.Warn("cannot remove unused state", zap.Error(err))
+		}
 	}
 }
 
 // topicChange returns how the topics differ from the catalog, or nil.
-func (in *instance) topicChange(ctx context.Context) error {
-	now, err := provision.Survey(ctx, in.cluster, in.config.Application)
+func (m *maintenance) topicChange(ctx context.Context) error {
+	now, err := provision.Survey(ctx, m.resources.cluster, m.config.Application)
 	switch {
 	case ctx.Err() != nil:
 		return nil
 	case err != nil:
 		return err
-	case !maps.Equal(now.Topics, in.catalog.Topics):
+	case !maps.Equal(now.Topics, m.resources.catalog.Topics):
 		return errors.New("a topic has been added, deleted or resized")
 	}
 	return nil
 }
 
-// notePurgeable takes offsets whose commit Kafka has confirmed.
-func (in *instance) notePurgeable(spec topology.Task, offsets []task.Offset) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
+// purger deletes the records of repartition topics, never past an offset whose commit
+// Kafka has confirmed. It is safe for concurrent use.
+type purger struct {
+	cluster *cluster.Cluster
+
+	mu        sync.Mutex
+	committed kadm.Offsets
+}
+
+func newPurger(c *cluster.Cluster) *purger { return &purger{cluster: c, committed: kadm.Offsets{}} }
+
+func (p *purger) noteCommitted(spec topology.Task, offsets []task.Offset) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for i, input := range spec.Inputs {
 		if input.Sources[0].Source.Repartition != nil {
-			in.purgeable.AddOffset(input.Topic, input.Partition, offsets[i].At, -1)
+			p.committed.AddOffset(input.Topic, input.Partition, offsets[i].At, -1)
 		}
 	}
 }
 
-// purge deletes the committed records of repartition topics. It reports whether
-// that is worth trying again.
-func (in *instance) purge(ctx context.Context) bool {
-	in.mu.Lock()
-	offsets := in.purgeable
-	in.purgeable = kadm.Offsets{}
-	in.mu.Unlock()
+// purge reports whether it is worth trying again.
+func (p *purger) purge(ctx context.Context) bool {
+	p.mu.Lock()
+	offsets := p.committed
+	p.committed = kadm.Offsets{}
+	p.mu.Unlock()
 	if len(offsets) == 0 {
 		return true
 	}
-	responses, err := in.cluster.Admin.DeleteRecords(ctx, offsets)
+	responses, err := p.cluster.Admin.DeleteRecords(ctx, offsets)
 	err = errors.Join(err, responses.Error())
 	if cluster.PermanentErrorHint(err) != "" {
-		in.logger.Warn("not allowed to purge repartition topics, so they will grow: grant Delete on them, or give them a retention",
+		p.cluster.Logger.Warn("not allowed to purge repartition topics, so they will grow: grant Delete on them, or give them a retention",
 			zap.Error(err))
 		return false
 	} else if err != nil {
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		offsets.Each(in.purgeable.Add) // It keeps the later of two.
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		offsets.Each(p.committed.Add) // It keeps the later of two.
 	}
 	return true
-}
-
-func (in *instance) removeIdleFolders() {
-	var err error
-	in.mu.Lock()
-	for id, folder := range in.idle {
-		// Without an assignment, any of them may be about to be wanted.
-		if in.era != 0 && time.Since(folder.since) > in.config.CleanupDelay {
-			in.logger.Info("removing the state of a task that has left", zap.Stringer("task", id))
-			err = errors.Join(err, in.dir.Discard(in.dir.Task(id)))
-			delete(in.idle, id)
-		}
-	}
-	in.mu.Unlock()
-	err = errors.Join(err, in.dir.EmptyTrash())
-	if err != nil {
-		in.logger.Warn("cannot remove unused state", zap.Error(err))
-	}
 }

@@ -1,34 +1,12 @@
 package runtime
 
 import (
-	"errors"
 	"sync"
 	"time"
 
 	"github.com/millrace/millrace/internal/base/taskid"
-	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 )
-
-// WatchConfig says who observes the application.
-type WatchConfig struct {
-	// Tracing is nil unless records are traced.
-	Tracing task.Tracing
-}
-
-// Trace has the application's tasks traced. It must come before Run.
-func (a *App) Trace(tracing task.Tracing) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.phase != Created {
-		return errors.New("the application has been run already: turn tracing on before Run")
-	}
-	a.config.Tracing = tracing
-	return nil
-}
-
-// HotKeys returns the tasks' hot keys, and has them sample for a while.
-func (a *App) HotKeys() []task.HotKey { return a.stats.HotKeys(time.Now()) }
 
 // CommitBounds returns the upper bounds of [Commits.Within].
 func CommitBounds() [commitBuckets]time.Duration {
@@ -60,28 +38,22 @@ type storeID struct {
 	name string
 }
 
-// watch keeps the numbers that only Status reads. Its lock is the innermost.
-type watch struct {
+// metrics keeps the numbers that only Status reads. It is safe for concurrent use.
+type metrics struct {
 	mu      sync.Mutex
 	commits Commits
 	// stores has at most an entry for each store and partition of the topology.
 	stores map[storeID]StoreStatus
 }
 
-// noteCommit counts the result of a flight.
-func (w *watch) noteCommit(f *flight, err error) {
-	if len(f.runs) == 0 { // It only connected.
-		return
-	}
-	now := time.Now()
-	took := now.Sub(f.sealedAt)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	c := &w.commits
+func (m *metrics) noteCommit(took time.Duration, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c := &m.commits
 	c.Duration += took
 	if err == nil {
-		c.Succeeded += 1
-		c.Last = now
+		c.Succeeded++
+		c.Last = time.Now()
 	} else {
 		c.Failed++
 	}
@@ -92,46 +64,43 @@ func (w *watch) noteCommit(f *flight, err error) {
 	}
 }
 
-func (w *watch) commitsSoFar() Commits {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.commits
+func (m *metrics) commitsSoFar() Commits {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.commits
 }
 
-func (w *watch) changeStore(id storeID, change func(*StoreStatus)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.stores == nil {
-		w.stores = map[storeID]StoreStatus{}
+func (m *metrics) changeStore(id storeID, change func(*StoreStatus)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stores == nil {
+		m.stores = map[storeID]StoreStatus{}
 	}
-	status := w.stores[id]
+	status := m.stores[id]
 	change(&status)
-	w.stores[id] = status
+	m.stores[id] = status
 }
 
-func (w *watch) noteRestore(p RestoreProgress) {
-	w.changeStore(storeID{p.Task, p.Store}, func(s *StoreStatus) { s.Restore = &p })
+func (m *metrics) noteRestore(p RestoreProgress) {
+	m.changeStore(storeID{p.Task, p.Store}, func(s *StoreStatus) { s.Restore = &p })
 }
 
-// noteSizes is called by whoever has the slot's state.
-func (s *slot) noteSizes() {
-	for _, store := range s.state.Stores() {
-		size := store.Size()
-		s.in.app.watch.changeStore(storeID{s.spec.ID, store.Name}, func(s *StoreStatus) { s.Size = size })
+func (m *metrics) noteSizes(id taskid.ID, sizes map[string]bytestore.Size) {
+	for name, size := range sizes {
+		m.changeStore(storeID{id, name}, func(s *StoreStatus) { s.Size = size })
 	}
 }
 
-// storesOf is called with the instance's lock held.
-func (w *watch) storesOf(s *slot) []StoreStatus {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (m *metrics) storesOf(t taskSnapshot) []StoreStatus {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	var stores []StoreStatus
-	for _, spec := range s.spec.Stores {
-		status := w.stores[storeID{s.spec.ID, spec.Name}]
+	for _, spec := range t.spec.Stores {
+		status := m.stores[storeID{t.spec.ID, spec.Name}]
 		status.Name = spec.Name
 		status.InMemory = spec.InMemory
-		// A restore that was called off never reports its end.
-		if status.Restore == nil || status.Restore.Done || s.run != nil || s.lag == 0 {
+		// A restore that was interrupted never reports its end.
+		if status.Restore == nil || status.Restore.Done || t.onWorker || t.restoreLag == 0 {
 			status.Restore = nil
 		} else {
 			status.Restore = new(*status.Restore)

@@ -3,230 +3,178 @@ package runtime
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/internal/kafka/group"
-	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/runtime/lifecycle"
+	"github.com/millrace/millrace/internal/runtime/queryserver"
+	"github.com/millrace/millrace/internal/runtime/recovery"
+	"github.com/millrace/millrace/internal/runtime/worker"
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// wish is what the group wants of a slot. The zero value wants it gone.
-type wish struct {
-	role Role
-	era  group.MembershipEpoch // of an active role
+// taskServices is what all of an instance's supervisors use. Each part is safe for concurrent use.
+type taskServices struct {
+	manager  *taskManager
+	recovery *recovery.Config
+	workers  *worker.Pool
+	resets   *resetCheck
+	purger   *purger
+	metrics  *metrics
+	// taskConfig is the part of a task's configuration that all have in common.
+	taskConfig task.Config
+	onRestore  func(RestoreProgress)
+	logger     *zap.Logger
 }
 
-func (w wish) follows() bool { return w.role == Standby || w.role == Warmup }
+// taskSupervisor is the goroutine of one task, from its assignment until its stores are
+// closed. It decides nothing: it does the work that the lifecycle asks for, and reports
+// how that ended. It has the stores, except while it waits for a worker to run the task.
+type taskSupervisor struct {
+	services *taskServices
+	spec     topology.Task
+	gate     *queryserver.Gate
+	logger   *zap.Logger
+	reporter taskReporter
 
-const unknownLag = -1
-
-// slot is one task's place in the instance, from its assignment until its store
-// is closed.
-type slot struct {
-	in     *instance
-	spec   topology.Task
-	logger *zap.Logger
-	desk   desk
-
-	// These belong to the slot's goroutine, or to the worker that has its run.
-	state   *bytestore.State
-	savedAt time.Time
-	// written holds, by writtenKey, how far the last commit says that each changelog goes.
-	written map[string]int64
-	// offer is also written by a commit in flight, and read only when there is none.
-	offer offer
-	// rebuilds counts the times in quick succession that the state was thrown away.
-	rebuilds  int
-	rebuiltAt time.Time
-
-	// The instance's lock guards the rest.
-	wish   wish
-	cancel context.CancelFunc // ends the work on an outdated wish
-	// claim is the era in which the task may still commit, or zero.
-	claim  group.MembershipEpoch
-	worker *worker
-	run    *run
-	// lag counts changelog offsets to restore; inputLag, a run's offsets to process.
-	lag, inputLag, position, diskBytes int64
-	// nearAt is when lag was last acceptable. announced says that the leader knows.
-	nearAt      time.Time
-	announced   bool
-	timeHolders []string
+	stores  *recovery.Stores
+	backoff cluster.Backoff
+	// active is the task that the last recovery built, until it has been run.
+	active *worker.ActiveTask
 }
 
-// setWish is called with the instance's lock held.
-func (s *slot) setWish(w wish) {
-	if s.cancel != nil && w != s.wish && (!w.follows() || !s.wish.follows()) {
-		s.cancel()
+// supervise returns when the task's lifecycle has ended.
+func (services *taskServices) supervise(spec topology.Task, gate *queryserver.Gate) {
+	s := &taskSupervisor{
+		services: services, spec: spec, gate: gate, logger: services.logger.With(zap.Stringer("task", spec.ID)),
+		reporter: taskReporter{services: services, spec: spec},
 	}
-	s.wish = w
-	if w.role == Active {
-		s.claim = w.era
+	s.stores = recovery.NewStores(services.recovery, spec, gate, s.reporter, s.logger)
+	defer s.stores.Close() // They are closed already, unless the lifecycle has met an impossible event.
+	var event lifecycle.Event = lifecycle.Idle{}
+	for event != nil {
+		event = s.do(services.manager.step(spec.ID, event))
 	}
 }
 
-// live serves one wish after another.
-func (s *slot) live() {
-	for {
-		ctx, w := s.nextWish()
-		if w.role == "" {
-			s.closeState()
-			if s.retire() {
-				return
-			}
-			continue
+// do returns the event that ends a piece of work, or nil if there is no more.
+func (s *taskSupervisor) do(ctx context.Context, state lifecycle.State, actions lifecycle.Actions) lifecycle.Event {
+	switch actions.Do {
+	case lifecycle.Follow:
+		return s.follow(ctx)
+	case lifecycle.Recover:
+		s.backOff(ctx, actions)
+		if ctx.Err() != nil {
+			return lifecycle.Idle{}
 		}
-		if err := s.serve(ctx, w); err != nil && !s.rebuildAfter(err) {
-			s.in.fail(s.naming(err))
-			<-ctx.Done()
-		}
-	}
-}
-
-// naming says which stores share the folder that a disk error is about.
-func (s *slot) naming(err error) error {
-	if _, disk := errors.AsType[*bytestore.Error](err); !disk {
-		return err
-	}
-	var names []string
-	for _, store := range s.spec.Stores {
-		names = append(names, store.Name)
-	}
-	return fmt.Errorf("stores %q: %w", names, err)
-}
-
-// nextWish is also the moment at which a claim ends: no commit is in flight here.
-func (s *slot) nextWish() (context.Context, wish) {
-	in := s.in
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if s.cancel != nil {
-		s.cancel()
-	}
-	var ctx context.Context
-	ctx, s.cancel = context.WithCancel(context.Background())
-	if claim := s.claim; claim != 0 && s.wish.role != Active {
-		s.claim = 0
-		s.worker = nil
-		if claim == in.era {
-			in.release()
-		}
-		in.app.stats.Forget(s.spec.ID)
-	}
-	return ctx, s.wish
-}
-
-func (s *slot) retire() bool {
-	in := s.in
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if s.wish.role != "" || s.claim != 0 {
-		return false
-	}
-	s.cancel()
-	delete(in.slots, s.spec.ID)
-	if onDisk(s.spec) {
-		in.idle[s.spec.ID] = idleFolder{position: s.position, since: time.Now()}
-	}
-	return true
-}
-
-func onDisk(spec topology.Task) bool {
-	return slices.ContainsFunc(spec.Stores, func(store bytestore.Spec) bool { return !store.InMemory })
-}
-
-// serve returns nil when ctx has ended.
-func (s *slot) serve(ctx context.Context, w wish) (err error) {
-	if s.state == nil {
-		s.state, err = s.in.openState(s.in.dir.Task(s.spec.ID), s.spec, s.logger)
-		if err != nil {
-			return err
-		}
-	}
-	if w.follows() {
-		return unlessEnded(ctx, s.restore(ctx, false))
-	}
-	return s.own(ctx, w.era)
-}
-
-// unlessEnded hides the error of work that was called off.
-func unlessEnded(ctx context.Context, err error) error {
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return s.recover(ctx, state)
+	case lifecycle.Run:
+		unfinished := s.active.Run(ctx)
+		s.active = nil
+		s.stores.CommitsEnded(state.WorkEpoch)
+		return lifecycle.TaskClosed{UnfinishedReplay: unfinished, Now: time.Now()}
+	case lifecycle.AwaitInterrupt:
+		<-ctx.Done()
+		return lifecycle.Idle{}
+	case lifecycle.Wipe:
+		s.logger.Warn("the task's files are damaged; rebuilding from the changelog", zap.Error(state.Err()))
+		s.stores.Close()
+		s.services.manager.noteWiped(s.spec.ID)
+		return lifecycle.Wiped{Err: s.stores.Delete()}
+	case lifecycle.CloseStores:
+		s.stores.Close()
+		return lifecycle.StoresClosed{}
+	default:
 		return nil
 	}
-	return err
 }
 
-// maxRebuilds stops a disk that damages whatever is written to it from looping.
-const (
-	maxRebuilds            = 3
-	rebuildsForgottenAfter = time.Hour
-)
-
-// rebuildAfter throws away a damaged store, and reports whether it did.
-func (s *slot) rebuildAfter(err error) bool {
-	if time.Since(s.rebuiltAt) > rebuildsForgottenAfter {
-		s.rebuilds = 0
+func (s *taskSupervisor) follow(ctx context.Context) lifecycle.Event {
+	err := s.stores.Open()
+	if err == nil {
+		err = s.stores.Follow(ctx)
 	}
-	if !damaged(err) || s.rebuilds >= maxRebuilds {
-		return false
-	}
-	s.rebuilds += 1
-	s.rebuiltAt = time.Now()
-	s.logger.Warn("the task's files are damaged; rebuilding from the changelog", zap.Error(err))
-	s.closeState()
-	s.in.mu.Lock()
-	s.position = 0
-	s.lag = unknownLag
-	s.in.mu.Unlock()
-	return s.in.discard(s.in.dir.Task(s.spec.ID)) == nil
+	return lifecycle.RestoreFailed{Err: err, Now: time.Now()}
 }
 
-func (s *slot) closeState() {
-	if s.state == nil {
+func (s *taskSupervisor) backOff(ctx context.Context, actions lifecycle.Actions) {
+	if actions.ResetBackoff {
+		s.backoff = cluster.Backoff{}
+	}
+	if actions.BackOff == nil {
 		return
 	}
-	if s.state.Err() == nil {
-		s.notePosition()
+	what := "run the task"
+	if errors.Is(actions.BackOff, recovery.ErrOvertaken) {
+		what = "start the task"
 	}
-	if err := s.state.Close(); err != nil {
-		s.logger.Warn("cannot write the task's latest state to disk; the next start restores it", zap.Error(err))
-	}
-	s.state = nil
+	_ = s.backoff.Wait(ctx, s.logger, what, actions.BackOff) // It fails only when ctx ends.
 }
 
-// saveInterval bounds the changelog tail that is replayed after a crash.
-const saveInterval = 5 * time.Second
-
-// saveIfDue starts writing committed state to disk, now and then.
-func (s *slot) saveIfDue(now time.Time) error {
-	if now.Sub(s.savedAt) < saveInterval {
-		return s.state.Err()
+// recover brings the stores to the committed offsets, and builds the task over them.
+func (s *taskSupervisor) recover(ctx context.Context, state lifecycle.State) lifecycle.Event {
+	offsets, err := s.recoverStores(ctx, state)
+	if errors.Is(err, recovery.ErrOvertaken) {
+		return lifecycle.Overtaken{Err: err}
+	} else if err != nil {
+		return lifecycle.RestoreFailed{Err: err, Now: time.Now()}
 	}
-	s.savedAt = now
-	s.notePosition()
-	return s.state.FlushEvery(now, 0)
+	config := s.services.taskConfig
+	config.Spec = s.spec
+	config.State = s.stores.State()
+	config.Offsets = offsets
+	config.Replay = state.Replay
+	job := worker.Job{Task: config, Epoch: state.WorkEpoch, Owner: s.reporter, Stores: s.stores, Gate: s.gate, Logger: s.logger}
+	s.active, err = s.services.workers.Start(ctx, job)
+	if err != nil {
+		return lifecycle.StartFailed{Err: err, Now: time.Now()}
+	}
+	return lifecycle.Recovered{}
 }
 
-func (s *slot) notePosition() {
-	var position int64
-	for _, store := range s.state.Stores() {
-		if !store.InMemory {
-			position += store.Position.Offset
-		}
+func (s *taskSupervisor) recoverStores(ctx context.Context, state lifecycle.State) ([]task.Offset, error) {
+	if err := s.stores.Open(); err != nil {
+		return nil, err
 	}
-	s.noteSizes()
-	size := s.state.DiskBytes()
-	s.in.mu.Lock()
-	moved := position != s.position
-	s.position = position
-	s.diskBytes = size
-	s.in.mu.Unlock()
-	if moved {
-		s.in.dir.SavePosition(s.spec.ID, position)
+	if err := s.services.resets.check(ctx, state.WorkEpoch); err != nil {
+		return nil, err
 	}
+	return s.stores.Recover(ctx, state.WorkEpoch)
+}
+
+// taskReporter passes on what recovery and a worker say of one task. It is the task's
+// [recovery.Observer] and its [worker.Owner], and any goroutine may use it.
+type taskReporter struct {
+	services *taskServices
+	spec     topology.Task
+}
+
+func (r taskReporter) State() lifecycle.State { return r.services.manager.stateOf(r.spec.ID) }
+
+func (r taskReporter) Report(event lifecycle.Event) (lifecycle.State, lifecycle.Actions) {
+	_, state, actions := r.services.manager.step(r.spec.ID, event)
+	return state, actions
+}
+
+func (r taskReporter) NoteCommitted(offsets []task.Offset) {
+	r.services.purger.noteCommitted(r.spec, offsets)
+}
+
+func (r taskReporter) NoteInputLag(lag int64, heldBy []string) {
+	r.services.manager.noteInputLag(r.spec.ID, lag, heldBy)
+}
+
+func (r taskReporter) NoteLag(lag int64) { r.services.manager.noteRestoreLag(r.spec.ID, lag) }
+
+func (r taskReporter) NoteRestore(progress recovery.Progress) {
+	r.services.metrics.noteRestore(progress)
+	r.services.onRestore(progress)
+}
+
+func (r taskReporter) NoteUsage(usage recovery.Usage) {
+	r.services.metrics.noteSizes(r.spec.ID, usage.Sizes)
+	r.services.manager.noteUsage(r.spec.ID, usage)
 }

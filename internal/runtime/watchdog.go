@@ -1,13 +1,16 @@
 package runtime
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/runtime/worker"
 )
 
 // Stall is a task that has been inside one step for too long.
@@ -16,82 +19,101 @@ type Stall struct {
 	Step   string
 	Offset int64
 	Since  time.Time
+}
 
-	worker *worker
-	turn   uint64
+func stallOf(activity worker.Activity, since time.Time) Stall {
+	return Stall{Task: activity.Task, Step: activity.Step, Offset: activity.Offset, Since: since}
 }
 
 func (s Stall) String() string {
 	return fmt.Sprintf("task %s is in step %s, at input offset %d", s.Task, s.Step, s.Offset)
 }
 
-// busyWorkers returns what each worker has in hand.
-func (in *instance) busyWorkers() (busy []Stall) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for _, w := range in.workers {
-		if turn, r := w.turns.Load(), w.current.Load(); r != nil {
-			step, offset := r.task.Activity()
-			busy = append(busy, Stall{Task: r.slot.spec.ID, Step: step, Offset: offset, Since: time.Now(), worker: w, turn: turn})
-		}
-	}
-	return busy
+// watchdog finds workers that are stuck, and tasks whose watermark is held back.
+// One goroutine runs it, and any may ask for its stalls.
+type watchdog struct {
+	timeout time.Duration
+	logger  *zap.Logger
+	// calls holds what the workers were doing at the last look, and since when.
+	calls map[call]Stall
+	holds map[taskid.ID]watermarkHold
+
+	mu     sync.Mutex
+	stalls []Stall
 }
 
-// watchForStalls finds workers that are stuck, and tasks whose time is held back.
-// A turn ends within a commit interval, so a long one is a single slow call.
-func (in *instance) watchForStalls() {
-	var busy []Stall
-	held := map[taskid.ID]hold{}
-	for in.sleep(min(in.config.StallTimeout/4, time.Second)) {
-		earlier := busy
-		busy = in.busyWorkers()
-		var stalls []Stall
-		for i, now := range busy {
-			if j := slices.IndexFunc(earlier, func(s Stall) bool {
-				return s.worker == now.worker && s.turn == now.turn && s.Offset == now.Offset
-			}); j >= 0 {
-				busy[i] = earlier[j]
-			}
-			if time.Since(busy[i].Since) >= in.config.StallTimeout {
-				stalls = append(stalls, busy[i])
-			}
-		}
-		in.mu.Lock()
-		for _, stall := range stalls {
-			if !slices.Contains(in.stalls, stall) {
-				in.logger.Warn("a task is stalled", zap.Stringer("task", stall.Task), zap.String("step", stall.Step),
-					zap.Int64("offset", stall.Offset))
-			}
-		}
-		held = in.reportHolds(held)
-		in.stalls = stalls
-		in.mu.Unlock()
-	}
+// call tells one record in one turn of a worker from all others. A turn ends
+// within a commit interval, so a long one is a single slow call.
+type call struct {
+	worker int
+	turn   uint64
+	offset int64
 }
 
-// hold is a stretch in which the same upstream tasks have held back a task's time.
-type hold struct {
+// watermarkHold is a stretch in which the same upstream tasks have held back a task's watermark.
+type watermarkHold struct {
 	holders  []string
 	since    time.Time
 	reported bool
 }
 
-func (in *instance) reportHolds(earlier map[taskid.ID]hold) map[taskid.ID]hold {
-	holds := map[taskid.ID]hold{}
-	for id, s := range in.slots {
-		if len(s.timeHolders) == 0 {
+func (w *watchdog) run(ctx context.Context, workers *worker.Pool, manager *taskManager) {
+	for sleep(ctx, min(w.timeout/4, time.Second)) {
+		w.findStalls(workers.Busy(), time.Now())
+		_, tasks := manager.snapshot()
+		w.findHolds(tasks, time.Now())
+	}
+}
+
+func (w *watchdog) findStalls(busy []worker.Activity, now time.Time) {
+	earlier := w.currentStalls()
+	calls := map[call]Stall{}
+	var stalls []Stall
+	for _, activity := range busy {
+		key := call{worker: activity.Worker, turn: activity.Turn, offset: activity.Offset}
+		stall, seen := w.calls[key]
+		if !seen {
+			stall = stallOf(activity, now)
+		}
+		calls[key] = stall
+		if now.Sub(stall.Since) < w.timeout {
 			continue
 		}
-		h := earlier[id]
-		if !slices.Equal(h.holders, s.timeHolders) {
-			h = hold{holders: s.timeHolders, since: time.Now()}
+		stalls = append(stalls, stall)
+		if !slices.Contains(earlier, stall) {
+			w.logger.Warn("a task is stalled", zap.Stringer("task", stall.Task), zap.String("step", stall.Step),
+				zap.Int64("offset", stall.Offset))
 		}
-		if !h.reported && time.Since(h.since) >= in.config.StallTimeout {
-			h.reported = true
-			s.logger.Warn("upstream tasks are holding this task's windows open", zap.Strings("upstream", h.holders))
-		}
-		holds[id] = h
 	}
-	return holds
+	w.calls = calls
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stalls = stalls
+}
+
+func (w *watchdog) currentStalls() []Stall {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.stalls)
+}
+
+func (w *watchdog) findHolds(tasks []taskSnapshot, now time.Time) {
+	holds := map[taskid.ID]watermarkHold{}
+	for _, t := range tasks {
+		if len(t.heldBy) == 0 {
+			continue
+		}
+		id := t.spec.ID
+		hold := w.holds[id]
+		if !slices.Equal(hold.holders, t.heldBy) {
+			hold = watermarkHold{holders: t.heldBy, since: now}
+		}
+		if !hold.reported && now.Sub(hold.since) >= w.timeout {
+			hold.reported = true
+			w.logger.With(zap.Stringer("task", id)).Warn("upstream tasks are holding this task's windows open",
+				zap.Strings("upstream", hold.holders))
+		}
+		holds[id] = hold
+	}
+	w.holds = holds
 }

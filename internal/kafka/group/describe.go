@@ -119,3 +119,8 @@ func describeMember(member kmsg.DescribeGroupsResponseGroupMember) Described {
 	}
 	return d
 }
+
+// Describe describes the member's own group.
+func (m *Member) Describe(ctx context.Context) (Description, error) {
+	return Describe(ctx, m.config.Cluster, m.config.Group)
+}

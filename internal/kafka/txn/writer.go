@@ -3,6 +3,8 @@
 // A transaction is open only while a sealed batch is being written, never while
 // user code runs, so a slow function cannot time one out. Only the offset commit
 // checks who owns a task, so every batch carries the offsets of each task in it.
+//
+// The runtime's workers commit through it. A reset only calls [Fence].
 package txn
 
 import (
@@ -17,7 +19,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace/millrace/internal/kafka/cluster"
-	"github.com/millrace/millrace/internal/kafka/group"
 )
 
 // Config sets up a [Writer].
@@ -37,7 +38,7 @@ type Config struct {
 	Stages map[string]int
 }
 
-// Writer commits one batch at a time.
+// Writer commits one batch at a time, for one goroutine at a time.
 type Writer struct {
 	config Config
 	client *kgo.Client
@@ -56,51 +57,21 @@ func NewWriter(config Config) *Writer {
 	return w
 }
 
-// Batch is what some tasks have done since their last commit.
-type Batch struct {
-	Epoch group.MembershipEpoch
-	Tasks []TaskBatch
-}
-
-// TaskBatch is one task's share of a batch.
-type TaskBatch struct {
-	Records *Records
-	// Offsets is called once the records are written, and know their ends.
-	Offsets func() []Offset
-	// Suspect lists topics whose records go one at a time, to find the one that
-	// the broker refuses.
-	Suspect []string
-}
-
-func (b Batch) offsets() (all []Offset) {
-	for _, part := range b.Tasks {
-		all = append(all, part.Offsets()...)
-	}
-	return all
-}
-
-// RejectedError says that the broker will never take some record.
-type RejectedError struct {
-	// Task and Index place the record in the batch. If its topic was not a
-	// suspect, it may only have shared a request with the real cause.
-	Task, Index int
-	Topic       string
-	Err         error
-}
-
-func (e *RejectedError) Error() string {
-	return fmt.Sprintf("topic %q refused a record: %v", e.Topic, e.Err)
-}
-
-func (e *RejectedError) Unwrap() error { return e.Err }
-
 // Commit writes a batch. After an error the batch may or may not be committed, but
 // unless ctx has ended that is settled, and Kafka's offsets tell which. Records
 // that were passed to a failed commit must not be reused.
-func (w *Writer) Commit(ctx context.Context, b Batch) error {
+//
+// There is a result for each of the batch's tasks, after an error too.
+func (w *Writer) Commit(ctx context.Context, b Batch) ([]TaskResult, error) {
+	results := make([]TaskResult, len(b.Tasks))
+	err := w.commit(ctx, b, results)
+	return results, err
+}
+
+func (w *Writer) commit(ctx context.Context, b Batch, results []TaskResult) error {
 	if !slices.ContainsFunc(b.Tasks, func(part TaskBatch) bool { return part.Records.Len() > 0 }) {
 		// The client ends no transaction that has only offsets in it.
-		return w.config.Offsets.Commit(ctx, b.Epoch, b.offsets())
+		return w.config.Offsets.Commit(ctx, b.Epoch, b.offsetsToSend(results))
 	}
 	if _, err := w.config.Offsets.member.Metadata(ctx, b.Epoch, -1); err != nil {
 		return err
@@ -108,7 +79,7 @@ func (w *Writer) Commit(ctx context.Context, b Batch) error {
 	if err := w.Connect(ctx); err != nil {
 		return err
 	}
-	err := w.write(ctx, b)
+	err := w.write(ctx, b, results)
 	if err != nil {
 		// A new client under the same id aborts the transaction, or waits for its
 		// commit. That is the one way out of every state that the old may be in.
@@ -120,7 +91,7 @@ func (w *Writer) Commit(ctx context.Context, b Batch) error {
 	return err
 }
 
-func (w *Writer) write(ctx context.Context, b Batch) error {
+func (w *Writer) write(ctx context.Context, b Batch, results []TaskResult) error {
 	bounded, cancel := context.WithTimeout(ctx, w.config.Timeout)
 	defer cancel()
 	if w.config.TransactionalID == "" {
@@ -129,7 +100,7 @@ func (w *Writer) write(ctx context.Context, b Batch) error {
 				return err
 			}
 		}
-		return w.config.Offsets.Commit(ctx, b.Epoch, b.offsets())
+		return w.config.Offsets.Commit(ctx, b.Epoch, b.offsetsToSend(results))
 	}
 	if err := w.client.BeginTransaction(); err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
@@ -137,7 +108,8 @@ func (w *Writer) write(ctx context.Context, b Batch) error {
 	if err := w.produce(bounded, b, func(string) bool { return true }); err != nil {
 		return err
 	}
-	if err := w.config.Offsets.inTransaction(bounded, b.Epoch, b.offsets(), w.client, w.config.TransactionalID, w.implicit); err != nil {
+	offsets := b.offsetsToSend(results)
+	if err := w.config.Offsets.inTransaction(bounded, b.Epoch, offsets, w.client, w.config.TransactionalID, w.implicit); err != nil {
 		return fmt.Errorf("commit offsets: %w", err)
 	}
 	if err := w.client.EndTransaction(bounded, kgo.TryCommit); err != nil {

@@ -1,4 +1,4 @@
-package runtime
+package worker
 
 import (
 	"sync"
@@ -7,10 +7,10 @@ import (
 	"github.com/millrace/millrace/internal/kafka/txn"
 )
 
-// outbox holds the records of one task's commit.
+// outbox holds the records of one task's commit. Once sealed, it belongs to the commit's goroutine until that has ended.
 type outbox struct {
 	txn.Records
-	// origins holds, by record index, what a careful task knows of their causes.
+	// origins holds, by record index, what a task in a write-through replay knows of their causes.
 	origins map[int]task.Origin
 }
 

@@ -1,0 +1,297 @@
+package worker
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/txn"
+	"github.com/millrace/millrace/internal/runtime/lifecycle"
+)
+
+// worker processes tasks in turn on one goroutine, and has at most one commit in flight.
+// It gives a task back only when no commit of it is in flight.
+type worker struct {
+	pool      *shared
+	committer Committer
+	// Its tasks share the memory of their outboxes and of their output.
+	blocks, outputs sync.Pool
+
+	// Any goroutine may use these.
+	wakeUp wake.Signal
+	// interrupt ends a task's turn after the current record.
+	interrupt, commitDue atomic.Bool
+	results              chan commitResult
+	// For the watchdog: the current task, and a count of those taken up.
+	current atomic.Pointer[ActiveTask]
+	turns   atomic.Uint64
+
+	inbox struct {
+		sync.Mutex
+		tasks  []*ActiveTask
+		closed bool
+	}
+
+	// Only the worker's goroutine uses the rest.
+	tasks []*ActiveTask
+	next  int // the task whose turn it is
+	// pending is the commit in flight, if any.
+	pending *pendingCommit
+}
+
+// pendingCommit is a commit on its way to Kafka. Its batch has an entry for each task, in order.
+type pendingCommit struct {
+	tasks    []*ActiveTask
+	batch    txn.Batch
+	sealedAt time.Time
+}
+
+// commitResult is all that a commit's goroutine gives back. It touches no task.
+type commitResult struct {
+	tasks []txn.TaskResult
+	err   error
+}
+
+func startWorker(pool *shared, number int) *worker {
+	w := &worker{pool: pool, committer: pool.NewCommitter(number), wakeUp: wake.New(), results: make(chan commitResult, 1)}
+	pool.goroutines.Go(w.run)
+	return w
+}
+
+// add hands the worker a task, whose done channel it will close.
+func (w *worker) add(t *ActiveTask) {
+	w.inbox.Lock()
+	defer w.inbox.Unlock()
+	if w.inbox.closed {
+		close(t.done)
+		return
+	}
+	w.inbox.tasks = append(w.inbox.tasks, t)
+	w.notify()
+}
+
+// notify ends the current turn, and has the worker look at what has changed.
+func (w *worker) notify() {
+	w.interrupt.Store(true)
+	w.wakeUp.Raise()
+}
+
+func (w *worker) run() {
+	defer w.exit()
+	ctx := w.pool.ctx
+	w.connect()
+	timer := time.AfterFunc(w.pool.CommitInterval, func() {
+		w.commitDue.Store(true)
+		w.notify()
+	})
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		w.interrupt.Store(false)
+		w.takeChanges()
+		if w.shouldCommit() {
+			w.commitDue.Store(false)
+			timer.Reset(w.pool.CommitInterval)
+			w.startCommit()
+		}
+		w.returnFinished()
+		more := w.process()
+		if !more && !w.interrupt.Load() {
+			w.wakeUp.Wait(ctx)
+		}
+	}
+}
+
+// takeChanges takes up new tasks, a commit's result and revocations, and serves the scans that wait.
+func (w *worker) takeChanges() {
+	w.inbox.Lock()
+	w.tasks = append(w.tasks, w.inbox.tasks...)
+	w.inbox.tasks = nil
+	w.inbox.Unlock()
+	select {
+	case result := <-w.results:
+		w.finishCommit(result)
+	default:
+	}
+	for _, t := range w.tasks {
+		t.takeRevocation()
+		w.setCurrent(t)
+		t.gate.Serve()
+	}
+	w.setCurrent(nil)
+}
+
+// process gives each task a turn, and reports whether there may be more to do at once.
+func (w *worker) process() (more bool) {
+	if w.pool.Paused.Load() {
+		return false
+	}
+	for range w.tasks {
+		if w.full() {
+			return w.pending == nil
+		}
+		w.next = (w.next + 1) % len(w.tasks)
+		t := w.tasks[w.next]
+		before := t.state.Phase
+		w.setCurrent(t)
+		worked := t.turn(&w.interrupt)
+		w.setCurrent(nil)
+		more = more || worked || t.state.Phase != before
+		if w.interrupt.Load() {
+			break
+		}
+	}
+	return more
+}
+
+func (w *worker) setCurrent(t *ActiveTask) {
+	w.turns.Add(1)
+	w.current.Store(t)
+}
+
+// returnFinished gives tasks that have closed back to their supervisors.
+func (w *worker) returnFinished() {
+	w.tasks = slices.DeleteFunc(w.tasks, func(t *ActiveTask) bool {
+		if !t.state.Finished() {
+			return false
+		}
+		close(t.done)
+		return true
+	})
+}
+
+func (w *worker) exit() {
+	if w.pending != nil {
+		w.finishCommit(<-w.results)
+	}
+	w.committer.Close()
+	w.inbox.Lock()
+	defer w.inbox.Unlock()
+	w.inbox.closed = true
+	for _, t := range slices.Concat(w.tasks, w.inbox.tasks) {
+		close(t.done)
+	}
+}
+
+// Committing.
+
+// connect takes the place of a first commit, so that tasks are processed while it lasts.
+func (w *worker) connect() {
+	w.send(&pendingCommit{}, func() commitResult { return commitResult{err: w.committer.Connect(w.pool.ctx)} })
+}
+
+func (w *worker) shouldCommit() bool {
+	if w.pending != nil {
+		return false
+	}
+	return w.commitDue.Load() || w.full() || slices.ContainsFunc(w.tasks, func(t *ActiveTask) bool { return t.state.OwesLastCommit() })
+}
+
+// full reports whether the tasks hold as much as one commit may. Each recent failure halves that.
+func (w *worker) full() bool {
+	total := 0
+	failures := 0
+	for _, t := range w.tasks {
+		// An idle task has no commit to clear its failures, and must not hold the others back.
+		if held := t.unsealedBytes(); held > 0 {
+			total += held
+			failures = max(failures, t.state.CommitFailures)
+		}
+	}
+	return total >= w.pool.CommitBytes>>failures
+}
+
+// startCommit seals every task that has changed, and sends their work as one batch.
+func (w *worker) startCommit() {
+	commit := &pendingCommit{sealedAt: time.Now()}
+	for _, t := range w.tasks {
+		commit.batch.Epoch = max(commit.batch.Epoch, t.state.WorkEpoch)
+	}
+	paused := w.pool.Paused.Load()
+	for _, t := range w.tasks {
+		w.setCurrent(t)
+		batch, changed := t.seal(commit.batch.Epoch, paused)
+		if changed {
+			commit.batch.Tasks = append(commit.batch.Tasks, batch)
+			commit.tasks = append(commit.tasks, t)
+		}
+	}
+	if len(commit.tasks) > 0 {
+		w.send(commit, func() commitResult {
+			results, err := w.committer.Commit(w.pool.ctx, commit.batch)
+			return commitResult{tasks: results, err: err}
+		})
+	}
+	for _, t := range w.tasks {
+		if t.state.Phase == lifecycle.Running {
+			w.setCurrent(t)
+			t.afterSeal(commit.sealedAt)
+		}
+	}
+	w.setCurrent(nil)
+}
+
+func (w *worker) send(commit *pendingCommit, request func() commitResult) {
+	w.pending = commit
+	go func() {
+		w.results <- request()
+		w.notify()
+	}()
+}
+
+// finishCommit takes the result of the commit in flight.
+func (w *worker) finishCommit(result commitResult) {
+	commit := w.pending
+	w.pending = nil
+	if len(commit.tasks) == 0 {
+		w.finishConnect(result.err)
+		return
+	}
+	w.pool.OnCommit(time.Since(commit.sealedAt), result.err)
+	for i, t := range commit.tasks {
+		if sent := result.tasks[i].Sent; len(sent) > 0 {
+			t.stores.NoteSent(sent)
+		}
+	}
+	if result.err != nil {
+		w.commitFailed(commit, result.err)
+		return
+	}
+	for i, t := range commit.tasks {
+		w.setCurrent(t)
+		t.commitSucceeded(result.tasks[i], commit.sealedAt)
+	}
+	w.setCurrent(nil)
+}
+
+const commitFailedMessage = "a commit failed; its tasks start again from what Kafka holds"
+
+func (w *worker) commitFailed(commit *pendingCommit, err error) {
+	abandoned := w.pool.ctx.Err() != nil
+	warn := false
+	for _, t := range commit.tasks {
+		actions := t.report(lifecycle.CommitFailed{Err: err, Batch: t.describeSealed(), Abandoned: abandoned})
+		warn = warn || actions.Warn
+	}
+	if warn {
+		w.pool.Logger.Warn(commitFailedMessage, zap.Error(err))
+	}
+	if rejected, ok := errors.AsType[*txn.RejectedError](err); ok {
+		sentAlone := slices.Contains(commit.batch.Tasks[rejected.Task].Suspect, rejected.Topic)
+		commit.tasks[rejected.Task].recordRejected(rejected, sentAlone)
+	}
+}
+
+// finishConnect leaves an error that may pass to the first commit, which connects again.
+func (w *worker) finishConnect(err error) {
+	if permanent := cluster.Permanent("commit", err); permanent != nil {
+		w.pool.Fail(permanent)
+	} else if err != nil && w.pool.ctx.Err() == nil {
+		w.pool.Logger.Warn(commitFailedMessage, zap.Error(err))
+	}
+}
