@@ -152,6 +152,7 @@ func (c config) load(t reflect.Type) (source *schemareg.Schema, schema *avro.Sch
 	var parser avro.Parser
 	sources := append(c.references, &schemareg.Schema{Text: *c.schema})
 	for _, source = range sources {
+		source.Text = avro.PlainJSON(source.Text) // Not every registry takes comments.
 		var uses []int
 		schema, uses, err = parser.Parse(source.Text)
 		if err != nil {

@@ -222,7 +222,7 @@ func TestInvalidSchemasAreRefused(t *testing.T) {
 		record("A", `{}`):            "field name",
 		`{"type":"fixed"}`:           "size",
 		strings.Repeat(" ", 1<<20+1): "over the limit",
-		`[` + record("A") + `,` + record("A") + `]`:                                          "defined twice",
+		`[` + record("A") + `,` + record("A", idField) + `]`:                                 "defined twice",
 		`{"type":"enum","name":"E","symbols":["A"],"default":"B"}`:                           "not one of its symbols",
 		record("A", `{"name":"a","type":"A","default":{}}`):                                  "default",
 		strings.Repeat(`{"type":"array","items":`, 300) + `"int"` + strings.Repeat(`}`, 300): "nest deeper",

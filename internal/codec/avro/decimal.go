@@ -4,14 +4,9 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/big"
+
+	"github.com/millrace/millrace/internal/codec/connect"
 )
-
-// maxDecimalBits holds any number of MaxDecimalDigits digits.
-const maxDecimalBits = MaxDecimalDigits*3322/1000 + 1
-
-var errHugeDecimal = fmt.Errorf("a decimal's digits or scale are over the limit of %d", MaxDecimalDigits)
-
-func powerOfTen(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
 
 // writeDecimal never rounds: a value that does not fit is an error.
 func writeDecimal(w *writer, s *Schema, d *big.Rat) error {
@@ -19,26 +14,38 @@ func writeDecimal(w *writer, s *Schema, d *big.Rat) error {
 		return notNullable(s)
 	}
 	places, exact := d.FloatPrec()
-	scale, precision := s.Scale, min(s.Precision, MaxDecimalDigits)
-	if s.Logical == "big-decimal" {
+	meaning := meaningOf(s)
+	scale := meaning.Scale
+	if meaning.Kind != connect.Decimal { // Each value has its own.
 		scale = places
-		precision = MaxDecimalDigits
 	}
-	if !exact || places > scale {
+	precision := connect.MaxDigits
+	if s.Logical == "decimal" {
+		precision = min(s.Precision, precision)
+	}
+	if scale > connect.MaxDigits || s.Size > connect.MaxBits {
+		return connect.ErrHugeDecimal
+	}
+	unscaled := connect.PowerOfTen(max(scale, 0))
+	unscaled.Mul(unscaled, d.Num())
+	divisor := d.Denom()
+	if scale < 0 {
+		divisor = new(big.Int).Mul(divisor, connect.PowerOfTen(-scale))
+	}
+	_, rest := unscaled.QuoRem(unscaled, divisor, new(big.Int))
+	if !exact || rest.Sign() != 0 {
 		return fmt.Errorf("%.80s has more decimal places than %s holds: round it first", d.RatString(), s)
 	}
-	if scale > MaxDecimalDigits || s.Size > maxDecimalBits {
-		return errHugeDecimal
-	}
-	unscaled := powerOfTen(scale)
-	unscaled.Mul(unscaled, d.Num()).Quo(unscaled, d.Denom())
-	if unscaled.CmpAbs(powerOfTen(precision)) >= 0 {
+	if unscaled.CmpAbs(connect.PowerOfTen(precision)) >= 0 {
 		return fmt.Errorf("%.80s has more than the %d digits that %s holds", d.FloatString(places), precision, s)
 	}
 	data := twosComplement(unscaled, s.Size)
-	if s.Logical == "big-decimal" {
+	switch {
+	case s.Logical == "big-decimal":
 		data = append(binary.AppendVarint(nil, int64(len(data))), data...)
 		data = binary.AppendVarint(data, int64(scale))
+	case meaning.Kind == connect.VariableDecimal:
+		w.count(scale)
 	}
 	return w.blob(s, data)
 }
@@ -59,28 +66,17 @@ func twosComplement(n *big.Int, size int) []byte {
 }
 
 func readDecimal(s *Schema, data []byte) (*big.Rat, error) {
-	scale := int64(s.Scale)
-	if s.Logical == "big-decimal" {
-		inner := newReader(data)
-		var err error
-		data, err = inner.blob(s)
-		if err != nil {
-			return nil, err
-		}
-		scale, err = inner.integer(Int)
-		if err != nil {
-			return nil, err
-		}
+	if s.Logical != "big-decimal" {
+		return connect.ReadDecimal(data, int64(s.Scale))
 	}
-	unscaled := new(big.Int).SetBytes(data)
-	if len(data) > 0 && data[0] >= 0x80 {
-		unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), 8*uint(len(data))))
+	inner := newReader(data)
+	unscaled, err := inner.blob(s)
+	if err != nil {
+		return nil, err
 	}
-	if unscaled.BitLen() > maxDecimalBits || max(scale, -scale) > MaxDecimalDigits {
-		return nil, errHugeDecimal
+	scale, err := inner.integer(Int)
+	if err != nil {
+		return nil, err
 	}
-	if scale < 0 {
-		return new(big.Rat).SetInt(unscaled.Mul(unscaled, powerOfTen(int(-scale)))), nil
-	}
-	return new(big.Rat).SetFrac(unscaled, powerOfTen(int(scale))), nil
+	return connect.ReadDecimal(unscaled, scale)
 }

@@ -1,9 +1,12 @@
 package avro
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
+
+	"github.com/millrace/millrace/internal/codec/connect"
 )
 
 // decodeFunc reads into v, which is settable and zero.
@@ -48,19 +51,23 @@ func (c decoders) compile(w, r *Schema, t reflect.Type) decodeFunc {
 		return c.fromUnion(w, r, t)
 	case r.Kind == Union:
 		return c.intoUnion(w, r, t)
-	case !matches(w, r):
+	case !matches(w, r) && statedType(w) != heldType(r, t):
 		return failing(unreadable(w, r))
 	case r.Kind == Null:
 		return failing(nil)
 	case isAny(t):
 		natural := NaturalType(r)
 		return viaNew(natural, c.compile(w, r, natural), func(v, fresh reflect.Value) { v.Set(fresh.Elem()) })
-	case t == logicalType(r):
-		return logicalDecoder(w, r)
+	case t == logicalType(r) || t == statedType(r):
+		return convertingDecoder(w, r, t)
+	case t == timeOfDayType && (t == logicalType(w) || t == statedType(w)): // The reader's plain long is in nanoseconds.
+		return convertingDecoder(w, r, t)
 	case t.Kind() == reflect.Pointer:
 		return viaNew(t.Elem(), c.compile(w, r, t.Elem()), reflect.Value.Set)
 	case changesMeaning(w, r):
-		return failing(fmt.Errorf("%w into a %s: use %s, which converts", unreadable(w, r), t, logicalType(r)))
+		return failing(fmt.Errorf("%w into a %s: use %s, which converts", unreadable(w, r), t, cmp.Or(logicalType(r), statedType(r))))
+	case r.Kind == String && meaningOf(w).Kind == connect.Decimal:
+		return failing(fmt.Errorf("%w: read it into a *big.Rat", unreadable(w, r)))
 	case r.Kind == Record:
 		return c.record(w, r, t)
 	case r.Kind == Array:
@@ -71,6 +78,17 @@ func (c decoders) compile(w, r *Schema, t reflect.Type) decodeFunc {
 		return enumDecoder(w, r)
 	}
 	return leafDecoder(w, r, t)
+}
+
+// heldType is the type of the value that a t holds or points to, given its schema.
+func heldType(s *Schema, t reflect.Type) reflect.Type {
+	switch {
+	case isAny(t):
+		return NaturalType(s)
+	case t.Kind() == reflect.Pointer && t != decimalType:
+		return t.Elem()
+	}
+	return t
 }
 
 // viaNew decodes into a new t, and hands store a pointer to it.
@@ -101,6 +119,9 @@ func (c decoders) fromUnion(w, r *Schema, t reflect.Type) decodeFunc {
 
 func (c decoders) intoUnion(w, r *Schema, t reflect.Type) decodeFunc {
 	i := branchFor(w, r)
+	if i < 0 && w.stated.Kind != 0 { // The branch may hold the same meaning in another type.
+		i = r.SoleBranch()
+	}
 	if i < 0 {
 		return failing(unreadable(w, r))
 	}

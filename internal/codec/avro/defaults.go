@@ -121,7 +121,7 @@ func (w *defaultWriter) leaf(s *Schema, node any) bool {
 		n, err := number.Int64()
 		return err == nil && w.integer(s.Kind, n) == nil
 	case Float, Double:
-		if slices.Contains([]string{"NaN", "Infinity", "-Infinity"}, text) {
+		if isText { // Java takes "1.5" as well as "NaN".
 			number = json.Number(text)
 		}
 		f, err := strconv.ParseFloat(string(number), 64)

@@ -15,7 +15,7 @@ import (
 // empty, names the outermost record. The names that nobody chose match any
 // writer's.
 func Derive(t reflect.Type, name string) (string, *Schema, error) {
-	d := deriver{names: map[reflect.Type]string{}, taken: map[string]bool{}, untagged: map[[2]string]bool{}, rootName: name}
+	d := deriver{names: map[reflect.Type]string{}, taken: map[string]bool{}, sources: map[[2]string]goField{}, rootName: name}
 	if t.Kind() == reflect.Pointer && t != decimalType {
 		t = t.Elem() // A null travels beside the bytes.
 	}
@@ -27,17 +27,33 @@ func Derive(t reflect.Type, name string) (string, *Schema, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	s, err := Parse(string(text))
+	s, _, err := new(Parser).Parse(string(text))
 	if err != nil {
 		return "", nil, err
 	}
+	markDefaultUnit(s)
 	return string(text), s, eachRecord(s, map[*Schema]bool{}, func(record *Schema) error {
 		record.AnyName = name == "" || record != s
 		for _, field := range record.Fields {
-			field.AnySpelling = d.untagged[[2]string{shortName(record.Name), field.Name}]
+			source := d.sources[[2]string{shortName(record.Name), field.Name}]
+			field.AnySpelling = !source.tagged
+			if source.options == "" {
+				markDefaultUnit(field.Schema)
+			}
 		}
 		return nil
 	})
+}
+
+// markDefaultUnit marks the timestamps that s is or holds, short of those in records.
+func markDefaultUnit(s *Schema) {
+	s.defaultUnit = logicalType(s) == timeType
+	if s.Elem != nil {
+		markDefaultUnit(s.Elem)
+	}
+	for _, branch := range s.Branches {
+		markDefaultUnit(branch)
+	}
 }
 
 // derivedType and derivedField fix the order of members. The text decides a
@@ -63,8 +79,8 @@ type derivedField struct {
 type deriver struct {
 	names map[reflect.Type]string
 	taken map[string]bool
-	// untagged holds the record and the field of each name taken from Go.
-	untagged map[[2]string]bool
+	// sources holds the Go field for each record's name and field's name.
+	sources  map[[2]string]goField
 	rootName string
 }
 
@@ -159,9 +175,12 @@ func (d *deriver) record(t reflect.Type, fallbackName string, depth int) (any, e
 		if err != nil {
 			return nil, inField(f.name, err)
 		}
-		d.untagged[[2]string{shortName(node.Name), f.name}] = !f.tagged
-		field := derivedField{Name: f.name, Type: schema}
+		d.sources[[2]string{shortName(node.Name), f.name}] = f
 		text, hasDefault := f.Tag.Lookup("default")
+		if f.Type == decimalType && text == "null" { // A *big.Rat is a pointer even where it is required.
+			schema = []any{Null, schema}
+		}
+		field := derivedField{Name: f.name, Type: schema}
 		union, nullable := schema.([]any)
 		switch {
 		case hasDefault && nullable && (text != "null" || union[1] == String):

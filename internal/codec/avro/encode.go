@@ -65,6 +65,8 @@ func (c encoders) compile(s *Schema, t reflect.Type) (encodeFunc, error) {
 		return c.anyValue(s), nil
 	case t == logicalType(s):
 		return logicalEncoder(s), nil
+	case t == statedType(s):
+		return statedEncoder(s), nil
 	case t.Kind() == reflect.Pointer && t.Elem().Kind() != reflect.Pointer:
 		elem, err := c.compile(s, t.Elem())
 		return func(w *writer, v reflect.Value) error {

@@ -1,6 +1,7 @@
 package avro
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"uuid"
+
+	"github.com/millrace/millrace/internal/codec/connect"
 )
 
 // Duration is Avro's duration. Its parts are independent, since months and days
@@ -43,16 +46,6 @@ func logicalType(s *Schema) reflect.Type {
 		return timeOfDayType
 	}
 	return timeType
-}
-
-func unit(s *Schema) time.Duration {
-	switch {
-	case strings.HasSuffix(s.Logical, "millis"):
-		return time.Millisecond
-	case strings.HasSuffix(s.Logical, "micros"):
-		return time.Microsecond
-	}
-	return time.Nanosecond
 }
 
 func isLocal(s *Schema) bool { return strings.HasPrefix(s.Logical, "local-") }
@@ -92,17 +85,24 @@ func logicalEncoder(s *Schema) encodeFunc {
 		})
 	case timeOfDayType:
 		return encodeAs(func(w *writer, d time.Duration) error {
-			if d < 0 || d >= 24*time.Hour {
-				return fmt.Errorf("%v is not a time of day", d)
+			if err := checkTimeOfDay(d); err != nil {
+				return err
 			}
-			return w.integer(s.Kind, int64(d/unit(s)))
+			return w.integer(s.Kind, int64(d/meaningOf(s).Unit))
 		})
 	}
-	return encodeAs(timeWriter(s))
+	return encodeAs(timeWriter(s, meaningOf(s).Unit))
 }
 
-func timeWriter(s *Schema) func(*writer, time.Time) error {
-	isDate, step := s.Logical == "date", unit(s)
+func checkTimeOfDay(d time.Duration) error {
+	if d < 0 || d >= 24*time.Hour {
+		return fmt.Errorf("%v is not a time of day", d)
+	}
+	return nil
+}
+
+func timeWriter(s *Schema, unit time.Duration) func(*writer, time.Time) error {
+	isDate, step := unit == connect.Day, min(unit, time.Second)
 	wallClock, perSecond := isDate || isLocal(s), int64(time.Second/step)
 	first, last := instant(math.MinInt64, step), instant(math.MaxInt64, step).Add(step-1)
 	if isDate {
@@ -116,11 +116,11 @@ func timeWriter(s *Schema) func(*writer, time.Time) error {
 		}
 		switch {
 		case t.Before(first) || t.After(last):
-			return fmt.Errorf("%v is outside the range of %s", t.UTC(), s.Logical)
+			return fmt.Errorf("%v is outside the range of %s", t.UTC(), cmp.Or(s.Logical, s.statedName))
 		case isDate: // Counted from the first day, so that division rounds down.
 			return w.integer(Int, (t.Unix()-first.Unix())/secondsPerDay+math.MinInt32)
 		}
-		return w.integer(Long, t.Unix()*perSecond+int64(t.Nanosecond())/int64(step))
+		return w.integer(s.Kind, t.Unix()*perSecond+int64(t.Nanosecond())/int64(step))
 	}
 }
 
@@ -129,18 +129,37 @@ func instant(n int64, step time.Duration) time.Time {
 	return time.Unix(n/perSecond, n%perSecond*int64(step)).UTC()
 }
 
-// logicalDecoder takes the unit or scale from the writer if it states one, so
-// that a change from millis to micros keeps the value.
-func logicalDecoder(w, r *Schema) decodeFunc {
-	meaning := w
-	if w.Logical == "" {
-		meaning = r
-	}
-	if logicalType(meaning) != logicalType(r) || isLocal(meaning) != isLocal(r) {
+// convertingDecoder reads into t, a type such as time.Time that needs to know what
+// the data means. The writer's word counts, so a change from millis to micros keeps
+// the value. The reader's counts only where the writer says nothing.
+func convertingDecoder(w, r *Schema, t reflect.Type) decodeFunc {
+	needsUnit := t != uuidType && t != durationType
+	switch {
+	case t == statedType(w):
+		return statedDecoder(w, w.stated)
+	case t == logicalType(w) && (r.Logical == "" || isLocal(w) == isLocal(r)):
+		return logicalDecoder(w, w)
+	case w.Logical != "" || w.stated.Kind != 0:
+		return failing(unreadable(w, r))
+	case t == decimalType && w.Kind == String: // Debezium's decimal.handling.mode=string.
+		return fromText(w, connect.ParseDecimal)
+	case needsUnit && w.unparsed != nil:
+		return failing(fmt.Errorf("the writer's %s cannot be read into a %s, since %w: read it as a %s", w, t, w.unparsed, NaturalType(w)))
+	case r.defaultUnit:
+		return failing(fmt.Errorf("the writer's %s does not say which unit it counts: "+
+			"name the unit in the field's tag, as in `avro:\",timestamp-millis\"`, or read it as an int64", w))
+	case r.Logical != "":
+		return logicalDecoder(w, r)
+	case !carries(w, r.stated.Kind):
 		return failing(unreadable(w, r))
 	}
-	step := unit(meaning)
-	switch logicalType(r) {
+	return statedDecoder(w, r.stated)
+}
+
+// logicalDecoder reads data that is written as w, and has the logical type of meaning.
+func logicalDecoder(w, meaning *Schema) decodeFunc {
+	step := meaningOf(meaning).Unit
+	switch logicalType(meaning) {
 	case decimalType:
 		return fromBlob(w, func(data []byte) (*big.Rat, error) { return readDecimal(meaning, data) })
 	case uuidType:
@@ -159,14 +178,7 @@ func logicalDecoder(w, r *Schema) decodeFunc {
 			return time.Duration(n) * step, err
 		})
 	}
-	isDate := meaning.Logical == "date"
-	return decodeAs(func(in *reader) (time.Time, error) {
-		n, err := in.integer(w.Kind)
-		if isDate {
-			return time.Unix(n*secondsPerDay, 0).UTC(), err
-		}
-		return instant(n, step), err
-	})
+	return fromInteger(w, meaningOf(meaning).Time)
 }
 
 func fromBlob[T any](w *Schema, convert func([]byte) (T, error)) decodeFunc {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -17,16 +18,20 @@ var validName = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 // Parser parses schemas that may use the named types of those it parsed before.
 // The zero value is ready.
 type Parser struct {
-	named  map[string]*Schema
-	origin map[*Schema]int
-	uses   []int
-	parsed int
+	// anyNames takes names that the specification forbids. Older registries did, and keep them.
+	anyNames bool
+	named    map[string]*Schema
+	origin   map[*Schema]int
+	// awaited holds the types that were used ahead of their definitions, which fill them in.
+	awaited map[string]*Schema
+	uses    []int
+	parsed  int
 }
 
-// Parse parses the texts in order and returns the last, which may refer to the
-// types of the others.
+// Parse parses a writer's texts in order and returns the last, which may refer to
+// the types of the others.
 func Parse(texts ...string) (s *Schema, err error) {
-	var p Parser
+	p := Parser{anyNames: true}
 	for _, text := range texts {
 		s, _, err = p.Parse(text)
 		if err != nil {
@@ -43,7 +48,7 @@ func (p *Parser) Parse(text string) (s *Schema, uses []int, err error) {
 	if len(text) > MaxSchemaSize {
 		return nil, nil, fmt.Errorf("the Avro schema has %d bytes, over the limit of %d", len(text), MaxSchemaSize)
 	}
-	node, err := parseJSON(text)
+	node, err := parseJSON(PlainJSON(text))
 	if err != nil {
 		return nil, nil, fmt.Errorf("the Avro schema is not JSON: %w", err)
 	}
@@ -51,12 +56,30 @@ func (p *Parser) Parse(text string) (s *Schema, uses []int, err error) {
 		p.named, p.origin = map[string]*Schema{}, map[*Schema]int{}
 	}
 	p.uses = nil
+	p.awaited = map[string]*Schema{}
 	s, err = p.parse(node, "", 0)
+	if err == nil && len(p.awaited) > 0 {
+		err = fmt.Errorf("unknown type %q: define it, or give it as a reference", slices.Min(slices.Collect(maps.Keys(p.awaited))))
+	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("invalid Avro schema: %w", err)
 	}
 	p.parsed++
 	return s, p.uses, nil
+}
+
+// stringOrComment matches strings too, so that a "//" within one is passed over.
+var stringOrComment = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"|//[^\r\n]*|/\*.*?\*/`)
+
+// PlainJSON removes what Java's parser takes in an .avsc file, though JSON does
+// not: comments and a byte order mark. Any other text stays as it is.
+func PlainJSON(text string) string {
+	return stringOrComment.ReplaceAllStringFunc(strings.TrimPrefix(text, "\ufeff"), func(match string) string {
+		if match[0] == '"' {
+			return match
+		}
+		return " "
+	})
 }
 
 // parseJSON keeps numbers as text, since a long default does not fit a float64.
@@ -101,12 +124,24 @@ func (p *Parser) byName(name, namespace string) (*Schema, error) {
 		s = p.named[name]
 	}
 	if s == nil {
-		return nil, fmt.Errorf("unknown type %q: define it before its first use, or give it as a reference", name)
+		return p.await(qualify(name, namespace)), nil
 	}
 	if from := p.origin[s]; from != p.parsed && !slices.Contains(p.uses, from) {
 		p.uses = append(p.uses, from)
 	}
 	return s, nil
+}
+
+// await returns the schema that a later definition of the name fills in.
+func (p *Parser) await(fullName string) *Schema {
+	if p.awaited[fullName] == nil {
+		p.awaited[fullName] = &Schema{Name: fullName}
+	}
+	return p.awaited[fullName]
+}
+
+func (p *Parser) isValidName(name string) bool {
+	return p.anyNames && name != "" || validName.MatchString(name)
 }
 
 func qualify(name, namespace string) string {
@@ -148,24 +183,8 @@ func (p *Parser) object(node map[string]any, namespace string, depth int) (s *Sc
 		s.Elem, err = p.parse(node["items"], namespace, depth+1)
 	case Map:
 		s.Elem, err = p.parse(node["values"], namespace, depth+1)
-	case Record, "error":
-		s.Kind = Record
-		err = p.define(s, node, namespace)
-		if err == nil {
-			err = p.fields(s, node, depth)
-		}
-	case Enum:
-		err = p.define(s, node, namespace)
-		if err == nil {
-			err = parseSymbols(s, node)
-		}
-	case Fixed:
-		s.Size, ok = wholeNumber(node["size"])
-		if !ok {
-			return nil, errors.New(`a fixed needs a "size" that is a whole number`)
-		}
-		s.takesNoBytes = s.Size == 0
-		err = p.define(s, node, namespace)
+	case Record, "error", Enum, Fixed:
+		return p.define(s.Kind, node, namespace, depth)
 	default:
 		if !isPrimitive(kind) {
 			return p.byName(kind, namespace)
@@ -179,24 +198,62 @@ func (p *Parser) object(node map[string]any, namespace string, depth int) (s *Sc
 	return s, nil
 }
 
-func (p *Parser) define(s *Schema, node map[string]any, namespace string) error {
+// define parses a named type. Like Java, it takes a second definition that equals the first.
+func (p *Parser) define(kind Kind, node map[string]any, namespace string, depth int) (*Schema, error) {
 	name, _ := node["name"].(string)
 	if own, ok := node["namespace"].(string); ok {
 		namespace = own
 	}
-	s.Name = qualify(name, namespace)
-	if !validName.MatchString(shortName(s.Name)) || isPrimitive(s.Name) {
-		return fmt.Errorf("%q is not a valid name for a %s", name, s.Kind)
+	fullName := qualify(name, namespace)
+	if _, ok := wholeNumber(node["size"]); kind == Fixed && !ok {
+		return nil, errors.New(`a fixed needs a "size" that is a whole number`)
 	}
-	if p.named[s.Name] != nil {
-		return fmt.Errorf("%s is defined twice", s.Name)
+	if !p.isValidName(shortName(fullName)) || isPrimitive(fullName) {
+		return nil, fmt.Errorf("%q is not a valid name for a %s", name, kind)
 	}
+	s := p.await(fullName)
+	delete(p.awaited, fullName)
+	s.Kind = kind
 	for _, alias := range stringList(node["aliases"]) {
-		s.Aliases = append(s.Aliases, qualify(alias, namespaceOf(s.Name)))
+		s.Aliases = append(s.Aliases, qualify(alias, namespaceOf(fullName)))
 	}
-	p.named[s.Name] = s
-	p.origin[s] = p.parsed
-	return nil
+	first := p.named[fullName]
+	if first == nil {
+		p.named[fullName] = s
+		p.origin[s] = p.parsed
+	}
+	if err := p.body(s, node, depth); err != nil {
+		return nil, err
+	}
+	parseLogical(s, node)
+	if first == nil {
+		return s, nil
+	}
+	if !sameDefinition(first, s) {
+		return nil, fmt.Errorf("%s is defined twice, in different ways", fullName)
+	}
+	return first, nil
+}
+
+func (p *Parser) body(s *Schema, node map[string]any, depth int) error {
+	switch s.Kind {
+	case Enum:
+		return p.symbols(s, node)
+	case Fixed:
+		s.Size, _ = wholeNumber(node["size"])
+		s.takesNoBytes = s.Size == 0
+		return nil
+	}
+	s.Kind = Record
+	return p.fields(s, node, depth)
+}
+
+// sameDefinition compares two definitions one level deep: the named types within them are shared.
+func sameDefinition(a, b *Schema) bool {
+	same := func(a, b *Schema) bool { return a == b || a != nil && b != nil && a.Name == "" && sameDefinition(a, b) }
+	return a.String() == b.String() && a.stated == b.stated && slices.Equal(a.Symbols, b.Symbols) &&
+		same(a.Elem, b.Elem) && slices.EqualFunc(a.Branches, b.Branches, same) &&
+		slices.EqualFunc(a.Fields, b.Fields, func(a, b *Field) bool { return a.Name == b.Name && same(a.Schema, b.Schema) })
 }
 
 func (p *Parser) fields(s *Schema, node map[string]any, depth int) error {
@@ -209,7 +266,7 @@ func (p *Parser) fields(s *Schema, node map[string]any, depth int) error {
 	for _, item := range list {
 		object, _ := item.(map[string]any)
 		name, _ := object["name"].(string)
-		if !validName.MatchString(name) || seen[name] {
+		if !p.isValidName(name) || seen[name] {
 			return fmt.Errorf("%s has an invalid or repeated field name %q", s, name)
 		}
 		seen[name] = true
@@ -217,6 +274,7 @@ func (p *Parser) fields(s *Schema, node map[string]any, depth int) error {
 		if err != nil {
 			return inField(name, err)
 		}
+		parseMisplaced(schema, object)
 		field := &Field{Name: name, Schema: schema, Aliases: stringList(object["aliases"])}
 		field.defaultJSON, field.HasDefault = object["default"]
 		s.Fields = append(s.Fields, field)
@@ -226,7 +284,7 @@ func (p *Parser) fields(s *Schema, node map[string]any, depth int) error {
 	return nil
 }
 
-func parseSymbols(s *Schema, node map[string]any) error {
+func (p *Parser) symbols(s *Schema, node map[string]any) error {
 	list, ok := node["symbols"].([]any)
 	s.Symbols = stringList(list)
 	if !ok || len(s.Symbols) != len(list) {
@@ -234,7 +292,7 @@ func parseSymbols(s *Schema, node map[string]any) error {
 	}
 	seen := map[string]bool{}
 	for _, symbol := range s.Symbols {
-		if !validName.MatchString(symbol) || seen[symbol] {
+		if !p.isValidName(symbol) || seen[symbol] {
 			return fmt.Errorf("%s has an invalid or repeated symbol %q", s, symbol)
 		}
 		seen[symbol] = true
@@ -244,6 +302,16 @@ func parseSymbols(s *Schema, node map[string]any) error {
 		return fmt.Errorf("the default %q of %s is not one of its symbols", s.DefaultSymbol, s)
 	}
 	return nil
+}
+
+// parseMisplaced takes a logical type that stands on a field, where it belongs on the field's type.
+func parseMisplaced(s *Schema, field map[string]any) {
+	if sole := s.SoleBranch(); sole >= 0 {
+		s = s.Branches[sole]
+	}
+	if s.Name == "" && s.unparsed == nil { // Other fields share a named type.
+		parseStated(s, field)
+	}
 }
 
 // parseLogical ignores an unknown or invalid logical type, as the specification asks.
@@ -275,6 +343,7 @@ func parseLogical(s *Schema, node map[string]any) {
 	if valid {
 		s.Logical = name
 	}
+	parseStated(s, node)
 }
 
 func wholeNumber(node any) (int, bool) {

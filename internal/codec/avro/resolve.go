@@ -102,6 +102,10 @@ func unknownSymbol(symbol string, r *Schema) error {
 // changesMeaning reports whether the same number or bytes stand for different
 // things under the two logical types, as millis and micros do.
 func changesMeaning(w, r *Schema) bool {
+	if w.stated.Kind != 0 || r.stated.Kind != 0 {
+		hasMeaning := func(s *Schema) bool { return s.Logical != "" || s.stated.Kind != 0 }
+		return hasMeaning(w) && hasMeaning(r) && meaningOf(w) != meaningOf(r)
+	}
 	return w.Logical != "" && r.Logical != "" && (w.Logical != r.Logical || w.Scale != r.Scale)
 }
 

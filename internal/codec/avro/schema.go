@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/millrace/millrace/internal/codec/connect"
 )
 
 // Limits on schemas and on data.
@@ -18,8 +20,6 @@ const (
 	MaxSchemaSize = 1 << 20
 	// MaxDepth is how deeply records, arrays and maps may nest.
 	MaxDepth = 256
-	// MaxDecimalDigits bounds a decimal's digits and its scale.
-	MaxDecimalDigits = 1000
 
 	baseItems    = 1 << 16
 	itemsPerByte = 4
@@ -72,6 +72,13 @@ type Schema struct {
 	Logical          string
 	Precision, Scale int
 
+	// stated is a meaning that the schema gives outside the specification, under statedName.
+	stated     connect.Type
+	statedName string
+	// unparsed says why a unit or a scale that the schema tries to give is unknown.
+	unparsed error
+	// defaultUnit marks a derived timestamp whose unit nobody chose.
+	defaultUnit bool
 	// takesNoBytes is true when a value's encoding is empty.
 	takesNoBytes bool
 }
@@ -115,6 +122,9 @@ func (s *Schema) String() string {
 	}
 	switch s.Logical {
 	case "":
+		if s.statedName != "" {
+			return text + " (" + s.statedName + ")"
+		}
 		return text
 	case "decimal":
 		return fmt.Sprintf("%s (decimal %d,%d)", text, s.Precision, s.Scale)
