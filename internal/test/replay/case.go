@@ -30,9 +30,16 @@ const (
 	Backlog Feed = "backlog"
 	// Bursts sends a few records at a time.
 	Bursts Feed = "bursts"
-	// Skewed is Bursts with some partitions and topics far ahead of others. The wall clock stands still, so none goes idle.
+	// Skewed is Bursts with some partition numbers far ahead of others. The wall clock stands still, so none goes idle.
 	Skewed Feed = "skewed"
+	// SkewedTopics is Skewed with some topics ahead of others too. It runs only when asked for, since it makes records late
+	// in a task that goes by the newest timestamp of several input topics, as Kafka Streams does.
+	SkewedTopics Feed = "skewed-topics"
 )
+
+var allFeeds = []Feed{Live, Backlog, Bursts, Skewed, SkewedTopics}
+
+func (f Feed) skews() bool { return f == Skewed || f == SkewedTopics }
 
 // maxPartitions is the most partitions of a source.
 const maxPartitions = 7
@@ -80,14 +87,14 @@ func (c Case) String() string {
 
 // expected returns what the case must give. Its error is for a case of which the rule says nothing.
 func (c Case) expected() (batch.Expected, error) {
-	c.Unordered = c.Feed == Skewed
+	c.Unordered = c.Feed.skews()
 	expected, err := batch.Evaluate(c.Program)
 	switch {
 	case err != nil:
 		return expected, err
-	case len(c.Steps) == 0 || c.Partitions < 1 || sentinelMarks[c.Ending] == 0 || !slices.Contains([]Feed{Live, Backlog, Bursts, Skewed}, c.Feed):
+	case len(c.Steps) == 0 || c.Partitions < 1 || sentinelMarks[c.Ending] == 0 || !slices.Contains(allFeeds, c.Feed):
 		return expected, fmt.Errorf("a case needs a step, a partition, and a known feed and ending, and has %+v", c.Settings)
-	case c.Pauses && !expected.Pauses, c.Feed == Skewed && (c.Pauses || !expected.Skew):
+	case c.Pauses && !expected.Pauses, c.Feed.skews() && (c.Pauses || !expected.Skew):
 		return expected, errors.New("the rule does not cover this way to send the program's input")
 	}
 	for i, keeps := range unfinished(c.Steps) {

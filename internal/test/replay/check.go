@@ -25,7 +25,8 @@ type Config struct {
 	Only string
 	// Without leaves out the topologies that use any of these features, as Verbose names them.
 	Without []string
-	// Partitions and Ending, if set, are those of every case.
+	// Feed, Partitions and Ending, if set, are those of every case. Topologies that cannot take the feed are left out.
+	Feed       Feed
 	Partitions int
 	Ending     Ending
 	// Shrink is how many failing topologies to shrink and show. The rest get a line each.
@@ -93,6 +94,9 @@ func (c *checker) topology(name string, count int, rng *rand.Rand, compose func(
 	if slices.ContainsFunc(used, func(feature string) bool { return slices.Contains(c.Without, feature) }) {
 		return nil
 	}
+	if c.Feed.skews() && !expected.Skew {
+		return nil
+	}
 	if c.Only != "" {
 		fmt.Fprintf(c.out, "topology %s:\n%v\n", name, p)
 	}
@@ -102,6 +106,8 @@ func (c *checker) topology(name string, count int, rng *rand.Rand, compose func(
 	c.summary.Topologies++
 	reported := false
 	for _, one := range Cases(p, expected, count, rng) {
+		one.Feed = cmp.Or(c.Feed, one.Feed)
+		one.Pauses = one.Pauses && !one.Feed.skews()
 		one.Partitions = cmp.Or(c.Partitions, one.Partitions)
 		one.Ending = cmp.Or(c.Ending, one.Ending)
 		difference, err := Run(one)

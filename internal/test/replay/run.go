@@ -117,7 +117,7 @@ func (r *run) restart() {
 
 // bursts cuts the input into the parts that are sent at once.
 func (r *run) bursts(input []batch.Input) [][]batch.Input {
-	if r.Feed == Skewed {
+	if r.Feed.skews() {
 		input = r.skew(input)
 	}
 	var bursts [][]batch.Input
@@ -132,7 +132,7 @@ func (r *run) bursts(input []batch.Input) [][]batch.Input {
 	return bursts
 }
 
-// skew reorders the input so that each partition of each topic takes its records at a pace of its own.
+// skew reorders the input so that each partition takes its records at a pace of its own.
 func (r *run) skew(input []batch.Input) []batch.Input {
 	var pace, order []int
 	for range len(r.Steps) * r.Partitions {
@@ -141,7 +141,13 @@ func (r *run) skew(input []batch.Input) []batch.Input {
 	for i := range input {
 		order = append(order, i)
 	}
-	due := func(i int) int { return i * pace[input[i].Source*r.Partitions+partitionOf(input[i].Key, r.Partitions)] }
+	due := func(i int) int {
+		partition := partitionOf(input[i].Key, r.Partitions)
+		if r.Feed == SkewedTopics {
+			partition += input[i].Source * r.Partitions
+		}
+		return i * pace[partition]
+	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(due(a), due(b)) })
 	var skewed []batch.Input
 	for _, i := range order {

@@ -18,6 +18,7 @@ func main() {
 	flag.IntVar(&config.Topologies, "topologies", 500, "how many random topologies to compose")
 	flag.IntVar(&config.Cases, "cases", 4, "how many ways to run each")
 	flag.StringVar(&config.Only, "only", "", "run one topology: a random one's number, or a directed one's name")
+	flag.StringVar((*string)(&config.Feed), "feed", "", "send every case's input so: live, backlog, bursts, skewed or skewed-topics")
 	flag.IntVar(&config.Partitions, "partitions", 0, "run every case on so many partitions")
 	flag.StringVar((*string)(&config.Ending), "ending", "", "end every case so: every-key or one-key")
 	flag.IntVar(&config.Shrink, "shrink", 3, "how many failing topologies to shrink")
