@@ -78,6 +78,7 @@ func (s *KeyValue[K, V]) Prefix(prefix K, order Order) iter.Seq2[Entry[K, V], er
 	return s.scan(bytestore.PrefixSpan(encoded), order, err)
 }
 
+//go:noinline
 func (s *KeyValue[K, V]) scan(span bytestore.Span, order Order, boundErr error) iter.Seq2[Entry[K, V], error] {
 	span.Reverse = order == Descending
 	return func(yield func(Entry[K, V], error) bool) {

@@ -21,25 +21,25 @@ type Session[K, V any] typedstore.Windows[K, V]
 
 func (s *Session[K, V]) windows() *typedstore.Windows[K, V] { return (*typedstore.Windows[K, V])(s) }
 
-func sessionKey[K any](key K, start, end time.Time) typedstore.WindowKey[K] {
-	return typedstore.WindowKey[K]{Key: key, Start: start.UnixMilli(), End: end.UnixMilli()}
+func session(start, end time.Time) typedstore.Window {
+	return typedstore.Window{Start: start.UnixMilli(), End: end.UnixMilli()}
 }
 
 // Get returns the value of the session of key with exactly these bounds, and
 // whether there is one.
 func (s *Session[K, V]) Get(key K, start, end time.Time) (V, bool, error) {
-	row, found, err := s.windows().Get(sessionKey(key, start, end))
+	row, found, err := s.windows().Get(key, session(start, end))
 	return row.Value, found, err
 }
 
 // Put sets the value of a session of key.
 func (s *Session[K, V]) Put(key K, start, end time.Time, value V) error {
-	return s.windows().Put(sessionKey(key, start, end), value)
+	return s.windows().Put(key, session(start, end), value)
 }
 
 // Delete removes the session of key with exactly these bounds, if it is there.
 func (s *Session[K, V]) Delete(key K, start, end time.Time) error {
-	return s.windows().Delete(sessionKey(key, start, end))
+	return s.windows().Delete(key, session(start, end))
 }
 
 // Fetch yields the sessions of key that overlap the time from first to last, both
@@ -50,7 +50,7 @@ func (s *Session[K, V]) Fetch(key K, first, last time.Time, order Order) iter.Se
 
 // FetchAll is [Session.Fetch] for every key.
 func (s *Session[K, V]) FetchAll(first, last time.Time, order Order) iter.Seq2[Entry[Windowed[K], V], error] {
-	return windowEntries(s.windows(), s.windows().Scan(period(first, last, order)))
+	return windowEntries(s.windows(), s.windows().Any().Scan(period(first, last, order)))
 }
 
 // All yields every entry.

@@ -65,6 +65,8 @@ func (s *Versioned[K, V]) Delete(key K, at time.Time) error {
 
 // History yields, in order of time, the versions of key that held at any moment
 // from first to last, both included. It starts no earlier than the store's history.
+//
+//go:noinline
 func (s *Versioned[K, V]) History(key K, first, last time.Time, order Order) iter.Seq2[Version[V], error] {
 	return func(yield func(Version[V], error) bool) {
 		for v, err := range s.versions().History(key, first.UnixMilli(), last.UnixMilli(), order == Descending) {
@@ -76,6 +78,8 @@ func (s *Versioned[K, V]) History(key K, first, last time.Time, order Order) ite
 }
 
 // All yields every key's latest value.
+//
+//go:noinline
 func (s *Versioned[K, V]) All(order Order) iter.Seq2[Entry[K, V], error] {
 	return func(yield func(Entry[K, V], error) bool) {
 		for r, err := range s.versions().All(order == Descending) {

@@ -38,25 +38,25 @@ type Window[K, V any] typedstore.Windows[K, V]
 
 func (s *Window[K, V]) windows() *typedstore.Windows[K, V] { return (*typedstore.Windows[K, V])(s) }
 
-func (s *Window[K, V]) key(key K, start time.Time) typedstore.WindowKey[K] {
-	return typedstore.WindowKey[K]{Key: key, Start: start.UnixMilli(), End: start.UnixMilli() + s.windows().Layout().Size}
+func (s *Window[K, V]) from(start time.Time) typedstore.Window {
+	return typedstore.Window{Start: start.UnixMilli(), End: start.UnixMilli() + s.windows().Any().Layout().Size}
 }
 
 // Get returns the value of key in the window that begins at start, and whether
 // there is one.
 func (s *Window[K, V]) Get(key K, start time.Time) (V, bool, error) {
-	row, found, err := s.windows().Get(s.key(key, start))
+	row, found, err := s.windows().Get(key, s.from(start))
 	return row.Value, found, err
 }
 
 // Put sets the value of key in the window that begins at start.
 func (s *Window[K, V]) Put(key K, start time.Time, value V) error {
-	return s.windows().Put(s.key(key, start), value)
+	return s.windows().Put(key, s.from(start), value)
 }
 
 // Delete removes key from the window that begins at start, if it is there.
 func (s *Window[K, V]) Delete(key K, start time.Time) error {
-	return s.windows().Delete(s.key(key, start))
+	return s.windows().Delete(key, s.from(start))
 }
 
 // Fetch yields the windows of key that start from first to last, both included.
@@ -66,7 +66,7 @@ func (s *Window[K, V]) Fetch(key K, first, last time.Time, order Order) iter.Seq
 
 // FetchAll is [Window.Fetch] for every key.
 func (s *Window[K, V]) FetchAll(first, last time.Time, order Order) iter.Seq2[Entry[Windowed[K], V], error] {
-	return windowEntries(s.windows(), s.windows().Scan(period(first, last, order)))
+	return windowEntries(s.windows(), s.windows().Any().Scan(period(first, last, order)))
 }
 
 // All yields every entry.
@@ -81,9 +81,10 @@ func period(first, last time.Time, order Order) typedstore.Period {
 func allWindows[K, V any](s *typedstore.Windows[K, V], order Order) iter.Seq2[Entry[Windowed[K], V], error] {
 	always := typedstore.Always()
 	always.Reverse = order == Descending
-	return windowEntries(s, s.Scan(always))
+	return windowEntries(s, s.Any().Scan(always))
 }
 
+//go:noinline
 func windowEntries[K, V any](s *typedstore.Windows[K, V], rows typedstore.Rows) iter.Seq2[Entry[Windowed[K], V], error] {
 	return func(yield func(Entry[Windowed[K], V], error) bool) {
 		for row, err := range rows {
@@ -91,9 +92,10 @@ func windowEntries[K, V any](s *typedstore.Windows[K, V], rows typedstore.Rows) 
 				yield(Entry[Windowed[K], V]{}, err)
 				return
 			}
-			r, err := s.Decode(row)
-			key := Windowed[K]{Key: r.Key.Key, Start: time.UnixMilli(r.Key.Start).UTC(), End: time.UnixMilli(r.Key.End).UTC()}
-			if !yield(Entry[Windowed[K], V]{Key: key, Value: r.Value, Time: time.UnixMilli(r.Time).UTC()}, err) || err != nil {
+			key, value, err := s.Decode(row)
+			start, end := s.Any().Layout().Bounds(row.Key)
+			window := Windowed[K]{Key: key, Start: time.UnixMilli(start).UTC(), End: time.UnixMilli(end).UTC()}
+			if !yield(Entry[Windowed[K], V]{Key: window, Value: value, Time: time.UnixMilli(row.Time).UTC()}, err) || err != nil {
 				return
 			}
 		}

@@ -32,13 +32,18 @@ func StepDefaults(options ...StepOption) BuilderOption {
 	return BuilderOption{func(b *operator.Builder) { b.Defaults = append(b.Defaults, stepOptions(options)...) }}
 }
 
+// unnamedStep begins a step around the user's function.
+func unnamedStep(b *operator.Builder, kind string, user any, options ...StepOption) *operator.Step {
+	return b.Step(kind, "", stepOptions(options)).Uses(user)
+}
+
 // Use registers the serde for a type, wherever neither a step's option nor a
 // topic upstream gives one. The primitives of package serde need no registering.
 func (b *Builder) Use[T any](s serde.Serde[T]) { operator.Use(&b.steps, s) }
 
 // Stream reads a topic as a stream of events.
 func (b *Builder) Stream[K, V any](topic Topic[K, V], options ...StepOption) Stream[K, V] {
-	return Stream[K, V]{operator.Source(b.steps.Step("source", "", stepOptions(options)), topic.spec(), false)}
+	return Stream[K, V]{operator.Source(b.steps.Step("source", "", stepOptions(options)), operator.Topic[K, V](topic), false)}
 }
 
 // StreamAll reads several topics as one stream, merged by timestamp.
@@ -58,7 +63,7 @@ func (b *Builder) StreamAll[K, V any](topics []Topic[K, V], options ...StepOptio
 // its key's row, and a tombstone deletes it.
 func (b *Builder) Table[K, V any](name string, topic Topic[K, V], options ...StepOption) Table[K, V] {
 	step := b.steps.Step("table", name, stepOptions(options))
-	return Table[K, V]{operator.ToTable(step, operator.Source(step.Part("source", ""), topic.spec(), false))}
+	return Table[K, V]{operator.ToTable(step, operator.Source(step.Part("source", ""), operator.Topic[K, V](topic), false))}
 }
 
 // Build checks the steps and returns their topology. Its error lists every

@@ -17,7 +17,7 @@ import (
 type Cogroup[K, A any] struct {
 	builder *operator.Builder
 	names   []string
-	inputs  []func(initial func() A) operator.Feed[K, A]
+	inputs  []func(initial func() A) operator.Feed
 }
 
 // Cogroup begins a cogroup, with this stream as the named input.
@@ -34,25 +34,27 @@ func (g GroupedStream[K, V]) TryCogroup[A any](
 
 // With returns the cogroup with one more named input.
 func (c Cogroup[K, A]) With[V any](input string, g GroupedStream[K, V], add func(key K, value V, acc A) A) Cogroup[K, A] {
-	return c.with(input, func(initial func() A) operator.Feed[K, A] { return operator.NewFeed(input, g.s, folder(initial, add)) })
+	return c.with(input, func(initial func() A) operator.Feed {
+		return operator.Feed{Name: input, In: operator.Erase(g.s), Aggregator: folder(initial, add)}
+	})
 }
 
 // TryWith is the fallible form of [Cogroup.With].
 func (c Cogroup[K, A]) TryWith[V any](
 	input string, g GroupedStream[K, V], add func(ctx context.Context, key K, value V, acc A) (A, error),
 ) Cogroup[K, A] {
-	return c.with(input, func(initial func() A) operator.Feed[K, A] {
-		return operator.NewFeed(input, g.s, operator.Folder(add, initial, add))
+	return c.with(input, func(initial func() A) operator.Feed {
+		return operator.Feed{Name: input, In: operator.Erase(g.s), Aggregator: tryFolder(initial, add)}
 	})
 }
 
-func (c Cogroup[K, A]) with(name string, input func(func() A) operator.Feed[K, A]) Cogroup[K, A] {
+func (c Cogroup[K, A]) with(name string, input func(func() A) operator.Feed) Cogroup[K, A] {
 	c.names = append(slices.Clip(c.names), name)
 	c.inputs = append(slices.Clip(c.inputs), input)
 	return c
 }
 
-func (c Cogroup[K, A]) begin(kind, name string, initial func() A, options []StepOption) (step *operator.Step, feeds []operator.Feed[K, A]) {
+func (c Cogroup[K, A]) begin(kind, name string, initial func() A, options []StepOption) (step *operator.Step, feeds []operator.Feed) {
 	step = c.builder.Step(kind, name, stepOptions(options))
 	operator.CheckFeedNames(step, c.names)
 	for _, input := range c.inputs {
@@ -64,7 +66,7 @@ func (c Cogroup[K, A]) begin(kind, name string, initial func() A, options []Step
 // Aggregate keeps each key's accumulator in the named store, as
 // [GroupedStream.Aggregate] does.
 func (c Cogroup[K, A]) Aggregate(name string, initial func() A, options ...StepOption) Table[K, A] {
-	return Table[K, A]{operator.Cogroup(c.begin("cogroup", name, initial, options))}
+	return Table[K, A]{operator.Cogroup[K, A](c.begin("cogroup", name, initial, options))}
 }
 
 // WindowedCogroup is a [Cogroup] in windows. Its inputs share one event time.
@@ -82,7 +84,7 @@ func (c Cogroup[K, A]) WindowedBy(windows Windows) WindowedCogroup[K, A] {
 // [WindowedStream.Aggregate] does.
 func (w WindowedCogroup[K, A]) Aggregate(name string, initial func() A, options ...StepOption) WindowedTable[K, A] {
 	step, feeds := w.c.begin("windowed-cogroup", name, initial, options)
-	return WindowedTable[K, A]{window.Aggregate(step, w.spec, feeds, nil)}
+	return WindowedTable[K, A]{window.Aggregate[K, A](step, w.spec, feeds, operator.Aggregator{})}
 }
 
 // SessionCogroup is a [Cogroup] in sessions. Its inputs share one event time.
@@ -102,7 +104,8 @@ func (s SessionCogroup[K, A]) Aggregate(
 	name string, initial func() A, merge func(key K, acc, other A) A, options ...StepOption,
 ) WindowedTable[K, A] {
 	step, feeds := s.c.begin("windowed-cogroup", name, initial, options)
-	return WindowedTable[K, A]{window.Aggregate(step.Uses(merge), s.spec, feeds, foldingMerger(initial, infallibleMerge(merge)))}
+	merger := operator.Aggregator{Initial: starting(initial), Merge: infallibleMerging(merge)}
+	return WindowedTable[K, A]{window.Aggregate[K, A](step.Uses(merge), s.spec, feeds, merger)}
 }
 
 // TryAggregate is [SessionCogroup.Aggregate] with a fallible merge.
@@ -110,5 +113,6 @@ func (s SessionCogroup[K, A]) TryAggregate(
 	name string, initial func() A, merge func(ctx context.Context, key K, acc, other A) (A, error), options ...StepOption,
 ) WindowedTable[K, A] {
 	step, feeds := s.c.begin("windowed-cogroup", name, initial, options)
-	return WindowedTable[K, A]{window.Aggregate(step.Uses(merge), s.spec, feeds, foldingMerger(initial, merge))}
+	merger := operator.Aggregator{Initial: starting(initial), Merge: tryMerging(merge)}
+	return WindowedTable[K, A]{window.Aggregate[K, A](step.Uses(merge), s.spec, feeds, merger)}
 }

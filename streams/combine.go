@@ -1,6 +1,10 @@
 package streams
 
-import "github.com/millrace/millrace/internal/engine/operator"
+import (
+	"reflect"
+
+	"github.com/millrace/millrace/internal/engine/operator"
+)
 
 // Combine makes an unwindowed Count or Reduce work in two stages, so that a hot key
 // does not load one task with all its records. Each upstream task sends one partial
@@ -17,5 +21,9 @@ func Combine() StepOption { return StepOption(operator.Combine.Is(true)) }
 // Merging must give what adding the records would. So the initial accumulator must count
 // for nothing: one that changes when it is merged with itself stops the application.
 func CombineWith[A any](merge func(acc, partial A) A) StepOption {
-	return StepOption(operator.CombineWith.Is(merge))
+	var combiner operator.Combiner
+	if merge != nil {
+		combiner = operator.Combiner{Accumulator: reflect.TypeFor[A](), Merge: merging(merge)}
+	}
+	return StepOption(operator.CombineWith.Is(combiner))
 }

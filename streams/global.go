@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 
+	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/operator/join"
 	"github.com/millrace/millrace/internal/engine/operator/table"
 )
@@ -16,7 +17,7 @@ type GlobalTable[K, V any] struct{ g table.Global[K, V] }
 // GlobalTable reads every partition of a topic into the named store, which has no
 // changelog. It takes [InMemory], [ValueSerde], [MaxFuture] and [VerifyPartitioning].
 func (b *Builder) GlobalTable[K, V any](name string, topic Topic[K, V], options ...StepOption) GlobalTable[K, V] {
-	return GlobalTable[K, V]{table.NewGlobal(b.steps.Step("global-table", name, stepOptions(options)), topic.spec())}
+	return GlobalTable[K, V]{table.NewGlobal(b.steps.Step("global-table", name, stepOptions(options)), operator.Topic[K, V](topic))}
 }
 
 // JoinGlobal joins each record with the row of a global table whose key the

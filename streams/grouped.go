@@ -24,20 +24,20 @@ func (s Stream[K, V]) GroupBy[K2 any](key func(K, V) K2, options ...StepOption) 
 
 // Count keeps the number of records of each key in the named store.
 func (g GroupedStream[K, V]) Count(name string, options ...StepOption) Table[K, int64] {
-	return Table[K, int64]{operator.Aggregate(g.s, name, stepOptions(options), operator.Counter[K, V]())}
+	return Table[K, int64]{operator.Aggregate[K, int64](operator.Erase(g.s), name, stepOptions(options), operator.Counter(1))}
 }
 
 // Reduce combines each key's values in the named store. The first value is the
 // first accumulator. The function may change acc in place and return it.
 func (g GroupedStream[K, V]) Reduce(name string, reduce func(acc, value V) V, options ...StepOption) Table[K, V] {
-	return Table[K, V]{operator.Aggregate(g.s, name, stepOptions(options), reducer[K](reduce))}
+	return Table[K, V]{operator.Aggregate[K, V](operator.Erase(g.s), name, stepOptions(options), reducer(reduce))}
 }
 
 // TryReduce is the fallible form of [GroupedStream.Reduce], and also sees the key.
 func (g GroupedStream[K, V]) TryReduce(
 	name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption,
 ) Table[K, V] {
-	return Table[K, V]{operator.Aggregate(g.s, name, stepOptions(options), operator.Reducer(reduce, reduce))}
+	return Table[K, V]{operator.Aggregate[K, V](operator.Erase(g.s), name, stepOptions(options), tryReducer(reduce))}
 }
 
 // Aggregate folds each key's values into an accumulator, kept in the named store.
@@ -46,7 +46,7 @@ func (g GroupedStream[K, V]) TryReduce(
 func (g GroupedStream[K, V]) Aggregate[A any](
 	name string, initial func() A, add func(key K, value V, acc A) A, options ...StepOption,
 ) Table[K, A] {
-	return Table[K, A]{operator.Aggregate(g.s, name, stepOptions(options), folder(initial, add))}
+	return Table[K, A]{operator.Aggregate[K, A](operator.Erase(g.s), name, stepOptions(options), folder(initial, add))}
 }
 
 // TryAggregate is the fallible form of [GroupedStream.Aggregate]. [ErrTombstone]
@@ -54,13 +54,5 @@ func (g GroupedStream[K, V]) Aggregate[A any](
 func (g GroupedStream[K, V]) TryAggregate[A any](
 	name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error), options ...StepOption,
 ) Table[K, A] {
-	return Table[K, A]{operator.Aggregate(g.s, name, stepOptions(options), operator.Folder(add, initial, add))}
-}
-
-func reducer[K, V any](reduce func(acc, value V) V) operator.Aggregator[K, V, V] {
-	return operator.Reducer(reduce, func(_ context.Context, _ K, acc, value V) (V, error) { return reduce(acc, value), nil })
-}
-
-func folder[K, V, A any](initial func() A, add func(K, V, A) A) operator.Aggregator[K, V, A] {
-	return operator.Folder(add, initial, func(_ context.Context, key K, value V, acc A) (A, error) { return add(key, value, acc), nil })
+	return Table[K, A]{operator.Aggregate[K, A](operator.Erase(g.s), name, stepOptions(options), tryFolder(initial, add))}
 }

@@ -57,6 +57,9 @@ func publicRecord[K, V any](r record.Record[K, V]) Record[K, V] {
 		UTC(), Headers: headers, NullKey: r.NullKey, NullValue: r.NullValue}
 }
 
+//go:noinline
+func publicRef[K, V any](r *record.Ref) Record[K, V] { return publicRecord(record.Deref[K, V](r)) }
+
 // flowRecord converts a user's record, which is dated inputTime if it has no time.
 func flowRecord[K, V any](r Record[K, V], inputTime int64) record.Record[K, V] {
 	out := record.Record[K, V]{Time: inputTime, Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue}

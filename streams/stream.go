@@ -12,21 +12,18 @@ import (
 // [Builder]: the zero value cannot be used.
 type Stream[K, V any] struct{ s operator.Stream[K, V] }
 
-// step begins an unnamed step around the user's function.
-func (s Stream[K, V]) step(kind string, user any) *operator.Step {
-	return s.s.Builder.Step(kind, "", nil).Uses(user)
-}
-
 // Filter keeps the records for which keep returns true, and tombstones.
 func (s Stream[K, V]) Filter(keep func(K, V) bool) Stream[K, V] {
-	return Stream[K, V]{operator.Filter(s.step("filter", keep), s.s, func(_ context.Context, r record.Record[K, V]) (bool, error) {
+	step := unnamedStep(s.s.Builder, "filter", keep)
+	return Stream[K, V]{operator.Filter(step, s.s, func(_ context.Context, r record.Record[K, V]) (bool, error) {
 		return r.NullValue || keep(r.Key, r.Value), nil
 	})}
 }
 
 // TryFilter is the fallible form of [Stream.Filter].
 func (s Stream[K, V]) TryFilter(keep func(context.Context, K, V) (bool, error)) Stream[K, V] {
-	return Stream[K, V]{operator.Filter(s.step("filter", keep), s.s, func(ctx context.Context, r record.Record[K, V]) (bool, error) {
+	step := unnamedStep(s.s.Builder, "filter", keep)
+	return Stream[K, V]{operator.Filter(step, s.s, func(ctx context.Context, r record.Record[K, V]) (bool, error) {
 		if r.NullValue {
 			return true, nil
 		}
@@ -36,32 +33,33 @@ func (s Stream[K, V]) TryFilter(keep func(context.Context, K, V) (bool, error)) 
 
 // MapValues replaces each value. Keys stay, so it never causes a repartition.
 func (s Stream[K, V]) MapValues[V2 any](f func(V) V2) Stream[K, V2] {
-	return Stream[K, V2]{operator.MapValues(s.step("map-values", f), s.s, func(_ context.Context, _ K, v V) (V2, error) {
+	return Stream[K, V2]{operator.MapValues(unnamedStep(s.s.Builder, "map-values", f), s.s, func(_ context.Context, _ K, v V) (V2, error) {
 		return f(v), nil
 	})}
 }
 
 // TryMapValues is the fallible form of [Stream.MapValues], and also sees the key.
 func (s Stream[K, V]) TryMapValues[V2 any](f func(context.Context, K, V) (V2, error)) Stream[K, V2] {
-	return Stream[K, V2]{operator.MapValues(s.step("map-values", f), s.s, f)}
+	return Stream[K, V2]{operator.MapValues(unnamedStep(s.s.Builder, "map-values", f), s.s, f)}
 }
 
 // FlatMapValues replaces each record with one for each value that f returns.
 func (s Stream[K, V]) FlatMapValues[V2 any](f func(V) []V2) Stream[K, V2] {
-	return Stream[K, V2]{operator.FlatMapValues(s.step("flat-map-values", f), s.s, func(_ context.Context, _ K, v V) ([]V2, error) {
+	step := unnamedStep(s.s.Builder, "flat-map-values", f)
+	return Stream[K, V2]{operator.FlatMapValues(step, s.s, func(_ context.Context, _ K, v V) ([]V2, error) {
 		return f(v), nil
 	})}
 }
 
 // TryFlatMapValues is the fallible form of [Stream.FlatMapValues], and also sees the key.
 func (s Stream[K, V]) TryFlatMapValues[V2 any](f func(context.Context, K, V) ([]V2, error)) Stream[K, V2] {
-	return Stream[K, V2]{operator.FlatMapValues(s.step("flat-map-values", f), s.s, f)}
+	return Stream[K, V2]{operator.FlatMapValues(unnamedStep(s.s.Builder, "flat-map-values", f), s.s, f)}
 }
 
 // Map replaces each key and value. The result is repartitioned before it is
 // aggregated or joined, so prefer [Stream.MapValues] where the key stays.
 func (s Stream[K, V]) Map[K2, V2 any](f func(K, V) (K2, V2)) Stream[K2, V2] {
-	return Stream[K2, V2]{operator.Map(s.step("map", f), s.s, func(_ context.Context, k K, v V) (K2, V2, error) {
+	return Stream[K2, V2]{operator.Map(unnamedStep(s.s.Builder, "map", f), s.s, func(_ context.Context, k K, v V) (K2, V2, error) {
 		key, value := f(k, v)
 		return key, value, nil
 	})}
@@ -69,7 +67,7 @@ func (s Stream[K, V]) Map[K2, V2 any](f func(K, V) (K2, V2)) Stream[K2, V2] {
 
 // TryMap is the fallible form of [Stream.Map].
 func (s Stream[K, V]) TryMap[K2, V2 any](f func(context.Context, K, V) (K2, V2, error)) Stream[K2, V2] {
-	return Stream[K2, V2]{operator.Map(s.step("map", f), s.s, f)}
+	return Stream[K2, V2]{operator.Map(unnamedStep(s.s.Builder, "map", f), s.s, f)}
 }
 
 func splitPair[K, V any](p Pair[K, V]) (K, V) { return p.Key, p.Value }
@@ -77,24 +75,24 @@ func splitPair[K, V any](p Pair[K, V]) (K, V) { return p.Key, p.Value }
 // FlatMap replaces each record with one for each pair that f returns.
 func (s Stream[K, V]) FlatMap[K2, V2 any](f func(K, V) []Pair[K2, V2]) Stream[K2, V2] {
 	fallible := func(_ context.Context, k K, v V) ([]Pair[K2, V2], error) { return f(k, v), nil }
-	return Stream[K2, V2]{operator.FlatMap(s.step("flat-map", f), s.s, fallible, splitPair[K2, V2])}
+	return Stream[K2, V2]{operator.FlatMap(unnamedStep(s.s.Builder, "flat-map", f), s.s, fallible, splitPair[K2, V2])}
 }
 
 // TryFlatMap is the fallible form of [Stream.FlatMap].
 func (s Stream[K, V]) TryFlatMap[K2, V2 any](f func(context.Context, K, V) ([]Pair[K2, V2], error)) Stream[K2, V2] {
-	return Stream[K2, V2]{operator.FlatMap(s.step("flat-map", f), s.s, f, splitPair[K2, V2])}
+	return Stream[K2, V2]{operator.FlatMap(unnamedStep(s.s.Builder, "flat-map", f), s.s, f, splitPair[K2, V2])}
 }
 
 // SelectKey replaces each key.
 func (s Stream[K, V]) SelectKey[K2 any](key func(K, V) K2) Stream[K2, V] {
-	return Stream[K2, V]{operator.Map(s.step("select-key", key), s.s, func(_ context.Context, k K, v V) (K2, V, error) {
+	return Stream[K2, V]{operator.Map(unnamedStep(s.s.Builder, "select-key", key), s.s, func(_ context.Context, k K, v V) (K2, V, error) {
 		return key(k, v), v, nil
 	})}
 }
 
 // TrySelectKey is the fallible form of [Stream.SelectKey].
 func (s Stream[K, V]) TrySelectKey[K2 any](key func(context.Context, K, V) (K2, error)) Stream[K2, V] {
-	return Stream[K2, V]{operator.Map(s.step("select-key", key), s.s, func(ctx context.Context, k K, v V) (K2, V, error) {
+	return Stream[K2, V]{operator.Map(unnamedStep(s.s.Builder, "select-key", key), s.s, func(ctx context.Context, k K, v V) (K2, V, error) {
 		selected, err := key(ctx, k, v)
 		return selected, v, err
 	})}
@@ -102,7 +100,8 @@ func (s Stream[K, V]) TrySelectKey[K2 any](key func(context.Context, K, V) (K2, 
 
 // Peek calls f for each record but tombstones, and passes every record on.
 func (s Stream[K, V]) Peek(f func(K, V)) Stream[K, V] {
-	return Stream[K, V]{operator.Filter(s.step("peek", f), s.s, func(_ context.Context, r record.Record[K, V]) (bool, error) {
+	step := unnamedStep(s.s.Builder, "peek", f)
+	return Stream[K, V]{operator.Filter(step, s.s, func(_ context.Context, r record.Record[K, V]) (bool, error) {
 		if !r.NullValue {
 			f(r.Key, r.Value)
 		}
@@ -112,7 +111,7 @@ func (s Stream[K, V]) Peek(f func(K, V)) Stream[K, V] {
 
 // ForEach calls f for each record. Tombstones are counted and dropped.
 func (s Stream[K, V]) ForEach(f func(K, V)) {
-	operator.Map(s.step("for-each", f), s.s, func(_ context.Context, k K, v V) (K, V, error) {
+	operator.Map(unnamedStep(s.s.Builder, "for-each", f), s.s, func(_ context.Context, k K, v V) (K, V, error) {
 		f(k, v)
 		return k, v, nil
 	})
@@ -144,17 +143,20 @@ func (s Stream[K, V]) Merge(others ...Stream[K, V]) Stream[K, V] {
 // by themselves after a key has changed. Call it to share one topic between them,
 // to change the number of tasks, or to mend keys that a producer misplaced.
 func (s Stream[K, V]) Repartition(name string, options ...StepOption) Stream[K, V] {
-	return Stream[K, V]{operator.Repartition(s.s, name, stepOptions(options))}
+	return Stream[K, V]{operator.TypedStream[K, V](operator.Erase(s.s).Repartition(name, stepOptions(options)))}
 }
 
 // To writes the stream to a topic, which must exist.
-func (s Stream[K, V]) To(topic Topic[K, V]) { operator.To(s.s, topic.spec()) }
+func (s Stream[K, V]) To(topic Topic[K, V]) {
+	operator.To(s.s.Port, operator.RecordTypeOf[K, V](), specOf(topic))
+}
 
 // ToEach writes each record to the topic that route returns for it. A topic that
 // does not exist is a produce error.
 func (s Stream[K, V]) ToEach(route func(Record[K, V]) Topic[K, V]) {
-	operator.ToEach(s.step("sink", route), s.s, func(r record.Record[K, V]) operator.TopicSpec[K, V] {
-		return route(publicRecord(r)).spec()
+	step := unnamedStep(s.s.Builder, "sink", route)
+	operator.ToEach(step, s.s.Port, operator.RecordTypeOf[K, V](), func(r *record.Ref) *operator.TopicSpec {
+		return specOf(route(publicRef[K, V](r)))
 	})
 }
 

@@ -12,7 +12,8 @@ import (
 // FilterRecords keeps the records for which keep returns true. It sees null
 // keys, tombstones, times and headers.
 func (s Stream[K, V]) FilterRecords(keep func(context.Context, Record[K, V]) (bool, error)) Stream[K, V] {
-	return Stream[K, V]{operator.Filter(s.step("filter", keep), s.s, func(ctx context.Context, r record.Record[K, V]) (bool, error) {
+	step := unnamedStep(s.s.Builder, "filter", keep)
+	return Stream[K, V]{operator.Filter(step, s.s, func(ctx context.Context, r record.Record[K, V]) (bool, error) {
 		return keep(ctx, publicRecord(r))
 	})}
 }
@@ -28,7 +29,8 @@ func recordResult[K, V any](r Record[K, V], err error) (Record[K, V], error) {
 
 // MapRecords replaces each whole record: key, value, time and headers.
 func (s Stream[K, V]) MapRecords[K2, V2 any](f func(context.Context, Record[K, V]) (Record[K2, V2], error)) Stream[K2, V2] {
-	return Stream[K2, V2]{operator.ChangeKeys(s.step("map", f), s.s,
+	step := unnamedStep(s.s.Builder, "map", f)
+	return Stream[K2, V2]{operator.ChangeKeys(step, s.s,
 		func(step *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error {
 			out, err := recordResult(f(step.Context(), publicRecord(r)))
 			if err != nil {
@@ -41,7 +43,8 @@ func (s Stream[K, V]) MapRecords[K2, V2 any](f func(context.Context, Record[K, V
 // MapRecordValues replaces each record's value, time and headers. The key that f
 // returns is ignored, so it never causes a repartition.
 func (s Stream[K, V]) MapRecordValues[V2 any](f func(context.Context, Record[K, V]) (Record[K, V2], error)) Stream[K, V2] {
-	return Stream[K, V2]{operator.KeepKeys(s.step("map-values", f), s.s,
+	step := unnamedStep(s.s.Builder, "map-values", f)
+	return Stream[K, V2]{operator.KeepKeys(step, s.s,
 		func(step *task.Step, r record.Record[K, V], next func(record.Record[K, V2]) error) error {
 			out, err := recordResult(f(step.Context(), publicRecord(r)))
 			if err != nil {
@@ -55,7 +58,8 @@ func (s Stream[K, V]) MapRecordValues[V2 any](f func(context.Context, Record[K, 
 
 // FlatMapRecords replaces each record with those that f returns.
 func (s Stream[K, V]) FlatMapRecords[K2, V2 any](f func(context.Context, Record[K, V]) ([]Record[K2, V2], error)) Stream[K2, V2] {
-	return Stream[K2, V2]{operator.ChangeKeys(s.step("flat-map", f), s.s,
+	step := unnamedStep(s.s.Builder, "flat-map", f)
+	return Stream[K2, V2]{operator.ChangeKeys(step, s.s,
 		func(step *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error {
 			out, err := f(step.Context(), publicRecord(r))
 			for i := 0; i < len(out) && err == nil; i++ {
@@ -69,7 +73,7 @@ func (s Stream[K, V]) FlatMapRecords[K2, V2 any](f func(context.Context, Record[
 // ForEachRecord calls f for every record. It is the fallible form of
 // [Stream.ForEach], and sees tombstones too.
 func (s Stream[K, V]) ForEachRecord(f func(context.Context, Record[K, V]) error) {
-	operator.Filter(s.step("for-each", f), s.s, func(ctx context.Context, r record.Record[K, V]) (bool, error) {
+	operator.Filter(unnamedStep(s.s.Builder, "for-each", f), s.s, func(ctx context.Context, r record.Record[K, V]) (bool, error) {
 		return false, f(ctx, publicRecord(r))
 	})
 }

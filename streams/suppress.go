@@ -17,7 +17,8 @@ func (t Table[K, V]) Suppress[_ onUse](name string, wait time.Duration, options 
 // Suppress is [Table.Suppress] for each key and window. For one result a window,
 // give the aggregate [FinalResults] instead.
 func (w WindowedTable[K, V]) Suppress[_ onUse](name string, wait time.Duration, options ...StepOption) WindowedTable[K, V] {
-	return WindowedTable[K, V]{w.t.With(suppress.For(w.t.Table, name, wait, stepOptions(options)))}
+	w.t.Table = suppress.For(w.t.Table, name, wait, stepOptions(options))
+	return w
 }
 
 // MaxHeld bounds the keys that each task of a Suppress step holds. Beyond it, those

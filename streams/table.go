@@ -16,30 +16,26 @@ type Table[K, V any] struct{ t operator.Table[K, V] }
 // ToStream returns the table's changes as records. A deleted row is a tombstone.
 func (t Table[K, V]) ToStream() Stream[K, V] { return Stream[K, V]{operator.ToStream(t.t)} }
 
-// step begins an unnamed step around the user's function.
-func (t Table[K, V]) step(kind string, user any, options ...StepOption) *operator.Step {
-	return t.t.Builder.Step(kind, "", stepOptions(options)).Uses(user)
-}
-
 // Filter keeps the rows for which keep returns true. A row that stops passing is
 // deleted. The result has no store, so keep also runs on old values and on each
 // lookup, and must always give the same answer for the same row.
 func (t Table[K, V]) Filter(keep func(K, V) bool) Table[K, V] {
-	return Table[K, V]{table.Filter(t.step("table-filter", keep), t.t, func(_ context.Context, k K, v V) (bool, error) {
+	return Table[K, V]{table.Filter(unnamedStep(t.t.Builder, "table-filter", keep), t.t, func(_ context.Context, k K, v V) (bool, error) {
 		return keep(k, v), nil
 	})}
 }
 
 // TryFilter is the fallible form of [Table.Filter].
 func (t Table[K, V]) TryFilter(keep func(context.Context, K, V) (bool, error)) Table[K, V] {
-	return Table[K, V]{table.Filter(t.step("table-filter", keep), t.t, keep)}
+	return Table[K, V]{table.Filter(unnamedStep(t.t.Builder, "table-filter", keep), t.t, keep)}
 }
 
 // MapValues replaces each row's value. The result has no store, so f may also run
 // on old values and on each lookup. If f is slow, or can give two answers for one
 // value, follow it with [Table.Materialize].
 func (t Table[K, V]) MapValues[V2 any](f func(V) V2) Table[K, V2] {
-	return Table[K, V2]{table.MapValues(t.step("table-map-values", f), t.t, func(_ context.Context, _ K, v V) (V2, error) {
+	step := unnamedStep(t.t.Builder, "table-map-values", f)
+	return Table[K, V2]{table.MapValues(step, t.t, func(_ context.Context, _ K, v V) (V2, error) {
 		return f(v), nil
 	})}
 }
@@ -47,7 +43,7 @@ func (t Table[K, V]) MapValues[V2 any](f func(V) V2) Table[K, V2] {
 // TryMapValues is the fallible form of [Table.MapValues], and also sees the key.
 // [ErrTombstone] leaves the row out.
 func (t Table[K, V]) TryMapValues[V2 any](f func(context.Context, K, V) (V2, error)) Table[K, V2] {
-	return Table[K, V2]{table.MapValues(t.step("table-map-values", f), t.t, f)}
+	return Table[K, V2]{table.MapValues(unnamedStep(t.t.Builder, "table-map-values", f), t.t, f)}
 }
 
 // Materialize keeps a copy of the table in the named store, where it can be

@@ -14,63 +14,62 @@ type Topic[K, V any] operator.Topic[K, V]
 
 // NewTopic describes a topic. It does not create one.
 func NewTopic[K, V any](name string, keys serde.Serde[K], values serde.Serde[V]) Topic[K, V] {
-	return topicOf(operator.TopicSpec[K, V]{Name: name, Keys: keys, Values: values})
+	return topicOf[K, V](&operator.TopicSpec{Name: name, Keys: keys, Values: values})
 }
 
 // NewTopicPattern describes every topic whose whole name matches a regular
 // expression, apart from those that the application writes. It can only be read.
 // A topic that appears later is picked up while the application runs.
 func NewTopicPattern[K, V any](pattern string, keys serde.Serde[K], values serde.Serde[V]) Topic[K, V] {
-	return topicOf(operator.TopicSpec[K, V]{Name: pattern, Pattern: true, Keys: keys, Values: values})
+	return topicOf[K, V](&operator.TopicSpec{Name: pattern, Pattern: true, Keys: keys, Values: values})
 }
 
-func topicOf[K, V any](spec operator.TopicSpec[K, V]) Topic[K, V] {
-	return Topic[K, V](operator.NewTopic(spec))
+func topicOf[K, V any](spec *operator.TopicSpec) Topic[K, V] {
+	return Topic[K, V](operator.TopicOf[K, V](spec))
 }
 
-func (t Topic[K, V]) spec() operator.TopicSpec[K, V] { return operator.Topic[K, V](t).Spec() }
+func specOf[K, V any](t Topic[K, V]) *operator.TopicSpec {
+	return operator.SpecOf(operator.Topic[K, V](t))
+}
 
 // Name returns the topic's name, or its pattern.
-func (t Topic[K, V]) Name() string { return t.spec().Name }
+func (t Topic[K, V]) Name() string { return specOf(t).Name }
 
 // WithTimestamp returns a copy of the topic whose records, when read, are dated
 // by extract and not by their Kafka timestamp. An error from it is a decode
 // error. A time before 1970, such as the zero time, drops the record and counts it.
+//
+//go:noinline
 func (t Topic[K, V]) WithTimestamp(extract func(Record[K, V]) (time.Time, error)) Topic[K, V] {
-	spec := t.spec()
-	if extract == nil {
-		spec.GivenNil = "WithTimestamp"
-	}
-	spec.Timestamp = func(r record.Record[K, V]) (int64, error) {
-		at, err := extract(publicRecord(r))
+	spec := specOf(t).With("WithTimestamp", extract == nil)
+	spec.Timestamp = func(r *record.Ref) (int64, error) {
+		at, err := extract(publicRef[K, V](r))
 		return at.UnixMilli(), err
 	}
-	return topicOf(spec)
+	return topicOf[K, V](spec)
 }
 
 // WithPartitioner returns a copy of the topic whose keys are placed by partition,
 // which returns a number from 0 to partitions-1. The default is Java's: murmur2
 // of the key's bytes. On an input it declares how the producer placed the keys,
 // so that the other side of a join can be placed alike.
+//
+//go:noinline
 func (t Topic[K, V]) WithPartitioner(partition func(key K, partitions int) int) Topic[K, V] {
-	spec := t.spec()
-	if partition == nil {
-		spec.GivenNil = "WithPartitioner"
-	}
+	spec := specOf(t).With("WithPartitioner", partition == nil)
 	spec.ByKey = (*operator.Partitioner[K])(&partition)
 	spec.ByRecord = nil
-	return topicOf(spec)
+	return topicOf[K, V](spec)
 }
 
 // WithRecordPartitioner is like [Topic.WithPartitioner], but sees the whole
 // record. One key may then be in many partitions, so a stream that reads the
 // topic is repartitioned before it is aggregated or joined.
+//
+//go:noinline
 func (t Topic[K, V]) WithRecordPartitioner(partition func(r Record[K, V], partitions int) int) Topic[K, V] {
-	spec := t.spec()
-	if partition == nil {
-		spec.GivenNil = "WithRecordPartitioner"
-	}
+	spec := specOf(t).With("WithRecordPartitioner", partition == nil)
 	spec.ByKey = nil
-	spec.ByRecord = func(r record.Record[K, V], partitions int) int { return partition(publicRecord(r), partitions) }
-	return topicOf(spec)
+	spec.ByRecord = func(r *record.Ref, partitions int) int { return partition(publicRef[K, V](r), partitions) }
+	return topicOf[K, V](spec)
 }

@@ -24,24 +24,20 @@ func (g GroupedStream[K, V]) SessionedBy[_ onUse](sessions Sessions) SessionStre
 // Count keeps the number of records of each session in the named store. As in
 // Java, it counts tombstones too.
 func (s SessionStream[K, V]) Count(name string, options ...StepOption) WindowedTable[K, int64] {
-	sum := func(_ context.Context, _ K, count int64, _ bool, other int64) (int64, error) {
-		return count + other, nil
-	}
-	return aggregateWindows(s.s, s.spec, name, options, operator.Counter[K, V](), sum)
+	return aggregateWindows[K, int64](operator.Erase(s.s), s.spec, name, options, operator.Counter(1))
 }
 
 // Reduce is [GroupedStream.Reduce] for each session. The function also combines
 // sessions that merge.
 func (s SessionStream[K, V]) Reduce(name string, reduce func(acc, value V) V, options ...StepOption) WindowedTable[K, V] {
-	merge := reducingMerger(func(_ context.Context, _ K, acc, other V) (V, error) { return reduce(acc, other), nil })
-	return aggregateWindows(s.s, s.spec, name, options, reducer[K](reduce), merge)
+	return aggregateWindows[K, V](operator.Erase(s.s), s.spec, name, options, reducer(reduce))
 }
 
 // TryReduce is the fallible form of [SessionStream.Reduce], and also sees the key.
 func (s SessionStream[K, V]) TryReduce(
 	name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption,
 ) WindowedTable[K, V] {
-	return aggregateWindows(s.s, s.spec, name, options, operator.Reducer(reduce, reduce), reducingMerger(reduce))
+	return aggregateWindows[K, V](operator.Erase(s.s), s.spec, name, options, tryReducer(reduce))
 }
 
 // Aggregate is [GroupedStream.Aggregate] for each session. For each record, the
@@ -53,7 +49,8 @@ func (s SessionStream[K, V]) Aggregate[A any](
 ) WindowedTable[K, A] {
 	a := folder(initial, add)
 	a.Functions = append(a.Functions, merge)
-	return aggregateWindows(s.s, s.spec, name, options, a, foldingMerger(initial, infallibleMerge(merge)))
+	a.Merge = infallibleMerging(merge)
+	return aggregateWindows[K, A](operator.Erase(s.s), s.spec, name, options, a)
 }
 
 // TryAggregate is the fallible form of [SessionStream.Aggregate]. [ErrTombstone]
@@ -62,29 +59,8 @@ func (s SessionStream[K, V]) TryAggregate[A any](
 	name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error),
 	merge func(ctx context.Context, key K, acc, other A) (A, error), options ...StepOption,
 ) WindowedTable[K, A] {
-	a := operator.Folder(add, initial, add)
+	a := tryFolder(initial, add)
 	a.Functions = append(a.Functions, merge)
-	return aggregateWindows(s.s, s.spec, name, options, a, foldingMerger(initial, merge))
-}
-
-func infallibleMerge[K, A any](merge func(K, A, A) A) func(context.Context, K, A, A) (A, error) {
-	return func(_ context.Context, key K, acc, other A) (A, error) { return merge(key, acc, other), nil }
-}
-
-func reducingMerger[K, V any](reduce func(context.Context, K, V, V) (V, error)) window.Merger[K, V] {
-	return func(ctx context.Context, key K, acc V, present bool, other V) (V, error) {
-		if !present {
-			return other, nil
-		}
-		return reduce(ctx, key, acc, other)
-	}
-}
-
-func foldingMerger[K, A any](initial func() A, merge func(context.Context, K, A, A) (A, error)) window.Merger[K, A] {
-	return func(ctx context.Context, key K, acc A, present bool, other A) (A, error) {
-		if !present {
-			acc = initial()
-		}
-		return merge(ctx, key, acc, other)
-	}
+	a.Merge = tryMerging(merge)
+	return aggregateWindows[K, A](operator.Erase(s.s), s.spec, name, options, a)
 }

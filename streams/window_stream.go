@@ -28,37 +28,37 @@ func (g GroupedStream[K, V]) Late[A any](table WindowedTable[K, A]) Stream[K, V]
 	return Stream[K, V]{window.Late(g.s, table.t)}
 }
 
-func aggregateWindows[K, V, A any](
-	in operator.Stream[K, V], spec window.Spec, name string, options []StepOption,
-	a operator.Aggregator[K, V, A], merge window.Merger[K, A],
+//go:noinline
+func aggregateWindows[K, A any](
+	in operator.AnyStream, spec window.Spec, name string, options []StepOption, a operator.Aggregator,
 ) WindowedTable[K, A] {
 	step := in.Builder.Step("windowed-"+a.Kind, name, stepOptions(options))
-	return WindowedTable[K, A]{window.Aggregate(step, spec, []operator.Feed[K, A]{operator.NewFeed("", in, a)}, merge)}
+	return WindowedTable[K, A]{window.Aggregate[K, A](step, spec, []operator.Feed{{In: in, Aggregator: a}}, a)}
 }
 
 // Count keeps the number of records of each key and window in the named store. As
 // in Java, tumbling and hopping windows count tombstones too.
 func (w WindowedStream[K, V]) Count(name string, options ...StepOption) WindowedTable[K, int64] {
-	return aggregateWindows(w.s, w.spec, name, options, operator.Counter[K, V](), nil)
+	return aggregateWindows[K, int64](operator.Erase(w.s), w.spec, name, options, operator.Counter(1))
 }
 
 // Reduce is [GroupedStream.Reduce] for each key and window.
 func (w WindowedStream[K, V]) Reduce(name string, reduce func(acc, value V) V, options ...StepOption) WindowedTable[K, V] {
-	return aggregateWindows(w.s, w.spec, name, options, reducer[K](reduce), nil)
+	return aggregateWindows[K, V](operator.Erase(w.s), w.spec, name, options, reducer(reduce))
 }
 
 // TryReduce is the fallible form of [WindowedStream.Reduce], and also sees the key.
 func (w WindowedStream[K, V]) TryReduce(
 	name string, reduce func(ctx context.Context, key K, acc, value V) (V, error), options ...StepOption,
 ) WindowedTable[K, V] {
-	return aggregateWindows(w.s, w.spec, name, options, operator.Reducer(reduce, reduce), nil)
+	return aggregateWindows[K, V](operator.Erase(w.s), w.spec, name, options, tryReducer(reduce))
 }
 
 // Aggregate is [GroupedStream.Aggregate] for each key and window.
 func (w WindowedStream[K, V]) Aggregate[A any](
 	name string, initial func() A, add func(key K, value V, acc A) A, options ...StepOption,
 ) WindowedTable[K, A] {
-	return aggregateWindows(w.s, w.spec, name, options, folder(initial, add), nil)
+	return aggregateWindows[K, A](operator.Erase(w.s), w.spec, name, options, folder(initial, add))
 }
 
 // TryAggregate is the fallible form of [WindowedStream.Aggregate]. [ErrTombstone]
@@ -66,5 +66,5 @@ func (w WindowedStream[K, V]) Aggregate[A any](
 func (w WindowedStream[K, V]) TryAggregate[A any](
 	name string, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error), options ...StepOption,
 ) WindowedTable[K, A] {
-	return aggregateWindows(w.s, w.spec, name, options, operator.Folder(add, initial, add), nil)
+	return aggregateWindows[K, A](operator.Erase(w.s), w.spec, name, options, tryFolder(initial, add))
 }

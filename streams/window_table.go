@@ -21,7 +21,7 @@ func AsTable[K, V any](table WindowedTable[K, V]) Table[Windowed[K], V] {
 // To writes the table's changes to a topic, whose key serde is usually a
 // [WindowedSerde] or a [SessionSerde].
 func (w WindowedTable[K, V]) To(topic Topic[Windowed[K], V]) {
-	operator.To(operator.ToStream(w.t.Table), topic.spec())
+	operator.To(operator.ToStream(w.t.Table).Port, operator.RecordTypeOf[Windowed[K], V](), specOf(topic))
 }
 
 // Map turns each of the table's changes into a record with a new key and value.

@@ -6,6 +6,7 @@
 package testutil
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"time"
@@ -93,32 +94,47 @@ func (d *Driver) TryPipeRecords[K, V any](topic streams.Topic[K, V], records ...
 // that processes. Queue on several topics to test how they merge.
 func (d *Driver) Queue[K, V any](topic streams.Topic[K, V], records ...streams.Record[K, V]) {
 	d.t.Helper()
-	spec := operator.Topic[K, V](topic).Spec()
-	d.check(spec.Check())
-	layout := d.core.Layout()
-	if !slices.ContainsFunc(layout.Subtopologies, func(g *topology.Subtopology) bool {
-		return slices.Contains(layout.Topics(g), spec.Name)
-	}) {
-		d.t.Fatalf("the topology does not read topic %q: correct the name or, for a pattern, declare it with TopicPartitions", spec.Name)
-	}
+	spec := operator.SpecOf(operator.Topic[K, V](topic))
+	d.checkInput(spec)
+	codec := operator.CodecOf(operator.Topic[K, V](topic), d.serdeContext(spec.Name))
+	var typed streams.Record[K, V]
+	ref := &record.Ref{Key: &typed.Key, Value: &typed.Value}
 	for _, r := range records {
 		if r.Time.IsZero() {
 			r.Time = d.Now()
 		}
-		typed := record.Record[K, V]{
-			Key:       r.Key,
-			Value:     r.Value,
-			Time:      r.Time.UnixMilli(),
-			Headers:   r.Headers,
-			NullKey:   r.NullKey,
-			NullValue: r.NullValue,
-		}
-		key, value, err := spec.Encode(d.serdeContext(spec.Name), &typed, new([]byte), new([]byte))
-		d.check(err)
-		partition, err := spec.Place(&typed, key, d.core.Partitions(spec.Name), d.hash)
-		d.check(err)
-		d.core.Append(spec.Name, partition, record.Raw{Key: key, Value: value, Time: typed.Time, Headers: record.CloneHeaders(r.Headers)})
+		typed = r
+		ref.Time = r.Time.UnixMilli()
+		ref.Headers = r.Headers
+		ref.NullKey = r.NullKey
+		ref.NullValue = r.NullValue
+		d.queue(spec, codec, ref)
 	}
+}
+
+func (d *Driver) checkInput(topic *operator.TopicSpec) {
+	d.t.Helper()
+	d.check(topic.Check())
+	layout := d.core.Layout()
+	if !slices.ContainsFunc(layout.Subtopologies, func(g *topology.Subtopology) bool {
+		return slices.Contains(layout.Topics(g), topic.Name)
+	}) {
+		d.t.Fatalf("the topology does not read topic %q: correct the name or, for a pattern, declare it with TopicPartitions", topic.Name)
+	}
+}
+
+func (d *Driver) queue(topic *operator.TopicSpec, codec *operator.TopicCodec, r *record.Ref) {
+	key, value, err := codec.Encode(r)
+	var partition int32
+	if err == nil {
+		partition, err = topic.Place(r, key, d.core.Partitions(topic.Name), d.hash)
+	}
+	if err != nil {
+		d.t.Helper()
+		d.t.Fatalf("%v", err)
+	}
+	raw := record.Raw{Key: bytes.Clone(key), Value: bytes.Clone(value), Time: r.Time, Headers: record.CloneHeaders(r.Headers)}
+	d.core.Append(topic.Name, partition, raw)
 }
 
 func (d *Driver) serdeContext(topic string) serde.Context {
@@ -148,28 +164,37 @@ func (d *Driver) ReadPartition[K, V any](topic streams.Topic[K, V], partition in
 
 func read[K, V any](d *Driver, topic streams.Topic[K, V], wanted func(int32) bool) (records []streams.Record[K, V]) {
 	d.t.Helper()
-	spec := operator.Topic[K, V](topic).Spec()
-	d.check(spec.Check())
+	spec := operator.SpecOf(operator.Topic[K, V](topic))
+	codec := operator.CodecOf(operator.Topic[K, V](topic), d.serdeContext(spec.Name))
+	ref := &record.Ref{Key: new(K), Value: new(V)}
+	d.readInto(spec, codec, ref, wanted, func() {
+		r := record.Deref[K, V](ref)
+		records = append(records, streams.Record[K, V]{
+			Key: r.Key, Value: r.Value, Time: time.UnixMilli(r.Time).UTC(), Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue,
+		})
+	})
+	return records
+}
+
+// readInto decodes each unread record of the wanted partitions into r, and then calls visit.
+func (d *Driver) readInto(topic *operator.TopicSpec, codec *operator.TopicCodec, r *record.Ref, wanted func(int32) bool, visit func()) {
+	d.t.Helper()
+	d.check(topic.Check())
 	routed := slices.ContainsFunc(d.core.Layout().Nodes, func(n *topology.Node) bool { return n.Sink != nil && *n.Sink == topology.Sink{} })
-	if d.core.Partitions(spec.Name) == 0 && !routed {
-		d.t.Fatalf("the topology does not write topic %q: correct the name", spec.Name)
+	if d.core.Partitions(topic.Name) == 0 && !routed {
+		d.t.Fatalf("the topology does not write topic %q: correct the name", topic.Name)
 	}
-	c := d.serdeContext(spec.Name)
-	for _, written := range d.core.Written(spec.Name) {
-		from := record.TopicPartition{Topic: spec.Name, Partition: written.Partition}
+	for _, written := range d.core.Written(topic.Name) {
+		from := record.TopicPartition{Topic: topic.Name, Partition: written.Partition}
 		if !wanted(written.Partition) || written.Offset < d.read[from] || task.IsWatermark(&written.Raw) {
 			continue
 		}
 		d.read[from] = written.Offset + 1
-		var r record.Record[K, V]
-		if err := spec.Decode(c, &written.Raw, &r); err != nil {
+		if err := codec.Decode(&written.Raw, r); err != nil {
 			d.check(fmt.Errorf("read %s offset %d: %w", from, written.Offset, err))
 		}
-		records = append(records, streams.Record[K, V]{
-			Key: r.Key, Value: r.Value, Time: time.UnixMilli(r.Time).UTC(), Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue,
-		})
+		visit()
 	}
-	return records
 }
 
 // Now returns the driver's wall clock.

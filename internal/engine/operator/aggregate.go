@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"errors"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
@@ -9,103 +10,149 @@ import (
 	"github.com/millrace/millrace/serde"
 )
 
+// Fold adds a value to an accumulator, which it leaves unassigned if it fails. All three are pointers.
+type Fold func(ctx context.Context, key, value, acc any) error
+
 // Aggregator is a count, a reduce or an aggregate, for any kind of store.
-type Aggregator[K, V, A any] struct {
+type Aggregator struct {
 	Kind string
-	// Fold adds a value to an accumulator, which it may change in place. Without
-	// one, present is false. Own copies a value for the store to keep.
-	Fold func(ctx context.Context, key K, value V, acc A, present bool, own func(A) (A, error)) (A, error)
+	// Initial assigns the first accumulator. It is nil for a reduce, which starts from the first value.
+	Initial func(acc any)
+	Add     Fold
 	// Merge adds one accumulator to another. It is nil if only the user could say how.
-	Merge func(ctx context.Context, key K, acc, other A) (A, error)
-	// Initial is nil unless the user chooses the first accumulator.
-	Initial func() A
+	Merge Fold
 	// IgnoresValues spares the values a serde on their way through a repartition.
 	IgnoresValues bool
 	// Functions are the user's, for the check that none is nil.
 	Functions []any
 }
 
-// Counter counts records.
-func Counter[K, V any]() Aggregator[K, V, int64] {
-	return Aggregator[K, V, int64]{Kind: "count", IgnoresValues: true,
-		Merge: func(_ context.Context, _ K, count, other int64) (int64, error) { return count + other, nil },
-		Fold: func(_ context.Context, _ K, _ V, count int64, _ bool, _ func(int64) (int64, error)) (int64, error) {
-			return count + 1, nil
-		}}
+// Counter counts records, in an int64. Each counts for step.
+func Counter(step int64) Aggregator {
+	return Aggregator{
+		Kind:          "count",
+		IgnoresValues: true,
+		Initial:       func(count any) { *count.(*int64) = 0 },
+		Add: func(_ context.Context, _, _, count any) error {
+			*count.(*int64) += step
+			return nil
+		},
+		Merge: func(_ context.Context, _, other, count any) error {
+			*count.(*int64) += *other.(*int64)
+			return nil
+		},
+	}
 }
 
 // Reducer combines values. User is the function that reduce wraps.
-func Reducer[K, V any](user any, reduce func(ctx context.Context, key K, acc, value V) (V, error)) Aggregator[K, V, V] {
-	return Aggregator[K, V, V]{Kind: "reduce", Functions: []any{user}, Merge: reduce,
-		Fold: func(ctx context.Context, key K, value, acc V, present bool, own func(V) (V, error)) (V, error) {
-			// Always a copy: a reducer may return the new value, which other steps share.
-			value, err := own(value)
-			if err != nil || !present {
-				return value, err
-			}
-			return reduce(ctx, key, acc, value)
-		}}
+func Reducer(user any, reduce Fold) Aggregator {
+	return Aggregator{Kind: "reduce", Add: reduce, Merge: reduce, Functions: []any{user}}
 }
 
-// Folder adds values to what initial returns. User is the function that add wraps.
-func Folder[K, V, A any](user any, initial func() A, add func(ctx context.Context, key K, value V, acc A) (A, error)) Aggregator[K, V, A] {
-	return Aggregator[K, V, A]{Kind: "aggregate", Initial: initial, Functions: []any{initial, user},
-		Fold: func(ctx context.Context, key K, value V, acc A, present bool, _ func(A) (A, error)) (A, error) {
-			if !present {
-				acc = initial()
-			}
-			return add(ctx, key, value, acc)
-		}}
+// Folder adds values to what initial assigns. Users are the functions that the two wrap.
+func Folder(initial func(acc any), add Fold, users ...any) Aggregator {
+	return Aggregator{Kind: "aggregate", Initial: initial, Add: add, Functions: users}
 }
 
-// Apply folds a record into its key's row. The row's time never goes back.
-func (a *Aggregator[K, V, A]) Apply(s *task.Step, rows *typedstore.KV[K, A], own func(A) (A, error), r *record.Record[K, V]) error {
-	row, err := rows.Edit(r.Key)
-	if err != nil {
-		return err
+// Accumulator applies an [Aggregator] in one task.
+type Accumulator struct {
+	step    *task.Step
+	initial func(acc any)
+	add     Fold
+	own     func(to, from any) error
+	// owned is where a reduce copies each value. It is nil if passing the value copies it.
+	owned any
+}
+
+// Start prepares the aggregator for accumulators of type t. Own copies one for a store to keep.
+func (a Aggregator) Start(s *task.Step, t *record.Type, own func(to, from any) error) *Accumulator {
+	started := &Accumulator{step: s, initial: a.Initial, add: a.Add, own: own}
+	if a.Initial == nil && !t.Flat {
+		started.owned = t.New()
 	}
+	return started
+}
+
+// Fold adds a value to an accumulator. Without one, present is false.
+func (a *Accumulator) Fold(key, value, acc any, present bool) error {
+	switch {
+	case !present && a.initial == nil:
+		return a.own(acc, value)
+	case !present:
+		a.initial(acc)
+	case a.owned != nil:
+		// A reducer may return the new value, which other steps share.
+		if err := a.own(a.owned, value); err != nil {
+			return err
+		}
+		value = a.owned
+	}
+	return a.add(a.step.Context(), key, value, acc)
+}
+
+// FoldInto adds a record to an edited row, whose time never goes back.
+func (a *Accumulator) FoldInto(rows *typedstore.AnyKV, row *typedstore.AnyEntry, r *record.Ref) error {
 	time := r.Time
 	if row.Present {
 		time = max(time, row.Time)
 	}
-	acc, err := a.Fold(s.Context(), r.Key, r.Value, row.Value, row.Present, own)
-	return Settle(rows, row, acc, err, time, r.Headers)
+	err := a.Fold(r.Key, r.Value, rows.Value(row), row.Present)
+	return Settle(rows, row, err, time, r.Headers)
 }
 
-// Receive makes the aggregator the handler of one of a step's inputs.
-func (a Aggregator[K, V, A]) Receive(s *task.Step, input int, rows *typedstore.KV[K, A]) {
-	own := rows.CopyValue
-	task.Receive(s, input, func(r record.Record[K, V]) error {
+// Settle saves or removes an edited row, as the error of the user's function says.
+func Settle(rows *typedstore.AnyKV, row *typedstore.AnyEntry, err error, time int64, headers []serde.Header) error {
+	switch {
+	case err == nil:
+		return rows.Save(row, time, headers)
+	case errors.Is(err, ErrTombstone):
+		return rows.Remove(row, time, headers)
+	default:
+		return err
+	}
+}
+
+// receive folds each record of the step's input into its key's row.
+func (a *Accumulator) receive(records *RecordType, rows *typedstore.AnyKV) {
+	s := a.step
+	records.Receive(s, 0, func(r *record.Ref) error {
 		s.MarkActive()
 		switch {
 		case r.NullKey:
 			return Drop(s, NullKey)
 		case r.NullValue:
 			return Drop(s, NullValue)
-		default:
-			return a.Apply(s, rows, own, &r)
 		}
+		row, err := rows.Edit(r.Key)
+		if err != nil {
+			return err
+		}
+		return a.FoldInto(rows, row, r)
 	})
 }
 
-// Aggregate keeps one accumulator for each key.
-func Aggregate[K, V, A any](in Stream[K, V], name string, options []Option, a Aggregator[K, V, A]) Table[K, A] {
+// aggregate keeps one accumulator for each key. Partials is the type of a key with its accumulator.
+func (in AnyStream) aggregate(name string, options []Option, a Aggregator, table *TableType, partials *RecordType) AnyTable {
 	step := in.Builder.Step(a.Kind, name, options).Uses(a.Functions...)
-	var inherited serde.Serde[A]
+	accType := table.Entries.Value
+	var inherited any
 	if a.IgnoresValues {
-		in.Values = blank[V]{}
+		in.Values = &blank{}
 	} else {
-		inherited = sameType[A](in.Values)
+		inherited = Inherit(accType, in.Values)
 	}
-	in, values := WithKeySerde(step, in), SerdeOption(step, ValueSerde, inherited)
-	if merge := a.merger(step); merge != nil && in.Keys.RepartitionRequired {
-		return combined(step, in, a, values, merge)
+	in = in.withKeySerde(step)
+	values := AnySerdeOption(step, ValueSerde, accType, inherited)
+	if merge := a.merger(step, accType); merge != nil && in.Keys.RepartitionRequired {
+		c := &combination{aggregator: a, merge: merge, values: values, table: table, partials: partials}
+		return c.add(step, in)
 	}
-	in = ByKey(step, in, name)
-	m := Materialize(step, in.Keys, values)
+	in = in.byKey(step, name)
+	m := MaterializeAny(step, table, in.Keys, values)
 	step.Add(func(s *task.Step) error {
-		a.Receive(s, 0, m.Own(s))
+		rows := m.Own(s)
+		a.Start(s, accType, rows.CopyValue).receive(in.Records, rows)
 		return nil
-	}, Expiring(step, m, in))
+	}, m.expiring(step, in))
 	return m.Table()
 }

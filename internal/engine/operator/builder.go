@@ -2,6 +2,10 @@
 //
 // Its types are plain structs and its operators free functions. The fluent
 // methods live in package streams: here they would form instantiation cycles.
+//
+// Users compile generic code again for each of their types. So the operators that every
+// topology has are not generic: they work on an [AnyStream] or an [AnyTable], under the
+// thin wrappers in typed.go. See "Generic code" in docs/architecture.md.
 package operator
 
 import (

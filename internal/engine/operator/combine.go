@@ -14,14 +14,20 @@ import (
 	"github.com/millrace/millrace/serde"
 )
 
-// The options that aggregate before the repartition. CombineWith holds a func(A, A) A.
+// The options that aggregate before the repartition.
 const (
-	Combine     Setting[bool] = "Combine"
-	CombineWith Setting[any]  = "CombineWith"
+	Combine     Setting[bool]     = "Combine"
+	CombineWith Setting[Combiner] = "CombineWith"
 )
 
+// Combiner is the user's merge of two accumulators. It is the zero value if the user gave nil.
+type Combiner struct {
+	Accumulator reflect.Type
+	Merge       Fold
+}
+
 // merger returns what merges the step's partial results, or nil if it makes none.
-func (a Aggregator[K, V, A]) merger(step *Step) func(context.Context, K, A, A) (A, error) {
+func (a Aggregator) merger(step *Step, accType *record.Type) Fold {
 	if a.Merge != nil {
 		if Combine.Of(step) {
 			return a.Merge
@@ -29,33 +35,41 @@ func (a Aggregator[K, V, A]) merger(step *Step) func(context.Context, K, A, A) (
 		return nil
 	}
 	given, set := CombineWith.Get(step)
-	merge, _ := given.(func(A, A) A)
-	if merge == nil {
-		if set {
-			step.Fail("CombineWith needs a function of two accumulators, of type %v", reflect.TypeFor[A]())
-		}
+	if set && given.Accumulator != accType.Reflect {
+		step.Fail("CombineWith needs a function of two accumulators, of type %v", accType.Reflect)
 		return nil
 	}
-	return func(_ context.Context, _ K, acc, other A) (A, error) { return merge(acc, other), nil }
+	return given.Merge
+}
+
+// combination sends a partial result for each key and commit through a topic, and merges them there.
+type combination struct {
+	aggregator Aggregator
+	merge      Fold
+	// values is the accumulators' serde, if one is known.
+	values   any
+	table    *TableType
+	partials *RecordType
 }
 
 // countsForSomething reports whether merging the initial accumulator in changes a result.
 // Each partial result begins with one, so totals would depend on the timing of commits.
-func countsForSomething[K, A any](
-	ctx context.Context, values *typedstore.Codec[A], initial func() A, merge func(context.Context, K, A, A) (A, error),
-) (counts bool) {
+func (c *combination) countsForSomething(ctx context.Context, values *typedstore.AnyCodec) (counts bool) {
 	err := task.Protect(func() error {
 		// The first merge may only tidy, as when it makes a map that was nil.
-		var results [2]A
+		results := [2]any{values.Type.New(), values.Type.New()}
 		var encoded [2][]byte
-		acc, err := values.Copy(initial())
+		acc, initial := values.Type.New(), values.Type.New()
+		c.aggregator.Initial(initial)
+		err := values.Copy(acc, initial)
 		for i := 0; i < len(results) && err == nil; i++ {
-			acc, err = merge(ctx, *new(K), acc, initial())
+			c.aggregator.Initial(initial)
+			err = c.merge(ctx, c.partials.Key.New(), initial, acc)
 			if err == nil {
 				encoded[i], err = values.Encode(nil, acc)
 			}
 			if err == nil {
-				results[i], err = values.Copy(acc)
+				err = values.Copy(results[i], acc)
 			}
 		}
 		// Equal values may encode differently, as maps do.
@@ -66,10 +80,7 @@ func countsForSomething[K, A any](
 	return err == nil && counts
 }
 
-// combined sends a partial result for each key and commit through a topic, and merges them there.
-func combined[K, V, A any](
-	step *Step, in Stream[K, V], a Aggregator[K, V, A], values serde.Serde[A], merge func(context.Context, K, A, A) (A, error),
-) Table[K, A] {
+func (c *combination) add(step *Step, in AnyStream) AnyTable {
 	if _, set := TTL.Get(step); set {
 		step.Fail("a TTL needs to see every record, so the step cannot combine them: remove one of the options")
 	}
@@ -77,57 +88,51 @@ func combined[K, V, A any](
 		step.Fail("skipping one partial result would lose all the records in it: remove the option, or let the error policies stop")
 	}
 	topic := step.InternalTopic(step.Node.Name + topology.CombinedSuffix)
-	early := step.Part("combine", step.Node.Name)
-	keySerde, valueSerde := RequireSerde(early, "keys", in.Keys.Serde), RequireSerde(early, "values", values)
-	port := early.Add(func(s *task.Step) error {
-		c := serde.Context{Topic: topology.RepartitionTopic(s.Layout().App, topic), Internal: true}.WithContext(s.Context())
-		p := &partials[K, A]{
+	port := c.addPartials(step.Part("combine", step.Node.Name), in, topic)
+	crossed := AnyStream{Port: port, Records: c.partials, Keys: in.Keys, Values: c.values}.
+		through(step, repartitionSpec{topic: topic, keys: AnyKeying{Serde: in.Keys.Serde}})
+	m := MaterializeAny(step, c.table, crossed.Keys, c.values)
+	total := Aggregator{Add: func(ctx context.Context, key, partial, acc any) error {
+		return noTombstone(c.merge(ctx, key, partial, acc))
+	}}
+	// A partial result has just been decoded, so nothing else holds it.
+	take := func(to, from any) error {
+		c.partials.Value.Assign(to, from)
+		return nil
+	}
+	step.Add(func(s *task.Step) error {
+		total.Start(s, c.partials.Value, take).receive(c.partials, m.Own(s))
+		return nil
+	}, crossed.Port)
+	return m.Table()
+}
+
+// addPartials adds the step that makes the partial results.
+func (c *combination) addPartials(step *Step, in AnyStream, topic *topology.Repartition) Port {
+	keys := RequireAnySerde(step, "keys", c.partials.Key, in.Keys.Serde)
+	values := RequireAnySerde(step, "values", c.partials.Value, c.values)
+	return step.Add(func(s *task.Step) error {
+		place := serde.Context{Topic: topology.RepartitionTopic(s.Layout().App, topic), Internal: true}.WithContext(s.Context())
+		p := &partials{
 			step:   s,
-			values: typedstore.NewCodec(valueSerde.Serde, c),
-			next:   task.Forward[record.Record[K, A]](s, 0),
+			values: typedstore.NewAnyCodec(values.Type, values.Serde, place),
+			next:   c.partials.Forward(s, 0),
 			index:  map[string]int{},
+			single: values.Type.New(),
 		}
-		c.IsKey = true
-		p.keys = typedstore.NewCodec(keySerde.Serde, c)
+		place.IsKey = true
+		p.keys = typedstore.NewAnyCodec(keys.Type, keys.Serde, place)
+		p.accumulator = c.aggregator.Start(s, values.Type, p.values.Copy)
 		s.Cache(p)
-		if a.Initial != nil && countsForSomething(s.Context(), &p.values, a.Initial, merge) {
+		usersMerge := c.aggregator.Merge == nil
+		if usersMerge && c.countsForSomething(s.Context(), p.values) {
 			return errors.New(
 				"the initial accumulator changes when it is merged with itself, and each partial result would add it again: " +
 					"start from one that counts for nothing, or remove CombineWith")
 		}
-		var key K
-		var value V
-		own := p.values.Copy
-		fold := func(acc A, present bool) (A, error) { return a.Fold(s.Context(), key, value, acc, present, own) }
-		task.Receive(s, 0, func(r record.Record[K, V]) error {
-			s.MarkActive()
-			key = r.Key
-			value = r.Value
-			switch {
-			case r.NullKey:
-				return Drop(s, NullKey)
-			case r.NullValue:
-				return Drop(s, NullValue)
-			}
-			return p.add(key, r.Time, r.Headers, fold)
-		})
+		in.Records.Receive(s, 0, p.add)
 		return nil
 	}, in.Port)
-	crossed := RepartitionThrough(step, Stream[K, A]{Port: port, Keys: in.Keys, Values: values},
-		RepartitionSpec[K, A]{Topic: topic, Keys: Keying[K]{Serde: in.Keys.Serde}})
-	late := Aggregator[K, A, A]{Fold: func(ctx context.Context, key K, partial, acc A, present bool, _ func(A) (A, error)) (A, error) {
-		if !present {
-			return partial, nil
-		}
-		acc, err := merge(ctx, key, acc, partial)
-		return acc, noTombstone(err)
-	}}
-	m := Materialize(step, crossed.Keys, values)
-	step.Add(func(s *task.Step) error {
-		late.Receive(s, 0, m.Own(s))
-		return nil
-	}, crossed.Port)
-	return m.Table()
 }
 
 func noTombstone(err error) error {
@@ -139,67 +144,99 @@ func noTombstone(err error) error {
 
 // partials holds each key's accumulator until the next flush. None outlives a
 // commit, so they need no store.
-type partials[K, A any] struct {
-	step   *task.Step
-	keys   typedstore.Codec[K]
-	values typedstore.Codec[A]
-	next   func(record.Record[K, A]) error
+type partials struct {
+	step         *task.Step
+	accumulator  *Accumulator
+	keys, values *typedstore.AnyCodec
+	next         func(*record.Ref) error
+	// index gives each encoded key's place in rows. The rows after those are cleared, and wait for reuse.
 	index  map[string]int
-	rows   []record.Record[K, A]
-	keyBuf []byte
+	rows   []partial
 	bytes  int
+	keyBuf []byte
+	// single is the accumulator of a record that is forwarded by itself.
+	single any
+	out    record.Ref
 }
 
-func (p *partials[K, A]) add(key K, time int64, headers []serde.Header, fold func(A, bool) (A, error)) (err error) {
-	if p.step.Scope().WriteThrough { // Nothing may be kept that a failure could not undo.
-		acc, err := fold(*new(A), false)
-		if err != nil {
+type partial struct {
+	key, acc any
+	time     int64
+	headers  []serde.Header
+}
+
+func (p *partials) add(r *record.Ref) (err error) {
+	p.step.MarkActive()
+	switch {
+	case r.NullKey:
+		return Drop(p.step, NullKey)
+	case r.NullValue:
+		return Drop(p.step, NullValue)
+	case p.step.Scope().WriteThrough: // Nothing may be kept that a failure could not undo.
+		if err := p.accumulator.Fold(r.Key, r.Value, p.single, false); err != nil {
 			return noTombstone(err)
 		}
-		return p.next(record.Record[K, A]{Key: key, Value: acc, Time: time, Headers: headers})
+		return p.forward(&partial{key: r.Key, acc: p.single, time: r.Time, headers: r.Headers})
 	}
-	p.keyBuf, err = p.keys.Encode(p.keyBuf[:0], key)
+	p.keyBuf, err = p.keys.Encode(p.keyBuf[:0], r.Key)
 	if err != nil {
 		return err
 	}
 	p.step.Scope().UnrecoverableWrites++
 	i, present := p.index[string(p.keyBuf)]
 	if !present {
-		key, err = p.keys.Copy(key)
-		if err != nil {
+		i = len(p.index)
+		if err := p.begin(i, r.Key); err != nil {
 			return err
 		}
-		const mapSlot = 40
-		p.bytes += int(unsafe.Sizeof(p.rows[0])) + mapSlot + 2*len(p.keyBuf)
-		i = len(p.rows)
-		p.index[string(p.keyBuf)] = i
-		p.rows = append(p.rows, record.Record[K, A]{Key: key})
 	}
 	row := &p.rows[i]
-	row.Time = max(row.Time, time)
-	row.Headers = headers
-	row.Value, err = fold(row.Value, present)
-	return noTombstone(err)
+	row.time = max(row.time, r.Time)
+	row.headers = r.Headers
+	return noTombstone(p.accumulator.Fold(r.Key, r.Value, row.acc, present))
 }
 
-// Flush implements [store.Cache], as do the methods below.
-func (p *partials[K, A]) Flush() error {
-	for _, row := range p.rows {
+// begin gives row i to the key whose bytes are in keyBuf.
+func (p *partials) begin(i int, key any) error {
+	if i == len(p.rows) {
+		p.rows = append(p.rows, partial{key: p.keys.Type.New(), acc: p.values.Type.New()})
+	}
+	if err := p.keys.Copy(p.rows[i].key, key); err != nil {
+		return err
+	}
+	const mapSlot = 40
+	p.bytes += int(unsafe.Sizeof(p.rows[i])+p.keys.Type.Reflect.Size()+p.values.Type.Reflect.Size()) + mapSlot + 2*len(p.keyBuf)
+	p.index[string(p.keyBuf)] = i
+	return nil
+}
+
+func (p *partials) forward(row *partial) error {
+	p.out = record.Ref{Key: row.key, Value: row.acc, Time: row.time, Headers: row.headers}
+	return p.next(&p.out)
+}
+
+// Flush implements [typedstore.Cache], as do the methods below.
+func (p *partials) Flush() error {
+	used := p.rows[:len(p.index)]
+	for i := range used {
 		p.step.MarkActive()
-		p.step.Scope().Time = row.Time
-		if err := p.next(row); err != nil {
+		p.step.Scope().Time = used[i].time
+		if err := p.forward(&used[i]); err != nil {
 			return err
 		}
 	}
+	for i, row := range used {
+		p.keys.Type.Clear(row.key)
+		p.values.Type.Clear(row.acc)
+		used[i] = partial{key: row.key, acc: row.acc}
+	}
 	clear(p.index)
-	clear(p.rows)
-	p.rows = p.rows[:0]
 	p.bytes = 0
 	return nil
 }
 
-func (p *partials[K, A]) Dirty() (rows, bytes int) { return len(p.rows), p.bytes }
+func (p *partials) Dirty() (rows, bytes int) { return len(p.index), p.bytes }
 
-func (*partials[K, A]) Size() int { return 0 }
+func (*partials) Size() int { return 0 }
 
-func (*partials[K, A]) Trim(int) {}
+func (*partials) Trim(int) {}

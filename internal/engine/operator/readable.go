@@ -2,7 +2,9 @@ package operator
 
 import (
 	"reflect"
+	"sync"
 
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator/timequeue"
 	"github.com/millrace/millrace/internal/engine/storequery"
 	"github.com/millrace/millrace/internal/storage/bytestore"
@@ -10,43 +12,56 @@ import (
 	"github.com/millrace/millrace/serde"
 )
 
-// Readable lets queries read a store. The caller adds what it knows of where keys
+// AnyReadable lets queries read a store. The caller adds what it knows of where keys
 // are placed and when rows expire.
-func Readable[K, V any](def *topology.Store, keys *SerdeRef[K], values *SerdeRef[V]) *storequery.Store {
-	readable := &storequery.Store{Store: def, Keys: coding[K]{keys}, Values: coding[V]{values}}
-	def.Lookup = readable
-	return readable
+func AnyReadable(def *topology.Store, keys, values *AnySerdeRef) *storequery.Store {
+	return newReadable(def, keys.coding(), values.coding())
+}
+
+func newReadable(def *topology.Store, keys, values *coding) *storequery.Store {
+	store := &storequery.Store{Store: def, Keys: keys, Values: values}
+	def.Lookup = store
+	return store
 }
 
 // QueryPartitioning tells queries where keys are. It is nil if they have moved. Settled has
 // the serde of keys that name none.
-func QueryPartitioning[K any](keys Keying[K], settled *SerdeRef[K]) *storequery.Partitioning {
-	if keys.RepartitionRequired {
+func (k AnyKeying) QueryPartitioning(settled *AnySerdeRef) *storequery.Partitioning {
+	if k.RepartitionRequired {
 		return nil
 	}
-	placing := &storequery.Partitioning{Keys: coding[K]{settled}}
-	if place := keys.Partitioner; place != nil {
-		placing.Partitioner = func(key any, partitions int) int { return (*place)(key.(K), partitions) }
+	placing := &storequery.Partitioning{Keys: settled.coding()}
+	if k.Partitioner != nil {
+		placing.Partitioner = func(key any, partitions int) int { return k.Partitioner.place(settled.Type.Unbox(key), partitions) }
 	}
 	return placing
 }
 
-type coding[T any] struct{ slot *SerdeRef[T] }
-
-func (coding[T]) Type() reflect.Type { return reflect.TypeFor[T]() }
-
-func (c coding[T]) Serde() any { return c.slot.Serde }
-
-func (c coding[T]) Encode(context serde.Context, value any) ([]byte, error) {
-	data, err := c.slot.Encode(context, nil, value.(T))
-	if data == nil {
-		data = []byte{} // Nil would be a null key.
-	}
-	return data, err
+// coding implements [storequery.Coding]. Any goroutine may use it, after Build.
+type coding struct {
+	data    *record.Type
+	settled func() any
+	erased  func() *record.Serde
 }
 
-func (c coding[T]) Decode(context serde.Context, data []byte) (any, error) {
-	return c.slot.Decode(context, data)
+func newCoding(t *record.Type, settled func() any) *coding {
+	return &coding{data: t, settled: settled, erased: sync.OnceValue(func() *record.Serde { return t.Serde(settled()) })}
+}
+
+func (r *AnySerdeRef) coding() *coding { return newCoding(r.Type, func() any { return r.Serde }) }
+
+func (c *coding) Type() reflect.Type { return c.data.Reflect }
+
+func (c *coding) Serde() any { return c.settled() }
+
+func (c *coding) Encode(context serde.Context, value any) ([]byte, error) {
+	return c.erased().Encode(&context, nil, c.data.Unbox(value))
+}
+
+func (c *coding) Decode(context serde.Context, data []byte) (any, error) {
+	value := c.data.New()
+	err := c.erased().Decode(&context, data, value)
+	return c.data.Box(value), err
 }
 
 // HideExpired makes queries pass over the rows that have outlived the TTL, if there

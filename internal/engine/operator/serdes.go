@@ -3,6 +3,7 @@ package operator
 import (
 	"reflect"
 
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 )
@@ -21,69 +22,95 @@ func Use[T any](b *Builder, s serde.Serde[T]) {
 	b.serdes[reflect.TypeFor[T]()] = s
 }
 
-// SerdeOption returns the serde that an option gives the step, or else upstream's,
-// which may be nil.
-func SerdeOption[T any](s *Step, option Setting[any], upstream serde.Serde[T]) serde.Serde[T] {
+// AnySerdeOption returns the serde of type t that an option gives the step, or else
+// upstream's, which may be nil.
+func AnySerdeOption(s *Step, option Setting[any], t *record.Type, upstream any) any {
 	given, set := option.Get(s)
 	if !set {
 		return upstream
 	}
-	own, ok := given.(serde.Serde[T])
-	if !ok {
-		s.Fail("%s is a %T, which is no serde for %v: pass one for that type", option, given, reflect.TypeFor[T]())
+	if !t.Accepts(given) {
+		s.Fail("%s is a %T, which is no serde for %v: pass one for that type", option, given, t.Reflect)
 		return upstream
 	}
-	return own
+	return given
 }
 
-// SerdeRef holds a serde that is settled in Build.
-type SerdeRef[T any] struct{ serde.Serde[T] }
+// Inherit returns a serde if it also serves type t, and otherwise nil.
+func Inherit(t *record.Type, known any) any {
+	if t.Accepts(known) {
+		return known
+	}
+	return nil
+}
 
-// RequireSerde returns a slot that holds known or, if that is nil, the registered or
-// built-in serde of its type. What says which data it is for, such as "keys".
-func RequireSerde[T any](s *Step, what string, known serde.Serde[T]) *SerdeRef[T] {
-	slot := &SerdeRef[T]{known}
+// AnySerdeRef holds a serde that is settled in Build.
+type AnySerdeRef struct {
+	Type  *record.Type
+	Serde any
+}
+
+// RequireAnySerde returns a slot that holds known or, if that is nil, the registered or
+// built-in serde of type t. What says which data it is for, such as "keys".
+func RequireAnySerde(s *Step, what string, t *record.Type, known any) *AnySerdeRef {
+	slot := &AnySerdeRef{Type: t, Serde: known}
 	s.AtBuild(func() {
 		if slot.Serde == nil {
-			slot.Serde = Default[T](s.Builder)
+			slot.Serde = s.Builder.defaultSerde(t)
 		}
-		if t := reflect.TypeFor[T](); slot.Serde == nil {
+		if slot.Serde == nil {
 			s.Fail("no serde for its %s, of type %v: register one, as in b.Use(serde.JSON[%v]()), or pass KeySerde or ValueSerde",
-				what, t, t)
+				what, t.Reflect, t.Reflect)
 		}
 		s.Node.Encodings = append(s.Node.Encodings, topology.Encoding{
-			What: what, Data: reflect.TypeFor[T](), Serde: reflect.TypeOf(slot.Serde), Instance: slot.Serde,
+			What: what, Data: t.Reflect, Serde: reflect.TypeOf(slot.Serde), Instance: slot.Serde,
 		})
 	})
 	return slot
 }
 
-// Default returns the registered or built-in serde for a type, or nil. Call it
-// no earlier than Build.
-func Default[T any](b *Builder) serde.Serde[T] {
+// defaultSerde returns the registered or built-in serde for a type, or nil.
+func (b *Builder) defaultSerde(t *record.Type) any {
 	for _, candidate := range []any{
-		b.serdes[reflect.TypeFor[T]()],
+		b.serdes[t.Reflect],
 		serde.String(), serde.Bytes(), serde.Bool(), serde.UUID(),
 		serde.Int(), serde.Int16(), serde.Int32(), serde.Int64(), serde.Float32(), serde.Float64(),
 	} {
-		if s, ok := candidate.(serde.Serde[T]); ok {
-			return s
+		if t.Accepts(candidate) {
+			return candidate
 		}
 	}
 	return nil
 }
 
 // SameSerde reports whether two serdes are known to write the same bytes.
-func SameSerde[T any](a, b serde.Serde[T]) bool {
+func SameSerde(a, b any) bool {
 	if reflect.ValueOf(a).Kind() == reflect.Pointer {
-		return any(a) == any(b) // What it points to may be in use.
+		return a == b // What it points to may be in use.
 	}
 	return reflect.DeepEqual(a, b)
 }
 
-// blank stands in for values that cross a topic but are never looked at.
-type blank[T any] struct{}
+// blank stands in for the serde of values that cross a repartition topic but are never
+// looked at. They are written as no bytes, unless a later step asks for them.
+type blank struct{ wanted *AnySerdeRef }
 
-func (blank[T]) Encode(_ serde.Context, dst []byte, _ T) ([]byte, error) { return dst, nil }
-
-func (blank[T]) Decode(serde.Context, []byte) (zero T, err error) { return zero, nil }
+// topicSerde prepares the serde of a topic's keys or values for use in one task.
+func topicSerde(t *record.Type, s any) *record.Serde {
+	b, isBlank := s.(*blank)
+	switch {
+	case !isBlank:
+		return t.Serde(s)
+	case b.wanted != nil:
+		return t.Serde(b.wanted.Serde)
+	}
+	return &record.Serde{
+		Encode: func(_ *serde.Context, dst []byte, _ any) ([]byte, error) {
+			if dst == nil {
+				return []byte{}, nil
+			}
+			return dst, nil
+		},
+		Decode: func(*serde.Context, []byte, any) error { return nil },
+	}
+}

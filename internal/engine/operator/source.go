@@ -21,9 +21,9 @@ const (
 	VerifyPartitioning Setting[bool]          = "VerifyPartitioning"
 )
 
-// Source adds step as the reader of a user's topic. A global source is read
+// addSource adds step as the reader of a user's topic. A global source is read
 // whole by every instance, always from its start.
-func Source[K, V any](step *Step, topic TopicSpec[K, V], global bool) Stream[K, V] {
+func addSource(step *Step, records *RecordType, topic *TopicSpec, global bool) AnyStream {
 	source, err := topic.source()
 	if err != nil {
 		step.Fail("%w", err)
@@ -44,9 +44,9 @@ func Source[K, V any](step *Step, topic TopicSpec[K, V], global bool) Stream[K, 
 	}
 	verify := VerifyPartitioning.Of(step)
 	port := step.Add(func(s *task.Step) error {
-		next := task.Forward[record.Record[K, V]](s, 0)
+		next := records.Forward(s, 0)
 		s.Read(func(from record.TopicPartition) task.Reader {
-			r := newReader(s, topic, from, next)
+			r := newReader(s, records, topic, from, next)
 			r.maxFuture = maxFuture.Milliseconds()
 			r.limited = limited
 			r.verify = verify
@@ -54,43 +54,48 @@ func Source[K, V any](step *Step, topic TopicSpec[K, V], global bool) Stream[K, 
 		})
 		return nil
 	})
-	return Stream[K, V]{
-		Port:   port,
-		Values: topic.Values,
-		Keys:   Keying[K]{Serde: topic.Keys, Partitioner: topic.ByKey, RepartitionRequired: topic.ByRecord != nil},
+	return AnyStream{
+		Port:    port,
+		Records: records,
+		Values:  topic.Values,
+		Keys:    AnyKeying{Serde: topic.Keys, Partitioner: topic.ByKey, RepartitionRequired: topic.ByRecord != nil},
 	}
 }
 
-type reader[K, V any] struct {
-	step      *task.Step
-	topic     TopicSpec[K, V]
-	from      record.TopicPartition
-	context   serde.Context
-	next      func(record.Record[K, V]) error
-	record    record.Record[K, V]
+// reader decodes one partition's records for a source.
+type reader struct {
+	step  *task.Step
+	keys  *record.Type
+	topic *TopicSpec
+	from  record.TopicPartition
+	codec *TopicCodec
+	next  func(*record.Ref) error
+	// record is the one that was last prepared.
+	record    record.Ref
 	maxFuture int64
 	limited   bool
 	verify    bool
 }
 
-func newReader[K, V any](
-	s *task.Step, topic TopicSpec[K, V], from record.TopicPartition, next func(record.Record[K, V]) error,
-) *reader[K, V] {
+func newReader(s *task.Step, records *RecordType, topic *TopicSpec, from record.TopicPartition, next func(*record.Ref) error) *reader {
 	c := serde.Context{Topic: from.Topic, Internal: s.Node.Source.Repartition != nil}.WithContext(keyedContext(s, s.Node, topic))
-	return &reader[K, V]{step: s, topic: topic, from: from, context: c, next: next}
+	return &reader{
+		step: s, keys: records.Key, topic: topic, from: from, codec: topic.codec(records, c), next: next,
+		record: record.Ref{Key: records.Key.New(), Value: records.Value.New()},
+	}
 }
 
 // keyedContext tells serdes which topics must agree with a source's on the bytes
 // of its keys. A user's partitioner goes by the keys themselves, not their bytes.
-func keyedContext[K, V any](s *task.Step, source *topology.Node, topic TopicSpec[K, V]) context.Context {
+func keyedContext(s *task.Step, source *topology.Node, topic *TopicSpec) context.Context {
 	if topic.ByKey != nil {
 		return s.Context()
 	}
 	return copartition.With(s.Context(), s.Layout().Copartitioned(source))
 }
 
-func (r *reader[K, V]) Prepare(raw *record.Raw) (int64, error) {
-	if err := r.topic.Decode(r.context, raw, &r.record); err != nil {
+func (r *reader) Prepare(raw *record.Raw) (int64, error) {
+	if err := r.codec.Decode(raw, &r.record); err != nil {
 		return 0, err
 	}
 	if r.verify && raw.Key != nil {
@@ -100,7 +105,7 @@ func (r *reader[K, V]) Prepare(raw *record.Raw) (int64, error) {
 	}
 	if r.topic.Timestamp != nil {
 		var err error
-		r.record.Time, err = r.topic.Timestamp(r.record)
+		r.record.Time, err = r.topic.Timestamp(&r.record)
 		if err != nil {
 			return 0, fmt.Errorf("timestamp: %w", err)
 		}
@@ -108,7 +113,7 @@ func (r *reader[K, V]) Prepare(raw *record.Raw) (int64, error) {
 	return r.record.Time, r.checkTime(r.record.Time)
 }
 
-func (r *reader[K, V]) checkPlace(key []byte) error {
+func (r *reader) checkPlace(key []byte) error {
 	right, err := r.topic.Place(&r.record, key, r.step.Layout().Partitions(r.from.Topic), r.step.Partition)
 	if err != nil || right == r.from.Partition {
 		return err
@@ -117,7 +122,7 @@ func (r *reader[K, V]) checkPlace(key []byte) error {
 		"declare that with Topic.WithPartitioner, or Repartition the stream", right)
 }
 
-func (r *reader[K, V]) checkTime(time int64) error {
+func (r *reader) checkTime(time int64) error {
 	switch {
 	case time < 0 && r.topic.Timestamp != nil:
 		return &task.Refusal{Reason: "timestamp before 1970", Err: fmt.Errorf("the extractor gave %d ms", time)}
@@ -135,4 +140,14 @@ func (r *reader[K, V]) checkTime(time int64) error {
 	return nil
 }
 
-func (r *reader[K, V]) Deliver() error { return r.next(r.record) }
+func (r *reader) Deliver() error { return r.next(&r.record) }
+
+// DecodeKey implements [task.KeyDecoder].
+func (r *reader) DecodeKey(data []byte) (any, error) {
+	c := r.codec.Context
+	c.IsKey = true
+	c.Headers = nil
+	key := r.keys.New()
+	err := r.codec.keys.Decode(&c, data, key)
+	return r.keys.Box(key), err
+}

@@ -11,7 +11,8 @@ import (
 // Stage is the work of a stateless step on one record.
 type Stage[K, V, K2, V2 any] func(s *task.Step, r record.Record[K, V], next func(record.Record[K2, V2]) error) error
 
-func (stage Stage[K, V, K2, V2]) add(step *Step, in Stream[K, V]) Port {
+//go:noinline
+func addStage[K, V, K2, V2 any](step *Step, in Port, stage Stage[K, V, K2, V2]) Port {
 	return step.Add(func(s *task.Step) error {
 		next := task.Forward[record.Record[K2, V2]](s, 0)
 		task.Receive(s, 0, func(r record.Record[K, V]) error {
@@ -19,18 +20,18 @@ func (stage Stage[K, V, K2, V2]) add(step *Step, in Stream[K, V]) Port {
 			return stage(s, r, next)
 		})
 		return nil
-	}, in.Port)
+	}, in)
 }
 
 // KeepKeys adds a stateless step that leaves keys alone.
 func KeepKeys[K, V, V2 any](step *Step, in Stream[K, V], stage Stage[K, V, K, V2]) Stream[K, V2] {
-	return Stream[K, V2]{Port: stage.add(step, in), Keys: in.Keys, Values: sameType[V2](in.Values)}
+	return Stream[K, V2]{Port: addStage(step, in.Port, stage), Keys: in.Keys, Values: sameType[V2](in.Values)}
 }
 
 // ChangeKeys adds a stateless step that may change keys.
 func ChangeKeys[K, V, K2, V2 any](step *Step, in Stream[K, V], stage Stage[K, V, K2, V2]) Stream[K2, V2] {
 	keys := Keying[K2]{Serde: sameType[K2](in.Keys.Serde), RepartitionRequired: true}
-	return Stream[K2, V2]{Port: stage.add(step, in), Keys: keys, Values: sameType[V2](in.Values)}
+	return Stream[K2, V2]{Port: addStage(step, in.Port, stage), Keys: keys, Values: sameType[V2](in.Values)}
 }
 
 // Filter keeps the records that keep accepts.
@@ -155,7 +156,7 @@ func Merge[K, V any](streams []Stream[K, V]) Stream[K, V] {
 	var ports []Port
 	for _, in := range streams {
 		ports = append(ports, in.Port)
-		out.Keys.RepartitionRequired = !out.Keys.CopartitionedWith(in.Keys)
+		out.Keys.RepartitionRequired = !EraseKeying(out.Keys).CopartitionedWith(EraseKeying(in.Keys))
 		if out.Keys.Serde == nil {
 			out.Keys.Serde = in.Keys.Serde
 		}
@@ -171,4 +172,14 @@ func Merge[K, V any](streams []Stream[K, V]) Stream[K, V] {
 		return nil
 	}, ports...)
 	return out
+}
+
+// ToStream turns a table's changes into records.
+func ToStream[K, V any](in Table[K, V]) Stream[K, V] {
+	port := in.Builder.Step("to-stream", "", nil).Add(func(s *task.Step) error {
+		next := task.Forward[record.Record[K, V]](s, 0)
+		task.Receive(s, 0, func(c record.Change[K, V]) error { return next(c.Record) })
+		return nil
+	}, in.Port)
+	return Stream[K, V]{Port: port, Keys: in.Keys, Values: in.Values}
 }

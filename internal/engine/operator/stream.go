@@ -3,53 +3,59 @@ package operator
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/serde"
 )
 
-// Stream is a port that carries flow.Record[K, V].
-type Stream[K, V any] struct {
+// AnyStream is a [Stream] whose types are values. Its serdes are those of its Records.
+type AnyStream struct {
 	Port
-	Keys Keying[K]
-	// Values is nil unless a topic or an option has given the values a serde.
-	Values serde.Serde[V]
-	// Late is set on a join's results. It gives the port of each input's late records.
-	Late map[Port]Port
+	Records *RecordType
+	Keys    AnyKeying
+	Values  any
+	Late    map[Port]Port
 }
 
-// Keying is what is known of how keys are encoded and placed.
-type Keying[K any] struct {
-	// Serde is nil unless a topic or an option has given the keys one.
-	Serde serde.Serde[K]
-	// Partitioner is nil for the default.
-	Partitioner *Partitioner[K]
-	// RepartitionRequired says that one key's records may be spread over many tasks.
+// AnyKeying is a [Keying] of any type.
+type AnyKeying struct {
+	Serde               any
+	Partitioner         AnyPartitioner
 	RepartitionRequired bool
+}
+
+// AnyPartitioner is a *[Partitioner] of any type.
+type AnyPartitioner interface {
+	// keyType is nil if there is no function.
+	keyType() reflect.Type
+	place(key any, partitions int) int
 }
 
 // CopartitionedWith reports whether equal keys of both are known to be in the same
 // partition number.
-func (k Keying[K]) CopartitionedWith(other Keying[K]) bool {
-	return !k.RepartitionRequired && !other.RepartitionRequired && k.Partitioner == other.Partitioner && (k.Partitioner != nil ||
-		SameSerde(k.Serde, other.Serde))
+func (k AnyKeying) CopartitionedWith(other AnyKeying) bool {
+	if k.RepartitionRequired || other.RepartitionRequired || k.Partitioner != other.Partitioner {
+		return false
+	}
+	return k.Partitioner != nil || SameSerde(k.Serde, other.Serde)
 }
 
-// WithKeySerde applies step's KeySerde to its input. Keys count as moved under a
-// new serde, because their bytes decide their partition.
-func WithKeySerde[K, V any](step *Step, in Stream[K, V]) Stream[K, V] {
-	if keys := SerdeOption[K](step, KeySerde, nil); keys != nil {
+// withKeySerde applies step's KeySerde. Keys count as moved under a new serde, because
+// their bytes decide their partition.
+func (in AnyStream) withKeySerde(step *Step) AnyStream {
+	if keys := AnySerdeOption(step, KeySerde, in.Records.Key, nil); keys != nil {
 		in.Keys.RepartitionRequired = in.Keys.RepartitionRequired || !SameSerde(keys, in.Keys.Serde)
 		in.Keys.Serde = keys
 	}
 	return in
 }
 
-// WithSerdes applies step's KeySerde and ValueSerde to its input.
-func WithSerdes[K, V any](step *Step, in Stream[K, V]) Stream[K, V] {
-	in.Values = SerdeOption(step, ValueSerde, in.Values)
-	return WithKeySerde(step, in)
+// withSerdes applies step's KeySerde and ValueSerde.
+func (in AnyStream) withSerdes(step *Step) AnyStream {
+	in.Values = AnySerdeOption(step, ValueSerde, in.Records.Value, in.Values)
+	return in.withKeySerde(step)
 }
 
 // ErrTombstone is how a user's function returns a null value.

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"fmt"
+	"reflect"
 	"regexp"
 
 	"github.com/millrace/millrace/internal/base/record"
@@ -9,34 +10,62 @@ import (
 	"github.com/millrace/millrace/serde"
 )
 
-// Topic hides a [TopicSpec] inside the public streams.Topic, which is defined as
-// this struct.
-type Topic[K, V any] struct{ spec TopicSpec[K, V] }
+// Topic hides a [TopicSpec] inside the public streams.Topic, which is defined as this struct.
+type Topic[K, V any] struct {
+	// The first field keeps topics of different types from being converted to each other.
+	_    [0]func(K, V)
+	spec *TopicSpec
+}
 
-// NewTopic wraps a spec.
-func NewTopic[K, V any](spec TopicSpec[K, V]) Topic[K, V] { return Topic[K, V]{spec} }
+// TopicOf wraps a spec, whose serdes and functions must be those of K and V.
+func TopicOf[K, V any](spec *TopicSpec) Topic[K, V] { return Topic[K, V]{spec: spec} }
 
-// Spec returns the wrapped spec.
-func (t Topic[K, V]) Spec() TopicSpec[K, V] { return t.spec }
+// SpecOf returns a topic's spec, which must not be changed.
+func SpecOf[K, V any](t Topic[K, V]) *TopicSpec { return t.spec.orZero() }
+
+func (t *TopicSpec) orZero() *TopicSpec {
+	if t == nil {
+		return &TopicSpec{}
+	}
+	return t
+}
 
 // TopicSpec says how a topic's records are encoded, dated and placed.
-type TopicSpec[K, V any] struct {
+type TopicSpec struct {
 	// Name is a regular expression if Pattern is set.
 	Name    string
 	Pattern bool
-	Keys    serde.Serde[K]
-	Values  serde.Serde[V]
+	// Keys and Values are serdes.
+	Keys, Values any
 	// Timestamp is nil to use the record's own.
-	Timestamp func(record.Record[K, V]) (int64, error)
+	Timestamp func(*record.Ref) (int64, error)
 	// At most one of these is set.
-	ByKey    *Partitioner[K]
-	ByRecord func(r record.Record[K, V], partitions int) int
+	ByKey    AnyPartitioner
+	ByRecord func(r *record.Ref, partitions int) int
 	// GivenNil names a method of the topic that was given no function.
 	GivenNil string
 }
 
+// With returns a copy for one of the public topic's methods to change.
+func (t *TopicSpec) With(method string, givenNil bool) *TopicSpec {
+	changed := *t
+	if givenNil {
+		changed.GivenNil = method
+	}
+	return &changed
+}
+
 // Partitioner places keys. Two are the same only if they are one pointer.
 type Partitioner[K any] func(key K, partitions int) int
+
+func (p *Partitioner[K]) keyType() reflect.Type {
+	if *p == nil {
+		return nil
+	}
+	return reflect.TypeFor[K]()
+}
+
+func (p *Partitioner[K]) place(key any, partitions int) int { return (*p)(*key.(*K), partitions) }
 
 // PartlyHashed is a key serde whose keys are placed by part of their bytes.
 type PartlyHashed interface {
@@ -45,15 +74,15 @@ type PartlyHashed interface {
 }
 
 // Place returns a record's partition. Hash is the default rule.
-func (t *TopicSpec[K, V]) Place(r *record.Record[K, V], key []byte, count int32, hash func([]byte, int32) int32) (int32, error) {
+func (t *TopicSpec) Place(r *record.Ref, key []byte, count int32, hash func([]byte, int32) int32) (int32, error) {
 	var partition int
 	switch {
 	case t.ByRecord != nil:
-		partition = t.ByRecord(*r, int(count))
+		partition = t.ByRecord(r, int(count))
 	case key == nil:
 		return hash(nil, count), nil
 	case t.ByKey != nil:
-		partition = (*t.ByKey)(r.Key, int(count))
+		partition = t.ByKey.place(r.Key, int(count))
 	default:
 		if partly, ok := t.Keys.(PartlyHashed); ok {
 			key = partly.HashedBytes(key)
@@ -66,54 +95,64 @@ func (t *TopicSpec[K, V]) Place(r *record.Record[K, V], key []byte, count int32,
 	return int32(partition), nil
 }
 
-// Encode returns a record's bytes, appended to the buffers. Nil is null.
-func (t *TopicSpec[K, V]) Encode(c serde.Context, r *record.Record[K, V], keyBuf, valueBuf *[]byte) (key, value []byte, err error) {
+// TopicCodec turns a topic's records into bytes and back, on one goroutine.
+type TopicCodec struct {
+	// Context says where the bytes belong. The codec fills in the rest.
+	Context          serde.Context
+	keys, values     *record.Serde
+	keyBuf, valueBuf []byte
+}
+
+// CodecOf returns a codec for a topic's records.
+func CodecOf[K, V any](t Topic[K, V], c serde.Context) *TopicCodec {
+	spec := SpecOf(t)
+	return &TopicCodec{Context: c, keys: record.SerdeOf[K](spec.Keys), values: record.SerdeOf[V](spec.Values)}
+}
+
+func (t *TopicSpec) codec(records *RecordType, c serde.Context) *TopicCodec {
+	return &TopicCodec{Context: c, keys: topicSerde(records.Key, t.Keys), values: topicSerde(records.Value, t.Values)}
+}
+
+// Encode returns a record's bytes, which are valid until it is next called. Nil is null.
+func (t *TopicCodec) Encode(r *record.Ref) (key, value []byte, err error) {
+	c := &t.Context
 	c.Headers = r.Headers
+	c.IsKey = false
 	if !r.NullValue {
-		value, err = encodeInto(t.Values, c, valueBuf, r.Value)
+		t.valueBuf, err = t.values.Encode(c, t.valueBuf[:0], r.Value)
 		if err != nil {
 			return nil, nil, fmt.Errorf("encode the value for topic %q: %w", c.Topic, err)
 		}
+		value = t.valueBuf
 	}
 	c.IsKey = true
 	if !r.NullKey {
-		key, err = encodeInto(t.Keys, c, keyBuf, r.Key)
+		t.keyBuf, err = t.keys.Encode(c, t.keyBuf[:0], r.Key)
 		if err != nil {
 			return nil, nil, fmt.Errorf("encode the key for topic %q: %w", c.Topic, err)
 		}
+		key = t.keyBuf
 	}
 	return key, value, nil
 }
 
-func encodeInto[T any](s serde.Serde[T], c serde.Context, buf *[]byte, v T) ([]byte, error) {
-	data, err := s.Encode(c, (*buf)[:0], v)
-	if data == nil {
-		data = []byte{}
-	}
-	*buf = data
-	return data, err
-}
-
-// Decode fills in a record that shares no memory with raw.
-func (t *TopicSpec[K, V]) Decode(c serde.Context, raw *record.Raw, r *record.Record[K, V]) (err error) {
-	*r = record.Record[K, V]{
-		Time:      raw.Time,
-		Headers:   record.CloneHeaders(raw.Headers),
-		NullKey:   raw.Key == nil,
-		NullValue: raw.Value == nil,
-	}
+// Decode fills in r, and the key and value that it points to. They share no memory with raw.
+func (t *TopicCodec) Decode(raw *record.Raw, r *record.Ref) error {
+	r.Time = raw.Time
+	r.Headers = record.CloneHeaders(raw.Headers)
+	r.NullKey = raw.Key == nil
+	r.NullValue = raw.Value == nil
+	c := &t.Context
 	c.Headers = r.Headers
 	c.IsKey = true
 	if !r.NullKey {
-		r.Key, err = t.Keys.Decode(c, raw.Key)
-		if err != nil {
+		if err := t.keys.Decode(c, raw.Key, r.Key); err != nil {
 			return fmt.Errorf("key: %w", err)
 		}
 	}
 	c.IsKey = false
 	if !r.NullValue {
-		r.Value, err = t.Values.Decode(c, raw.Value)
-		if err != nil {
+		if err := t.values.Decode(c, raw.Value, r.Value); err != nil {
 			return fmt.Errorf("value: %w", err)
 		}
 	}
@@ -121,7 +160,7 @@ func (t *TopicSpec[K, V]) Decode(c serde.Context, raw *record.Raw, r *record.Rec
 }
 
 // Check refuses a spec that could not be written to.
-func (t *TopicSpec[K, V]) Check() error {
+func (t *TopicSpec) Check() error {
 	if t.Pattern {
 		return fmt.Errorf("the pattern %q can only be read: name one topic", t.Name)
 	}
@@ -131,7 +170,7 @@ func (t *TopicSpec[K, V]) Check() error {
 	return t.checkParts()
 }
 
-func (t *TopicSpec[K, V]) checkParts() error {
+func (t *TopicSpec) checkParts() error {
 	if t.Keys == nil || t.Values == nil {
 		return fmt.Errorf("topic %q lacks a serde: give NewTopic both", t.Name)
 	}
@@ -141,7 +180,7 @@ func (t *TopicSpec[K, V]) checkParts() error {
 	return nil
 }
 
-func (t *TopicSpec[K, V]) source() (*topology.Source, error) {
+func (t *TopicSpec) source() (*topology.Source, error) {
 	if !t.Pattern {
 		return &topology.Source{Topics: []string{t.Name}}, t.Check()
 	}

@@ -54,10 +54,10 @@ func DeclareTTL(step *Step, rows *topology.Store) *TTLSpec {
 func (a *TTLSpec) over(written, now int64) bool { return now-written >= a.span }
 
 // Expiry removes the expired rows of one store in one task.
-type Expiry[K, V any] struct {
+type Expiry struct {
 	*TTLSpec
 	step  *task.Step
-	rows  *typedstore.KV[K, V]
+	rows  *typedstore.AnyKV
 	queue *timequeue.Queue
 	// inHand is the event time of the processor's record, or flow.NoTime.
 	inHand int64
@@ -67,16 +67,19 @@ type Expiry[K, V any] struct {
 	cursor  *timequeue.Cursor
 	// ticks paces the sweeps of the wall clock.
 	ticks *task.Batches
+	// key points to that of the row being removed.
+	key any
 }
 
 // OpenExpiry returns the task's expiry of a store.
-func OpenExpiry[K, V any](s *task.Step, a *TTLSpec, rows *typedstore.KV[K, V]) (*Expiry[K, V], error) {
+func OpenExpiry(s *task.Step, a *TTLSpec, rows *typedstore.AnyKV) (*Expiry, error) {
 	var err error
-	e := task.Shared(s, a, func() *Expiry[K, V] {
-		e := &Expiry[K, V]{
+	e := task.Shared(s, a, func() *Expiry {
+		e := &Expiry{
 			TTLSpec: a,
 			step:    s,
 			rows:    rows,
+			key:     rows.EntryType().Key.New(),
 			inHand:  record.NoTime,
 			cursor:  timequeue.NewCursor(s),
 			ticks:   s.Batches(timequeue.TickBatch),
@@ -94,10 +97,10 @@ func OpenExpiry[K, V any](s *task.Step, a *TTLSpec, rows *typedstore.KV[K, V]) (
 }
 
 // At makes reads pass over the rows that have expired by an event time.
-func (e *Expiry[K, V]) At(time int64) { e.inHand = time }
+func (e *Expiry) At(time int64) { e.inHand = time }
 
 // Written implements [store.Expiry].
-func (e *Expiry[K, V]) Written(key string, present bool, time int64) error {
+func (e *Expiry) Written(key string, present bool, time int64) error {
 	switch {
 	case !present:
 		return e.queue.Remove(key)
@@ -109,14 +112,14 @@ func (e *Expiry[K, V]) Written(key string, present bool, time int64) error {
 }
 
 // Expired implements [store.Expiry].
-func (e *Expiry[K, V]) Expired(key string, time int64) (bool, error) {
+func (e *Expiry) Expired(key string, time int64) (bool, error) {
 	if e.Domain == timequeue.EventTime {
 		return e.over(time, e.inHand), nil
 	}
 	return e.aged(key, e.step.Wall())
 }
 
-func (e *Expiry[K, V]) aged(key string, now int64) (bool, error) {
+func (e *Expiry) aged(key string, now int64) (bool, error) {
 	if earliest, some := e.queue.Earliest(); !some || !e.over(earliest, now) || e.indexed.Get() == 0 {
 		return false, nil
 	}
@@ -124,7 +127,7 @@ func (e *Expiry[K, V]) aged(key string, now int64) (bool, error) {
 	return found && e.over(written, now), err
 }
 
-func (e *Expiry[K, V]) tick(s *task.Step) error {
+func (e *Expiry) tick(s *task.Step) error {
 	if err := e.index(s); err != nil || e.Domain == timequeue.EventTime {
 		return err
 	}
@@ -132,7 +135,7 @@ func (e *Expiry[K, V]) tick(s *task.Step) error {
 }
 
 // index gives ages to the next batch of rows.
-func (e *Expiry[K, V]) index(s *task.Step) error {
+func (e *Expiry) index(s *task.Step) error {
 	if e.indexed.Get() == 1 {
 		return nil
 	}
@@ -160,7 +163,7 @@ func (e *Expiry[K, V]) index(s *task.Step) error {
 }
 
 // Sweep removes a batch of the rows that have expired by a time, on behalf of s.
-func (e *Expiry[K, V]) Sweep(s *task.Step, now int64, batch *task.Batches) error {
+func (e *Expiry) Sweep(s *task.Step, now int64, batch *task.Batches) error {
 	if e.indexed.Get() == 0 {
 		return nil
 	}
@@ -168,7 +171,7 @@ func (e *Expiry[K, V]) Sweep(s *task.Step, now int64, batch *task.Batches) error
 }
 
 // Next returns a lower bound of the times at which rows expire.
-func (e *Expiry[K, V]) Next() int64 {
+func (e *Expiry) Next() int64 {
 	if earliest, some := e.queue.Earliest(); some {
 		return earliest + e.span
 	}
@@ -177,12 +180,11 @@ func (e *Expiry[K, V]) Next() int64 {
 
 // remove deletes an expired row. Under the wall clock the tombstone keeps the row's
 // timestamp, so that it does not move event time downstream.
-func (e *Expiry[K, V]) remove(s *task.Step, raw string) error {
-	key, err := e.rows.DecodeKey([]byte(raw))
-	if err != nil {
+func (e *Expiry) remove(s *task.Step, raw string) error {
+	if err := e.rows.DecodeKey([]byte(raw), e.key); err != nil {
 		return err
 	}
-	row, err := e.rows.Edit(key)
+	row, err := e.rows.Edit(e.key)
 	if err != nil || !row.Present {
 		return err
 	}
@@ -212,7 +214,7 @@ func (e *Expiry[K, V]) remove(s *task.Step, raw string) error {
 
 // removeIfExpired lets a key's next record start afresh, even where the sweep has
 // yet to reach its row.
-func (e *Expiry[K, V]) removeIfExpired(s *task.Step, key K, now int64) error {
+func (e *Expiry) removeIfExpired(s *task.Step, key any, now int64) error {
 	if earliest, some := e.queue.Earliest(); !some || !e.over(earliest, now) {
 		return nil
 	}

@@ -8,10 +8,10 @@ import (
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// Expiring applies the step's TTL, if it has one, to the table. It returns the port
+// expiring applies the step's TTL, if it has one, to the table. It returns the port
 // that the step must read in the place of in: that of a step which removes expired
 // rows around each record. Without a TTL that is in's own.
-func Expiring[K, V, In any](step *Step, m *Materialized[K, V], in Stream[K, In]) Port {
+func (m *AnyMaterialized) expiring(step *Step, in AnyStream) Port {
 	gate := step.Part("expire", step.Node.Name)
 	aging := m.age(gate)
 	if aging == nil {
@@ -21,8 +21,8 @@ func Expiring[K, V, In any](step *Step, m *Materialized[K, V], in Stream[K, In])
 	gate.Node.Keyed = true
 	return gate.Add(func(s *task.Step) error {
 		g, err := openGuard(s, aging, m.open(s))
-		next := task.Forward[record.Record[K, In]](s, 0)
-		task.Receive(s, 0, func(r record.Record[K, In]) error {
+		next := in.Records.Forward(s, 0)
+		in.Records.Receive(s, 0, func(r *record.Ref) error {
 			if r.NullKey {
 				return next(r)
 			}
@@ -32,14 +32,14 @@ func Expiring[K, V, In any](step *Step, m *Materialized[K, V], in Stream[K, In])
 	}, in.Port)
 }
 
-// expiringTarget is [Expiring] for a step of several feeds. Aging may be nil.
-func expiringTarget[K, A any](s *task.Step, aging *TTLSpec, rows *typedstore.KV[K, A], target Target[K, A]) (Target[K, A], error) {
+// expiringTarget is [AnyMaterialized.expiring] for a step of several feeds. Aging may be nil.
+func expiringTarget(s *task.Step, aging *TTLSpec, target Target) (Target, error) {
 	if aging == nil {
 		return target, nil
 	}
-	g, err := openGuard(s, aging, rows)
+	g, err := openGuard(s, aging, target.Rows)
 	add := target.Add
-	target.Add = func(e *Event[K, A]) (taken bool, err error) {
+	target.Add = func(e *Event) (taken bool, err error) {
 		err = g.around(e.Key, e.Time, func() (err error) {
 			taken, err = add(e)
 			return err
@@ -50,7 +50,7 @@ func expiringTarget[K, A any](s *task.Step, aging *TTLSpec, rows *typedstore.KV[
 }
 
 // age declares the table's TTL on the step that will remove its rows, or returns nil.
-func (m *Materialized[K, V]) age(step *Step) *TTLSpec {
+func (m *AnyMaterialized) age(step *Step) *TTLSpec {
 	aging := DeclareTTL(step, m.def)
 	aging.HideExpired(aging.tableTime)
 	if aging == nil || aging.Domain != timequeue.EventTime {
@@ -60,12 +60,12 @@ func (m *Materialized[K, V]) age(step *Step) *TTLSpec {
 	// A lookup goes by the time of the record that asks, as the table's own clock
 	// may have stood still.
 	open := m.table.Open
-	m.table.Open = func(s *task.Step) Getter[K, V] {
+	m.table.Open = func(s *task.Step) AnyGetter {
 		get := open(s)
-		return func(key K, asOf int64) (typedstore.Stamped[V], bool, error) {
+		return func(key any, asOf int64) (typedstore.Stamped[any], bool, error) {
 			row, found, err := get(key, asOf)
 			if found && asOf != Latest && aging.over(row.Time, asOf) {
-				return typedstore.Stamped[V]{}, false, err
+				return typedstore.Stamped[any]{}, false, err
 			}
 			return row, found, err
 		}
@@ -74,20 +74,20 @@ func (m *Materialized[K, V]) age(step *Step) *TTLSpec {
 }
 
 // guard keeps a table's writes from meeting expired rows.
-type guard[K, V any] struct {
+type guard struct {
 	step   *task.Step
-	expiry *Expiry[K, V]
+	expiry *Expiry
 	// clock and backlog are nil under the wall clock, where ticks sweep.
 	clock   *task.Clock
 	backlog *task.Backlog
 }
 
-func openGuard[K, V any](s *task.Step, aging *TTLSpec, rows *typedstore.KV[K, V]) (*guard[K, V], error) {
+func openGuard(s *task.Step, aging *TTLSpec, rows *typedstore.AnyKV) (*guard, error) {
 	expiry, err := OpenExpiry(s, aging, rows)
 	if err != nil {
 		return nil, err
 	}
-	g := &guard[K, V]{step: s, expiry: expiry}
+	g := &guard{step: s, expiry: expiry}
 	if aging.Domain == timequeue.EventTime {
 		g.clock = s.Clock(aging.tableClock())
 		g.backlog = s.Backlog(g.clock, g.sweep, expiry.Next)
@@ -98,13 +98,13 @@ func openGuard[K, V any](s *task.Step, aging *TTLSpec, rows *typedstore.KV[K, V]
 	return g, nil
 }
 
-func (g *guard[K, V]) sweep() error {
+func (g *guard) sweep() error {
 	g.step.MarkActive()
 	return g.expiry.Sweep(g.step, g.clock.Now(), g.backlog.Batches)
 }
 
 // around runs the write that a record of the given key and time causes.
-func (g *guard[K, V]) around(key K, time int64, write func() error) error {
+func (g *guard) around(key any, time int64, write func() error) error {
 	g.step.MarkActive()
 	if g.backlog == nil {
 		time = g.step.Wall()

@@ -8,7 +8,6 @@ import (
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
-	"github.com/millrace/millrace/serde"
 )
 
 // Versioned is the option that gives a table a history of the given length.
@@ -28,14 +27,13 @@ func (s *Step) VersionedStore(name string, retention time.Duration) *topology.St
 	return s.Store(name, versionedKind(), "")
 }
 
-// OpenVersioned returns the task's typed view of a versioned store. The step that
-// owns def must be among the callers, and Clocked: the store's time is its clock.
-func OpenVersioned[K, V any](
-	s *task.Step, def *topology.Store, retention time.Duration, keys serde.Serde[K], values serde.Serde[V],
-) *typedstore.Versioned[K, V] {
-	versions := task.Shared(s, def, func() *typedstore.Versioned[K, V] {
-		return typedstore.NewVersioned(s.Bytes(def), task.StoreCodec(s, def, keys, true),
-			task.StoreCodec(s, def, values, false), retention.Milliseconds())
+// OpenVersioned returns the task's versioned store. The step that owns def must be
+// among the callers, and Clocked: the store's time is its clock.
+func OpenVersioned(s *task.Step, def *topology.Store, retention time.Duration, keys, values *AnySerdeRef) *typedstore.AnyVersioned {
+	versions := task.Shared(s, def, func() *typedstore.AnyVersioned {
+		return typedstore.NewAnyVersioned(s.Bytes(def),
+			typedstore.NewAnyCodec(keys.Type, keys.Serde, task.StoreContext(s, def, true)),
+			typedstore.NewAnyCodec(values.Type, values.Serde, task.StoreContext(s, def, false)), retention.Milliseconds())
 	})
 	if s.Node == def.Owner {
 		clock := s.Clock(historyClock(def.Name))
@@ -47,49 +45,66 @@ func OpenVersioned[K, V any](
 
 // toVersionedTable adds step to keep each key's recent versions. It forwards every
 // one, because a later version need not replace an earlier.
-func toVersionedTable[K, V any](step *Step, in Stream[K, V], retention time.Duration) Table[K, V] {
+func (in AnyStream) toVersionedTable(step *Step, table *TableType, retention time.Duration) AnyTable {
 	step.Node.Keyed = true
-	def, keys, values := step.VersionedStore(step.Node.Name, retention), RequireSerde(step,
-		"keys", in.Keys.Serde), RequireSerde(step, "values", in.Values)
-	KeepsHistory(Readable(def, keys, values), retention.Milliseconds()).Partitioning = QueryPartitioning(in.Keys, keys)
-	open := func(s *task.Step) *typedstore.Versioned[K, V] {
-		return OpenVersioned(s, def, retention, keys.Serde, values.Serde)
-	}
+	def := step.VersionedStore(step.Node.Name, retention)
+	keys := RequireAnySerde(step, "keys", in.Records.Key, in.Keys.Serde)
+	values := RequireAnySerde(step, "values", in.Records.Value, in.Values)
+	KeepsHistory(AnyReadable(def, keys, values), retention.Milliseconds()).Partitioning = in.Keys.QueryPartitioning(keys)
+	open := func(s *task.Step) *typedstore.AnyVersioned { return OpenVersioned(s, def, retention, keys, values) }
 	needOld := false
 	port := step.Add(func(s *task.Step) error {
-		versions, next := open(s), task.Forward[record.Change[K, V]](s, 0)
-		task.Receive(s, 0, func(r record.Record[K, V]) error {
-			s.MarkActive()
-			if r.NullKey {
-				return Drop(s, NullKey)
-			}
-			c := record.Change[K, V]{Record: r}
-			if needOld {
-				old, found, err := versions.Get(r.Key, Latest)
-				c.Old = old.Value
-				c.HasOld = found
-				if err != nil {
-					return err
-				}
-			}
-			isLatest, err := versions.Put(r.Key, typedstore.Version[V]{
-				Stamped: typedstore.Stamped[V]{Value: r.Value, Time: r.Time}, Deleted: r.NullValue,
-			})
-			if errors.Is(err, typedstore.ErrTooOld) {
-				return Drop(s, TooOld)
-			}
-			c.Superseded = !isLatest
-			if err != nil {
-				return err
-			}
-			return next(c)
-		})
+		w := &versionWriter{step: s, versions: open(s), next: table.Changes(s), values: values.Type}
+		if needOld {
+			w.old = values.Type.New()
+		}
+		in.Records.Receive(s, 0, w.write)
 		return nil
 	}, in.Port)
-	return Table[K, V]{
+	return AnyTable{
 		Port: port, Keys: in.Keys, Values: in.Values, Stores: []*topology.Store{def}, Versioned: true, History: retention,
-		Open:        func(s *task.Step) Getter[K, V] { return open(s).Get },
+		Open:        func(s *task.Step) AnyGetter { return open(s).Get },
 		NeedOld:     func() { needOld = true },
-		KeepHistory: func(s *task.Step, oldest func() int64) { typedstore.KeepHistory(open(s), oldest) },
+		KeepHistory: func(s *task.Step, oldest func() int64) { open(s).KeepHistory(oldest) },
 	}
+}
+
+// versionWriter is a versioned table in one task.
+type versionWriter struct {
+	step     *task.Step
+	versions *typedstore.AnyVersioned
+	values   *record.Type
+	next     func(*record.Ref) error
+	// old is nil unless changes carry old values.
+	old    any
+	change record.Ref
+}
+
+func (w *versionWriter) write(r *record.Ref) error {
+	w.step.MarkActive()
+	if r.NullKey {
+		return Drop(w.step, NullKey)
+	}
+	w.change = *r
+	if w.old != nil {
+		latest, found, err := w.versions.Get(r.Key, Latest)
+		if err != nil {
+			return err
+		}
+		if found {
+			w.values.Assign(w.old, latest.Value)
+			w.change.Old = w.old
+		}
+	}
+	isLatest, err := w.versions.Put(r.Key, typedstore.Version[any]{
+		Stamped: typedstore.Stamped[any]{Value: r.Value, Time: r.Time}, Deleted: r.NullValue,
+	})
+	if errors.Is(err, typedstore.ErrTooOld) {
+		return Drop(w.step, TooOld)
+	}
+	if err != nil {
+		return err
+	}
+	w.change.Superseded = !isLatest
+	return w.next(&w.change)
 }

@@ -1,8 +1,6 @@
 package task
 
 import (
-	"slices"
-
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
@@ -20,6 +18,8 @@ func Receive[M any](s *Step, input int, handle func(M) error) {
 
 // Forward returns the function that sends to everything attached to one of a
 // step's ports, in the order in which it was attached.
+//
+//go:noinline
 func Forward[M any](s *Step, port int) func(M) error {
 	out := s.openOutlet(port)
 	var handlers []func(M) error
@@ -52,35 +52,15 @@ func Shared[T any](s *Step, key any, create func() T) T {
 
 // StoreCodec binds a serde to the keys or the values of a store.
 func StoreCodec[T any](s *Step, def *topology.Store, sd serde.Serde[T], isKey bool) typedstore.Codec[T] {
-	return typedstore.NewCodec(sd,
-		serde.Context{Topic: topology.StoreTopic(s.Layout().App, def), Internal: true, IsKey: isKey}.WithContext(s.task.ctx))
+	return typedstore.NewCodec(sd, StoreContext(s, def, isKey))
 }
 
-// NewKV puts a write-back cache, which the task flushes and trims, over a store.
-// Call it once a store and task, inside [Shared].
+// NewKV is [NewAnyKV] with a typed view.
 func NewKV[K, V any](s *Step, def *topology.Store, keys serde.Serde[K], values serde.Serde[V]) *typedstore.KV[K, V] {
-	kv := typedstore.NewKV(s.Bytes(def), &s.task.scope, StoreCodec(s, def, keys, true), StoreCodec(s, def, values, false))
-	kv.Listen(typedstore.Listener[K, V]{Each: def.Uncoalesced})
-	s.task.caches[slices.Index(s.Node.Subtopology.Stores, def)] = kv
-	return kv
+	return typedstore.ViewKV[K, V](NewAnyKV(s, def, typedstore.EntryTypeOf[K, V](), keys, values))
 }
 
-// OpenKV returns the task's typed view of a key-value store.
+// OpenKV is [OpenAnyKV] with a typed view.
 func OpenKV[K, V any](s *Step, def *topology.Store, keys serde.Serde[K], values serde.Serde[V]) *typedstore.KV[K, V] {
-	return Shared(s, def, func() *typedstore.KV[K, V] { return NewKV(s, def, keys, values) })
-}
-
-// OpenWindows returns the task's typed view of a window or session store. The
-// first step to open it makes its retention.
-func OpenWindows[K, V any](
-	s *Step, def *topology.Store, keys serde.Serde[K], values serde.Serde[V], retention func() typedstore.Retention,
-) *typedstore.Windows[K, V] {
-	return Shared(s, def, func() *typedstore.Windows[K, V] {
-		kept := retention()
-		windows := typedstore.NewWindows(s.Bytes(def), &s.task.scope, StoreCodec(s, def, keys, true),
-			StoreCodec(s, def, values, false), kept, s.SafeDeleteTime(kept.Floor))
-		windows.Rows().Listen(typedstore.Listener[typedstore.WindowKey[K], V]{Each: def.Uncoalesced})
-		s.task.caches[slices.Index(s.Node.Subtopology.Stores, def)] = windows
-		return windows
-	})
+	return typedstore.ViewKV[K, V](OpenAnyKV(s, def, typedstore.EntryTypeOf[K, V](), keys, values))
 }

@@ -1,10 +1,16 @@
 // Package typedstore is the write-back layer: typed, decoded values above a store's
 // bytes. A hot key is encoded and forwarded once a commit, not once a record.
+//
+// The work is done by [AnyKV], [AnyWindows] and [AnyVersioned], which take keys and
+// values as pointers (see [record.Type]). [KV], [Windows] and [Versioned] are thin typed
+// views of them. Operators and package state may call it, on the goroutine of the
+// store's task.
 package typedstore
 
 import (
 	"fmt"
 	"iter"
+	"reflect"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/storage/bytestore"
@@ -29,33 +35,39 @@ type Stamped[V any] struct {
 }
 
 // Listener receives a store's changes.
-type Listener[K, V any] struct {
-	Emit func(record.Change[K, V]) error
+type Listener struct {
+	// Emit is given a change and its row's encoded key. It must have read all of the
+	// change before it does anything that may use the store again.
+	Emit func(key string, change *record.Ref) error
 	// Each forwards every update, not just each key's last before a flush.
 	Each bool
 	// Old fills in the old value of each change.
 	Old bool
 }
 
-// KV is a typed key-value store with a write-back cache. It exports no field,
-// because the public state.KeyValue is defined as this struct.
-type KV[K, V any] struct {
-	listener Listener[K, V]
-	keys     Codec[K]
-	values   Codec[V]
-	bytes    *bytestore.Store
-	scope    *Scope
-	entries  map[string]*Entry[K, V]
+// AnyKV is a key-value store with a write-back cache.
+type AnyKV struct {
+	listener     Listener
+	entryType    *EntryType
+	keys, values *AnyCodec
+	// prefixSize is how many bytes come before the encoded key in a row's key.
+	prefixSize int
+	bytes      *bytestore.Store
+	scope      *Scope
+	entries    map[string]*AnyEntry
 	// dirty is in order of latest write. Rewritten entries leave nil behind.
-	dirty      []*Entry[K, V]
+	dirty      []*AnyEntry
 	dirtyCount int
 	spilled    int // dirty[:spilled] is already in bytes
 	size       int
-	keyBuf     []byte
-	valueBuf   []byte
 	// expiry is nil unless rows have a time to live.
 	expiry        Expiry
 	skipTransient bool
+
+	// The rest is scratch space, which no call expects to find as it was left.
+	keyBuf, valueBuf            []byte
+	keyCopy, valueCopy, oldCopy any
+	change                      record.Ref
 }
 
 // Expiry follows the age of a store's rows. Keys are encoded.
@@ -66,95 +78,76 @@ type Expiry interface {
 	Expired(key string, time int64) (bool, error)
 }
 
-// Entry is a row opened for editing.
-type Entry[K, V any] struct {
-	// Value may be changed in place, if Save follows.
-	Value   V
-	Time    int64
-	Present bool
-
-	decoded bool // Value is current
-	hasOld  bool
-	unborn  bool  // bytes are known to have no such row
-	used    bool  // since the last sweep
-	slot    int32 // one more than the index in dirty; zero when clean
-	size    int32 // of the value's bytes, when last seen
-	key     K     // only if the type is flat
-	raw     string
-	old     V
-	encoded []byte // current bytes, kept only for types that are copied through them
-	headers []serde.Header
-}
-
-// NewKV returns a typed view of bytes.
-func NewKV[K, V any](bytes *bytestore.Store, scope *Scope, keys Codec[K], values Codec[V]) *KV[K, V] {
-	return &KV[K, V]{bytes: bytes, scope: scope, keys: keys, values: values, entries: map[string]*Entry[K, V]{}}
+// NewAnyKV puts a cache over bytes. The codecs are those of the entries' key and value.
+func NewAnyKV(bytes *bytestore.Store, scope *Scope, entryType *EntryType, keys, values *AnyCodec) *AnyKV {
+	return &AnyKV{
+		bytes: bytes, scope: scope, entryType: entryType, keys: keys, values: values, entries: map[string]*AnyEntry{},
+		keyCopy: keys.Type.New(), valueCopy: values.Type.New(), oldCopy: values.Type.New(),
+	}
 }
 
 // Listen sends the store's changes to l. Call it before the store is used. Once
 // Each is set, it stays set.
-func (s *KV[K, V]) Listen(l Listener[K, V]) {
+func (s *AnyKV) Listen(l Listener) {
 	l.Each = l.Each || s.listener.Each
 	s.listener = l
 }
 
 // Expire puts the store's rows under an expiry. Call it before the store is used.
-func (s *KV[K, V]) Expire(e Expiry) { s.expiry = e }
+func (s *AnyKV) Expire(e Expiry) { s.expiry = e }
 
 // SkipTransientRows spares the changelog the tombstone of a row that Edit found
 // absent, and that is removed again before it is written.
-func (s *KV[K, V]) SkipTransientRows() { s.skipTransient = true }
+func (s *AnyKV) SkipTransientRows() { s.skipTransient = true }
+
+// CheckTypes implements [Store].
+func (s *AnyKV) CheckTypes(key, value reflect.Type) error {
+	return checkTypes(s.keys, s.values, key, value)
+}
+
+// EntryType returns the types that the store holds.
+func (s *AnyKV) EntryType() *EntryType { return s.entryType }
 
 // DecodeKey is the inverse of EncodeKey.
-func (s *KV[K, V]) DecodeKey(data []byte) (K, error) {
-	key, err := s.keys.Decode(data)
-	return key, s.describe("decode a key", err)
+func (s *AnyKV) DecodeKey(data []byte, key any) error {
+	return describe(s.bytes, "decode a key", s.keys.Decode(data, key))
 }
 
 // EncodeKey returns the bytes by which a key is ordered.
-func (s *KV[K, V]) EncodeKey(key K) ([]byte, error) {
+func (s *AnyKV) EncodeKey(key any) ([]byte, error) {
 	data, err := s.keys.Encode(nil, key)
-	return data, s.describe("encode a key", err)
+	return data, describe(s.bytes, "encode a key", err)
 }
 
-// CopyValue returns a value that the store may own.
-func (s *KV[K, V]) CopyValue(value V) (V, error) {
-	value, err := s.values.Copy(value)
-	return value, s.describe("copy a value", err)
+// CopyValue makes a value that the store may own.
+func (s *AnyKV) CopyValue(to, from any) error {
+	return describe(s.bytes, "copy a value", s.values.Copy(to, from))
 }
 
-// Scope returns the scope of the store's task.
-func (s *KV[K, V]) Scope() *Scope { return s.scope }
-
-func (s *KV[K, V]) describe(what string, err error) error {
+func describe(store *bytestore.Store, what string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("store %q: %s: %w", s.bytes.Name, what, err)
+	return fmt.Errorf("store %q: %s: %w", store.Name, what, err)
 }
 
 // entry finds or makes a key's entry. Without load, a new one is left absent.
-func (s *KV[K, V]) entry(key K, load bool) (*Entry[K, V], error) {
+func (s *AnyKV) entry(prefix []byte, key any, load bool) (*AnyEntry, error) {
 	var err error
-	s.keyBuf, err = s.keys.Encode(s.keyBuf[:0], key)
+	s.keyBuf, err = s.keys.Encode(append(s.keyBuf[:0], prefix...), key)
 	if err != nil {
-		return nil, s.describe("encode a key", err)
+		return nil, describe(s.bytes, "encode a key", err)
 	}
 	if e := s.entries[string(s.keyBuf)]; e != nil {
 		e.used = true
 		return e, nil
 	}
-	e := &Entry[K, V]{raw: string(s.keyBuf), decoded: true}
-	if s.keys.flat && s.listener.Emit != nil {
-		// Never the caller's strings, which may be slices of a much longer one.
-		e.key = key
-		if text, ok := any(&e.key).(*string); ok && *text == e.raw {
-			*text = e.raw // One copy is one cache miss fewer at each flush.
-		} else {
-			e.key, err = s.keys.Decode(s.keyBuf)
-			if err != nil {
-				return nil, s.describe("decode a key", err)
-			}
+	e := s.entryType.new()
+	e.raw = string(s.keyBuf)
+	e.decoded = true
+	if s.keys.Type.Flat && s.listener.Emit != nil {
+		if err := s.keepKey(e, key); err != nil {
+			return nil, err
 		}
 	}
 	if load {
@@ -164,12 +157,23 @@ func (s *KV[K, V]) entry(key K, load bool) (*Entry[K, V], error) {
 	}
 	if !s.scope.WriteThrough {
 		s.entries[e.raw] = e
-		s.size += footprint(e)
+		s.size += s.footprint(e)
 	}
 	return e, nil
 }
 
-func (s *KV[K, V]) load(e *Entry[K, V]) error {
+// keepKey gives a new entry its key. It never keeps the caller's strings, which may be
+// slices of a much longer one.
+func (s *AnyKV) keepKey(e *AnyEntry, key any) error {
+	kept, _, _ := s.entryType.fields(e)
+	if text, ok := key.(*string); ok && *text == e.raw[s.prefixSize:] {
+		*kept.(*string) = e.raw[s.prefixSize:] // One copy is one cache miss fewer at each flush.
+		return nil
+	}
+	return s.DecodeKey(s.keyBuf[s.prefixSize:], kept)
+}
+
+func (s *AnyKV) load(e *AnyEntry) error {
 	row, found, err := s.bytes.Get(s.keyBuf)
 	if err != nil || !found {
 		e.unborn = true
@@ -178,45 +182,65 @@ func (s *KV[K, V]) load(e *Entry[K, V]) error {
 	e.Time = row.Time
 	e.Present = true
 	e.size = int32(len(row.Value))
-	if s.values.clone == nil {
+	if s.values.Type.Clone == nil {
 		e.encoded = append([]byte{}, row.Value...)
 		e.decoded = false
 		return nil
 	}
-	e.Value, err = s.values.Decode(row.Value)
-	return s.describe("decode a stored value", err)
+	return s.decodeValue(row.Value, s.Value(e))
 }
 
-// copyOf returns an entry's value for someone else to keep.
-func (s *KV[K, V]) copyOf(e *Entry[K, V]) (V, error) {
-	if s.values.clone != nil {
-		return s.values.clone(e.Value), nil
+func (s *AnyKV) decodeValue(data []byte, to any) error {
+	return describe(s.bytes, "decode a stored value", s.values.Decode(data, to))
+}
+
+// Value points to the value of an edited row. It may be changed in place, if Save follows.
+func (s *AnyKV) Value(e *AnyEntry) any {
+	_, value, _ := s.entryType.fields(e)
+	return value
+}
+
+// copyValue copies an entry's value for someone else to keep.
+func (s *AnyKV) copyValue(to any, e *AnyEntry) error {
+	if clone := s.values.Type.Clone; clone != nil {
+		clone(to, s.Value(e))
+		return nil
 	}
 	data, err := s.encode(e)
 	if err != nil {
-		return e.Value, err
+		return err
 	}
-	value, err := s.values.Decode(data)
-	return value, s.describe("decode a stored value", err)
+	return s.decodeValue(data, to)
 }
 
-func (s *KV[K, V]) encode(e *Entry[K, V]) (data []byte, err error) {
+// lend points to a value that someone else may assign from, until the store is next used.
+func (s *AnyKV) lend(e *AnyEntry) (any, error) {
+	if s.values.Type.Flat {
+		return s.Value(e), nil
+	}
+	return s.valueCopy, s.copyValue(s.valueCopy, e)
+}
+
+func (s *AnyKV) encode(e *AnyEntry) (data []byte, err error) {
 	if e.encoded != nil {
 		return e.encoded, nil
 	}
-	s.valueBuf, err = s.values.Encode(s.valueBuf[:0], e.Value)
+	s.valueBuf, err = s.values.Encode(s.valueBuf[:0], s.Value(e))
 	if err != nil {
-		return nil, s.describe("encode a value", err)
+		return nil, describe(s.bytes, "encode a value", err)
 	}
-	if s.values.clone == nil {
+	if s.values.Type.Clone == nil {
 		e.encoded = append([]byte{}, s.valueBuf...)
 	}
 	return s.valueBuf, nil
 }
 
-// Get returns a copy of a key's value.
-func (s *KV[K, V]) Get(key K) (row Stamped[V], found bool, err error) {
-	e, err := s.entry(key, true)
+// Get finds a key's row. Assign from its value before the store is next used: what
+// that gives is a copy.
+func (s *AnyKV) Get(key any) (row Stamped[any], found bool, err error) { return s.get(nil, key) }
+
+func (s *AnyKV) get(prefix []byte, key any) (row Stamped[any], found bool, err error) {
+	e, err := s.entry(prefix, key, true)
 	if err != nil || !e.Present {
 		return row, false, err
 	}
@@ -226,37 +250,38 @@ func (s *KV[K, V]) Get(key K) (row Stamped[V], found bool, err error) {
 		}
 	}
 	row.Time = e.Time
-	row.Value, err = s.copyOf(e)
+	row.Value, err = s.lend(e)
 	return row, err == nil, err
 }
 
 // Edit opens a key's row for Save or Remove, with no copy made.
-func (s *KV[K, V]) Edit(key K) (*Entry[K, V], error) {
-	e, err := s.open(key, true)
+func (s *AnyKV) Edit(key any) (*AnyEntry, error) { return s.edit(nil, key) }
+
+func (s *AnyKV) edit(prefix []byte, key any) (*AnyEntry, error) {
+	e, err := s.open(prefix, key, true)
 	if err == nil && !e.decoded {
-		e.Value, err = s.values.Decode(e.encoded)
+		err = s.decodeValue(e.encoded, s.Value(e))
 		e.decoded = err == nil
-		err = s.describe("decode a stored value", err)
 	}
 	return e, err
 }
 
-func (s *KV[K, V]) open(key K, load bool) (*Entry[K, V], error) {
+func (s *AnyKV) open(prefix []byte, key any, load bool) (*AnyEntry, error) {
 	s.scope.UnrecoverableWrites++
-	e, err := s.entry(key, load || s.listener.Old)
+	e, err := s.entry(prefix, key, load || s.listener.Old)
 	if err != nil || !s.listener.Old || e.slot != 0 && !s.listener.Each {
 		return e, err
 	}
 	e.hasOld = e.Present
 	if e.hasOld {
-		e.old, err = s.copyOf(e)
+		_, _, old := s.entryType.fields(e)
+		err = s.copyValue(old, e)
 	}
 	return e, err
 }
 
-// Save gives an edited row its new value, which now belongs to the store.
-func (s *KV[K, V]) Save(e *Entry[K, V], value V, time int64, headers []serde.Header) error {
-	e.Value = value
+// Save makes an edited row present, with what its [AnyKV.Value] now holds. That belongs to the store.
+func (s *AnyKV) Save(e *AnyEntry, time int64, headers []serde.Header) error {
 	e.Present = true
 	e.decoded = true
 	e.encoded = nil
@@ -264,8 +289,8 @@ func (s *KV[K, V]) Save(e *Entry[K, V], value V, time int64, headers []serde.Hea
 }
 
 // Remove deletes an edited row.
-func (s *KV[K, V]) Remove(e *Entry[K, V], time int64, headers []serde.Header) error {
-	e.Value = *new(V)
+func (s *AnyKV) Remove(e *AnyEntry, time int64, headers []serde.Header) error {
+	s.values.Type.Clear(s.Value(e))
 	e.Present = false
 	e.decoded = true
 	e.encoded = nil
@@ -273,26 +298,34 @@ func (s *KV[K, V]) Remove(e *Entry[K, V], time int64, headers []serde.Header) er
 }
 
 // Put stores a copy of value, without reading the old one unless the listener needs it.
-func (s *KV[K, V]) Put(key K, value V, time int64, headers []serde.Header) error {
+func (s *AnyKV) Put(key, value any, time int64, headers []serde.Header) error {
+	return s.put(nil, key, value, time, headers)
+}
+
+func (s *AnyKV) put(prefix []byte, key, value any, time int64, headers []serde.Header) (err error) {
 	// Copied first: a row opened unread and then not written would look absent.
 	var data []byte
-	var err error
-	if s.values.clone != nil {
-		value = s.values.clone(value)
-	} else {
+	values := s.values.Type
+	switch {
+	case values.Flat:
+	case values.Clone != nil:
+		values.Clone(s.valueCopy, value)
+		value = s.valueCopy
+	default:
 		data, err = s.values.Encode(nil, value)
 		if err != nil {
-			return s.describe("encode a value", err)
+			return describe(s.bytes, "encode a value", err)
 		}
 	}
-	e, err := s.open(key, false)
+	e, err := s.open(prefix, key, false)
 	if err != nil {
 		return err
 	}
 	if data == nil {
-		return s.Save(e, value, time, headers)
+		values.Assign(s.Value(e), value)
+		return s.Save(e, time, headers)
 	}
-	e.Value = *new(V)
+	values.Clear(s.Value(e))
 	e.Present = true
 	e.decoded = false
 	e.encoded = data
@@ -300,24 +333,30 @@ func (s *KV[K, V]) Put(key K, value V, time int64, headers []serde.Header) error
 }
 
 // Delete removes a key.
-func (s *KV[K, V]) Delete(key K, time int64, headers []serde.Header) error {
-	e, err := s.open(key, false)
+func (s *AnyKV) Delete(key any, time int64, headers []serde.Header) error {
+	return s.delete(nil, key, time, headers)
+}
+
+func (s *AnyKV) delete(prefix []byte, key any, time int64, headers []serde.Header) error {
+	e, err := s.open(prefix, key, false)
 	if err != nil {
 		return err
 	}
 	return s.Remove(e, time, headers)
 }
 
-// Scan yields copies of the rows in a span of encoded keys, as they were when
-// the loop began.
-func (s *KV[K, V]) Scan(span bytestore.Span) iter.Seq2[record.Record[K, V], error] {
-	return func(yield func(record.Record[K, V], error) bool) {
+// Rows is an iterator over the bytes of rows, as they were when its loop began. An
+// error is the last thing that it yields.
+type Rows = iter.Seq2[bytestore.Row, error]
+
+// Scan yields the rows in a span of encoded keys.
+func (s *AnyKV) Scan(span bytestore.Span) Rows {
+	return func(yield func(bytestore.Row, error) bool) {
 		if err := s.spill(); err != nil {
-			yield(record.Record[K, V]{}, err)
+			yield(bytestore.Row{}, err)
 			return
 		}
 		for row, err := range s.bytes.Scan(span) {
-			r := record.Record[K, V]{Time: row.Time}
 			if err == nil && s.expiry != nil {
 				var expired bool
 				expired, err = s.expiry.Expired(string(row.Key), row.Time)
@@ -325,16 +364,22 @@ func (s *KV[K, V]) Scan(span bytestore.Span) iter.Seq2[record.Record[K, V], erro
 					continue
 				}
 			}
-			if err == nil {
-				r.Key, err = s.keys.Decode(row.Key)
-				if err == nil {
-					r.Value, err = s.values.Decode(row.Value)
-				}
-				err = s.describe("decode a stored row", err)
-			}
-			if !yield(r, err) || err != nil {
+			if !yield(row, err) || err != nil {
 				return
 			}
 		}
 	}
+}
+
+// Decode reads a scanned row into a key and a value.
+func (s *AnyKV) Decode(row bytestore.Row, key, value any) error {
+	return s.decode(row.Key, row.Value, key, value)
+}
+
+func (s *AnyKV) decode(keyData, valueData []byte, key, value any) error {
+	err := s.keys.Decode(keyData, key)
+	if err == nil {
+		err = s.values.Decode(valueData, value)
+	}
+	return describe(s.bytes, "decode a stored row", err)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"reflect"
 
 	"github.com/millrace/millrace/internal/base/fatal"
 	"github.com/millrace/millrace/internal/base/record"
@@ -47,55 +48,53 @@ type Version[V any] struct {
 	Deleted bool
 }
 
-// Versioned keeps each key's recent versions. Its writes go straight to bytes. It
-// exports no field, because the public state.Versioned is defined as this struct.
-type Versioned[K, V any] struct {
-	keys      Codec[K]
-	values    Codec[V]
-	bytes     *bytestore.Store
-	retention int64
-	clock     VersionClock
+// AnyVersioned keeps each key's recent versions. Its writes go straight to bytes.
+type AnyVersioned struct {
+	keys, values *AnyCodec
+	bytes        *bytestore.Store
+	retention    int64
+	clock        VersionClock
 	// waiting gives, for each step that holds records to look up later, their oldest time.
 	waiting []func() int64
 	// swept is the time before which no expiry row is left.
 	swept                    Number
 	keyBuf, rowBuf, valueBuf []byte
+	// value holds the version that was last read.
+	value any
 }
 
-// NewVersioned returns a typed view of bytes, which needs [Versioned.SetClock].
-func NewVersioned[K, V any](bytes *bytestore.Store, keys Codec[K], values Codec[V], retention int64) *Versioned[K, V] {
-	return &Versioned[K, V]{bytes: bytes, keys: keys, values: values, retention: retention}
+// NewAnyVersioned returns a view of bytes, which needs [AnyVersioned.SetClock].
+func NewAnyVersioned(bytes *bytestore.Store, keys, values *AnyCodec, retention int64) *AnyVersioned {
+	return &AnyVersioned{bytes: bytes, keys: keys, values: values, retention: retention, value: values.Type.New()}
+}
+
+// CheckTypes implements [Store].
+func (s *AnyVersioned) CheckTypes(key, value reflect.Type) error {
+	return checkTypes(s.keys, s.values, key, value)
 }
 
 // SetClock gives the store its time, and a number for its own use that starts at zero.
-func (s *Versioned[K, V]) SetClock(clock VersionClock, swept Number) {
+func (s *AnyVersioned) SetClock(clock VersionClock, swept Number) {
 	s.clock = clock
 	s.swept = swept
 }
 
 // horizon returns the earliest time of the history.
-func (s *Versioned[K, V]) horizon() int64 { return s.clock.Now() - s.retention }
+func (s *AnyVersioned) horizon() int64 { return s.clock.Now() - s.retention }
 
 // KeepHistory keeps versions readable back to the time that oldest returns, even
 // where that is before the history.
-func KeepHistory[K, V any](s *Versioned[K, V], oldest func() int64) {
+func (s *AnyVersioned) KeepHistory(oldest func() int64) {
 	s.waiting = append(s.waiting, oldest)
 }
 
 // keptFrom returns the earliest time that a lookup can reach.
-func (s *Versioned[K, V]) keptFrom() int64 {
+func (s *AnyVersioned) keptFrom() int64 {
 	from := s.horizon()
 	for _, oldest := range s.waiting {
 		from = min(from, oldest())
 	}
 	return from
-}
-
-func (s *Versioned[K, V]) describe(what string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("store %q: %s: %w", s.bytes.Name, what, err)
 }
 
 func historyKey(dst, key []byte, time int64) []byte {
@@ -113,15 +112,15 @@ func historySpan(key []byte, first, last int64, reverse bool) bytestore.Span {
 }
 
 // latest returns a key's newest row, and leaves the row's key in keyBuf.
-func (s *Versioned[K, V]) latest(key K) (row bytestore.Row, found bool, err error) {
+func (s *AnyVersioned) latest(key any) (row bytestore.Row, found bool, err error) {
 	s.keyBuf, err = s.keys.Encode(append(s.keyBuf[:0], latestRow), key)
 	if err != nil {
-		return row, false, s.describe("encode a key", err)
+		return row, false, describe(s.bytes, "encode a key", err)
 	}
 	return s.bytes.Get(s.keyBuf)
 }
 
-func (s *Versioned[K, V]) decode(row bytestore.Row) (v Version[V], err error) {
+func (s *AnyVersioned) decode(row bytestore.Row) (v Version[any], err error) {
 	if len(row.Value) == 0 || row.Value[0] > presentVersion {
 		return v, fatal.Mark(fmt.Errorf("store %q holds a row that no versioned store of this release wrote: give the step a new name",
 			s.bytes.Name))
@@ -129,22 +128,24 @@ func (s *Versioned[K, V]) decode(row bytestore.Row) (v Version[V], err error) {
 	v.Time = row.Time
 	v.Deleted = row.Value[0] == deletedVersion
 	if !v.Deleted {
-		v.Value, err = s.values.Decode(row.Value[1:])
+		v.Value = s.value
+		err = s.values.Decode(row.Value[1:], s.value)
 	}
-	return v, s.describe("decode a stored value", err)
+	return v, describe(s.bytes, "decode a stored value", err)
 }
 
 // Get returns the version of a key that held at a time. Before the history, only
-// a key's latest version can be found.
-func (s *Versioned[K, V]) Get(key K, asOf int64) (Stamped[V], bool, error) {
+// a key's latest version can be found. Assign from its value before the store is
+// next used, as from those that iterators yield.
+func (s *AnyVersioned) Get(key any, asOf int64) (Stamped[any], bool, error) {
 	v, found, err := s.versionAt(key, asOf)
 	if err != nil || !found || v.Deleted {
-		return Stamped[V]{}, false, err
+		return Stamped[any]{}, false, err
 	}
 	return v.Stamped, true, nil
 }
 
-func (s *Versioned[K, V]) versionAt(key K, asOf int64) (v Version[V], found bool, err error) {
+func (s *AnyVersioned) versionAt(key any, asOf int64) (v Version[any], found bool, err error) {
 	row, found, err := s.latest(key)
 	if err != nil || !found {
 		return v, false, err
@@ -167,7 +168,7 @@ func (s *Versioned[K, V]) versionAt(key K, asOf int64) (v Version[V], found bool
 
 // Put writes a version, and reports whether it is now the key's latest. It
 // returns [ErrTooOld], and changes nothing, for one from before the history.
-func (s *Versioned[K, V]) Put(key K, v Version[V]) (isLatest bool, err error) {
+func (s *AnyVersioned) Put(key any, v Version[any]) (isLatest bool, err error) {
 	if v.Time < 0 || v.Time > record.MaxTime {
 		return false, fmt.Errorf("store %q cannot keep a version dated %d ms: use a time between 1970 and 2262", s.bytes.Name, v.Time)
 	}
@@ -179,7 +180,7 @@ func (s *Versioned[K, V]) Put(key K, v Version[V]) (isLatest bool, err error) {
 		s.valueBuf[0] = presentVersion
 		s.valueBuf, err = s.values.Encode(s.valueBuf, v.Value)
 		if err != nil {
-			return false, s.describe("encode a value", err)
+			return false, describe(s.bytes, "encode a value", err)
 		}
 	}
 	latest, found, err := s.latest(key)
@@ -206,7 +207,7 @@ func (s *Versioned[K, V]) Put(key K, v Version[V]) (isLatest bool, err error) {
 }
 
 // archive keeps a superseded version of the key in keyBuf until the history starts at until.
-func (s *Versioned[K, V]) archive(value []byte, time, until int64) error {
+func (s *AnyVersioned) archive(value []byte, time, until int64) error {
 	s.rowBuf = historyKey(s.rowBuf[:0], s.keyBuf[1:], time)
 	if err := s.bytes.Put(s.rowBuf, value, time); err != nil {
 		return err
@@ -216,10 +217,10 @@ func (s *Versioned[K, V]) archive(value []byte, time, until int64) error {
 
 // History yields the versions of a key that held at any time from first to last,
 // deletions included.
-func (s *Versioned[K, V]) History(key K, first, last int64, reverse bool) iter.Seq2[Version[V], error] {
-	return func(yield func(Version[V], error) bool) {
+func (s *AnyVersioned) History(key any, first, last int64, reverse bool) iter.Seq2[Version[any], error] {
+	return func(yield func(Version[any], error) bool) {
 		for row, err := range s.historyRows(key, max(first, s.horizon()), last, reverse) {
-			var v Version[V]
+			var v Version[any]
 			if err == nil {
 				v, err = s.decode(row)
 			}
@@ -234,7 +235,7 @@ func (s *Versioned[K, V]) History(key K, first, last int64, reverse bool) iter.S
 	}
 }
 
-func (s *Versioned[K, V]) historyRows(key K, first, last int64, reverse bool) iter.Seq2[bytestore.Row, error] {
+func (s *AnyVersioned) historyRows(key any, first, last int64, reverse bool) iter.Seq2[bytestore.Row, error] {
 	return func(yield func(bytestore.Row, error) bool) {
 		latest, found, err := s.latest(key)
 		if err != nil {
@@ -270,23 +271,22 @@ func (s *Versioned[K, V]) historyRows(key K, first, last int64, reverse bool) it
 	}
 }
 
-// All yields the latest value of every key, in the order of the keys' bytes.
-func (s *Versioned[K, V]) All(reverse bool) iter.Seq2[record.Record[K, V], error] {
-	return func(yield func(record.Record[K, V], error) bool) {
+// All yields the latest value of every key, in the order of the keys' bytes. It decodes
+// each key into the one given.
+func (s *AnyVersioned) All(key any, reverse bool) iter.Seq2[Stamped[any], error] {
+	return func(yield func(Stamped[any], error) bool) {
 		for row, err := range s.bytes.Scan(bytestore.Span{From: []byte{latestRow}, To: []byte{latestRow + 1}, Reverse: reverse}) {
-			var v Version[V]
+			var v Version[any]
 			if err == nil {
 				v, err = s.decode(row)
 			}
 			if v.Deleted {
 				continue
 			}
-			r := record.Record[K, V]{Value: v.Value, Time: v.Time}
 			if err == nil {
-				r.Key, err = s.keys.Decode(row.Key[1:])
-				err = s.describe("decode a stored key", err)
+				err = describe(s.bytes, "decode a stored key", s.keys.Decode(row.Key[1:], key))
 			}
-			if !yield(r, err) || err != nil {
+			if !yield(v.Stamped, err) || err != nil {
 				return
 			}
 		}

@@ -20,13 +20,13 @@ func expiryKey(dst []byte, time int64) []byte {
 }
 
 // expireAt asks for the key in keyBuf to be pruned once the history starts at time.
-func (s *Versioned[K, V]) expireAt(time int64) error {
+func (s *AnyVersioned) expireAt(time int64) error {
 	s.rowBuf = append(expiryKey(s.rowBuf[:0], time), s.keyBuf[1:]...)
 	return s.bytes.Put(s.rowBuf, nil, time)
 }
 
 // Expire removes a batch of the versions that no read can reach any more.
-func (s *Versioned[K, V]) Expire() error {
+func (s *AnyVersioned) Expire() error {
 	horizon := s.keptFrom()
 	if horizon-s.swept.Get() <= s.retention/sweepsPerRetention {
 		return nil
@@ -53,7 +53,7 @@ func (s *Versioned[K, V]) Expire() error {
 }
 
 // prune removes a key's versions from before a time, and a deletion that ends them.
-func (s *Versioned[K, V]) prune(key []byte, before int64) error {
+func (s *AnyVersioned) prune(key []byte, before int64) error {
 	for row, err := range s.bytes.Scan(historySpan(key, 0, before-1, false)) {
 		if err == nil {
 			err = s.bytes.Delete(row.Key, s.clock.Now())

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"reflect"
 
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/storage/bytestore"
 )
 
-// Retention decides which rows of a [Windows] store are still alive.
+// Retention decides which rows of a [AnyWindows] store are still alive.
 type Retention interface {
 	// Floor is the earliest place in time that has not expired. It never goes back.
 	Floor() int64
@@ -17,13 +17,11 @@ type Retention interface {
 	Admit(place int64) bool
 }
 
-// Windows is a typed window or session store with a write-back cache. Reads never
-// see expired rows, which each flush then removes with tombstones. It exports no
-// field, because the public state.Window and state.Session are defined as this struct.
-type Windows[K, V any] struct {
-	rows      *KV[WindowKey[K], V]
+// AnyWindows is a window or session store with a write-back cache. Reads never
+// see expired rows, which each flush then removes with tombstones.
+type AnyWindows struct {
+	rows      *AnyKV
 	layout    WindowLayout
-	keys      Codec[K]
 	retention Retention
 	// sweepTo is the place before which rows are removed. It may trail the floor.
 	sweepTo func() int64
@@ -32,74 +30,81 @@ type Windows[K, V any] struct {
 	// sweepFrom is the expired row at which the last sweep ran out of budget.
 	sweepFrom []byte
 	edits     int
+	prefixBuf []byte
 }
 
 // sweepRows is how many rows a flush may expire beyond the number edited since the
 // last. That keeps pace with the writes, and keeps each transaction small.
 const sweepRows = 10_000
 
-// NewWindows returns a typed view of bytes, whose key mapping is a [WindowLayout].
-func NewWindows[K, V any](
-	bytes *bytestore.Store, scope *Scope, keys Codec[K], values Codec[V], retention Retention, sweepTo func() int64,
-) *Windows[K, V] {
-	layout := bytes.Keys.(WindowLayout)
-	rowKeys := NewCodec(windowKeys[K]{layout: layout, inner: keys.Serde}, keys.Context)
-	return &Windows[K, V]{rows: NewKV(bytes, scope, rowKeys, values), layout: layout, keys: keys, retention: retention, sweepTo: sweepTo}
+// NewAnyWindows takes over an unused cache, whose bytes' key mapping is a [WindowLayout].
+func NewAnyWindows(rows *AnyKV, retention Retention, sweepTo func() int64) *AnyWindows {
+	layout := rows.bytes.Keys.(WindowLayout)
+	rows.prefixSize = 1 + layout.timesSize()
+	return &AnyWindows{rows: rows, layout: layout, retention: retention, sweepTo: sweepTo}
 }
+
+// CheckTypes implements [Store].
+func (s *AnyWindows) CheckTypes(key, value reflect.Type) error { return s.rows.CheckTypes(key, value) }
 
 // Layout returns the store's key order.
-func (s *Windows[K, V]) Layout() WindowLayout { return s.layout }
+func (s *AnyWindows) Layout() WindowLayout { return s.layout }
 
 // Rows returns the cache, to listen to it and to save what Edit opened.
-func (s *Windows[K, V]) Rows() *KV[WindowKey[K], V] { return s.rows }
+func (s *AnyWindows) Rows() *AnyKV { return s.rows }
 
-// Edit opens a row that has not expired, as [KV.Edit] does.
-func (s *Windows[K, V]) Edit(key WindowKey[K]) (*Entry[WindowKey[K], V], error) {
-	s.editing(key)
-	return s.rows.Edit(key)
+func (s *AnyWindows) prefix(w Window) []byte {
+	s.prefixBuf = s.layout.appendRowPrefix(s.prefixBuf[:0], w)
+	return s.prefixBuf
 }
 
-func (s *Windows[K, V]) editing(key WindowKey[K]) {
-	s.oldest = min(s.oldest, s.layout.Place(key.Start, key.End))
+// Edit opens a row that has not expired, as [AnyKV.Edit] does.
+func (s *AnyWindows) Edit(key any, w Window) (*AnyEntry, error) {
+	s.editing(w)
+	return s.rows.edit(s.prefix(w), key)
+}
+
+func (s *AnyWindows) editing(w Window) {
+	s.oldest = min(s.oldest, s.layout.Place(w.Start, w.End))
 	s.edits++
 }
 
-func (s *Windows[K, V]) alive(key WindowKey[K]) bool {
-	return key.Start >= 0 && s.layout.Place(key.Start, key.End) >= s.retention.Floor()
+func (s *AnyWindows) alive(w Window) bool {
+	return w.Start >= 0 && s.layout.Place(w.Start, w.End) >= s.retention.Floor()
 }
 
-// Get returns a copy of a window's value.
-func (s *Windows[K, V]) Get(key WindowKey[K]) (row Stamped[V], found bool, err error) {
-	if !s.alive(key) {
+// Get finds a key's row in a window, as [AnyKV.Get] does.
+func (s *AnyWindows) Get(key any, w Window) (row Stamped[any], found bool, err error) {
+	if !s.alive(w) {
 		return row, false, nil
 	}
-	return s.rows.Get(key)
+	return s.rows.get(s.prefix(w), key)
 }
 
 // Put stores a copy of value, unless the retention refuses it.
-func (s *Windows[K, V]) Put(key WindowKey[K], value V) error {
-	place := s.layout.Place(key.Start, key.End)
-	if key.Start < 0 || place < key.Start || place > record.MaxTime {
+func (s *AnyWindows) Put(key any, w Window, value any) error {
+	place := s.layout.Place(w.Start, w.End)
+	if w.Start < 0 || place < w.Start || place > record.MaxTime {
 		return fmt.Errorf("store %q cannot keep a window from %d to %d ms: use times between 1970 and 2262, the start first",
-			s.rows.bytes.Name, key.Start, key.End)
+			s.rows.bytes.Name, w.Start, w.End)
 	}
 	if !s.retention.Admit(place) {
 		return nil
 	}
-	s.editing(key)
-	return s.rows.Put(key, value, s.rows.scope.Time, nil)
+	s.editing(w)
+	return s.rows.put(s.prefix(w), key, value, s.rows.scope.Time, nil)
 }
 
-// Delete removes a window.
-func (s *Windows[K, V]) Delete(key WindowKey[K]) error {
-	if !s.alive(key) {
+// Delete removes a key's row in a window.
+func (s *AnyWindows) Delete(key any, w Window) error {
+	if !s.alive(w) {
 		return nil
 	}
-	return s.rows.Delete(key, s.rows.scope.Time, nil)
+	return s.rows.delete(s.prefix(w), key, s.rows.scope.Time, nil)
 }
 
 // Flush implements [Cache].
-func (s *Windows[K, V]) Flush() error {
+func (s *AnyWindows) Flush() error {
 	if err := s.rows.Flush(); err != nil {
 		return err
 	}
@@ -109,7 +114,7 @@ func (s *Windows[K, V]) Flush() error {
 }
 
 // sweep removes expired rows without forwarding anything. No row may be dirty.
-func (s *Windows[K, V]) sweep(budget int) error {
+func (s *AnyWindows) sweep(budget int) error {
 	floor := s.sweepTo()
 	if s.oldest >= floor {
 		return nil
@@ -137,7 +142,7 @@ func (s *Windows[K, V]) sweep(budget int) error {
 		}
 		if e := s.rows.entries[string(row.Key)]; e != nil {
 			delete(s.rows.entries, e.raw)
-			s.rows.size -= footprint(e)
+			s.rows.size -= s.rows.footprint(e)
 		}
 		if err := s.rows.bytes.Delete(row.Key, row.Time); err != nil {
 			return err
@@ -147,10 +152,10 @@ func (s *Windows[K, V]) sweep(budget int) error {
 }
 
 // Dirty implements [Cache].
-func (s *Windows[K, V]) Dirty() (rows, bytes int) { return s.rows.Dirty() }
+func (s *AnyWindows) Dirty() (rows, bytes int) { return s.rows.Dirty() }
 
 // Size implements [Cache].
-func (s *Windows[K, V]) Size() int { return s.rows.Size() }
+func (s *AnyWindows) Size() int { return s.rows.Size() }
 
 // Trim implements [Cache].
-func (s *Windows[K, V]) Trim(size int) { s.rows.Trim(size) }
+func (s *AnyWindows) Trim(size int) { s.rows.Trim(size) }

@@ -7,14 +7,10 @@ import (
 	"slices"
 
 	"github.com/millrace/millrace/internal/storage/bytestore"
-	"github.com/millrace/millrace/serde"
 )
 
-// WindowKey names one window or session of one key.
-type WindowKey[K any] struct {
-	Key        K
-	Start, End int64
-}
+// Window is the bounds of a window or a session.
+type Window struct{ Start, End int64 }
 
 // WindowLayout is the key order of a window or session store. A row's place in
 // time is its window's start, or its session's end.
@@ -140,23 +136,11 @@ func timeSpan(prefix []byte, first, last int64, reverse bool) bytestore.Span {
 	return bytestore.Span{From: appendTime(prefix, max(first, 0)), To: appendTime(prefix, max(last, -1)+1), Reverse: reverse}
 }
 
-// windowKeys writes the keys of rows.
-type windowKeys[K any] struct {
-	layout WindowLayout
-	inner  serde.Serde[K]
-}
-
-func (w windowKeys[K]) Encode(c serde.Context, dst []byte, key WindowKey[K]) ([]byte, error) {
+// appendRowPrefix appends what comes before the record's key in the key of a window's row.
+func (l WindowLayout) appendRowPrefix(dst []byte, w Window) []byte {
 	dst = append(dst, rowPrefix)
-	if w.layout.Sessions {
-		dst = appendTime(dst, key.End)
+	if l.Sessions {
+		dst = appendTime(dst, w.End)
 	}
-	return w.inner.Encode(c, appendTime(dst, key.Start), key.Key)
-}
-
-func (w windowKeys[K]) Decode(c serde.Context, data []byte) (key WindowKey[K], err error) {
-	_, inner := w.layout.split(data)
-	key.Start, key.End = w.layout.Bounds(data)
-	key.Key, err = w.inner.Decode(c, inner)
-	return key, err
+	return appendTime(dst, w.Start)
 }

@@ -1,10 +1,8 @@
 package typedstore
 
 import (
-	"iter"
 	"math"
 
-	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 )
 
@@ -18,25 +16,20 @@ type Period struct {
 // Always is the period that holds every row.
 func Always() Period { return Period{Last: math.MaxInt64} }
 
-// Rows is an iterator over the bytes of windows, as they were when its loop began.
-type Rows = iter.Seq2[bytestore.Row, error]
-
 // Scan yields the rows of all keys in a period, in order of time and then of key.
-func (s *Windows[K, V]) Scan(p Period) Rows { return s.scan([]byte{rowPrefix}, p) }
+func (s *AnyWindows) Scan(p Period) Rows { return s.scan([]byte{rowPrefix}, p) }
 
 // ScanFrom yields the rows from the one with the given key onwards.
-func (s *Windows[K, V]) ScanFrom(rowKey []byte) Rows {
+func (s *AnyWindows) ScanFrom(rowKey []byte) Rows {
 	return s.scanSpan(bytestore.Span{From: rowKey, To: []byte{indexPrefix}}, math.MaxInt64)
 }
 
 // ScanKey yields the rows of one key in a period, in order of time.
-func (s *Windows[K, V]) ScanKey(key K, p Period) Rows {
-	encoded, err := s.keys.Encode(nil, key)
+func (s *AnyWindows) ScanKey(key any, p Period) Rows {
+	encoded, err := s.rows.EncodeKey(key)
 	switch {
 	case err != nil:
-		return func(yield func(bytestore.Row, error) bool) {
-			yield(bytestore.Row{}, s.rows.describe("encode a key", err))
-		}
+		return func(yield func(bytestore.Row, error) bool) { yield(bytestore.Row{}, err) }
 	case s.layout.Indexed:
 		return s.scan(appendIndexPrefix(nil, encoded), p)
 	default:
@@ -44,7 +37,7 @@ func (s *Windows[K, V]) ScanKey(key K, p Period) Rows {
 	}
 }
 
-func (s *Windows[K, V]) scan(prefix []byte, p Period) Rows {
+func (s *AnyWindows) scan(prefix []byte, p Period) Rows {
 	return func(yield func(bytestore.Row, error) bool) {
 		last := p.Last
 		if s.layout.Sessions {
@@ -54,7 +47,7 @@ func (s *Windows[K, V]) scan(prefix []byte, p Period) Rows {
 	}
 }
 
-func (s *Windows[K, V]) scanSpan(span bytestore.Span, lastStart int64) Rows {
+func (s *AnyWindows) scanSpan(span bytestore.Span, lastStart int64) Rows {
 	return func(yield func(bytestore.Row, error) bool) {
 		if err := s.rows.spill(); err != nil {
 			yield(bytestore.Row{}, err)
@@ -74,7 +67,7 @@ func (s *Windows[K, V]) scanSpan(span bytestore.Span, lastStart int64) Rows {
 }
 
 // probe serves a store with no index: it looks the key up at each start in use.
-func (s *Windows[K, V]) probe(key []byte, p Period) Rows {
+func (s *AnyWindows) probe(key []byte, p Period) Rows {
 	return func(yield func(bytestore.Row, error) bool) {
 		for rest, more := p, true; more; {
 			var start int64
@@ -104,12 +97,7 @@ func (s *Windows[K, V]) probe(key []byte, p Period) Rows {
 	}
 }
 
-// Decode returns a copy of a scanned row.
-func (s *Windows[K, V]) Decode(row bytestore.Row) (r record.Record[WindowKey[K], V], err error) {
-	r.Time = row.Time
-	r.Key, err = s.rows.keys.Decode(row.Key)
-	if err == nil {
-		r.Value, err = s.rows.values.Decode(row.Value)
-	}
-	return r, s.rows.describe("decode a stored row", err)
+// Decode reads a scanned row, which may be one of the index, into a key and a value.
+func (s *AnyWindows) Decode(row bytestore.Row, key, value any) error {
+	return s.rows.decode(s.layout.RecordKey(row.Key), row.Value, key, value)
 }

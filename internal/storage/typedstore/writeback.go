@@ -23,12 +23,12 @@ type Cache interface {
 // mapSlotSize estimates what an entry costs in the map, spare room included.
 const mapSlotSize = 40
 
-func footprint[K, V any](e *Entry[K, V]) int {
+func (s *AnyKV) footprint(e *AnyEntry) int {
 	// Keys and values may each be held both encoded and decoded.
-	return int(unsafe.Sizeof(*e)) + mapSlotSize + 2*len(e.raw) + 2*int(e.size)
+	return s.entryType.size + mapSlotSize + 2*len(e.raw) + 2*int(e.size)
 }
 
-func (s *KV[K, V]) changed(e *Entry[K, V], time int64, headers []serde.Header) error {
+func (s *AnyKV) changed(e *AnyEntry, time int64, headers []serde.Header) error {
 	e.Time = time
 	e.headers = headers
 	if s.expiry != nil {
@@ -51,7 +51,7 @@ func (s *KV[K, V]) changed(e *Entry[K, V], time int64, headers []serde.Header) e
 
 // markDirty moves e to the end of the dirty list, so that updates leave in the
 // order of their last write, and in-order input stays in order.
-func (s *KV[K, V]) markDirty(e *Entry[K, V]) {
+func (s *AnyKV) markDirty(e *AnyEntry) {
 	switch slot := int(e.slot); {
 	case slot == 0:
 		s.dirtyCount++
@@ -64,7 +64,7 @@ func (s *KV[K, V]) markDirty(e *Entry[K, V]) {
 	e.slot = int32(len(s.dirty))
 }
 
-func (s *KV[K, V]) write(e *Entry[K, V]) error {
+func (s *AnyKV) write(e *AnyEntry) error {
 	s.keyBuf = append(s.keyBuf[:0], e.raw...)
 	transient := s.skipTransient && e.unborn
 	e.unborn = !e.Present
@@ -85,38 +85,41 @@ func (s *KV[K, V]) write(e *Entry[K, V]) error {
 	return s.bytes.Put(s.keyBuf, data, e.Time)
 }
 
-func (s *KV[K, V]) emit(e *Entry[K, V]) (err error) {
-	c := record.Change[K, V]{
-		Record: record.Record[K, V]{Key: e.key, Time: e.Time, Headers: e.headers, NullValue: !e.Present},
-		Old:    e.old,
-		HasOld: e.hasOld,
-	}
-	e.old = *new(V)
-	e.hasOld = false
+func (s *AnyKV) emit(e *AnyEntry) (err error) {
+	headers, hasOld := e.headers, e.hasOld
 	e.headers = nil
+	e.hasOld = false
 	if s.listener.Emit == nil {
 		return nil
 	}
-	if !s.keys.flat {
-		c.Key, err = s.keys.Decode([]byte(e.raw))
-		if err != nil {
-			return s.describe("decode a key", err)
+	key, _, old := s.entryType.fields(e)
+	c := &s.change
+	*c = record.Ref{Key: key, Time: e.Time, Headers: headers, NullValue: !e.Present}
+	if hasOld {
+		s.values.Type.Assign(s.oldCopy, old)
+		s.values.Type.Clear(old)
+		c.Old = s.oldCopy
+	}
+	if !s.keys.Type.Flat {
+		c.Key = s.keyCopy
+		if err := s.DecodeKey([]byte(e.raw[s.prefixSize:]), c.Key); err != nil {
+			return err
 		}
 	}
 	if e.Present {
-		c.Value, err = s.copyOf(e)
+		c.Value, err = s.lend(e)
 		if err != nil {
 			return err
 		}
 	}
-	return s.listener.Emit(c)
+	return s.listener.Emit(e.raw, c)
 }
 
 // Bytes returns the store's bytes, with every change written to them.
-func (s *KV[K, V]) Bytes() (*bytestore.Store, error) { return s.bytes, s.spill() }
+func (s *AnyKV) Bytes() (*bytestore.Store, error) { return s.bytes, s.spill() }
 
 // spill writes changed rows to bytes, where scans see them, without forwarding.
-func (s *KV[K, V]) spill() error {
+func (s *AnyKV) spill() error {
 	if s.spilled < len(s.dirty) {
 		s.scope.UnrecoverableWrites++
 	}
@@ -131,7 +134,7 @@ func (s *KV[K, V]) spill() error {
 }
 
 // Flush implements [Cache].
-func (s *KV[K, V]) Flush() error {
+func (s *AnyKV) Flush() error {
 	// Forwarding may read or write this store again, so the list can grow.
 	for i := 0; i < len(s.dirty); i++ {
 		e := s.dirty[i]
@@ -161,7 +164,7 @@ func (s *KV[K, V]) Flush() error {
 }
 
 // Dirty implements [Cache].
-func (s *KV[K, V]) Dirty() (rows, bytes int) {
+func (s *AnyKV) Dirty() (rows, bytes int) {
 	if s.dirtyCount == 0 {
 		return 0, 0
 	}
@@ -169,10 +172,10 @@ func (s *KV[K, V]) Dirty() (rows, bytes int) {
 }
 
 // Size implements [Cache].
-func (s *KV[K, V]) Size() int { return s.size }
+func (s *AnyKV) Size() int { return s.size }
 
 // Trim implements [Cache]. A row used since the last sweep gets a second chance.
-func (s *KV[K, V]) Trim(size int) {
+func (s *AnyKV) Trim(size int) {
 	for range 2 {
 		for key, e := range s.entries {
 			switch {
@@ -183,7 +186,7 @@ func (s *KV[K, V]) Trim(size int) {
 				e.used = false
 			default:
 				delete(s.entries, key)
-				s.size -= footprint(e)
+				s.size -= s.footprint(e)
 			}
 		}
 	}

@@ -81,7 +81,7 @@ func MapValues[K, V, V2 any](
 	keys := operator.RequireSerde(step, "keys", operator.SerdeOption(step, operator.KeySerde, in.Keys.Serde))
 	values := operator.RequireSerde(step, "input values", operator.SerdeOption(step, operator.ValueSerde, in.Values))
 	copier := &operator.SerdeRef[V2]{}
-	if typedstore.CopiesByBytes[V2]() {
+	if record.TypeOf[V2]().Clone == nil {
 		sameType, _ := operator.SerdeOption(step, operator.ValueSerde, in.Values).(serde.Serde[V2])
 		copier = operator.RequireSerde(step, "results", sameType)
 	}
@@ -96,7 +96,7 @@ func MapValues[K, V, V2 any](
 		}
 		m.results.Context.Topic += "-results" // A registry must not take them for the store's values.
 		m.calls = &calls[result[V2]]{limits: limits, step: s, work: m.work, last: map[string]*call[result[V2]]{}}
-		m.rows.SkipTransientRows()
+		m.rows.Any().SkipTransientRows()
 		task.Receive(s, 0, m.receive)
 		s.OnTick(m.tick)
 		s.HoldWatermarkAndIdle(func() (int64, bool) { return m.oldest.Get(), m.oldest.Get() != math.MaxInt64 })

@@ -37,11 +37,11 @@ func promised[K any](step *operator.Step, store *Store, kept func(operator.Keyin
 // routed lets queries find a key's partition, if the store's step has made that promise.
 func routed[K any](step *operator.Step, readable *storequery.Store, store *Store) *Store {
 	return promised(step, store, func(placed operator.Keying[K]) {
-		settled := &operator.SerdeRef[K]{Serde: placed.Serde}
+		settled := &operator.AnySerdeRef{Type: record.TypeOf[K](), Serde: placed.Serde}
 		if settled.Serde == nil {
 			settled.Serde = operator.Default[K](step.Builder)
 		}
-		readable.Partitioning = operator.QueryPartitioning(placed, settled)
+		readable.Partitioning = operator.EraseKeying(placed).QueryPartitioning(settled)
 	})
 }
 

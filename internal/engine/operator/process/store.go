@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/operator/join"
 	"github.com/millrace/millrace/internal/engine/operator/table"
@@ -72,7 +73,7 @@ func KeyValue[K, V any](step *operator.Step) *Store {
 		if aging == nil {
 			return rows, nil
 		}
-		expiry, err := operator.OpenExpiry(r.Step, aging, rows)
+		expiry, err := operator.OpenExpiry(r.Step, aging, rows.Any())
 		if aging.Domain == timequeue.EventTime {
 			r.around = append(r.around, expiry.At)
 			r.sweeps = append(r.sweeps, expiry)
@@ -96,7 +97,10 @@ func Versioned[K, V any](step *operator.Step, history time.Duration) *Store {
 	keys, values := serdes[K, V](step)
 	return routed[K](step, operator.KeepsHistory(operator.Readable(def, keys, values), history.Milliseconds()),
 		declare(step, func(r *Runner) (any, error) {
-			return operator.OpenVersioned(r.Step, def, history, keys.Serde, values.Serde), nil
+			versions := operator.OpenVersioned(r.Step, def, history,
+				&operator.AnySerdeRef{Type: record.TypeOf[K](), Serde: keys.Serde},
+				&operator.AnySerdeRef{Type: record.TypeOf[V](), Serde: values.Serde})
+			return typedstore.ViewVersioned[K, V](versions), nil
 		}))
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 )
@@ -19,20 +20,21 @@ type Global[K, V any] struct {
 
 // NewGlobal adds step to read a topic into a global table. The topic is the
 // store's only log, so a restore decodes and skips records as a live run does.
-func NewGlobal[K, V any](step *operator.Step, topic operator.TopicSpec[K, V]) Global[K, V] {
+func NewGlobal[K, V any](step *operator.Step, topic operator.Topic[K, V]) Global[K, V] {
 	in := operator.Source(step.Part("source", ""), topic, true)
 	g := Global[K, V]{
 		Builder: step.Builder,
 		Store: &topology.Store{
 			Name: step.Node.Name, StoreKind: operator.KeyValueKind(), InMemory: operator.InMemory.Of(step), Unlogged: true,
 		},
-		keys:   operator.RequireSerde(step, "keys", topic.Keys),
-		values: operator.RequireSerde(step, "values", operator.SerdeOption(step, operator.ValueSerde, topic.Values)),
+		keys:   operator.RequireSerde(step, "keys", in.Keys.Serde),
+		values: operator.RequireSerde(step, "values", operator.SerdeOption(step, operator.ValueSerde, in.Values)),
 	}
 	operator.Readable(g.Store, g.keys, g.values)
 	step.Node.Stores = append(step.Node.Stores, g.Store)
 	step.Add(func(s *task.Step) error {
-		operator.Upsert(s, task.OpenKV(s, g.Store, g.keys.Serde, g.values.Serde))
+		rows := task.OpenAnyKV(s, g.Store, typedstore.EntryTypeOf[K, V](), g.keys.Serde, g.values.Serde)
+		operator.Upsert(s, operator.RecordTypeOf[K, V](), rows)
 		return nil
 	}, in.Port)
 	return g

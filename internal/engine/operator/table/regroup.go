@@ -139,18 +139,10 @@ func keyComparer[K any](codec typedstore.Codec[K]) func(a, b K) (bool, error) {
 	}
 }
 
-// Uncounter is the subtractor that goes with [ops.Counter].
-func Uncounter[K, V any]() operator.Aggregator[K, V, int64] {
-	return operator.Aggregator[K, V, int64]{
-		Fold: func(_ context.Context, _ K, _ V, count int64, _ bool, _ func(int64) (int64, error)) (int64, error) {
-			return count - 1, nil
-		}}
-}
-
 // Aggregate keeps an accumulator for each group. A row's old value is subtracted,
 // if the group has an accumulator, and then its new value is added.
-func Aggregate[K, V, A any](
-	g Grouped[K, V], name string, options []operator.Option, add, subtract operator.Aggregator[K, V, A],
+func Aggregate[A, K, V any](
+	g Grouped[K, V], name string, options []operator.Option, add, subtract operator.Aggregator,
 ) operator.Table[K, A] {
 	step := g.changes.Builder.Step("table-"+add.Kind, name, options).Uses(add.Functions...).Uses(subtract.Functions...)
 	in := g.deltas(step, add.IgnoresValues)
@@ -158,43 +150,69 @@ func Aggregate[K, V, A any](
 	if !add.IgnoresValues {
 		inherited, _ = g.values.(serde.Serde[A])
 	}
-	m := operator.Materialize(step, in.Keys, operator.SerdeOption(step, operator.ValueSerde, inherited))
+	values := operator.SerdeOption(step, operator.ValueSerde, inherited)
+	m := operator.MaterializeAny(step, operator.TableTypeOf[K, A](), operator.EraseKeying(in.Keys), values)
 	step.Add(func(s *task.Step) error {
-		rows := m.Own(s)
-		own := rows.CopyValue
-		fold := func(a *operator.Aggregator[K, V, A], key K, value V, acc A, present bool) (A, bool, error) {
-			acc, err := a.Fold(s.Context(), key, value, acc, present, own)
-			if err != nil && errors.Is(err, operator.ErrTombstone) {
-				return *new(A), false, nil
-			}
-			return acc, true, err
-		}
+		groups := startGroups(s, m.Own(s), add, subtract)
+		// A variable outside the handler, so that taking addresses in it allocates nothing.
+		var inHand record.Record[K, delta[V]]
 		task.Receive(s, 0, func(r record.Record[K, delta[V]]) error {
-			s.MarkActive()
-			row, err := rows.Edit(r.Key)
-			if err != nil {
-				return err
+			inHand = r
+			change := record.Ref{Key: &inHand.Key, Value: &inHand.Value.fresh, Time: r.Time, Headers: r.Headers}
+			change.NullValue = !r.Value.hasFresh
+			if r.Value.hasOld {
+				change.Old = &inHand.Value.old
 			}
-			acc, present := row.Value, row.Present
-			if present {
-				r.Time = max(r.Time, row.Time)
-			}
-			if present && r.Value.hasOld {
-				acc, present, err = fold(&subtract, r.Key, r.Value.old, acc, true)
-			}
-			if err == nil && r.Value.hasFresh {
-				acc, present, err = fold(&add, r.Key, r.Value.fresh, acc, present)
-			}
-			switch {
-			case err != nil:
-				return err
-			case present:
-				return rows.Save(row, acc, r.Time, r.Headers)
-			default:
-				return rows.Remove(row, r.Time, r.Headers)
-			}
+			return groups.apply(change)
 		})
 		return nil
 	}, in.Port)
-	return m.Table()
+	return operator.TypedTable[K, A](m.Table())
+}
+
+// groups is an aggregate of a table in one task.
+type groups struct {
+	step          *task.Step
+	rows          *typedstore.AnyKV
+	add, subtract *operator.Accumulator
+}
+
+func startGroups(s *task.Step, rows *typedstore.AnyKV, add, subtract operator.Aggregator) *groups {
+	t := rows.EntryType().Value
+	return &groups{step: s, rows: rows, add: add.Start(s, t, rows.CopyValue), subtract: subtract.Start(s, t, rows.CopyValue)}
+}
+
+// apply takes a change's old value out of its key's group, and puts its new value in.
+func (g *groups) apply(c record.Ref) error {
+	g.step.MarkActive()
+	row, err := g.rows.Edit(c.Key)
+	if err != nil {
+		return err
+	}
+	acc, present := g.rows.Value(row), row.Present
+	if present {
+		c.Time = max(c.Time, row.Time)
+	}
+	if present && c.Old != nil {
+		present, err = survives(g.subtract.Fold(c.Key, c.Old, acc, true))
+	}
+	if err == nil && !c.NullValue {
+		present, err = survives(g.add.Fold(c.Key, c.Value, acc, present))
+	}
+	switch {
+	case err != nil:
+		return err
+	case present:
+		return g.rows.Save(row, c.Time, c.Headers)
+	default:
+		return g.rows.Remove(row, c.Time, c.Headers)
+	}
+}
+
+// survives reports whether a group still has an accumulator after a fold that returned err.
+func survives(err error) (bool, error) {
+	if errors.Is(err, operator.ErrTombstone) {
+		return false, nil
+	}
+	return true, err
 }

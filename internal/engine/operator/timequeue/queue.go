@@ -75,7 +75,7 @@ func Open(s *task.Step, def *topology.Store) (*Queue, error) {
 		name: def.Name, scope: s.Scope(), bytes: s.Bytes(def), marks: task.NewKV(s, def, markKeys{}, markValues{}),
 		earliest: s.LocalInt64(0), stale: s.LocalInt64(1),
 	}
-	q.marks.SkipTransientRows()
+	q.marks.Any().SkipTransientRows()
 	return q, q.Refresh()
 }
 

@@ -1,7 +1,6 @@
 package window
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -12,72 +11,92 @@ import (
 	"github.com/millrace/millrace/state"
 )
 
-// Merger joins the accumulators of two sessions, and may change acc in place.
-// Without one, present is false.
-type Merger[K, A any] func(ctx context.Context, key K, acc A, present bool, other A) (A, error)
-
 // Table is the result of a windowed aggregate.
 type Table[K, A any] struct {
 	operator.Table[state.Windowed[K], A]
+	inputs *inputs
+}
+
+// inputs is what [Late] needs to know of an aggregate.
+type inputs struct {
 	step   *operator.Step
-	keys   operator.Keying[K]
-	feeds  []operator.Feed[K, A]
-	placed []operator.Placed[K, A]
+	keys   operator.AnyKeying
+	feeds  []operator.Feed
+	placed []operator.Placed
 }
 
 // plan is what the tasks of one windowed aggregate share.
-type plan[K, A any] struct {
+type plan struct {
 	geometry
-	def         *topology.Store
-	keys        *operator.SerdeRef[K]
-	values      *operator.SerdeRef[A]
-	merge       Merger[K, A]
-	final       bool
-	idleTimeout time.Duration
-	each, old   bool
+	entries *typedstore.EntryType
+	keyType *keyType
+	changes operator.ForwardChanges
+	// merger has the Initial and the Merge that join sessions.
+	merger operator.Aggregator
+
+	def          *topology.Store
+	keys, values *operator.AnySerdeRef
+	final        bool
+	idleTimeout  time.Duration
+	each, old    bool
 }
 
-// Aggregate adds step to fold its feeds into windows. Only sessions need merge.
-func Aggregate[K, A any](step *operator.Step, spec Spec, feeds []operator.Feed[K, A], merge Merger[K, A]) Table[K, A] {
+// Aggregate adds step to fold its feeds into windows, with keys of type K and accumulators
+// of type A. Only sessions use the merger: its Initial and its Merge.
+//
+//go:noinline
+func Aggregate[K, A any](step *operator.Step, spec Spec, feeds []operator.Feed, merger operator.Aggregator) Table[K, A] {
+	p := &plan{
+		entries: typedstore.EntryTypeOf[K, A](), keyType: keyTypeOf[K](),
+		changes: operator.ChangesOf[state.Windowed[K], A](), merger: merger,
+	}
+	table, in := p.addStep(step, spec, feeds)
+	return Table[K, A]{Table: operator.TypedTable[state.Windowed[K], A](table), inputs: in}
+}
+
+func (p *plan) addStep(step *operator.Step, spec Spec, feeds []operator.Feed) (operator.AnyTable, *inputs) {
 	step.Node.Keyed = true
 	keys, placed := operator.Gather(step, feeds)
-	values := operator.AccumulatorSerde(step, placed)
-	p := &plan[K, A]{
-		geometry: spec.check(step), merge: merge, final: FinalResults.Of(step),
-		keys: operator.RequireSerde(step, "keys", keys.Serde), values: operator.RequireSerde(step, "values", values),
-	}
+	values := operator.AccumulatorSerde(step, p.entries.Value, feeds)
+	p.geometry = spec.check(step)
+	p.final = FinalResults.Of(step)
+	p.keys = operator.RequireAnySerde(step, "keys", p.entries.Key, keys.Serde)
+	p.values = operator.RequireAnySerde(step, "values", p.entries.Value, values)
 	p.def = declare(step, step.Node.Name, spec.Layout(), p.shape(), topology.Windows{
 		Clock: step.Node.Name, Advance: p.advance, Sliding: p.kind == Sliding, Lifetime: p.lifetime(), Final: p.final,
 	})
-	p.hideExpired(operator.Readable(p.def, p.keys, p.values)).Partitioning = operator.QueryPartitioning(keys, p.keys)
+	p.hideExpired(operator.AnyReadable(p.def, p.keys, p.values)).Partitioning = keys.QueryPartitioning(p.keys)
 	if p.final {
 		p.idleTimeout = Idle(step)
 	} else {
 		p.each = operator.EmitEveryUpdate.Of(step)
 	}
 	port := step.Add(func(s *task.Step) error { return p.start(s, placed) }, operator.Ports(placed)...)
-	return Table[K, A]{step: step, keys: keys, feeds: feeds, placed: placed, Table: operator.Table[state.Windowed[K], A]{
-		Port: port, Keys: keying(keys, p.keys, spec), Values: values, Stores: []*topology.Store{p.def},
+	table := operator.AnyTable{
+		Port: port, Keys: p.keyType.keying(step, keys, p.keys, spec), Values: values, Stores: []*topology.Store{p.def},
 		Open: p.getter, NeedOld: func() { p.old = true },
-	}}
+	}
+	return table, &inputs{step: step, keys: keys, feeds: feeds, placed: placed}
 }
 
 // open returns the aggregate in one task. A step downstream that looks rows up
 // starts first, and so may be the one to make it.
-func (p *plan[K, A]) open(s *task.Step) *windows[K, A] {
-	return task.Shared(s, p, func() *windows[K, A] {
-		w := &windows[K, A]{plan: p}
-		w.store = task.OpenWindows(s, p.def, p.keys.Serde, p.values.Serde, func() typedstore.Retention { return w })
+func (p *plan) open(s *task.Step) *windows {
+	return task.Shared(s, p, func() *windows {
+		accType := p.entries.Value
+		w := &windows{plan: p, windowedKey: p.keyType.new(), acc: accType.New(), other: accType.New()}
+		w.store = task.OpenAnyWindows(s, p.def, p.entries, p.keys.Serde, p.values.Serde, func() typedstore.Retention { return w })
 		w.rows = w.store.Rows()
 		return w
 	})
 }
 
-func (p *plan[K, A]) getter(s *task.Step) operator.Getter[state.Windowed[K], A] {
+func (p *plan) getter(s *task.Step) operator.AnyGetter {
 	w := p.open(s)
-	return func(key state.Windowed[K], _ int64) (typedstore.Stamped[A], bool, error) {
-		row, found, err := w.store.Get(typedstore.WindowKey[K]{Key: key.Key, Start: key.Start.UnixMilli(), End: key.End.UnixMilli()})
-		row.Time = p.resultTime(key.End.UnixMilli(), row.Time)
+	return func(windowedKey any, _ int64) (typedstore.Stamped[any], bool, error) {
+		key, window := p.keyType.unwrap(windowedKey)
+		row, found, err := w.store.Get(key, window)
+		row.Time = p.resultTime(window.End, row.Time)
 		return row, found, err
 	}
 }
@@ -92,18 +111,19 @@ func (g geometry) resultTime(end, stored int64) int64 {
 
 // Late returns the records of one of a table's inputs that no window took.
 func Late[K, V, A any](in operator.Stream[K, V], table Table[K, A]) operator.Stream[K, V] {
-	i := slices.IndexFunc(table.feeds, func(f operator.Feed[K, A]) bool { return f.Origin() == in.Port })
+	return operator.TypedStream[K, V](table.inputs.late(in.Port, in.Values))
+}
+
+func (t *inputs) late(in operator.Port, values any) operator.AnyStream {
+	i := -1
+	if t != nil {
+		i = slices.IndexFunc(t.feeds, func(f operator.Feed) bool { return f.In.Port == in })
+	}
 	if i < 0 {
 		step := in.Builder.Step("late", "", nil)
 		step.Fail("the windowed table was not made from this stream: call Late on the grouped stream that it aggregates")
-		return operator.Stream[K, V]{Port: step.Add(nil, in.Port)}
+		return operator.AnyStream{Port: step.Add(nil, in)}
 	}
-	table.placed[i].KeepValues()
-	return operator.Stream[K, V]{Port: table.step.Port(i + 1), Keys: table.keys, Values: in.Values}
-}
-
-// With returns the table as seen after a step that keeps its keys.
-func (t Table[K, A]) With(after operator.Table[state.Windowed[K], A]) Table[K, A] {
-	t.Table = after
-	return t
+	t.placed[i].KeepValues()
+	return operator.AnyStream{Port: t.step.Port(i + 1), Records: t.feeds[i].In.Records, Keys: t.keys, Values: values}
 }

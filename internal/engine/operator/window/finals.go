@@ -15,14 +15,16 @@ const never = math.MaxInt64
 
 // finals forwards each window once, when it closes. Closed rows never change, and
 // leave in the store's order, so two numbers say which have left.
-type finals[K, A any] struct {
-	*windows[K, A]
+type finals struct {
+	*windows
 	// emitted is the place of the last row to leave, and emittedRows is how many
 	// have left from that place.
 	emitted, emittedRows *task.Int64State
 	// first is at or before the place of the next row to leave.
 	first, pending *task.Int64State
 	backlog        *task.Backlog
+	// result points to the key and the value of the row that is leaving.
+	result record.Ref
 	// bookmark saves counting through a crowded place again.
 	bookmark struct {
 		place, rows int64
@@ -30,11 +32,12 @@ type finals[K, A any] struct {
 	}
 }
 
-func openFinals[K, A any](w *windows[K, A]) (*finals[K, A], error) {
+func openFinals(w *windows) (*finals, error) {
 	s := w.step
-	f := &finals[K, A]{
+	f := &finals{
 		windows: w, first: s.LocalInt64(never), pending: s.LocalInt64(0),
 		emitted:     s.CommittedInt64(EmittedNumber(w.def.Name), record.NoTime),
+		result:      record.Ref{Key: w.entries.Key.New(), Value: w.entries.Value.New()},
 		emittedRows: s.CommittedInt64(EmittedRowsNumber(w.def.Name), 0),
 	}
 	w.finals = f
@@ -54,15 +57,15 @@ func openFinals[K, A any](w *windows[K, A]) (*finals[K, A], error) {
 	return f, err
 }
 
-func (f *finals[K, A]) closedBefore() int64 { return f.clock.Now() - f.lifetime() + 1 }
+func (f *finals) closedBefore() int64 { return f.clock.Now() - f.lifetime() + 1 }
 
-func (f *finals[K, A]) due() bool {
+func (f *finals) due() bool {
 	return f.first.Get() < f.closedBefore() || f.first.Get() <= f.emitted.Get()
 }
 
 // eachWaiting visits the rows that have not left, from a place onwards, until
 // visit returns false.
-func (f *finals[K, A]) eachWaiting(from int64, visit func(place int64, row bytestore.Row) (bool, error)) error {
+func (f *finals) eachWaiting(from int64, visit func(place int64, row bytestore.Row) (bool, error)) error {
 	layout := f.store.Layout()
 	key, left, skip := layout.FirstKey(from), f.emitted.Get(), f.emittedRows.Get()
 	if b := &f.bookmark; b.key != nil && from == left && b.place == left && b.rows == skip {
@@ -85,11 +88,11 @@ func (f *finals[K, A]) eachWaiting(from int64, visit func(place int64, row bytes
 
 // release forwards the windows that have closed, with the headers of the record
 // that closed them, if one did.
-func (f *finals[K, A]) release(headers []serde.Header) error {
+func (f *finals) release(headers []serde.Header) error {
 	return f.backlog.Run(func() error { return f.releaseBatch(headers) })
 }
 
-func (f *finals[K, A]) releaseBatch(headers []serde.Header) error {
+func (f *finals) releaseBatch(headers []serde.Header) error {
 	if !f.due() {
 		return nil
 	}
@@ -116,18 +119,18 @@ func (f *finals[K, A]) releaseBatch(headers []serde.Header) error {
 	return nil
 }
 
-func (f *finals[K, A]) emit(place int64, row bytestore.Row, headers []serde.Header) error {
+func (f *finals) emit(place int64, row bytestore.Row, headers []serde.Header) error {
 	layout := f.store.Layout()
-	_, end := layout.Bounds(row.Key)
+	start, end := layout.Bounds(row.Key)
 	time := f.resultTime(end, row.Time)
 	f.step.Scope().Time = time
 	err := f.step.Release(func() error {
-		r, err := f.store.Decode(row)
-		if err != nil {
+		if err := f.store.Decode(row, f.result.Key, f.result.Value); err != nil {
 			return err
 		}
-		r.Headers = headers
-		return f.forward(record.Change[typedstore.WindowKey[K], A]{Record: r})
+		f.result.Time = row.Time
+		f.result.Headers = headers
+		return f.forward(typedstore.Window{Start: start, End: end}, &f.result)
 	}, func() record.Raw {
 		return record.Raw{Key: layout.OutputKey(row.Key), Value: row.Value, Time: time}
 	})
@@ -145,7 +148,7 @@ func (f *finals[K, A]) emit(place int64, row bytestore.Row, headers []serde.Head
 }
 
 // closeAll moves the clock just far enough to close every window.
-func (f *finals[K, A]) closeAll() error {
+func (f *finals) closeAll() error {
 	layout := f.store.Layout()
 	for row, err := range f.store.Scan(typedstore.Period{First: f.first.Get(), Last: never, Reverse: true}) {
 		if err != nil {

@@ -65,16 +65,16 @@ func (k Keys[K]) Decode(c serde.Context, data []byte) (state.Windowed[K], error)
 		return state.Windowed[K]{}, fmt.Errorf("a windowed key has at least %d bytes, and this one has %d", k.suffixSize(), len(data))
 	}
 	inner, err := k.inner.Decode(c, data[:at])
-	key := typedstore.WindowKey[K]{Key: inner, Start: int64(binary.BigEndian.Uint64(data[len(data)-timeSize:]))}
+	w := typedstore.Window{Start: int64(binary.BigEndian.Uint64(data[len(data)-timeSize:]))}
 	if k.sessions {
-		key.End = int64(binary.BigEndian.Uint64(data[at:]))
+		w.End = int64(binary.BigEndian.Uint64(data[at:]))
 	} else {
-		key.End = key.Start + k.size
-		if key.End < key.Start {
-			key.End = math.MaxInt64
+		w.End = w.Start + k.size
+		if w.End < w.Start {
+			w.End = math.MaxInt64
 		}
 	}
-	return windowed(key), err
+	return windowed(inner, w), err
 }
 
 // HashedBytes implements [ops.PartlyHashed]: all windows of a key share its partition.
@@ -86,16 +86,38 @@ func (k Keys[K]) HashedBytes(key []byte) []byte {
 	return key
 }
 
-func windowed[K any](key typedstore.WindowKey[K]) state.Windowed[K] {
-	return state.Windowed[K]{Key: key.Key, Start: time.UnixMilli(key.Start).UTC(), End: time.UnixMilli(key.End).UTC()}
+func windowed[K any](key K, w typedstore.Window) state.Windowed[K] {
+	return state.Windowed[K]{Key: key, Start: time.UnixMilli(w.Start).UTC(), End: time.UnixMilli(w.End).UTC()}
 }
 
-// keying describes windowed keys that are placed by the keys inside them.
-func keying[K any](inner operator.Keying[K], settled *operator.SerdeRef[K], spec Spec) operator.Keying[state.Windowed[K]] {
-	if inner.Serde == nil {
-		inner.Serde = settled
+// keyType stands for state.Windowed[K] in code that is not generic. Keys are pointers.
+type keyType struct {
+	new    func() any
+	wrap   func(to, key any, w typedstore.Window)
+	unwrap func(from any) (key any, w typedstore.Window)
+	// keying describes windowed keys that are placed by the keys inside them.
+	keying func(step *operator.Step, inner operator.AnyKeying, settled *operator.AnySerdeRef, spec Spec) operator.AnyKeying
+}
+
+//go:noinline
+func keyTypeOf[K any]() *keyType {
+	return &keyType{
+		new:  func() any { return new(state.Windowed[K]) },
+		wrap: func(to, key any, w typedstore.Window) { *to.(*state.Windowed[K]) = windowed(*key.(*K), w) },
+		unwrap: func(from any) (any, typedstore.Window) {
+			key := from.(*state.Windowed[K])
+			return &key.Key, typedstore.Window{Start: key.Start.UnixMilli(), End: key.End.UnixMilli()}
+		},
+		keying: keying[K],
 	}
-	keys := operator.Keying[state.Windowed[K]]{Serde: NewKeys(inner.Serde, spec)}
+}
+
+func keying[K any](step *operator.Step, erased operator.AnyKeying, settled *operator.AnySerdeRef, spec Spec) operator.AnyKeying {
+	inner := operator.TypedKeying[K](erased)
+	if inner.Serde == nil {
+		inner.Serde = operator.TypedSerdeRef[K](step, settled)
+	}
+	keys := operator.AnyKeying{Serde: NewKeys(inner.Serde, spec)}
 	if place := inner.Partitioner; place != nil {
 		keys.Partitioner = new(operator.Partitioner[state.Windowed[K]](func(key state.Windowed[K], partitions int) int {
 			return (*place)(key.Key, partitions)

@@ -9,7 +9,7 @@ import (
 )
 
 // joinSession merges an event with every open session within the gap of it.
-func (w *windows[K, A]) joinSession(e *operator.Event[K, A]) error {
+func (w *windows) joinSession(e *operator.Event) error {
 	// Open sessions are more than a gap apart, so none is in reach beyond the first
 	// that starts before the event. Stopping there also spares the scan the
 	// tombstones that a growing session leaves behind.
@@ -17,7 +17,7 @@ func (w *windows[K, A]) joinSession(e *operator.Event[K, A]) error {
 	if err != nil {
 		return err
 	}
-	merged := typedstore.WindowKey[K]{Key: e.Key, Start: e.Time, End: e.Time}
+	merged := typedstore.Window{Start: e.Time, End: e.Time}
 	for _, n := range w.nearby {
 		merged.Start = min(merged.Start, n.start)
 		merged.End = max(merged.End, n.end)
@@ -26,52 +26,54 @@ func (w *windows[K, A]) joinSession(e *operator.Event[K, A]) error {
 		return nil
 	}
 	// Like Java, only a session of one instant is updated with no tombstone first.
-	acc, present, err := w.absorbNearby(e, merged.Start < merged.End)
+	present, err := w.absorbNearby(e, merged.Start < merged.End)
 	if err != nil {
 		return err
 	}
-	row, err := w.store.Edit(merged)
-	if err != nil {
-		return err
-	}
-	existed := row.Present
-	acc, err = e.Fold(acc, present)
-	err = operator.Settle(w.rows, row, acc, err, e.Time, e.Headers)
-	w.track(merged.End, existed, row.Present)
-	return err
+	return w.replace(e, merged, present)
 }
 
-// absorbNearby merges the accumulators of the sessions found, oldest first.
-func (w *windows[K, A]) absorbNearby(e *operator.Event[K, A], remove bool) (acc A, present bool, err error) {
+// absorbNearby merges the accumulators of the sessions found into acc, oldest first.
+// It reports whether that leaves one there.
+func (w *windows) absorbNearby(e *operator.Event, remove bool) (present bool, err error) {
 	for _, n := range slices.Backward(w.nearby) {
-		key := typedstore.WindowKey[K]{Key: e.Key, Start: n.start, End: n.end}
-		other, err := w.takeValue(key, remove, e)
-		if err != nil {
-			return acc, false, err
+		if err := w.takeValue(e, typedstore.Window{Start: n.start, End: n.end}, remove); err != nil {
+			return false, err
 		}
 		w.step.MarkActive()
-		acc, err = w.merge(w.step.Context(), e.Key, acc, present, other)
-		present = err == nil
-		if errors.Is(err, operator.ErrTombstone) {
-			acc = *new(A)
-		} else if err != nil {
-			return acc, false, err
+		err := w.mergeOther(e.Key, present)
+		if err != nil && !errors.Is(err, operator.ErrTombstone) {
+			return false, err
 		}
+		present = err == nil
 	}
-	return acc, present, nil
+	return present, nil
 }
 
-// takeValue returns a session's accumulator for the caller to change.
-func (w *windows[K, A]) takeValue(key typedstore.WindowKey[K], remove bool, e *operator.Event[K, A]) (A, error) {
+// mergeOther merges other into acc. Without an accumulator there, present is false.
+func (w *windows) mergeOther(key any, present bool) error {
+	switch {
+	case present:
+	case w.merger.Initial != nil:
+		w.merger.Initial(w.acc)
+	default:
+		w.entries.Value.Assign(w.acc, w.other)
+		return nil
+	}
+	return w.merger.Merge(w.step.Context(), key, w.other, w.acc)
+}
+
+// takeValue puts a session's accumulator in other, for the caller to change.
+func (w *windows) takeValue(e *operator.Event, session typedstore.Window, remove bool) error {
 	if !remove {
-		row, _, err := w.store.Get(key)
-		return row.Value, err
+		_, _, err := w.read(w.other, e.Key, session)
+		return err
 	}
-	row, err := w.store.Edit(key)
+	row, err := w.store.Edit(e.Key, session)
 	if err != nil {
-		return *new(A), err
+		return err
 	}
-	value := row.Value
-	w.track(key.End, true, false)
-	return value, w.rows.Remove(row, e.Time, e.Headers)
+	w.entries.Value.Assign(w.other, w.rows.Value(row))
+	w.track(session.End, true, false)
+	return w.rows.Remove(row, e.Time, e.Headers)
 }

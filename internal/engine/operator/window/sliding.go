@@ -5,7 +5,6 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
-	"github.com/millrace/millrace/internal/storage/typedstore"
 )
 
 // Sliding windows exist only where their contents differ. A record at time t ends
@@ -16,7 +15,7 @@ import (
 // Updates come in Java's order, which differs for a record so close to the epoch
 // that its window is clamped to [0, size].
 
-func (w *windows[K, A]) slide(e *operator.Event[K, A]) error {
+func (w *windows) slide(e *operator.Event) error {
 	if e.Time < w.openFrom() {
 		return nil // Even a window that starts at the record has closed.
 	}
@@ -61,7 +60,7 @@ func (w *windows[K, A]) slide(e *operator.Event[K, A]) error {
 	return w.follow(e, follower)
 }
 
-func (w *windows[K, A]) slideAtEpoch(e *operator.Event[K, A], follower *typedstore.Stamped[A]) error {
+func (w *windows) slideAtEpoch(e *operator.Event, follower seed) error {
 	previous := int64(record.NoTime)
 	for _, n := range slices.Backward(w.nearby) {
 		if n.start == 0 && n.time < e.Time {
@@ -82,43 +81,47 @@ func (w *windows[K, A]) slideAtEpoch(e *operator.Event[K, A], follower *typedsto
 	return w.update(e, 0)
 }
 
-func (w *windows[K, A]) exists(start int64) bool {
+func (w *windows) exists(start int64) bool {
 	return slices.ContainsFunc(w.nearby, func(n neighbour) bool { return n.start == start })
 }
 
-// followerOf returns what the window that follows an event must start as, or nil
+// seed says whether a window is to start with the accumulator in other, and of what time.
+type seed struct {
+	wanted bool
+	time   int64
+}
+
+// followerOf reads what the window that follows an event must start as. Nothing is wanted
 // if that window exists or would be empty. It runs before the event is added.
-func (w *windows[K, A]) followerOf(e *operator.Event[K, A]) (*typedstore.Stamped[A], error) {
+func (w *windows) followerOf(e *operator.Event) (follower seed, err error) {
 	if len(w.nearby) == 0 {
-		return nil, nil
+		return follower, nil
 	}
 	latest := w.nearby[0]
 	if latest.start > e.Time || latest.time <= e.Time {
-		return nil, nil
+		return follower, nil
 	}
-	row, found, err := w.store.Get(w.key(e, latest.start))
-	if !found {
-		return nil, err
-	}
-	return &row, nil
+	follower.time, follower.wanted, err = w.read(w.other, e.Key, w.from(latest.start))
+	return follower, err
 }
 
 // follow makes the window that follows an event.
-func (w *windows[K, A]) follow(e *operator.Event[K, A], contents *typedstore.Stamped[A]) error {
-	if contents == nil {
+func (w *windows) follow(e *operator.Event, follower seed) error {
+	if !follower.wanted {
 		return nil
 	}
-	row, err := w.store.Edit(w.key(e, e.Time+1))
+	row, err := w.store.Edit(e.Key, w.from(e.Time+1))
 	if err != nil {
 		return err
 	}
 	w.track(e.Time+1, row.Present, true)
-	return w.rows.Save(row, contents.Value, contents.Time, e.Headers)
+	w.entries.Value.Assign(w.rows.Value(row), w.other)
+	return w.rows.Save(row, follower.time, e.Headers)
 }
 
 // followPrevious makes the window that follows the key's previous record, if the
 // event is the first to fall in it.
-func (w *windows[K, A]) followPrevious(e *operator.Event[K, A], previous int64) error {
+func (w *windows) followPrevious(e *operator.Event, previous int64) error {
 	start := previous + 1
 	if previous == record.NoTime || start+w.size < e.Time || w.exists(start) {
 		return nil
@@ -128,22 +131,14 @@ func (w *windows[K, A]) followPrevious(e *operator.Event[K, A], previous int64) 
 
 // endWindow makes the window that an event ends, from the one that starts at
 // before, if there is one.
-func (w *windows[K, A]) endWindow(e *operator.Event[K, A], before int64) error {
+func (w *windows) endWindow(e *operator.Event, before int64) error {
 	start := e.Time - w.size
 	if !w.accepts(start) {
 		return nil
 	}
-	earlier, found, err := w.store.Get(w.key(e, before))
+	_, found, err := w.read(w.acc, e.Key, w.from(before))
 	if err != nil {
 		return err
 	}
-	row, err := w.store.Edit(w.key(e, start))
-	if err != nil {
-		return err
-	}
-	existed := row.Present
-	acc, err := e.Fold(earlier.Value, found)
-	err = operator.Settle(w.rows, row, acc, err, e.Time, e.Headers)
-	w.track(start, existed, row.Present)
-	return err
+	return w.replace(e, w.from(start), found)
 }

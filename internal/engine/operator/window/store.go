@@ -43,7 +43,11 @@ func (spec StoreSpec) Declare(step *operator.Step, name string) *topology.Store 
 func OpenStore[K, V any](
 	s *task.Step, def *topology.Store, spec StoreSpec, keys serde.Serde[K], values serde.Serde[V],
 ) *typedstore.Windows[K, V] {
-	return task.OpenWindows(s, def, keys, values, func() typedstore.Retention {
+	return typedstore.ViewWindows[K, V](spec.open(s, def, typedstore.EntryTypeOf[K, V](), keys, values))
+}
+
+func (spec StoreSpec) open(s *task.Step, def *topology.Store, entries *typedstore.EntryType, keys, values any) *typedstore.AnyWindows {
+	return task.OpenAnyWindows(s, def, entries, keys, values, func() typedstore.Retention {
 		return &trailing{step: s, clock: s.Clock(def.Windows.Clock), span: spec.Retention.Milliseconds()}
 	})
 }

@@ -25,7 +25,7 @@ func driveStore(t *testing.T, spec window.StoreSpec, options ...operator.Option)
 	t.Helper()
 	var b operator.Builder
 	in := operator.Source(b.Step("source", "", nil),
-		operator.TopicSpec[string, string]{Name: "in", Keys: serde.String(), Values: serde.String()}, false)
+		operator.TopicOf[string, string](&operator.TopicSpec{Name: "in", Keys: serde.String(), Values: serde.String()}), false)
 	step := b.Step("keep", "rows", options)
 	def := spec.Declare(step, "rows")
 	step.Add(func(s *task.Step) error {

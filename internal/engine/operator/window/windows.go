@@ -5,7 +5,6 @@ import (
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/storage/typedstore"
-	"github.com/millrace/millrace/state"
 )
 
 // The reasons for which a windowed aggregate lets a record go.
@@ -17,30 +16,35 @@ const (
 )
 
 // windows is a windowed aggregate in one task.
-type windows[K, A any] struct {
-	*plan[K, A]
+type windows struct {
+	*plan
 	step  *task.Step
-	store *typedstore.Windows[K, A]
-	rows  *typedstore.KV[typedstore.WindowKey[K], A]
+	store *typedstore.AnyWindows
+	rows  *typedstore.AnyKV
 	clock *task.Clock
-	next  func(record.Change[state.Windowed[K], A]) error
+	next  func(*record.Ref) error
 	// finals is nil when updates are forwarded.
-	finals           *finals[K, A]
+	finals           *finals
 	late, partlyLate *task.Int64State
 
 	// The rest is about the record in hand.
 	took, missed bool
 	nearby       []neighbour
+	// acc and other point to accumulators that are in no row.
+	acc, other any
+	// out is the change being forwarded, and windowedKey points to its key.
+	out         record.Ref
+	windowedKey any
 }
 
 // neighbour is a stored window of the key in hand.
 type neighbour struct{ start, end, time int64 }
 
-func (p *plan[K, A]) start(s *task.Step, placed []operator.Placed[K, A]) (err error) {
+func (p *plan) start(s *task.Step, placed []operator.Placed) (err error) {
 	w := p.open(s)
 	w.step = s
 	w.clock = s.Clock(p.def.Windows.Clock)
-	w.next = task.Forward[record.Change[state.Windowed[K], A]](s, 0)
+	w.next = p.changes(s)
 	w.late, w.partlyLate = s.Dropped(TooLate), s.Dropped(PartlyLate)
 	if p.final {
 		w.finals, err = openFinals(w)
@@ -48,33 +52,39 @@ func (p *plan[K, A]) start(s *task.Step, placed []operator.Placed[K, A]) (err er
 			return err
 		}
 	} else if s.Attached(0) {
-		w.rows.Listen(typedstore.Listener[typedstore.WindowKey[K], A]{Emit: w.forward, Each: p.each, Old: p.old || w.hidesTransients()})
+		w.rows.Listen(typedstore.Listener{Emit: w.changed, Each: p.each, Old: p.old || w.hidesTransients()})
 	}
 	for i, feed := range placed {
 		// Java's sliding windows pass over tombstones, and its others do not.
-		feed.Receive(s, i, operator.Target[K, A]{Own: w.rows.CopyValue, CountsTombstones: p.kind != Sliding, Add: w.add})
+		feed.Receive(s, i, operator.Target{Rows: w.rows, CountsTombstones: p.kind != Sliding, Add: w.add})
 	}
 	return nil
 }
 
 // hidesTransients reports whether a row that comes and goes within one commit is
 // kept from downstream. A growing session would otherwise cost a tombstone a record.
-func (w *windows[K, A]) hidesTransients() bool { return w.kind == Session && !w.each }
+func (w *windows) hidesTransients() bool { return w.kind == Session && !w.each }
 
-func (w *windows[K, A]) forward(c record.Change[typedstore.WindowKey[K], A]) error {
-	if c.NullValue && !c.HasOld && w.hidesTransients() {
+// changed forwards an update of the store.
+func (w *windows) changed(rowKey string, c *record.Ref) error {
+	start, end := w.store.Layout().Bounds([]byte(rowKey))
+	return w.forward(typedstore.Window{Start: start, End: end}, c)
+}
+
+// forward sends on a change to a key's row in a window.
+func (w *windows) forward(window typedstore.Window, c *record.Ref) error {
+	if c.NullValue && c.Old == nil && w.hidesTransients() {
 		return nil
 	}
-	return w.next(record.Change[state.Windowed[K], A]{
-		Record: record.Record[state.Windowed[K], A]{
-			Key: windowed(c.Key), Value: c.Value, Time: w.resultTime(c.Key.End, c.Time), Headers: c.Headers, NullValue: c.NullValue,
-		},
-		Old: c.Old, HasOld: c.HasOld,
-	})
+	w.keyType.wrap(w.windowedKey, c.Key, window)
+	w.out = *c
+	w.out.Key = w.windowedKey
+	w.out.Time = w.resultTime(window.End, c.Time)
+	return w.next(&w.out)
 }
 
 // openFrom returns the earliest place whose window has not closed.
-func (w *windows[K, A]) openFrom() int64 {
+func (w *windows) openFrom() int64 {
 	from := w.clock.Now() - w.lifetime() + 1
 	if w.finals != nil {
 		// A longer grace period in a new release must not reopen what was emitted.
@@ -84,7 +94,7 @@ func (w *windows[K, A]) openFrom() int64 {
 }
 
 // Floor implements [store.Retention].
-func (w *windows[K, A]) Floor() int64 {
+func (w *windows) Floor() int64 {
 	floor := w.floor(w.clock.Now())
 	if w.finals != nil {
 		floor = min(floor, w.finals.first.Get())
@@ -93,14 +103,14 @@ func (w *windows[K, A]) Floor() int64 {
 }
 
 // Admit implements [store.Retention], for a test that fills the store.
-func (w *windows[K, A]) Admit(place int64) bool {
+func (w *windows) Admit(place int64) bool {
 	if w.finals != nil && place >= w.openFrom() {
 		w.finals.first.Set(min(w.finals.first.Get(), place))
 	}
 	return place >= w.Floor()
 }
 
-func (w *windows[K, A]) add(e *operator.Event[K, A]) (taken bool, err error) {
+func (w *windows) add(e *operator.Event) (taken bool, err error) {
 	w.clock.Observe(e.Time)
 	w.took = false
 	w.missed = false
@@ -127,7 +137,7 @@ func (w *windows[K, A]) add(e *operator.Event[K, A]) (taken bool, err error) {
 }
 
 // hop adds an event to each hopping window that holds its time, oldest first.
-func (w *windows[K, A]) hop(e *operator.Event[K, A]) error {
+func (w *windows) hop(e *operator.Event) error {
 	first := max(0, e.Time-w.size+w.advance) / w.advance * w.advance
 	for start := first; start <= e.Time; start += w.advance {
 		if err := w.update(e, start); err != nil {
@@ -137,12 +147,13 @@ func (w *windows[K, A]) hop(e *operator.Event[K, A]) error {
 	return nil
 }
 
-func (w *windows[K, A]) key(e *operator.Event[K, A], start int64) typedstore.WindowKey[K] {
-	return typedstore.WindowKey[K]{Key: e.Key, Start: start, End: start + w.size}
+// from returns the window of the step's size that begins at start.
+func (w *windows) from(start int64) typedstore.Window {
+	return typedstore.Window{Start: start, End: start + w.size}
 }
 
 // accepts reports whether a window is open, and notes the answer for the record.
-func (w *windows[K, A]) accepts(place int64) bool {
+func (w *windows) accepts(place int64) bool {
 	open := place >= w.openFrom()
 	w.took = w.took || open
 	w.missed = w.missed || !open
@@ -150,22 +161,50 @@ func (w *windows[K, A]) accepts(place int64) bool {
 }
 
 // update adds an event to one window, unless that has closed.
-func (w *windows[K, A]) update(e *operator.Event[K, A], start int64) error {
+func (w *windows) update(e *operator.Event, start int64) error {
 	if !w.accepts(start) {
 		return nil
 	}
-	row, err := w.store.Edit(w.key(e, start))
+	row, err := w.store.Edit(e.Key, w.from(start))
 	if err != nil {
 		return err
 	}
 	existed := row.Present
-	err = operator.FoldInto(e, w.rows, row)
+	err = e.FoldInto(w.rows, row)
 	w.track(start, existed, row.Present)
 	return err
 }
 
+// replace gives a key's row in a window the result of adding an event to acc, whatever the
+// row held. Without an accumulator in acc, present is false.
+func (w *windows) replace(e *operator.Event, window typedstore.Window, present bool) error {
+	row, err := w.store.Edit(e.Key, window)
+	if err != nil {
+		return err
+	}
+	existed := row.Present
+	err = e.Fold(w.acc, present)
+	if err == nil {
+		w.entries.Value.Assign(w.rows.Value(row), w.acc)
+	}
+	err = operator.Settle(w.rows, row, err, e.Time, e.Headers)
+	w.track(w.store.Layout().Place(window.Start, window.End), existed, row.Present)
+	return err
+}
+
+// read copies the accumulator of a key's row in a window, if there is one.
+func (w *windows) read(to, key any, window typedstore.Window) (time int64, found bool, err error) {
+	row, found, err := w.store.Get(key, window)
+	if found {
+		w.entries.Value.Assign(to, row.Value)
+	} else {
+		w.entries.Value.Clear(to)
+	}
+	return row.Time, found, err
+}
+
 // track follows the rows that wait for their window to close.
-func (w *windows[K, A]) track(place int64, existed, exists bool) {
+func (w *windows) track(place int64, existed, exists bool) {
 	switch f := w.finals; {
 	case f == nil || existed == exists:
 	case exists:
@@ -178,7 +217,7 @@ func (w *windows[K, A]) track(place int64, existed, exists bool) {
 
 // findNearby lists the key's windows in a period, latest first, up to and
 // including the first for which enough reports true.
-func (w *windows[K, A]) findNearby(key K, first, last int64, enough func(neighbour) bool) error {
+func (w *windows) findNearby(key any, first, last int64, enough func(neighbour) bool) error {
 	w.nearby = w.nearby[:0]
 	for row, err := range w.store.ScanKey(key, typedstore.Period{First: first, Last: last, Reverse: true}) {
 		if err != nil {
