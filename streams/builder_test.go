@@ -31,6 +31,7 @@ func buildMistakes() []mistake {
 	byValue := func(_, v string) string { return v }
 	wrap := func(string) unregistered { return unregistered{} }
 	wrapKey := func(_, _ string) unregistered { return unregistered{} }
+	config := streams.ChangelogConfig("a", "b")
 	byInt := func(int, int) int { return 0 }
 	latest, early := streams.StartAtLatest(), streams.StartAt(time.UnixMilli(1))
 	pattern := func(p string) streams.Topic[string, string] {
@@ -62,9 +63,7 @@ func buildMistakes() []mistake {
 		mistakeOf("no serde for string", func(b builder) { b.Stream(in).GroupByKey(streams.KeySerde[string](nil)) }),
 		mistakeOf("InMemory has no effect", func(b builder) { b.Stream(in, streams.InMemory()) }),
 		mistakeOf("Partitions has no effect", func(b builder) { b.Stream(in).GroupByKey().Count("p", streams.Partitions(2)) }),
-		mistakeOf("ChangelogConfig has no effect", func(b builder) {
-			b.Table("n", in, streams.NoChangelog(), streams.ChangelogConfig("a", "b"))
-		}),
+		mistakeOf("ChangelogConfig has no effect", func(b builder) { b.Table("n", in, streams.NoChangelog(), config) }),
 		mistakeOf("Partitions is 0", func(b builder) { b.Stream(in).Repartition("zero", streams.Partitions(0)) }),
 		mistakeOf("StepReplicationFactor is 70000", func(b builder) { b.Table("many", in, streams.StepReplicationFactor(70000)) }),
 		mistakeOf("PartitionBy needs", func(b builder) { b.Stream(in).Repartition("by", streams.PartitionBy(byInt)) }),
