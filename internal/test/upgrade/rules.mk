@@ -21,10 +21,11 @@ upgrade-programs: $(UPGRADE_TREE)
 	go build -o $(UPGRADE_DIR)/new ./internal/test/upgrade/app
 	go test -c -o $(UPGRADE_DIR)/upgrade.test ./internal/test/upgrade
 
+# A shallow clone lacks the commit, and fetches it.
 $(UPGRADE_TREE):
-	@git cat-file -e '$(UPGRADE_FROM)^{commit}' 2>/dev/null || { \
-		echo 'make upgrade builds the release from commit $(UPGRADE_FROM), which this checkout lacks:' \
-			'use a git clone with its history (in a shallow one, run `git fetch --unshallow`)' >&2; exit 2; }
+	@git cat-file -e '$(UPGRADE_FROM)^{commit}' 2>/dev/null || git fetch --no-tags origin $(UPGRADE_FROM) || { \
+		echo 'make upgrade builds the release from commit $(UPGRADE_FROM), which is neither in this checkout' \
+			'nor to be had from its origin: run it in a git clone with the full history' >&2; exit 2; }
 	rm -rf $@.partial
 	mkdir -p $@.partial
 	git archive -o $@.tar $(UPGRADE_FROM)
