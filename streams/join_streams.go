@@ -53,7 +53,7 @@ func (s Stream[K, V]) TryJoin[R, O any](
 // LeftJoin is like [Stream.Join], but also emits each record of this stream that
 // finds no partner, with its own timestamp, when its window closes. Only later
 // records close a window, unless there is an [IdleTimeout]. A record with a null
-// key, or whose window had ended before it arrived, does not wait.
+// key, or that arrives after its window's end and grace period, does not wait.
 func (s Stream[K, V]) LeftJoin[R, O any](
 	name string, other Stream[K, R], window JoinWindow, joiner func(V, Optional[R]) O, options ...StepOption,
 ) Stream[K, O] {

@@ -43,6 +43,23 @@ func TestJoinEmitsAnUnmatchedRecordOnceAndOnlyAfterItsWindow(t *testing.T) {
 	equal(t, joinCompacted(d, "j-left-shared-join-store"), nil)
 }
 
+func TestJoinHoldsAnOutOfOrderRecordForTheGracePeriod(t *testing.T) {
+	b := streams.NewBuilder()
+	window := streams.JoinWithin(time.Millisecond).WithGrace(10 * time.Millisecond)
+	b.Stream(joinLeft).OuterJoin("j", b.Stream(joinRight), window, joinEither).To(joinOut)
+	d := drive(t, b)
+	d.PipeRecords(joinRight, joinRecord("first", "W", 100))
+	d.PipeRecords(joinLeft, joinRecord("k", "A", 95), joinRecord("last in", "B", 89), joinRecord("first out", "C", 88))
+	d.PipeRecords(joinRight, joinRecord("m", "X", 95))
+	wantRead(t, d, joinOut, "first out=C+-")
+	d.Restart()
+	d.PipeRecords(joinRight, joinRecord("k", "Y", 96))
+	d.PipeRecords(joinLeft, joinRecord("m", "D", 94))
+	wantRead(t, d, joinOut, "k=A+Y", "m=D+X")
+	d.PipeRecords(joinRight, joinRecord("end", "Z", 1000))
+	wantRead(t, d, joinOut, "last in=B+-", "first=-+W")
+}
+
 func TestJoinKeepsRecordsOfOneKeyAndTimeApartAcrossRestarts(t *testing.T) {
 	b := streams.NewBuilder()
 	b.Stream(joinLeft).Join("j", b.Stream(joinRight), joinTenMillis, joinBoth).To(joinOut)

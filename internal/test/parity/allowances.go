@@ -1,8 +1,11 @@
 package parity
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
+	"strconv"
+	"strings"
 )
 
 // eachEvent returns an allowance that adjusts the results of one event at a time.
@@ -26,15 +29,26 @@ func removeUnmatched(from *[]Message, other []Message, test func(Message) bool) 
 	})
 }
 
-// partingAt returns an allowance for a difference that leaves the two sides with
-// different state. If they first differ at an event that explains it, the
-// comparison ends there. All before it must still be equal.
-func partingAt(name string, explains func(c Case, event int) bool) Allowance {
-	return Allowance{Name: name, explains: explains, adjust: func(c Case, java, ours *Answer) {
-		if first := firstDifference(*java, *ours); explains(c, first) {
-			java.Trace, ours.Trace = java.Trace[:first], ours.Trace[:first]
+// only returns the messages that meet a test.
+func only(messages []Message, test func(Message) bool) []Message {
+	return slices.DeleteFunc(slices.Clone(messages), func(m Message) bool { return !test(m) })
+}
+
+func anyMessage(Message) bool { return true }
+
+// windowKey returns how the keys of a window's records start.
+func windowKey(key []byte, start int64) []byte {
+	return binary.BigEndian.AppendUint64(slices.Clone(key), uint64(start))
+}
+
+// valuesOf returns the values that some events give one key of a topic.
+func valuesOf(events []Event, topic, key string) (values []string) {
+	for _, e := range events {
+		if in := e.Input; in.complete() && in.Topic == topic && string(in.Key) == key {
+			values = append(values, string(in.Value))
 		}
-	}}
+	}
+	return values
 }
 
 func (m Message) sameRow(other Message) bool {
@@ -53,11 +67,6 @@ func newest(events []Event, test func(Message) bool) (time int64) {
 		}
 	}
 	return time
-}
-
-// newestTime returns the largest timestamp of the input up to an event.
-func (c Case) newestTime(event int) int64 {
-	return newest(c.Events[:event+1], func(Message) bool { return true })
 }
 
 func repartitionKeepsNullKeys() Allowance {
@@ -87,7 +96,8 @@ func changelogTombstoneTime() Allowance {
 			if !m.logged() || m.Value != nil || m.Time != c.Events[event].Input.Time {
 				continue
 			}
-			if j := slices.IndexFunc(*ours, m.sameRow); j >= 0 && (*ours)[j].Time <= c.newestTime(event) {
+			sameKey := func(in Message) bool { return sameBytes(in.Key, c.Events[event].Input.Key) }
+			if j := slices.IndexFunc(*ours, m.sameRow); j >= 0 && (*ours)[j].Time <= newest(c.Events[:event+1], sameKey) {
 				(*java)[i].Time = max(m.Time, (*ours)[j].Time)
 			}
 		}
@@ -108,42 +118,51 @@ func newRowHasNoOldValue() Allowance {
 	}}
 }
 
-// versionedDeleteIsKept applies once a write is older than a delete which replaced
-// a value of the same millisecond. It may show only in a later lookup.
-func versionedDeleteIsKept() Allowance {
-	return partingAt("versioned-delete-is-kept", func(c Case, event int) bool {
-		type version struct {
-			topic, key string
-			time       int64
-		}
-		hasValue := map[version]bool{}
-		for i, e := range c.Events[:event] {
-			in := *e.Input
-			v := version{in.Topic, string(in.Key), in.Time}
-			older := func(later Event) bool { return later.Input.sameRow(in) && later.Input.Time < in.Time }
-			if in.Key == nil {
-				continue
-			} else if in.Value == nil && hasValue[v] && slices.ContainsFunc(c.Events[i+1:event+1], older) {
-				return true
+// deleteKeepsStoreTime takes out of a probe's reading the rows that have expired only by the time of a delete.
+// A window ages from its start, and a session from its end.
+func deleteKeepsStoreTime(sessions bool) Allowance {
+	return eachEvent("delete-keeps-store-time", func(c Case, event int, _, ours *[]Message) {
+		place := func(time int64) int64 {
+			if sessions {
+				return time
 			}
-			hasValue[v] = in.Value != nil
+			return time - time%c.Sizes.Size
 		}
-		return false
+		seen := c.Events[:event+1]
+		byValues, byDeletes := place(newest(seen, Message.complete)), place(newest(seen, Message.keyed))
+		expiredInJava := func(place int64) bool {
+			return byValues < place+history(c.Sizes) && place+history(c.Sizes) <= byDeletes
+		}
+		for i, m := range *ours {
+			if m.logged() {
+				continue
+			}
+			// A reading is the old value of the record's own row, and then lists of "key@start/end=value".
+			parts := strings.Split(string(m.Value), " ")
+			if expiredInJava(place(m.Time)) {
+				parts[0] = "null"
+			}
+			for j := 1; j < len(parts); j++ {
+				entries := slices.DeleteFunc(strings.Split(parts[j], ","), func(entry string) bool {
+					at, ok := placeOfEntry(entry, sessions)
+					return ok && expiredInJava(at)
+				})
+				parts[j] = strings.Join(entries, ",")
+			}
+			(*ours)[i].Value = []byte(strings.Join(parts, " "))
+		}
 	})
 }
 
-// deleteKeepsStoreTime applies while a row has expired only by the time of a delete.
-// A row ages from its input's time, rounded down to a multiple of unit.
-func deleteKeepsStoreTime(unit func(Sizes) int64) Allowance {
-	return partingAt("delete-keeps-store-time", func(c Case, event int) bool {
-		seen := c.Events[:event+1]
-		place := func(time int64) int64 { return time - time%unit(c.Sizes) }
-		byValues, byDeletes := place(newest(seen, Message.complete)), place(newest(seen, Message.keyed))
-		return slices.ContainsFunc(seen, func(e Event) bool {
-			end := place(e.Input.Time) + history(c.Sizes)
-			return e.Input.keyed() && byValues < end && end <= byDeletes
-		})
-	})
+func placeOfEntry(entry string, sessions bool) (place int64, ok bool) {
+	_, rest, _ := strings.Cut(entry, "@")
+	bounds, _, _ := strings.Cut(rest, "=")
+	text, end, _ := strings.Cut(bounds, "/")
+	if sessions {
+		text = end
+	}
+	place, err := strconv.ParseInt(text, 10, 64)
+	return place, err == nil
 }
 
 // releasedHeaders ignores the headers of outputs that were held back.
@@ -167,44 +186,16 @@ func sessionUpdatesKeepHeaders() Allowance {
 	})
 }
 
-// closedSessionsStayClosed applies to a record within the gap of one whose session may have closed.
-func closedSessionsStayClosed() Allowance {
-	return partingAt("closed-sessions-stay-closed", func(c Case, event int) bool {
-		in, now := *c.Events[event].Input, newest(c.Events[:event], Message.complete)
-		return in.complete() && slices.ContainsFunc(c.Events[:event], func(e Event) bool {
-			return e.Input.sameRow(in) && e.Input.Time+history(c.Sizes) < now && in.Time <= e.Input.Time+c.Sizes.Size
-		})
-	})
-}
-
-// cogroupSharesTime applies to a record whose tumbling window only the other input has closed.
+// cogroupSharesTime removes Java's update of a record's own tumbling window, if only the other input has closed it.
 func cogroupSharesTime() Allowance {
-	return partingAt("cogroup-shares-time", func(c Case, event int) bool {
+	return eachEvent("cogroup-shares-time", func(c Case, event int, java, ours *[]Message) {
 		in, seen := *c.Events[event].Input, c.Events[:event]
-		closes := in.Time - in.Time%c.Sizes.Size + history(c.Sizes)
-		return newest(seen, func(m Message) bool { return m.complete() && m.Topic == in.Topic }) < closes &&
-			closes <= newest(seen, Message.complete)
-	})
-}
-
-// suppressOldValue applies when a key that was updated while held is released.
-func suppressOldValue() Allowance {
-	return partingAt("suppress-old-value", func(c Case, event int) (releasesUpdated bool) {
-		held := map[string][]int64{}
-		for i, e := range c.Events[:event+1] {
-			releasesUpdated = false
-			if !e.Input.keyed() {
-				continue
-			}
-			held[string(e.Input.Key)] = append(held[string(e.Input.Key)], e.Input.Time)
-			for key, times := range held {
-				if times[0]+c.Sizes.Size <= newest(c.Events[:i+1], Message.keyed) {
-					releasesUpdated = releasesUpdated || len(times) > 1
-					delete(held, key)
-				}
-			}
+		start := in.Time - in.Time%c.Sizes.Size
+		closes := start + history(c.Sizes)
+		ownTime := newest(seen, func(m Message) bool { return m.complete() && m.Topic == in.Topic })
+		if in.complete() && ownTime < closes && closes <= newest(seen, Message.complete) {
+			removeUnmatched(java, *ours, func(m Message) bool { return bytes.HasPrefix(m.Key, windowKey(in.Key, start)) })
 		}
-		return releasesUpdated
 	})
 }
 
@@ -214,15 +205,25 @@ type expiry struct {
 	fromEnd int
 	// life is the least time for which the row is kept.
 	life func(Sizes) int64
+	// now returns the time of a changelog record's store after an event.
+	now func(c Case, event int, logged Message) int64
 }
 
-func windowExpiry(life func(Sizes) int64) expiry { return expiry{fromEnd: 12, life: life} }
+// windowExpiry is that of a store whose time is moved only by the inputs that meet a test.
+func windowExpiry(movesTime func(Message) bool) expiry {
+	now := func(c Case, event int, _ Message) int64 { return newest(c.Events[:event+1], movesTime) }
+	return expiry{fromEnd: 12, life: history, now: now}
+}
 
-func sessionExpiry(life func(Sizes) int64) expiry { return expiry{fromEnd: 16, life: life} }
+func sessionExpiry(movesTime func(Message) bool) expiry {
+	e := windowExpiry(movesTime)
+	e.fromEnd = 16
+	return e
+}
 
 func (e expiry) passed(c Case, event int, m Message) bool {
 	return m.logged() && len(m.Key) >= e.fromEnd &&
-		int64(binary.BigEndian.Uint64(m.Key[len(m.Key)-e.fromEnd:]))+e.life(c.Sizes) <= c.newestTime(event)
+		int64(binary.BigEndian.Uint64(m.Key[len(m.Key)-e.fromEnd:]))+e.life(c.Sizes) <= e.now(c, event, m)
 }
 
 func expiryTombstones(e expiry) Allowance {

@@ -1,27 +1,76 @@
 package parity
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 )
 
-// joinReach gives how far before and after a left record its partners may be.
-type joinReach func(Sizes) (before, after int64)
-
-// life is how long Java's stores keep a record.
-func (reach joinReach) life(s Sizes) int64 {
-	before, after := reach(s)
-	return before + after + s.Grace
+// allowances returns those of a stream-stream join.
+func (j streamJoin) allowances() []Allowance {
+	expires := expiry{fromEnd: 12, life: j.life, now: j.newestOfStore}
+	all := []Allowance{
+		changelogHasNoHeaders(), j.skipsTombstones(), expiryTombstones(expires), expiredWritesNotLogged(expires),
+		j.changeRules("join-keeps-partners", joinRules{}, joinRules{keepsPartners: true}),
+	}
+	if !j.outer[leftSide] {
+		return all
+	}
+	onTime := joinRules{keepsPartners: true, releasesOnTime: true}
+	return append(all,
+		j.changeRules("unmatched-leave-on-time", joinRules{keepsPartners: true}, onTime),
+		j.changeRules("unmatched-wait-for-grace", onTime, millraceJoinRules()))
 }
 
-// streamJoinAllowances are those of a stream-stream join, whose left side is in-a.
-func streamJoinAllowances(reach joinReach, outer bool) []Allowance {
-	expires := windowExpiry(reach.life)
-	all := []Allowance{changelogHasNoHeaders(), joinSkipsTombstones(), expiryTombstones(expires), expiredWritesNotLogged(expires)}
-	if outer {
-		all = append(all, unmatchedLeaveOnTime(reach))
+func millraceJoinRules() joinRules {
+	return joinRules{keepsPartners: true, releasesOnTime: true, waitsForGrace: true}
+}
+
+// changeRules replaces Java's results of an event with those of other rules, if they are exactly those of the first.
+func (j streamJoin) changeRules(name string, from, to joinRules) Allowance {
+	return Allowance{Name: name, adjust: func(c Case, java, _ *Answer) {
+		before, after := j.results(c, from), j.results(c, to)
+		for i, written := range java.Trace {
+			if sameMessages(only(written, Message.output), before[i]) {
+				java.Trace[i] = slices.Concat(after[i], only(written, Message.logged))
+			}
+		}
+	}}
+}
+
+// timeWaitsForUpstream lets an inner join have the pairs whose older record has expired by the
+// newest time of its side, but not by the progress of in-a, which is repartitioned.
+func (j streamJoin) timeWaitsForUpstream() Allowance {
+	return Allowance{Name: "time-waits-for-upstream", adjust: func(c Case, java, ours *Answer) {
+		for i, possible := range j.results(c, joinRules{keepsPartners: true, waitsForUpstream: true}) {
+			take := func(m Message) bool {
+				at := slices.IndexFunc(possible, m.equal)
+				if at >= 0 {
+					possible = slices.Delete(possible, at, at+1)
+				}
+				return at >= 0
+			}
+			for _, m := range java.Trace[i] {
+				take(m)
+			}
+			removeUnmatched(&ours.Trace[i], java.Trace[i], take)
+		}
+	}}
+}
+
+// sideOf returns the side whose store a changelog record is of.
+func sideOf(logged Message) int {
+	if strings.Contains(logged.Topic, "-this-join-store") {
+		return leftSide
 	}
-	return append(all, joinKeepsPartners(reach))
+	return rightSide
+}
+
+// newestOfStore returns the newest time that the store of a changelog record has been given.
+func (j streamJoin) newestOfStore(c Case, event int, logged Message) int64 {
+	return newest(c.Events[:event+1], func(in Message) bool {
+		return slices.ContainsFunc(j.arrivals(in), func(a arrival) bool { return a.complete() && a.side == sideOf(logged) })
+	})
 }
 
 func changelogHasNoHeaders() Allowance {
@@ -34,116 +83,26 @@ func changelogHasNoHeaders() Allowance {
 	})
 }
 
-// joinSkipsTombstones removes the changelog record that Java writes for an input with no value.
-func joinSkipsTombstones() Allowance {
+// skipsTombstones removes the changelog record that Java writes for an input with no value.
+func (j streamJoin) skipsTombstones() Allowance {
 	return eachEvent("join-skips-tombstones", func(c Case, event int, java, ours *[]Message) {
-		removeUnmatched(java, *ours, func(m Message) bool { return m.logged() && m.Value == nil && c.Events[event].Input.Value == nil })
-	})
-}
-
-// joinKeepsPartners applies to a record within reach of one that Java has
-// expired too soon: at the very end of its life, or because of a tombstone.
-func joinKeepsPartners(reach joinReach) Allowance {
-	return partingAt("join-keeps-partners", func(c Case, event int) bool {
-		before, after := reach(c.Sizes)
-		at, seen := c.Events[event].Input.Time, c.Events[:event+1]
-		return slices.ContainsFunc(seen, func(e Event) bool {
-			partner, end := e.Input, e.Input.Time+reach.life(c.Sizes)
-			return partner.Value != nil && max(at-partner.Time, partner.Time-at) <= max(before, after) &&
-				end <= newest(seen, func(m Message) bool { return m.Topic == partner.Topic }) &&
-				end >= newest(seen, func(m Message) bool { return m.Topic == partner.Topic && m.complete() })
-		})
-	})
-}
-
-// timeWaitsForUpstream applies to a record within reach of one that has expired by
-// the newest time, but not by the progress of in-a, which is repartitioned.
-func timeWaitsForUpstream(reach joinReach) Allowance {
-	return partingAt("time-waits-for-upstream", func(c Case, event int) bool {
-		before, after := reach(c.Sizes)
-		at, progress := c.Events[event].Input.Time, newest(c.Events[:event], func(m Message) bool { return m.Topic == "in-a" })
-		return slices.ContainsFunc(c.Events[:event], func(e Event) bool {
-			end := e.Input.Time + reach.life(c.Sizes)
-			return max(at-e.Input.Time, e.Input.Time-at) <= max(before, after) && progress < end && end <= c.newestTime(event)
-		})
-	})
-}
-
-// unmatchedLeaveOnTime lets Millrace emit an unmatched record before Java does, if
-// the input shows that its window has closed with no partner. Each may leave once.
-func unmatchedLeaveOnTime(reach joinReach) Allowance {
-	return Allowance{Name: "unmatched-leave-on-time", adjust: func(c Case, java, ours *Answer) {
-		// early has left Millrace and not yet Java; left has left Millrace.
-		var early, left []Message
-		alike := func(m Message) func(Message) bool {
-			return func(other Message) bool {
-				other.Headers = m.Headers
-				return m.equal(other)
-			}
-		}
-		for i := range c.Events {
-			java.Trace[i] = slices.DeleteFunc(java.Trace[i], func(m Message) bool {
-				at := slices.IndexFunc(early, alike(m))
-				if at >= 0 {
-					early = slices.Delete(early, at, at+1)
-				}
-				return at >= 0
-			})
-			left = append(left, ours.Trace[i]...)
-			removeUnmatched(&ours.Trace[i], java.Trace[i], func(m Message) bool {
-				if count(left, alike(m)) > count(closedAlone(c, i, reach), alike(m)) {
-					return false
-				}
-				early = append(early, m)
-				return true
+		for _, a := range j.arrivals(*c.Events[event].Input) {
+			removeUnmatched(java, *ours, func(m Message) bool {
+				return a.Value == nil && m.logged() && m.Value == nil && sideOf(m) == a.side && bytes.HasPrefix(m.Key, windowKey(a.Key, a.Time))
 			})
 		}
-	}}
+	})
 }
 
-func count(messages []Message, test func(Message) bool) (n int) {
-	for _, m := range messages {
-		if test(m) {
-			n++
-		}
-	}
-	return n
-}
-
-// closedAlone returns, as outputs, the inputs before an event that have no partner
-// there, and whose windows have closed by that event.
-func closedAlone(c Case, event int, reach joinReach) (results []Message) {
-	now := c.newestTime(event)
-	for i, e := range c.Events[:event] {
-		in := *e.Input
-		back, ahead := reach(c.Sizes)
-		value := pair(string(in.Value), "null")
-		if in.Topic != "in-a" {
-			back, ahead, value = ahead, back, pair("null", string(in.Value))
-		}
-		alone := in.Value != nil && in.Time+ahead+c.Sizes.Grace < now
-		for j, other := range c.Events[:event] {
-			p := other.Input
-			if p.Topic != in.Topic && p.Value != nil && sameBytes(p.Key, in.Key) && in.Time-back <= p.Time && p.Time <= in.Time+ahead {
-				// Two records do not meet if the first has expired.
-				alone = alone && c.Events[min(i, j)].Input.Time+reach.life(c.Sizes) <= c.newestTime(max(i, j))
-			}
-		}
-		if alone {
-			results = append(results, Message{Topic: "out", Key: in.Key, Value: []byte(value), Time: in.Time})
-		}
-	}
-	return results
-}
-
-// foreignKeyKeepsEmptyValues turns a join with an empty value into one with no row.
+// foreignKeyKeepsEmptyValues turns a join with an empty value into one with no row, if in-b has given that row such a value.
 func foreignKeyKeepsEmptyValues(inner bool) Allowance {
-	return eachEvent("foreign-key-keeps-empty-values", func(_ Case, _ int, _, ours *[]Message) {
+	return eachEvent("foreign-key-keeps-empty-values", func(c Case, event int, _, ours *[]Message) {
 		for i, m := range *ours {
-			if !strings.HasSuffix(string(m.Value), "&") {
+			left, isEmpty := strings.CutSuffix(string(m.Value), "&")
+			if !isEmpty || !slices.Contains(valuesOf(c.Events[:event+1], "in-b", letter(left)), "") {
 				continue
 			}
-			(*ours)[i].Value = []byte(string(m.Value) + "null")
+			(*ours)[i].Value = []byte(pair(left, "null"))
 			if inner {
 				(*ours)[i].Value = nil
 			}

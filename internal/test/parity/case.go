@@ -48,16 +48,25 @@ func (e Event) String() string {
 
 // Case is one topology with its sizes chosen, and its input.
 type Case struct {
-	Topology string  `json:"topology"`
-	Number   int     `json:"number"`
-	Sizes    Sizes   `json:"sizes"`
-	Program  string  `json:"program"`
-	Events   []Event `json:"events"`
+	Topology string `json:"topology"`
+	Seed     uint64 `json:"seed"`
+	// Number is negative for a case that is written by hand.
+	Number  int     `json:"number"`
+	Sizes   Sizes   `json:"sizes"`
+	Program string  `json:"program"`
+	Events  []Event `json:"events"`
 	// These vary Millrace's side alone, and must not change its answer.
-	InMemory bool `json:"inMemory"`
+	InMemory   bool `json:"inMemory"`
+	CacheBytes int  `json:"cacheBytes"`
 	// RestartAt is the event before which every store is rebuilt from its
 	// changelog. Zero is never.
 	RestartAt int `json:"restartAt"`
+	// CommitEvery is the number of records in a commit of a second run, with coalescing. Zero is no such run.
+	CommitEvery int `json:"commitEvery"`
+}
+
+func (c Case) String() string {
+	return fmt.Sprintf("%s, seed %d, case %d: %s", c.Topology, c.Seed, c.Number, c.Program)
 }
 
 // Sizes are a case's spans of time, in milliseconds.

@@ -13,15 +13,15 @@ type Allowance struct {
 	Name string
 	// adjust takes this one difference out of a pair of traces.
 	adjust func(c Case, java, ours *Answer)
-	// explains is set if adjust cuts the traces short, at an event that it accepts.
-	explains func(c Case, event int) bool
+	// excused is set if adjust stops comparing some keys. It names those that it accepts at an event.
+	excused func(c Case, event int) (keys []string)
 }
 
 // Verdict is the outcome of one case.
 type Verdict struct {
 	// Used names the allowances that the case needed.
 	Used []string
-	// Uncompared counts the events that an allowance cut off.
+	// Uncompared counts Java's records for keys that an allowance had stopped comparing.
 	Uncompared int
 	// Report describes the first difference that is not allowed. It is empty if there is none.
 	Report string
@@ -34,6 +34,15 @@ func (m Message) equal(other Message) bool {
 
 func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
 
+func sameMessages(a, b []Message) bool { return slices.EqualFunc(a, b, Message.equal) }
+
+func (a Answer) records() (count int) {
+	for _, written := range a.Trace {
+		count += len(written)
+	}
+	return count
+}
+
 func (a Answer) clone() Answer {
 	a.Trace = slices.Clone(a.Trace)
 	for i := range a.Trace {
@@ -45,7 +54,7 @@ func (a Answer) clone() Answer {
 // firstDifference returns the first event whose results differ, or -1.
 func firstDifference(a, b Answer) int {
 	for i := range max(len(a.Trace), len(b.Trace)) {
-		if i >= min(len(a.Trace), len(b.Trace)) || !slices.EqualFunc(a.Trace[i], b.Trace[i], Message.equal) {
+		if i >= min(len(a.Trace), len(b.Trace)) || !sameMessages(a.Trace[i], b.Trace[i]) {
 			return i
 		}
 	}
@@ -67,13 +76,18 @@ func Compare(t Topology, c Case, java, ours Answer) (v Verdict) {
 		if firstDifference(java, javaBefore) >= 0 || firstDifference(ours, oursBefore) >= 0 {
 			v.Used = append(v.Used, allowance.Name)
 		}
+		if allowance.excused != nil {
+			v.Uncompared += javaBefore.records() - java.records()
+		}
 	}
-	v.Uncompared = len(c.Events) - len(java.Trace)
 	if firstDifference(java, ours) >= 0 {
 		v.Report = describe(c, java, ours)
 	}
 	return v
 }
+
+// shownEvents bounds the input in a report.
+const shownEvents = 60
 
 func describe(c Case, java, ours Answer) string {
 	at := firstDifference(java, ours)
@@ -81,15 +95,19 @@ func describe(c Case, java, ours Answer) string {
 		at = min(len(java.Trace), len(c.Events)-1)
 	}
 	var out strings.Builder
-	fmt.Fprintf(&out, "%s, case %d: %s\n", c.Topology, c.Number, c.Program)
-	for i, event := range c.Events[:at+1] {
+	fmt.Fprintln(&out, c)
+	first := max(0, at+1-shownEvents)
+	if first > 0 {
+		fmt.Fprintf(&out, "  after %d events:\n", first)
+	}
+	for i := first; i <= at; i++ {
 		if i > 0 && i == c.RestartAt {
 			fmt.Fprintln(&out, "  Millrace restarts")
 		}
-		fmt.Fprintf(&out, "  %v\n", event)
+		fmt.Fprintf(&out, "  %v\n", c.Events[i])
 	}
 	for i, side := range []Answer{java, ours} {
-		fmt.Fprintf(&out, "  %s then wrote:\n", []string{"Kafka Streams", "Millrace"}[i])
+		fmt.Fprintf(&out, "  %s then wrote:\n", []string{"Kafka Streams, less the deliberate differences,", "Millrace"}[i])
 		if at < len(side.Trace) {
 			for _, m := range side.Trace[at] {
 				fmt.Fprintf(&out, "    %v\n", m)

@@ -8,20 +8,43 @@ import (
 	"strings"
 )
 
+const (
+	// Of every longEvery cases, the one at firstLong is long.
+	firstLong, longEvery = 10, 100
+	longEvents           = 400
+	// longJoinEvents gives each side of a join enough records to evict some from a cache that has room.
+	longJoinEvents = 1600
+	ampleCache     = 8 << 20
+)
+
 // Generate returns one case of a topology. It depends on nothing but its arguments.
 func Generate(t Topology, seed uint64, number int) Case {
 	name := fnv.New64a()
 	name.Write([]byte(t.Name))
 	g := generator{Rand: rand.New(rand.NewPCG(seed, name.Sum64()+uint64(number)))}
-	g.sizes = Sizes{Size: 1 + g.Int64N(12), Grace: pick(g.Rand, 0, 0, 1, g.Int64N(8), g.Int64N(30)), Other: g.Int64N(12)}
+	long := number%longEvery == firstLong
+	scale := int64(1)
+	if long {
+		// Spans of a second make a case last minutes, so that whole segments of a store expire.
+		scale = pick[int64](g.Rand, 1, 100)
+	}
+	g.sizes = Sizes{
+		Size:  1 + g.Int64N(12*scale),
+		Grace: pick(g.Rand, 0, 0, 1, g.Int64N(8*scale), g.Int64N(30*scale)),
+		Other: g.Int64N(12 * scale),
+	}
 	g.sizes.Advance = max(1+g.Int64N(g.sizes.Size), (g.sizes.Size+3)/4)
 	g.times = []int64{pick(g.Rand, 0, g.Int64N(30), 1_700_000_000_000+g.Int64N(30))}
 	g.disorder = pick(g.Rand, 0, 10, 30, 60)
 	g.keys = []string{"a", "b", "aa", ""}[:1+g.IntN(4)]
 
-	c := Case{Topology: t.Name, Number: number, Sizes: g.sizes, Program: t.programWith(g.sizes), InMemory: g.IntN(2) == 0}
+	c := Case{Topology: t.Name, Seed: seed, Number: number, Sizes: g.sizes, Program: t.programWith(g.sizes), InMemory: g.IntN(2) == 0}
+	events := 5 + g.IntN(36)
+	if long {
+		events = g.lengthen(t)
+	}
 	topics := inputTopics(c.Program)
-	for i := range 5 + g.IntN(36) {
+	for i := range events {
 		if strings.Contains(c.Program, "punctuateWall") && g.IntN(3) == 0 {
 			c.Events = append(c.Events, Event{Advance: g.Int64N(3 * g.sizes.Size)})
 			continue
@@ -33,7 +56,27 @@ func Generate(t Topology, seed uint64, number int) Case {
 	if g.IntN(2) == 0 {
 		c.RestartAt = g.IntN(len(c.Events))
 	}
+	c.CacheBytes = pick(g.Rand, 0, 512, ampleCache)
+	if long {
+		c.CacheBytes = pick(g.Rand, 0, 1<<10, 4<<10, 16<<10, ampleCache)
+	}
+	if long && t.coalescing() != needsEveryUpdate {
+		c.CommitEvery = pick(g.Rand, 2, 7, 30, 150)
+	}
 	return c
+}
+
+// lengthen adds keys, puts more records in a window, and returns the number of events in a long case.
+func (g *generator) lengthen(t Topology) int {
+	g.keys = []string{"a", "b", "c", "aa", ""}
+	for i := range g.IntN(28) {
+		g.keys = append(g.keys, "k"+strconv.Itoa(i))
+	}
+	g.crowding = pick(g.Rand, 50, 80, 95)
+	if strings.HasPrefix(t.Name, "stream-stream-") {
+		return longJoinEvents
+	}
+	return longEvents
 }
 
 func (t Topology) programWith(s Sizes) string {
@@ -57,6 +100,8 @@ type generator struct {
 	times []int64
 	// disorder is the percentage of records that may be older than the newest.
 	disorder int
+	// crowding is the percentage of the other records that barely move time.
+	crowding int
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -94,6 +139,8 @@ func (g *generator) time() int64 {
 	var at int64
 	if g.IntN(100) < g.disorder {
 		at = pick(g.Rand, recent, recent-span+nudge, newest-span+nudge, newest-g.Int64N(span+3), newest-newest%s.Size-span+nudge)
+	} else if g.crowding > 0 && g.IntN(100) < g.crowding {
+		at = newest + g.Int64N(s.Size/8+1)
 	} else {
 		at = max(newest, pick(g.Rand, newest, newest+1, newest+g.Int64N(4), newest+g.Int64N(s.Size+1), recent+span+nudge,
 			newest-newest%s.Size+s.Size+nudge, newest-newest%s.Size+span+nudge))

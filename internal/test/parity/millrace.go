@@ -26,8 +26,13 @@ func rawTopic(name string) streams.Topic[[]byte, []byte] {
 	return streams.NewTopic(name, serde.Bytes(), serde.Bytes())
 }
 
-// Millrace runs a case in the test driver.
-func Millrace(c Case) (answer Answer) {
+// Millrace runs a case in the test driver, with every update forwarded and every record committed.
+func Millrace(c Case) Answer { return drive(c, 1, streams.EmitEveryUpdate()) }
+
+// Coalesced runs a case as production does: in larger commits, in which tables forward each key's last update.
+func Coalesced(c Case) Answer { return drive(c, c.CommitEvery) }
+
+func drive(c Case, commitEvery int, defaults ...streams.StepOption) (answer Answer) {
 	defer func() {
 		if value := recover(); value != nil {
 			failure, ok := value.(driverFailure)
@@ -37,12 +42,14 @@ func Millrace(c Case) (answer Answer) {
 			answer.Error = string(failure)
 		}
 	}()
-	p := assemble(c)
+	p := assemble(c, defaults...)
 	topology, err := p.b.Build()
 	if err != nil {
 		return Answer{Error: err.Error()}
 	}
-	options := []testutil.DriverOption{testutil.ClockAt(time.UnixMilli(0))}
+	options := []testutil.DriverOption{
+		testutil.ClockAt(time.UnixMilli(0)), testutil.CommitEvery(commitEvery), testutil.CacheBytes(c.CacheBytes),
+	}
 	for _, topic := range inputTopics(c.Program) {
 		options = append(options, testutil.TopicPartitions(topic, 1))
 	}
@@ -53,6 +60,10 @@ func Millrace(c Case) (answer Answer) {
 			d.Restart()
 		}
 		apply(d, event)
+		// A restart would read uncommitted input again, merged by timestamp and so in another order.
+		if commitEvery > 1 && (i+1 == c.RestartAt || i+1 == len(c.Events)) {
+			d.Commit()
+		}
 		answer.Trace = append(answer.Trace, written(d, p.watch))
 	}
 	return answer

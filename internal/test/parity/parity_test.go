@@ -66,31 +66,112 @@ func TestCatchesASpanThatIsOffByOne(t *testing.T) {
 	}
 }
 
+// excusedBy reports whether a topology may have stopped comparing a result's key by some event.
+func excusedBy(t Topology, c Case, event int, m Message) bool {
+	for _, allowance := range t.Allow {
+		for i := 0; allowance.excused != nil && i <= event; i++ {
+			if slices.ContainsFunc(allowance.excused(c, i), func(key string) bool { return strings.HasPrefix(string(m.Key), key) }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func TestAllowancesHideNoOtherFault(t *testing.T) {
-	faults := map[string]func(written []Message) []Message{
-		"lost":        func(w []Message) []Message { return w[1:] },
-		"doubled":     func(w []Message) []Message { return append(w[:1:1], w...) },
-		"other key":   func(w []Message) []Message { w[0].Key = []byte("wrong"); return w },
-		"other value": func(w []Message) []Message { w[0].Value = []byte("wrong"); return w },
-		"other time":  func(w []Message) []Message { w[0].Time++; return w },
+	faults := map[string]func(m Message) []Message{
+		"lost":        func(Message) []Message { return nil },
+		"doubled":     func(m Message) []Message { return []Message{m, m} },
+		"other key":   func(m Message) []Message { m.Key = []byte("wrong"); return []Message{m} },
+		"other value": func(m Message) []Message { m.Value = []byte("wrong wrong"); return []Message{m} },
+		"other time":  func(m Message) []Message { m.Time++; return []Message{m} },
 	}
 	recordings := recorded(t)
 	for _, topology := range Topologies() {
+		if len(topology.Allow) == 0 {
+			continue
+		}
 		for _, r := range recordings[topology.Name] {
-			at := slices.IndexFunc(r.Java.Trace, func(w []Message) bool { return len(w) > 0 && w[0].complete() && !w[0].logged() })
-			if at < 0 || slices.ContainsFunc(topology.Allow, func(a Allowance) bool {
-				return a.explains != nil && a.explains(r.Case, at)
-			}) {
-				continue
-			}
-			for name, fault := range faults {
-				ours := r.Java.clone()
-				ours.Trace[at] = fault(ours.Trace[at])
-				if Compare(topology, r.Case, r.Java, ours).Report == "" {
-					t.Errorf("%s, case %d: the first output is %s, and that is allowed", topology.Name, r.Case.Number, name)
+			right := Millrace(r.Case)
+			// Each event's first output is spoiled in turn, if both systems have it.
+			for at, written := range right.Trace {
+				if len(written) == 0 || !written[0].complete() || written[0].logged() ||
+					!slices.ContainsFunc(r.Java.Trace[at], written[0].equal) || excusedBy(topology, r.Case, at, written[0]) {
+					continue
+				}
+				for name, fault := range faults {
+					ours := right.clone()
+					ours.Trace[at] = append(fault(written[0]), written[1:]...)
+					if Compare(topology, r.Case, r.Java, ours).Report == "" {
+						t.Errorf("%v: the fault %q in the first output of event %d is allowed", r.Case, name, at)
+					}
 				}
 			}
 		}
+	}
+}
+
+func TestAnExcuseCoversOnlyItsKeyAndSide(t *testing.T) {
+	topology := Topology{Allow: []Allowance{versionedDeleteIsKept(versionedByKey("in-b"))}}
+	for _, test := range []struct {
+		revivedIn, differs string
+		allowed            bool
+	}{{"in-b", "a", true}, {"in-b", "b", false}, {"in-a", "a", false}} {
+		deleted := Message{Topic: test.revivedIn, Key: []byte("a"), Time: 5}
+		c := cornerCase(topology, 1, Sizes{}, input(test.revivedIn, "a", "v", 5), deleted, input(test.revivedIn, "a", "old", 4),
+			input("in-a", "a", "lookup", 6), input("in-a", test.differs, "lookup", 6))
+		java := Answer{Trace: [][]Message{3: {input("out", "a", "old", 6)}, 4: {input("out", test.differs, "old", 6)}}}
+		ours := Answer{Trace: make([][]Message, len(c.Events))}
+		if verdict := Compare(topology, c, java, ours); (verdict.Report == "") != test.allowed || test.allowed && verdict.Uncompared != 2 {
+			t.Errorf("with row a revived in %s, and results of a and %s missing, the verdict is %+v", test.revivedIn, test.differs, verdict)
+		}
+	}
+}
+
+func TestAJoinMayInventNoPair(t *testing.T) {
+	recordings := recorded(t)
+	for _, topology := range Topologies() {
+		if !strings.HasPrefix(topology.Name, "stream-stream-") {
+			continue
+		}
+		for _, r := range recordings[topology.Name] {
+			right := Millrace(r.Case)
+			for at, event := range r.Case.Events {
+				invented := *event.Input
+				invented.Topic = "out"
+				invented.Value = []byte(pair(string(invented.Value), "stranger"))
+				ours := right.clone()
+				ours.Trace[at] = append([]Message{invented}, ours.Trace[at]...)
+				if Compare(topology, r.Case, r.Java, ours).Report == "" {
+					t.Errorf("%v: event %d may give %v", r.Case, at, invented)
+				}
+			}
+		}
+	}
+}
+
+func TestCoalescingKeepsFinalTables(t *testing.T) {
+	saved := 0
+	for _, topology := range Topologies() {
+		c := Generate(topology, 1, firstLong)
+		if c.CommitEvery == 0 || !topology.writesTable() {
+			continue
+		}
+		c.Events = c.Events[:longEvents/2]
+		everyUpdate, coalesced := Millrace(c), Coalesced(c)
+		if report := CompareCoalesced(topology, c, everyUpdate, coalesced); report != "" {
+			t.Error(report)
+		}
+		saved += everyUpdate.records() - coalesced.records()
+
+		stale := coalesced.clone()
+		stale.Trace = stale.Trace[:len(stale.Trace)/2]
+		if CompareCoalesced(topology, c, everyUpdate, stale) == "" {
+			t.Errorf("%v: the loss of the later commits goes unnoticed", c)
+		}
+	}
+	if saved <= 0 {
+		t.Errorf("coalescing saved %d records, so it was not tested", saved)
 	}
 }
 

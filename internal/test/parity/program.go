@@ -30,8 +30,7 @@ type program struct {
 	watch []string
 }
 
-func assemble(c Case) *program {
-	defaults := []streams.StepOption{streams.EmitEveryUpdate()}
+func assemble(c Case, defaults ...streams.StepOption) *program {
 	if c.InMemory {
 		defaults = append(defaults, streams.InMemory())
 	}

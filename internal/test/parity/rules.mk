@@ -1,4 +1,6 @@
 SEED ?= 1
+# How many seeds to run, from SEED on, in one JVM.
+SEEDS ?= 1
 CASES ?= 200
 # Extra flags, as in `make parity PARITYFLAGS='-run session -rocksdb'`.
 PARITYFLAGS :=
@@ -9,7 +11,7 @@ PARITY := go run ./internal/test/parity/cmd/parity -classpath '$(PARITY_CLASSES)
 
 # Other harnesses add prerequisites to this target, so its verdict comes last.
 parity: $(PARITY_CLASSES)
-	$(PARITY) -seed $(SEED) -cases $(CASES) $(PARITYFLAGS)
+	$(PARITY) -seed $(SEED) -seeds $(SEEDS) -cases $(CASES) $(PARITYFLAGS)
 
 # Rewrites the answers that `make test` replays. Run it after changing a topology.
 record-parity: $(PARITY_CLASSES)

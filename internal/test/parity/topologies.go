@@ -13,10 +13,6 @@ func topology(name, program string, allow ...Allowance) Topology {
 
 func history(s Sizes) int64 { return s.Size + s.Grace }
 
-func even(s Sizes) (before, after int64) { return s.Size, s.Size }
-
-func uneven(s Sizes) (before, after int64) { return s.Size, s.Other }
-
 // Topologies returns every topology that is compared.
 func Topologies() []Topology {
 	const out = " toStream to:out"
@@ -30,7 +26,12 @@ func Topologies() []Topology {
 		oneTopic  = "stream:in-a dup peek groupValues swap mapValues groupValues cogroup "
 		twoTopics = "stream:in-a groupValues stream:in-b groupValues cogroup "
 	)
-	windowsExpire, sessionsExpire := expiryTombstones(windowExpiry(history)), expiryTombstones(sessionExpiry(history))
+	// Tombstones move a window's time only where they are counted, or where they pass a repartition topic.
+	windowsExpire, sessionsExpire := expiryTombstones(windowExpiry(Message.complete)), expiryTombstones(sessionExpiry(Message.complete))
+	countsExpire, rekeyedExpire := expiryTombstones(windowExpiry(Message.keyed)), expiryTombstones(windowExpiry(anyMessage))
+	inner, left, outer := [2]bool{}, [2]bool{leftSide: true}, [2]bool{true, true}
+	rekeyedJoin := streamJoin{even, inner, leftRekeyed}
+	versionedA, versionedB := versionedByKey("in-a"), versionedByKey("in-b")
 	return []Topology{
 		topology("copy", "stream:in-a peek to:out"),
 		topology("several-topics", "streamAll:in-a:in-b to:out"),
@@ -68,26 +69,26 @@ func Topologies() []Topology {
 		topology("regroup-view", "table:in-a filterRows mapRows regroup aggregateRows"+out),
 		topology("regroup-counts", "stream:in-a groupByKey count regroup countRows"+out, newRowHasNoOldValue()),
 		topology("versioned-table", "table:in-a:$history filterRows mapRows"+out),
-		topology("versioned-regroup", "table:in-a:$history regroup aggregateRows"+out, versionedDeleteIsKept()),
+		topology("versioned-regroup", "table:in-a:$history regroup aggregateRows"+out, versionedDeleteIsKept(versionedRegrouped())),
 
-		topology("stream-stream-inner", both+"join:$size:$size:$grace to:out", streamJoinAllowances(even, false)...),
-		topology("stream-stream-inner-uneven", both+"join:$size:$other:$grace to:out", streamJoinAllowances(uneven, false)...),
-		topology("stream-stream-left", both+"leftJoin:$size:$size:$grace to:out", streamJoinAllowances(even, true)...),
-		topology("stream-stream-left-uneven", both+"leftJoin:$size:$other:$grace to:out", streamJoinAllowances(uneven, true)...),
-		topology("stream-stream-outer", both+"outerJoin:$size:$size:$grace to:out", streamJoinAllowances(even, true)...),
-		topology("stream-stream-outer-uneven", both+"outerJoin:$size:$other:$grace to:out", streamJoinAllowances(uneven, true)...),
+		topology("stream-stream-inner", both+"join:$size:$size:$grace to:out", streamJoin{even, inner, byTopic}.allowances()...),
+		topology("stream-stream-inner-uneven", both+"join:$size:$other:$grace to:out", streamJoin{uneven, inner, byTopic}.allowances()...),
+		topology("stream-stream-left", both+"leftJoin:$size:$size:$grace to:out", streamJoin{even, left, byTopic}.allowances()...),
+		topology("stream-stream-left-uneven", both+"leftJoin:$size:$other:$grace to:out", streamJoin{uneven, left, byTopic}.allowances()...),
+		topology("stream-stream-outer", both+"outerJoin:$size:$size:$grace to:out", streamJoin{even, outer, byTopic}.allowances()...),
+		topology("stream-stream-outer-uneven", both+"outerJoin:$size:$other:$grace to:out", streamJoin{uneven, outer, byTopic}.allowances()...),
 		topology("stream-stream-self", "stream:in-a dup peek swap mapValues join:$size:$size:$grace to:out",
-			streamJoinAllowances(even, false)...),
+			streamJoin{even, inner, toBothSides}.allowances()...),
 		topology("stream-stream-rekeyed", "stream:in-a selectKey stream:in-b join:$size:$size:$grace to:out",
-			append(streamJoinAllowances(even, false), timeWaitsForUpstream(even))...),
+			append(rekeyedJoin.allowances(), rekeyedJoin.timeWaitsForUpstream())...),
 		topology("stream-table-grace", "stream:in-a table:in-b:$history joinTable:$grace to:out",
-			joinGraceKeepsHistory(false), versionedDeleteIsKept()),
+			joinGraceKeepsHistory(false), versionedDeleteIsKept(versionedB)),
 		topology("stream-table-grace-left", "stream:in-a withKeys table:in-b:$history leftJoinTable:$grace to:out",
-			joinGraceKeepsHistory(true), versionedDeleteIsKept()),
+			joinGraceKeepsHistory(true), versionedDeleteIsKept(versionedB)),
 		topology("stream-table-inner", "stream:in-a table:in-b joinTable to:out"),
 		topology("stream-table-left", "stream:in-a table:in-b leftJoinTable to:out"),
 		topology("stream-table-rekeyed", "stream:in-a mapRecords table:in-b filterRows mapRowsOrNull leftJoinTable to:out"),
-		topology("stream-versioned", "stream:in-a stream:in-b toTable:$history leftJoinTable to:out", versionedDeleteIsKept()),
+		topology("stream-versioned", "stream:in-a stream:in-b toTable:$history leftJoinTable to:out", versionedDeleteIsKept(versionedB)),
 		topology("stream-global-inner", "stream:in-a global:in-b joinGlobal to:out"),
 		topology("stream-global-left", "stream:in-a global:in-b leftJoinGlobal to:out"),
 		topology("table-table-inner", "table:in-a table:in-b joinRows"+out),
@@ -97,21 +98,22 @@ func Topologies() []Topology {
 		topology("table-table-views", "table:in-a filterRows stream:in-b groupByKey aggregateOrNull outerJoinRows"+out,
 			changelogTombstoneTime(), newRowHasNoOldValue()),
 		topology("table-table-regroup", "table:in-a table:in-b leftJoinRows regroup aggregateRows"+out),
-		topology("table-table-versioned", "table:in-a:$history table:in-b:$history outerJoinRows"+out, versionedDeleteIsKept()),
+		topology("table-table-versioned", "table:in-a:$history table:in-b:$history outerJoinRows"+out,
+			versionedDeleteIsKept(versionedA, versionedB)),
 		topology("foreign-key-inner", "table:in-a table:in-b joinForeign"+out, foreignKeyKeepsEmptyValues(true)),
 		topology("foreign-key-left", "table:in-a table:in-b leftJoinForeign"+out, foreignKeyKeepsEmptyValues(false)),
 		topology("foreign-key-versioned", "table:in-a:$history table:in-b:$history leftJoinForeign"+out,
-			foreignKeyKeepsEmptyValues(false), versionedDeleteIsKept()),
+			foreignKeyKeepsEmptyValues(false), versionedDeleteIsKept(versionedA, versionedForeign())),
 
-		topology("tumbling-count", keyed+tumbling+"count toWindows:out", windowsExpire),
+		topology("tumbling-count", keyed+tumbling+"count toWindows:out", countsExpire),
 		topology("tumbling-reduce", values+tumbling+"reduce mapWindows to:out", windowsExpire),
 		topology("tumbling-to-null", values+tumbling+"aggregateOrNull toWindows:out", windowsExpire, changelogTombstoneTime()),
 		topology("tumbling-final", values+tumbling+retained+"aggregate:final toWindows:out", windowsExpire),
-		topology("tumbling-until-closed", keyed+tumbling+"count:suppressed toWindows:out", windowsExpire, releasedHeaders()),
-		topology("tumbling-rekeyed", "stream:in-a groupBy "+tumbling+"aggregate toWindows:out", windowsExpire),
+		topology("tumbling-until-closed", keyed+tumbling+"count:suppressed toWindows:out", countsExpire, releasedHeaders()),
+		topology("tumbling-rekeyed", "stream:in-a groupBy "+tumbling+"aggregate toWindows:out", rekeyedExpire),
 		topology("tumbling-rekeyed-final", "stream:in-a groupBy "+tumbling+retained+"count:final toWindows:out",
-			windowsExpire, releasedHeaders()),
-		topology("hopping-count", keyed+hopping+"count mapWindows to:out", windowsExpire),
+			rekeyedExpire, releasedHeaders()),
+		topology("hopping-count", keyed+hopping+"count mapWindows to:out", countsExpire),
 		topology("hopping-aggregate", values+hopping+"aggregate toWindows:out", windowsExpire),
 		topology("hopping-final", values+hopping+retained+"reduce:final toWindows:out", windowsExpire),
 		topology("hopping-until-closed", values+hopping+"aggregate:suppressed toWindows:out", windowsExpire, releasedHeaders()),
@@ -119,7 +121,8 @@ func Topologies() []Topology {
 		topology("sliding-reduce", keyed+sliding+"reduce toWindows:out", windowsExpire, changelogCoalesced()),
 		topology("sliding-aggregate", keyed+sliding+"aggregate toWindows:out", windowsExpire, changelogCoalesced()),
 		topology("sliding-final", keyed+sliding+"aggregate:final toWindows:out", windowsExpire, changelogCoalesced()),
-		topology("session-count", keyed+sessions+"count toSessions:out", sessionsExpire, changelogCoalesced(), sessionUpdatesKeepHeaders()),
+		topology("session-count", keyed+sessions+"count toSessions:out", expiryTombstones(sessionExpiry(Message.keyed)),
+			changelogCoalesced(), sessionUpdatesKeepHeaders()),
 		topology("session-reduce", values+sessions+"reduce mapWindows to:out", sessionsExpire,
 			changelogCoalesced(), sessionUpdatesKeepHeaders()),
 		topology("session-aggregate", values+sessions+"aggregate toSessions:out", sessionsExpire,
@@ -146,12 +149,10 @@ func Topologies() []Topology {
 		topology("punctuate-wall-clock", "stream:in-a punctuateWall:$size to:out"),
 		topology("punctuate-wall-clock-from", "stream:in-a punctuateWall:$size:$grace to:out"),
 		topology("key-value-store", "stream:in-a keyValueStore to:out"),
-		topology("window-store", "stream:in-a windowStore:$size:$history to:out", expiryTombstones(windowExpiry(history)),
-			expiredWritesNotLogged(windowExpiry(history)),
-			deleteKeepsStoreTime(func(s Sizes) int64 { return s.Size })),
-		topology("session-store", "stream:in-a sessionStore:$history to:out", expiryTombstones(sessionExpiry(history)),
-			expiredWritesNotLogged(sessionExpiry(history)),
-			deleteKeepsStoreTime(func(Sizes) int64 { return 1 })),
-		topology("versioned-store", "stream:in-a versionedStore:$history to:out", versionedDeleteIsKept()),
+		topology("window-store", "stream:in-a windowStore:$size:$history to:out", windowsExpire,
+			expiredWritesNotLogged(windowExpiry(Message.complete)), deleteKeepsStoreTime(false)),
+		topology("session-store", "stream:in-a sessionStore:$history to:out", sessionsExpire,
+			expiredWritesNotLogged(sessionExpiry(Message.complete)), deleteKeepsStoreTime(true)),
+		topology("versioned-store", "stream:in-a versionedStore:$history to:out", versionedDeleteIsKept(versionedA)),
 	}
 }

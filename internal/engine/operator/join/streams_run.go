@@ -192,7 +192,8 @@ func (p *pairing[K, L, R, O]) handler[V, W any](
 		if err := p.sweep(); err != nil || matched || own.waiting == nil {
 			return err
 		}
-		if !kept || r.Time+own.ahead < p.clock.Now() {
+		// A record waits for as long as a partner could find it, and that partner may be out of order by the grace period.
+		if !kept || r.Time+own.ahead+p.grace < p.clock.Now() {
 			return own.alone(r)
 		}
 		return own.waiting.add(record.Raw{Key: key, Value: value, Time: r.Time}, sequence)

@@ -10,13 +10,18 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
 	"github.com/millrace/millrace/internal/test/parity"
 )
 
+const gcPercent = 1000
+
 func main() {
+	// Each case leaves megabytes of garbage and almost nothing live.
+	debug.SetGCPercent(gcPercent)
 	tally, err := run()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "parity:", err)
@@ -33,8 +38,9 @@ func main() {
 
 func run() (tally *parity.Tally, err error) {
 	classPath := flag.String("classpath", "", "Kafka's jars and the compiled Java side")
-	seed := flag.Uint64("seed", 1, "the seed of all random input")
-	count := flag.Int("cases", 200, "cases for each topology")
+	seed := flag.Uint64("seed", 1, "the first seed of all random input")
+	seeds := flag.Int("seeds", 1, "how many consecutive seeds to run")
+	count := flag.Int("cases", 200, "cases for each topology and seed")
 	only := flag.String("run", "", "a regular expression that picks topologies by name")
 	rocksDB := flag.Bool("rocksdb", false, "give Java its default stores, and not in-memory ones")
 	record := flag.String("record", "", "write Java's answers to this file, and compare nothing")
@@ -44,8 +50,8 @@ func run() (tally *parity.Tally, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if *count < 1 || *count > 100_000 {
-		return nil, fmt.Errorf("%d cases: use 1 to 100000", *count)
+	if *count < 1 || *seeds < 1 || *count > 100_000 / *seeds {
+		return nil, fmt.Errorf("%d seeds of %d cases: use 1 to 100000 cases in all", *seeds, *count)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -58,7 +64,7 @@ func run() (tally *parity.Tally, err error) {
 	if *record != "" {
 		var cases []parity.Case
 		for _, t := range topologies {
-			cases = append(cases, parity.Cases(t, *seed, *count)...)
+			cases = append(cases, parity.Cases(t, *seed, *seeds, *count)...)
 		}
 		var recorded bytes.Buffer
 		if err := parity.Record(java, cases, &recorded); err != nil {
@@ -68,7 +74,7 @@ func run() (tally *parity.Tally, err error) {
 	}
 	tally = &parity.Tally{}
 	for _, t := range topologies {
-		if err := tally.Check(java, t, parity.Cases(t, *seed, *count), os.Stdout); err != nil {
+		if err := tally.Check(java, t, parity.Cases(t, *seed, *seeds, *count), os.Stdout); err != nil {
 			return nil, err
 		}
 	}
