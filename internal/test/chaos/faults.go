@@ -18,9 +18,9 @@ type kind struct {
 	name string
 	// share is how many of them a hundred faults hold.
 	share int
-	// lane names faults of which only one runs at a time. A fault without one is
+	// resource is what the fault needs to itself while it runs. A fault without one is
 	// given a member to itself.
-	lane string
+	resource string
 	// possible, if set, says whether a group of some size allows the fault.
 	possible func(instances int) bool
 	// inflict returns what happened, or nothing if no effect was seen.
@@ -35,16 +35,16 @@ func kinds() []*kind {
 		{name: "cut connections", share: 18, inflict: (*fault).cut},
 		{name: "deleted state", share: 7, inflict: (*fault).deleteState},
 		{name: "corrupted state", share: 7, inflict: (*fault).corruptState},
-		{name: "scale up", share: 5, lane: "deploy", inflict: (*fault).scaleUp, possible: func(n int) bool { return n < mostInstances }},
+		{name: "scale up", share: 5, resource: "deploy", inflict: (*fault).scaleUp, possible: func(n int) bool { return n < mostInstances }},
 		{
 			name:     "scale down",
 			share:    5,
-			lane:     "deploy",
+			resource: "deploy",
 			inflict:  (*fault).scaleDown,
 			possible: func(n int) bool { return n > fewestInstances },
 		},
-		{name: "rolling restart", share: 4, lane: "deploy", inflict: (*fault).roll},
-		{name: "broker kill", share: 4, lane: "broker", inflict: (*fault).killBroker},
+		{name: "rolling restart", share: 4, resource: "deploy", inflict: (*fault).roll},
+		{name: "broker kill", share: 4, resource: "broker", inflict: (*fault).killBroker},
 	}
 }
 
@@ -135,7 +135,7 @@ func (f *fault) zombie(ctx context.Context) (string, error) {
 	defer held.Pass()
 	defer f.victim.life.Freeze()()
 	frozenAt := time.Now()
-	evicting, cancel := patiently(ctx)
+	evicting, cancel := withWaitLimit(ctx)
 	defer cancel()
 	if err := f.auditor.AwaitMember(evicting, f.victim.Name, false); err != nil {
 		return "", fmt.Errorf("waiting for the group to evict %s: %w", f.victim.Name, err)

@@ -139,7 +139,7 @@ func (r *run) start(ctx context.Context, m *member) error {
 func (m *member) stop(ctx context.Context) error {
 	m.life.doomed.Store(true)
 	m.life.Stop()
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := withWaitLimit(ctx)
 	defer cancel()
 	select {
 	case <-m.life.ended:

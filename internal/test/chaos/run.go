@@ -80,9 +80,9 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	r := &run{
 		Config:   config,
 		fleet:    fleet{taken: map[*member]bool{}, links: map[*member]*proxy.Link{}},
-		schedule: schedule{lanes: map[string]bool{}, counts: map[string]int{}},
+		schedule: schedule{busyResources: map[string]bool{}, counts: map[string]int{}},
 	}
-	checking, cancel := patiently(ctx)
+	checking, cancel := withWaitLimit(ctx)
 	defer cancel()
 	r.auditor, err = audit.New(checking, kgo.SeedBrokers(r.Network.Brokers...), kgo.Dialer(r.Network.Dial))
 	if err != nil {
@@ -97,7 +97,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	err = errors.Join(context.Cause(running), r.dismiss())
 
 	// Even a run that broke off is checked. What it had yet to process counts as lost.
-	checking, cancel = patiently(ctx)
+	checking, cancel = withWaitLimit(ctx)
 	defer cancel()
 	var checkErr error
 	result.Faults = r.summarize()
@@ -140,7 +140,7 @@ func (r *run) play(ctx context.Context) (entries int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := withWaitLimit(ctx)
 	defer cancel()
 	select {
 	case entries = <-fed:
@@ -151,7 +151,7 @@ func (r *run) play(ctx context.Context) (entries int, err error) {
 }
 
 func (r *run) catchUp(ctx context.Context) error {
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := withWaitLimit(ctx)
 	defer cancel()
 	began := time.Now()
 	if err := r.auditor.CatchUp(ctx); err != nil {

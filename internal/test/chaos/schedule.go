@@ -23,10 +23,10 @@ const (
 type schedule struct {
 	mu    sync.Mutex
 	queue []*kind
-	// running counts the faults in progress, and lanes says which are in use.
-	running int
-	lanes   map[string]bool
-	counts  map[string]int
+	// running counts the faults in progress, and busyResources says which are in use.
+	running       int
+	busyResources map[string]bool
+	counts        map[string]int
 }
 
 // deal returns at least so many faults, with each kind among them.
@@ -49,16 +49,16 @@ func (r *run) next(random *rand.Rand) (k *kind, victim *member, done bool) {
 	defer s.mu.Unlock()
 	for i := 0; i < len(s.queue) && s.running < overlap; i++ {
 		k := s.queue[i]
-		if k.lane == "" {
+		if k.resource == "" {
 			victim = r.fleet.take(random, anyone)
 			if victim == nil {
 				continue
 			}
-		} else if s.lanes[k.lane] || k.possible != nil && !k.possible(len(r.fleet.all())) {
+		} else if s.busyResources[k.resource] || k.possible != nil && !k.possible(len(r.fleet.all())) {
 			continue
 		}
 		s.queue = slices.Delete(s.queue, i, i+1)
-		s.lanes[k.lane] = true
+		s.busyResources[k.resource] = true
 		s.running++
 		return k, victim, false
 	}
@@ -78,7 +78,7 @@ func (r *run) finish(k *kind, number int, effect string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running--
-	s.lanes[k.lane] = false
+	s.busyResources[k.resource] = false
 	if effect == "" {
 		s.queue = append(s.queue, k)
 		effect = "no effect seen, so not counted"

@@ -12,7 +12,7 @@ const (
 	waitLimit = 90 * time.Second
 )
 
-func patiently(ctx context.Context) (context.Context, context.CancelFunc) {
+func withWaitLimit(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, waitLimit, fmt.Errorf("gave up after %v", waitLimit))
 }
 

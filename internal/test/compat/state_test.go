@@ -94,8 +94,8 @@ func (c *stateCopy) open(task topology.Task) *bytestore.State {
 	}
 }
 
-func (c *stateCopy) openAt(folder string, task topology.Task) *bytestore.State {
-	state, err := c.engine.Open(folder, task.Stores, 1<<20)
+func (c *stateCopy) openAt(dir string, task topology.Task) *bytestore.State {
+	state, err := c.engine.Open(dir, task.Stores, 1<<20)
 	apptest.Must(c.t, err)
 	c.opened = append(c.opened, state)
 	return state

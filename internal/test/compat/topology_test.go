@@ -128,7 +128,7 @@ func processors(b *streams.Builder, all text, stalled stall, to sink) {
 	}))
 }
 
-// withoutHeaders is for final results, whose headers depend on whether a record or a marker closed the window.
+// withoutHeaders is for final results, whose headers depend on whether a record or a watermark closed the window.
 func withoutHeaders(s text) text {
 	return s.MapRecords(func(_ context.Context, r streams.Record[string, string]) (streams.Record[string, string], error) {
 		r.Headers = nil

@@ -70,10 +70,10 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// profile writes a CPU profile to the folder in MILLRACE_TRIAL_PROFILES, if that is set.
+// profile writes a CPU profile to the directory in MILLRACE_TRIAL_PROFILES, if that is set.
 func profile() (stop func()) {
-	if folder := os.Getenv("MILLRACE_TRIAL_PROFILES"); folder != "" {
-		if file, err := os.Create(filepath.Join(folder, fmt.Sprint(os.Getpid(), ".prof"))); err == nil &&
+	if dir := os.Getenv("MILLRACE_TRIAL_PROFILES"); dir != "" {
+		if file, err := os.Create(filepath.Join(dir, fmt.Sprint(os.Getpid(), ".prof"))); err == nil &&
 			pprof.StartCPUProfile(file) == nil {
 			return pprof.StopCPUProfile
 		}

@@ -22,8 +22,8 @@ import (
 	"github.com/millrace/millrace/streams"
 )
 
-// patience bounds each wait, which may be for gigabytes to move.
-const patience = 10 * time.Minute
+// waitLimit bounds each wait, which may be for gigabytes to move.
+const waitLimit = 10 * time.Minute
 
 type process struct {
 	t       testing.TB
@@ -95,7 +95,7 @@ func (p *process) wait() time.Duration {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		p.t.Fatal("the process is still running")
 	}
 	state := p.command.ProcessState
@@ -113,7 +113,7 @@ func (p *process) stop() {
 
 func (p *process) until(what string, holds func(*report) bool) {
 	p.t.Helper()
-	for deadline := time.After(patience); !holds(p.latest.Load()); {
+	for deadline := time.After(waitLimit); !holds(p.latest.Load()); {
 		select {
 		case <-p.exited:
 			p.t.Fatalf("waiting for %s, but the process ended with %v", what, p.command.ProcessState)

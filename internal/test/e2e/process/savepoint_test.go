@@ -262,7 +262,7 @@ func TestAKilledRestoreOrResetIsAllOrNothing(t *testing.T) {
 			if verb == "restore" {
 				apptest.Equal(t, after, v.contents(v.early))
 			}
-			// A kill that leaves half is followed by one in the run that should mend it.
+			// A kill that leaves half is followed by one in the run that should repair it.
 			for kills, now := 0, after; kills < *toolKills || halves == 0; kills++ {
 				if now == after {
 					v.finish("restore", v.late)

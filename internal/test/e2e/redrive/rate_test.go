@@ -17,7 +17,7 @@ import (
 // BenchmarkRateLimit replays and then restores under two limits each, and fails
 // if the measured rate is more than 10% off.
 func BenchmarkRateLimit(b *testing.B) {
-	const spell = 5 * time.Second
+	const period = 5 * time.Second
 	limits := []int{20_000, 2_000}
 	s := &apptest.Site{Brokers: kafkatest.Brokers(b), ID: kafkatest.Name("rate")}
 	s.In = s.ID + ".in"
@@ -40,9 +40,9 @@ func BenchmarkRateLimit(b *testing.B) {
 		kafkatest.Eventually(b, "the first records", func() bool { return count(app) > 100 })
 		for _, limit := range limits {
 			apptest.Must(b, set(app, limit))
-			time.Sleep(spell / 5)
+			time.Sleep(period / 5)
 			before, began := count(app), time.Now()
-			time.Sleep(spell)
+			time.Sleep(period)
 			got := float64(count(app)-before) / time.Since(began).Seconds()
 			b.ReportMetric(got, name+"/s@"+strconv.Itoa(limit))
 			if math.Abs(got/float64(limit)-1) > 0.1 {
