@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"uuid"
+
+	"github.com/millrace/millrace/internal/base/spelling"
 )
 
 // String stores a string's bytes as they are, with no length.
@@ -145,7 +147,7 @@ type uuidSerde struct{}
 
 func (uuidSerde) Encode(_ Context, dst []byte, v uuid.UUID) ([]byte, error) { return v.AppendText(dst) }
 
-func (uuidSerde) Decode(_ Context, data []byte) (uuid.UUID, error) {
+func (uuidSerde) Decode(c Context, data []byte) (uuid.UUID, error) {
 	if len(data) != uuidTextSize {
 		return uuid.UUID{}, wrongSize("a UUID's text", uuidTextSize, data)
 	}
@@ -153,5 +155,30 @@ func (uuidSerde) Decode(_ Context, data []byte) (uuid.UUID, error) {
 	if err != nil {
 		return uuid.UUID{}, fmt.Errorf("%q is not a UUID: %w", data, err)
 	}
+	if watch := spelling.From(c.Context()); c.IsKey && watch != nil {
+		return id, noteCase(watch, c.Topic, data)
+	}
 	return id, nil
 }
+
+// noteCase is for producers that write UUIDs in upper case, as Swift and SQL Server do.
+func noteCase(watch *spelling.Watch, topic string, text []byte) error {
+	for _, c := range text {
+		switch {
+		case c >= 'a':
+			return watch.Note(topic, "case", "in lower case")
+		case c >= 'A':
+			return watch.Note(topic, "case", "in upper case")
+		}
+	}
+	return nil
+}
+
+// OneSpelling marks the serdes under which no other bytes decode to an equal key.
+// Sources and queries need not look out for those.
+func (stringSerde) OneSpelling()  {}
+func (bytesSerde) OneSpelling()   {}
+func (integer[T]) OneSpelling()   {}
+func (float32Serde) OneSpelling() {}
+func (float64Serde) OneSpelling() {}
+func (boolSerde) OneSpelling()    {}
