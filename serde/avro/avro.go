@@ -23,6 +23,9 @@
 //	time-millis, time-micros time.Duration
 //	duration                 Duration
 //
+// The types of Kafka Connect and Debezium, such as io.debezium.time.Timestamp, are
+// read into time.Time, time.Duration, *big.Rat and uuid.UUID too.
+//
 // A struct field's tag `avro:"name"` names its Avro field or its union branch,
 // and `avro:"-"` leaves it out. With no tag, the Go name is matched without
 // regard to case and underscores. Every schema field needs a Go field, and the
@@ -31,6 +34,8 @@
 package avro
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"reflect"
@@ -38,6 +43,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/millrace/millrace/internal/base/nulls"
 	"github.com/millrace/millrace/internal/codec/avro"
 	"github.com/millrace/millrace/internal/codec/schemareg"
 	"github.com/millrace/millrace/serde"
@@ -55,13 +61,15 @@ type config struct {
 	schema     *string
 	name       string
 	references []*schemareg.Schema
+	length     bytesLength
 }
 
-// Schema gives the schema as JSON text. Without it the schema is derived from the
+// Schema gives the schema as JSON text, which may have comments. Without it the schema is derived from the
 // Go type. There a pointer is nullable with the default null, a time.Time is a
 // timestamp-micros, a tag such as `avro:"day,date"` or
 // `avro:"price,decimal(12,2)"` picks a logical type, and `default:"none"` gives
-// a default (as it stands for a string, else as JSON).
+// a default (as it stands for a string, else as JSON). A *big.Rat is nullable with
+// `default:"null"`.
 func Schema(text string) Option { return Option{func(c *config) { c.schema = &text }} }
 
 // Name gives a derived schema's record its full name, such as "com.shop.Order".
@@ -74,6 +82,17 @@ func Reference(subject, text string) Option {
 	return Option{func(c *config) { c.references = append(c.references, &schemareg.Schema{Subject: subject, Text: text}) }}
 }
 
+// BytesLength tells [New] whether a value whose whole schema is "bytes" has Avro's
+// length in front. Confluent's serializers leave it out. By default plain bytes have
+// none, and a decimal has one. Changelogs and repartition topics always have it.
+func BytesLength(present bool) Option {
+	length := never
+	if present {
+		length = always
+	}
+	return Option{func(c *config) { c.length = length }}
+}
+
 // New returns a serde for Avro with a schema registry header. It sends no
 // request. If T does not fit the schema, the error names the field.
 func New[T any](client *registry.Client, options ...Option) (serde.Serde[T], error) {
@@ -81,14 +100,15 @@ func New[T any](client *registry.Client, options ...Option) (serde.Serde[T], err
 	if err != nil {
 		return nil, err
 	}
-	return schemareg.NewSerde((*schemareg.Client)(client), schemareg.Format[T]{
+	format := schemareg.Format[T]{
 		Type:       sr.TypeAvro,
 		Record:     b.schema.Label(),
 		Schema:     b.source,
 		Encode:     b.encode,
 		EncoderFor: b.encoderFor,
 		DecoderFor: b.decoderFor,
-	})
+	}
+	return schemareg.NewSerde((*schemareg.Client)(client), withBytesLength(format, b.length))
 }
 
 // Plain returns a serde for Avro with no header. The bytes do not say which
@@ -115,6 +135,7 @@ type binding[T any] struct {
 	source *schemareg.Schema
 	schema *avro.Schema
 	encode schemareg.EncodeFunc[T]
+	length bytesLength
 }
 
 func bind[T any](options []Option) (*binding[T], error) {
@@ -124,7 +145,7 @@ func bind[T any](options []Option) (*binding[T], error) {
 			option.apply(&c)
 		}
 	}
-	b := &binding[T]{}
+	b := &binding[T]{length: c.length}
 	var err error
 	b.source, b.schema, err = c.load(reflect.TypeFor[T]())
 	if err == nil {
@@ -201,9 +222,16 @@ func (b *binding[T]) decoderFor(source *schemareg.Schema) (schemareg.DecodeFunc[
 
 func (b *binding[T]) decoder(writer *avro.Schema) schemareg.DecodeFunc[T] {
 	d := avro.NewDecoder(writer, b.schema, reflect.TypeFor[T]())
-	return func(data []byte) (T, error) {
+	var null []byte
+	if branch := writer.NullBranch(); branch >= 0 {
+		null = binary.AppendVarint(nil, int64(branch))
+	}
+	return func(c serde.Context, data []byte) (T, error) {
 		var v T
 		err := d.Decode(data, reflect.ValueOf(&v).Elem())
+		if err != nil && null != nil && bytes.Equal(data, null) && nulls.Allowed(c.Context()) {
+			return v, nulls.ErrTombstone // The whole value is null, and T cannot be.
+		}
 		return v, err
 	}
 }

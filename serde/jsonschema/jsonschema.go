@@ -15,6 +15,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 
 	validator "github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/twmb/franz-go/pkg/sr"
@@ -75,7 +76,7 @@ func New[T any](client *registry.Client, schema string, options ...Option) (serd
 	if err != nil {
 		return nil, fmt.Errorf("make a JSON Schema serde for %s: %w", reflect.TypeFor[T](), err)
 	}
-	own := checked[T]{compiled, serde.JSON[T](c.json...)}
+	own := checked[T]{compiled, serde.JSON[T](c.json...), serde.JSON[T](withISOTimes(json.JoinOptions(c.json...)))}
 	return schemareg.NewSerde((*schemareg.Client)(client), schemareg.Format[T]{
 		Type:   sr.TypeJSON,
 		Record: cmp.Or(compiled.Title, reflect.TypeFor[T]().Name(), "Record"),
@@ -83,7 +84,7 @@ func New[T any](client *registry.Client, schema string, options ...Option) (serd
 		Encode: own.encode,
 		EncoderFor: func(other *schemareg.Schema) (schemareg.EncodeFunc[T], error) {
 			theirs, err := compile(other)
-			return checked[T]{theirs, own.json}.encode, err
+			return checked[T]{schema: theirs, json: own.json}.encode, err
 		},
 		DecoderFor: func(*schemareg.Schema) (schemareg.DecodeFunc[T], error) { return own.decode, nil },
 	})
@@ -101,6 +102,8 @@ func compile(source *schemareg.Schema) (*validator.Schema, error) {
 	compiler := validator.NewCompiler()
 	compiler.DefaultDraft(validator.Draft7)
 	compiler.UseLoader(noLoader{})
+	compiler.UseRegexpEngine(compilePattern)
+	registerTimeFormats(compiler)
 	added := map[string]bool{}
 	for queue := []*schemareg.Schema{source}; len(queue) > 0; queue = queue[1:] {
 		location := queue[0].Name
@@ -127,9 +130,11 @@ func compile(source *schemareg.Schema) (*validator.Schema, error) {
 	return compiled, nil
 }
 
-// parse checks the limits before it builds the document.
+// parse checks the limits before it builds the document. Broken Unicode matters only
+// in a member that is read, which the conversion finds out.
 func parse(data []byte) (any, error) {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true))
 	for {
 		token, err := decoder.ReadToken()
 		switch {
@@ -158,6 +163,8 @@ func isHuge(number string) bool {
 type checked[T any] struct {
 	schema *validator.Schema
 	json   serde.Serde[T]
+	// isoTimes reads what json refuses for the form of its times.
+	isoTimes serde.Serde[T]
 }
 
 func (c checked[T]) check(data []byte) error {
@@ -165,7 +172,7 @@ func (c checked[T]) check(data []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := c.schema.Validate(document); err != nil {
+	if err := validate(c.schema, document); err != nil {
 		return fmt.Errorf("the JSON does not meet its schema: %.1000w", err)
 	}
 	return nil
@@ -179,9 +186,13 @@ func (c checked[T]) encode(dst []byte, v T) ([]byte, error) {
 	return data, c.check(data[len(dst):])
 }
 
-func (c checked[T]) decode(data []byte) (zero T, _ error) {
+func (c checked[T]) decode(at serde.Context, data []byte) (zero T, _ error) {
 	if err := c.check(data); err != nil {
 		return zero, err
 	}
-	return c.json.Decode(serde.Context{}, data)
+	v, err := c.json.Decode(at, data)
+	if refusal, ok := errors.AsType[*json.SemanticError](err); ok && refusal.GoType == reflect.TypeFor[time.Time]() {
+		return c.isoTimes.Decode(at, data)
+	}
+	return v, err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
 
@@ -140,4 +141,66 @@ func FuzzFramed(f *testing.F) {
 			t.Fatalf("%v does not survive a round trip", value)
 		}
 	})
+}
+
+// readMember reads {"v": value} under a schema for v.
+func readMember[T any](t *testing.T, schema, value string) (T, error) {
+	t.Helper()
+	type object struct {
+		V T `json:"v"`
+	}
+	fake := testutil.NewRegistry(t)
+	whole := `{"properties":{"v":` + schema + `}}`
+	must(must(sr.NewClient(sr.URLs(fake.URL()))).RegisterSchema(t.Context(), "users-value", sr.Schema{Schema: whole, Type: sr.TypeJSON}, -1, -1))
+	got, err := must(jsonschema.New[object](fake.Client(), whole)).Decode(users, []byte(firstID+`{"v":`+value+`}`))
+	return got.V, err
+}
+
+func TestPatternsAreECMAScripts(t *testing.T) {
+	for pattern, c := range map[string]struct{ good, bad string }{
+		`^(?=.*\\d)(?!.*\\s).{4,}$`: {"abc1", "ab 1"},
+		`(?<!-)\\b7`:                {"7", "-7"},
+		`^(\\w)\\1$`:                {"aa", "ab"},
+		`^(?!x)\\p{L}\\u00e9$`:      {"åé", "1é"},
+		`^(?!x)a\\-b$`:              {"a-b", "ab"},
+	} {
+		schema := `{"pattern":"` + pattern + `"}`
+		if got, err := readMember[string](t, schema, `"`+c.good+`"`); got != c.good {
+			t.Errorf("%s refuses %q: %v", pattern, c.good, err)
+		}
+		_, err := readMember[string](t, schema, `"`+c.bad+`"`)
+		wantError(t, err, "does not match")
+	}
+}
+
+func TestAPatternThatTakesTooLongIsAnErrorEvenUnderNot(t *testing.T) {
+	_, err := readMember[string](t, `{"not":{"pattern":"^(?=a)(a|aa)+\\1b"}}`, `"`+strings.Repeat("a", 200)+`cb"`)
+	wantError(t, err, "gave no answer")
+}
+
+func TestTimesAsProducersWriteThem(t *testing.T) {
+	const dateTime = `{"type":"string","format":"date-time"}`
+	want := time.Date(2025, 5, 1, 10, 15, 0, 0, time.UTC)
+	for _, text := range []string{
+		"2025-05-01T10:15:00Z", "2025-05-01T10:15:00", "2025-05-01T10:15", "2025-05-01 10:15:00.000", "2025-05-01t10:15:00z",
+		"2025-05-01T12:15:00.000+0200", "2025-05-01T05:15:00-05", "2025-05-01T10:14:60Z",
+	} {
+		if got, err := readMember[*time.Time](t, dateTime, `"`+text+`"`); err != nil || !got.Equal(want) {
+			t.Errorf("%s is read as %v, %v", text, got, err)
+		}
+		if got, err := readMember[string](t, dateTime, `"`+text+`"`); got != text {
+			t.Errorf("%s is read as the string %q, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"2025-05-01", "2025-02-30T10:15:00", "2025-05-01T25:00:00", "01/05/2025 10:15"} {
+		_, err := readMember[string](t, dateTime, `"`+text+`"`)
+		wantError(t, err, "date-time")
+	}
+	must(readMember[string](t, `{"format":"time"}`, `"10:15:00"`))
+}
+
+func TestBrokenUnicodeMattersOnlyWhereItIsRead(t *testing.T) {
+	must(registered(t).Decode(users, []byte(firstID+`{"name":"a","bio":"\ud83d"}`)))
+	_, err := registered(t).Decode(users, []byte(firstID+`{"name":"\ud83d"}`))
+	wantError(t, err, "surrogate")
 }

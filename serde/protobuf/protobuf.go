@@ -16,7 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 
+	"github.com/millrace/millrace/internal/codec/protoschema"
 	"github.com/millrace/millrace/internal/codec/schemareg"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/serde/registry"
@@ -37,25 +39,39 @@ func Plain[T proto.Message]() (serde.Serde[T], error) {
 // New returns a serde for messages with a schema registry header and message
 // indexes. T is a pointer to a generated message. The schema it registers is the
 // message's file, with each import as a reference under the import's path. Data
-// that holds a message of another name is an error. New sends no request.
+// that holds a message of another name is an error. A version that declares the
+// same messages and enums is used as it is, whoever registered it. New sends no request.
 func New[T proto.Message](client *registry.Client) (serde.Serde[T], error) {
 	c, err := newCodec[T]()
 	if err != nil {
 		return nil, err
 	}
-	schema, err := describe(c.message.Descriptor().ParentFile(), map[string]*schemareg.Schema{})
+	// Other clients' descriptors give a JSON name only where the .proto text does. Stores
+	// give every field one, since that text decides the ids in the keys that they hold.
+	format, err := c.format(protoschema.DropDefaultJSONNames)
 	if err != nil {
 		return nil, err
 	}
+	internal, err := c.format(func(*descriptorpb.FileDescriptorProto) {})
+	if err != nil {
+		return nil, err
+	}
+	format.Internal = &internal
+	return schemareg.NewSerde((*schemareg.Client)(client), format)
+}
+
+func (c codec[T]) format(edit func(*descriptorpb.FileDescriptorProto)) (schemareg.Format[T], error) {
+	schema, err := describe(c.message.Descriptor().ParentFile(), edit, map[string]*schemareg.Schema{})
 	// There is no Encode: message indexes count in the text that the registry
 	// serves, which may or may not spell out the entries of map fields.
-	return schemareg.NewSerde((*schemareg.Client)(client), schemareg.Format[T]{
+	return schemareg.Format[T]{
 		Type:       sr.TypeProtobuf,
 		Record:     c.name,
 		Schema:     schema,
 		EncoderFor: c.encoderFor,
 		DecoderFor: c.decoderFor,
-	})
+		Same:       same,
+	}, err
 }
 
 type codec[T proto.Message] struct {
@@ -110,13 +126,13 @@ func tooDeep(m protoreflect.Message, levels int) bool {
 	return deep
 }
 
-func (c codec[T]) decode(data []byte) (T, error) {
+func (c codec[T]) decode(_ serde.Context, data []byte) (T, error) {
 	v, _ := c.message.New().Interface().(T)
 	return v, proto.UnmarshalOptions{RecursionLimit: maxDepth}.Unmarshal(data, v)
 }
 
 func (c codec[T]) encoderFor(schema *schemareg.Schema) (schemareg.EncodeFunc[T], error) {
-	file, err := parse(schema.Text)
+	file, err := protoschema.Parse(schema.Text)
 	if err != nil {
 		return nil, err
 	}
@@ -135,12 +151,12 @@ func (c codec[T]) encoderFor(schema *schemareg.Schema) (schemareg.EncodeFunc[T],
 }
 
 func (c codec[T]) decoderFor(schema *schemareg.Schema) (schemareg.DecodeFunc[T], error) {
-	file, err := parse(schema.Text)
+	file, err := protoschema.Parse(schema.Text)
 	if err != nil {
 		return nil, err
 	}
 	own := find(file.GetMessageType(), file.GetPackage(), c.name)
-	return func(data []byte) (zero T, _ error) {
+	return func(at serde.Context, data []byte) (zero T, _ error) {
 		var room [4]int
 		indexes, rest, err := readIndexes(room[:0], data)
 		if err != nil {
@@ -149,6 +165,6 @@ func (c codec[T]) decoderFor(schema *schemareg.Schema) (schemareg.DecodeFunc[T],
 		if err := checkMessage(file, indexes, own); err != nil {
 			return zero, err
 		}
-		return c.decode(rest)
+		return c.decode(at, rest)
 	}, nil
 }

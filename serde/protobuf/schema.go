@@ -8,30 +8,29 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/bufbuild/protocompile/parser"
-	"github.com/bufbuild/protocompile/reporter"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 
+	"github.com/millrace/millrace/internal/codec/protoschema"
 	"github.com/millrace/millrace/internal/codec/schemareg"
 )
 
-const (
-	maxIndexes    = 32
-	maxSchemaSize = 1 << 20
-)
+const maxIndexes = 32
 
 // describe gives a file as a base64 descriptor, which a registry takes in place
 // of .proto text. Generated code does not hold the text.
-func describe(file protoreflect.FileDescriptor, known map[string]*schemareg.Schema) (*schemareg.Schema, error) {
+func describe(
+	file protoreflect.FileDescriptor, edit func(*descriptorpb.FileDescriptorProto), known map[string]*schemareg.Schema,
+) (*schemareg.Schema, error) {
 	if schema := known[file.Path()]; schema != nil {
 		return schema, nil
 	}
-	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(protodesc.ToFileDescriptorProto(file))
+	descriptor := protodesc.ToFileDescriptorProto(file)
+	edit(descriptor)
+	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(descriptor)
 	if err != nil {
 		return nil, fmt.Errorf("describe %s: %w", file.Path(), err)
 	}
@@ -42,7 +41,7 @@ func describe(file protoreflect.FileDescriptor, known map[string]*schemareg.Sche
 		if strings.HasPrefix(imported.Path(), "google/protobuf/") { // Every registry has these.
 			continue
 		}
-		reference, err := describe(imported.FileDescriptor, known)
+		reference, err := describe(imported.FileDescriptor, edit, known)
 		if err != nil {
 			return nil, err
 		}
@@ -51,44 +50,27 @@ func describe(file protoreflect.FileDescriptor, known map[string]*schemareg.Sche
 	return schema, nil
 }
 
-// parse reads a base64 descriptor or .proto text. Only the messages' names and
-// order matter, so imports stay unresolved.
-func parse(text string) (*descriptorpb.FileDescriptorProto, error) {
-	if len(text) > maxSchemaSize {
-		return nil, fmt.Errorf("the Protobuf schema has %d bytes, over the limit of %d", len(text), maxSchemaSize)
-	}
-	if data, err := base64.StdEncoding.DecodeString(text); err == nil {
-		file := &descriptorpb.FileDescriptorProto{}
-		if err := (proto.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(data, file); err != nil {
-			return nil, fmt.Errorf("invalid Protobuf descriptor: %w", err)
+// same reports whether a registered file and its imports declare what ours do. The registry
+// compares texts, so it finds no descriptor among the versions that were sent as .proto text.
+func same(own, theirs *schemareg.Schema) bool {
+	compared := map[[2]*schemareg.Schema]bool{}
+	for queue := [][2]*schemareg.Schema{{own, theirs}}; len(queue) > 0; queue = queue[1:] {
+		pair := queue[0]
+		if compared[pair] {
+			continue
 		}
-		return file, nil
+		compared[pair] = true
+		if !protoschema.SameDeclarations(pair[0].Text, pair[1].Text) {
+			return false
+		}
+		// A registry has some imports built in, such as google/type/money.proto, and those need no reference.
+		for _, imported := range pair[0].References {
+			if i := slices.IndexFunc(pair[1].References, func(r *schemareg.Schema) bool { return r.Name == imported.Name }); i >= 0 {
+				queue = append(queue, [2]*schemareg.Schema{imported, pair[1].References[i]})
+			}
+		}
 	}
-	if !utf8.ValidString(text) { // The parser can panic on it.
-		return nil, errors.New("invalid Protobuf schema: the text is not UTF-8")
-	}
-	handler := reporter.NewHandler(nil)
-	tree, err := parser.Parse("schema.proto", strings.NewReader(text), handler)
-	if err != nil {
-		return nil, fmt.Errorf("invalid Protobuf schema: %w", err)
-	}
-	result, err := parser.ResultFromAST(tree, false, handler)
-	if err != nil {
-		return nil, fmt.Errorf("invalid Protobuf schema: %w", err)
-	}
-	file := result.FileDescriptorProto()
-	file.MessageType = declared(file.GetMessageType())
-	return file, nil
-}
-
-// declared leaves out the entries that the parser makes for map fields. Message
-// indexes count the messages that the registered schema spells out.
-func declared(messages []*descriptorpb.DescriptorProto) []*descriptorpb.DescriptorProto {
-	messages = slices.DeleteFunc(messages, func(m *descriptorpb.DescriptorProto) bool { return m.GetOptions().GetMapEntry() })
-	for _, message := range messages {
-		message.NestedType = declared(message.GetNestedType())
-	}
-	return messages
+	return true
 }
 
 func join(scope, name string) string { return strings.TrimPrefix(scope+"."+name, ".") }

@@ -5,7 +5,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/millrace/millrace/internal/codec/protoschema"
 	"github.com/millrace/millrace/internal/codec/schemareg"
+	"github.com/millrace/millrace/serde"
 )
 
 // FuzzSchema varies the schema, since a registry supplies it.
@@ -14,7 +16,7 @@ func FuzzSchema(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	own, err := describe(c.message.Descriptor().ParentFile(), map[string]*schemareg.Schema{})
+	own, err := describe(c.message.Descriptor().ParentFile(), protoschema.DropDefaultJSONNames, map[string]*schemareg.Schema{})
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -28,14 +30,15 @@ func FuzzSchema(f *testing.F) {
 		if err != nil {
 			return
 		}
-		_, _ = decode(data)
+		_, _ = decode(serde.Context{}, data)
+		_ = same(own, schema)
 		encode, err := c.encoderFor(schema)
 		if err != nil {
 			return
 		}
 		data, err = encode(nil, &structpb.Struct{})
 		if err == nil {
-			_, err = decode(data)
+			_, err = decode(serde.Context{}, data)
 		}
 		if err != nil {
 			t.Fatalf("the schema's own indexes fail: %v", err)

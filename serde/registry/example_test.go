@@ -20,3 +20,13 @@ func ExampleClient_With() {
 	fmt.Println(fake.Subjects())
 	// Output: [events-shop.Refund]
 }
+
+func ExampleHeader() {
+	// Confluent Cloud's OAuth names the cluster and the identity pool beside the token.
+	_, err := registry.New("https://registry.example.com",
+		registry.BearerToken("token"),
+		registry.Header("target-sr-cluster", "lsrc-123"),
+		registry.Header("Confluent-Identity-Pool-Id", "pool-abc"))
+	fmt.Println(err)
+	// Output: <nil>
+}

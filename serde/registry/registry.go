@@ -2,7 +2,8 @@
 // Confluent-compatible schema registry.
 //
 // Data carries the Confluent header: a zero byte, then the schema id in four
-// big-endian bytes. A failure to reach the registry, refused credentials
+// big-endian bytes. An id in the record header __key_schema_id or
+// __value_schema_id is read too. A failure to reach the registry, refused credentials
 // included, is marked with [serde.Retryable], so it never counts as bad data.
 //
 // The id is part of a key's bytes, so equal keys under two ids miss each other.
@@ -15,6 +16,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +31,7 @@ type Client schemareg.Client
 // New returns a client for the registry at urls: one address, or several
 // separated by commas and tried in order. It sends no request.
 func New(urls string, options ...Option) (*Client, error) {
-	config := schemareg.Config{Timeout: 5 * time.Second, CacheSize: 1000}
+	config := schemareg.Config{Timeout: 5 * time.Second, CacheSize: 1000, Headers: http.Header{}}
 	for address := range strings.SplitSeq(urls, ",") {
 		config.URLs = append(config.URLs, strings.TrimSpace(address))
 	}
@@ -70,6 +72,12 @@ func BearerTokenFunc(token func(context.Context) (string, error)) Option {
 		r.Header.Set("Authorization", "Bearer "+text)
 		return err
 	})
+}
+
+// Header sends an HTTP header with each request. Confluent Cloud's OAuth needs
+// target-sr-cluster and Confluent-Identity-Pool-Id beside the token.
+func Header(name, value string) Option {
+	return Option{func(c *schemareg.Config) { c.Headers.Set(name, value) }}
 }
 
 // TLS sets the trusted authorities and the client certificate for https addresses.
@@ -144,4 +152,15 @@ func KeyID(id int) Policy {
 // keeps a record for each id. Stores and repartition topics stay checked.
 func MixedKeyIDs() Policy {
 	return Policy{func(p *schemareg.Policy) { p.MixedKeyIDs = true }}
+}
+
+// IgnoreRules lets serdes use schemas that have the named rules, or any rules if
+// none is named. The serdes run no rule of a data contract, so without this a rule
+// that applies is an error. A field under an ignored ENCRYPT rule is written in
+// clear, and read as ciphertext.
+func IgnoreRules(names ...string) Policy {
+	return Policy{func(p *schemareg.Policy) {
+		p.IgnoredRules = slices.Concat(p.IgnoredRules, names)
+		p.IgnoreAllRules = p.IgnoreAllRules || len(names) == 0
+	}}
 }

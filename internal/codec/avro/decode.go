@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-
-	"github.com/millrace/millrace/internal/codec/connect"
 )
 
 // decodeFunc reads into v, which is settable and zero.
@@ -66,7 +64,7 @@ func (c decoders) compile(w, r *Schema, t reflect.Type) decodeFunc {
 		return viaNew(t.Elem(), c.compile(w, r, t.Elem()), reflect.Value.Set)
 	case changesMeaning(w, r):
 		return failing(fmt.Errorf("%w into a %s: use %s, which converts", unreadable(w, r), t, cmp.Or(logicalType(r), statedType(r))))
-	case r.Kind == String && meaningOf(w).Kind == connect.Decimal:
+	case r.Kind == String && w.IsDecimal():
 		return failing(fmt.Errorf("%w: read it into a *big.Rat", unreadable(w, r)))
 	case r.Kind == Record:
 		return c.record(w, r, t)

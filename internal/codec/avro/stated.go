@@ -88,6 +88,11 @@ func statedType(s *Schema) reflect.Type {
 	return nil
 }
 
+// IsDecimal reports whether s is a decimal, by its logical type or by a stated meaning.
+func (s *Schema) IsDecimal() bool {
+	return logicalType(s) == decimalType || statedType(s) == decimalType
+}
+
 // meaningOf gives a logical type and a stated meaning in the same terms.
 func meaningOf(s *Schema) connect.Type {
 	switch s.Logical {

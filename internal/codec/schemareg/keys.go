@@ -34,38 +34,38 @@ func (s *framed[T]) guardsWrites(c serde.Context) bool {
 
 // publishChecked publishes a schema. For a key it refuses to give a subject a
 // second id, and checks again afterwards in case another process just did.
-func (s *framed[T]) publishChecked(c serde.Context, p publisher, subject string, request sr.Schema) (int, error) {
+func (s *framed[T]) publishChecked(c serde.Context, p publisher, subject string, request sr.Schema) (registered, error) {
 	if s.guardsWrites(c) && p.register {
-		found, err := s.api.LookupSchema(c.Context(), subject, request)
+		found, err := s.lookUp(c.Context(), subject, request)
 		if err != nil && !isNotFound(err) {
-			return 0, classify(err, fmt.Sprintf("look up the schema under subject %q", subject))
+			return found, classify(err, fmt.Sprintf("look up the schema under subject %q", subject))
 		}
 		if err != nil {
 			found, err = s.firstVersion(c, subject, request)
 			if err != nil {
-				return 0, err
+				return found, err
 			}
 		}
 		if found.ID != 0 {
-			return found.ID, s.checkWrittenKeyID(c, subject, found.ID)
+			return found, s.checkWrittenKeyID(c, subject, found.ID)
 		}
 	}
 	found, err := p.publish(c.Context(), subject, request)
 	if err != nil {
-		return 0, err
+		return found, err
 	}
-	return found.ID, s.checkWrittenKeyID(c, subject, found.ID)
+	return found, s.checkWrittenKeyID(c, subject, found.ID)
 }
 
 // firstVersion is for a schema that a look-up has just missed. It fails if the
 // subject holds another. A peer may have registered this very one meanwhile, and
 // then that is returned.
-func (s *framed[T]) firstVersion(c serde.Context, subject string, request sr.Schema) (sr.SubjectSchema, error) {
+func (s *framed[T]) firstVersion(c serde.Context, subject string, request sr.Schema) (registered, error) {
 	other, err := s.otherID(c, subject, 0)
 	if err != nil || other == 0 {
-		return sr.SubjectSchema{}, err
+		return registered{}, err
 	}
-	found, err := s.api.LookupSchema(c.Context(), subject, request)
+	found, err := s.lookUp(c.Context(), subject, request)
 	if isNotFound(err) {
 		return found, keyChanged(c, subject, other)
 	}
@@ -152,17 +152,17 @@ func (s *framed[T]) keyID(c serde.Context) (int, error) {
 // pinnedKeyWriter writes keys under a given id. On an internal topic it also
 // records that id under the subject, for a later deployment to be checked against.
 func (s *framed[T]) pinnedKeyWriter(c serde.Context, p publisher, subject string, id int) (writer[T], error) {
-	schema, err := s.byID(c.Context(), id, s.format.Type)
+	schema, err := s.byID(c.Context(), schemaID{number: id}, subject, s.format.Type)
 	if err != nil {
 		return writer[T]{}, err
 	}
-	w, err := s.foreignWriter(c, id, schema)
+	w, err := s.foreignWriter(c, schema)
 	if err != nil || !c.Internal {
 		return w, err
 	}
-	recorded, err := s.publishChecked(c, p, subject, schema)
-	if err == nil && recorded != id {
-		err = keyChanged(c, subject, recorded)
+	recorded, err := s.publishChecked(c, p, subject, schema.Schema)
+	if err == nil && recorded.ID != id {
+		err = keyChanged(c, subject, recorded.ID)
 	}
 	return w, err
 }

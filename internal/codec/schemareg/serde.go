@@ -1,9 +1,7 @@
 package schemareg
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 
@@ -13,14 +11,11 @@ import (
 	"github.com/millrace/millrace/serde"
 )
 
-// HeaderSize is the size of the magic byte and the schema id.
-const HeaderSize = 5
-
 // EncodeFunc appends what follows the header.
 type EncodeFunc[T any] func(dst []byte, v T) ([]byte, error)
 
 // DecodeFunc reads what follows the header.
-type DecodeFunc[T any] func(data []byte) (T, error)
+type DecodeFunc[T any] func(c serde.Context, data []byte) (T, error)
 
 // Format is what a serde needs to know of Avro, Protobuf or JSON Schema.
 type Format[T any] struct {
@@ -34,6 +29,12 @@ type Format[T any] struct {
 	EncoderFor func(*Schema) (EncodeFunc[T], error)
 	// DecoderFor reads what was written under the given schema.
 	DecoderFor func(*Schema) (DecodeFunc[T], error)
+	// Same, if set, finds Schema among a subject's versions, where the registry's
+	// own comparison would miss it.
+	Same func(own, theirs *Schema) bool
+	// Internal, if set, is the format of changelogs and repartition topics. Those keep
+	// their bytes and their schemas for good, whatever other clients need.
+	Internal *Format[T]
 }
 
 // NewSerde frames a format in the Confluent wire format.
@@ -49,7 +50,8 @@ type framed[T any] struct {
 	policy   Policy
 	format   Format[T]
 	writers  cache[place, writer[T]]
-	decoders cache[int, DecodeFunc[T]]
+	decoders cache[origin, DecodeFunc[T]]
+	misses   cache[origin, miss]
 	// goodKeys holds the ids already accepted for keys on a topic.
 	goodKeys cache[keyCheck, struct{}]
 }
@@ -104,12 +106,24 @@ func (s *framed[T]) subject(c serde.Context) string {
 	return s.policy.Subject(c, s.format.Record)
 }
 
+// formatAt is the format for the topic of a context.
+func (s *framed[T]) formatAt(c serde.Context) *Format[T] {
+	if c.Internal && s.format.Internal != nil {
+		return s.format.Internal
+	}
+	return &s.format
+}
+
 func (s *framed[T]) newWriter(c serde.Context) (writer[T], error) {
 	subject := s.subject(c)
 	if subject == "" {
 		return writer[T]{}, fmt.Errorf("the subject strategy gave topic %q an empty subject", c.Topic)
 	}
-	p := publisher{s.connection, s.format.Type, c.Internal || s.policy.Mode == AutoRegister, map[*Schema]int{}}
+	if err := s.checkLatestRules(c, subject); err != nil {
+		return writer[T]{}, err
+	}
+	format := s.formatAt(c)
+	p := publisher{s.connection, format.Type, c.Internal || s.policy.Mode == AutoRegister, format.Same, map[*Schema]int{}}
 	keyID, err := s.keyID(c)
 	switch {
 	case err != nil:
@@ -119,144 +133,93 @@ func (s *framed[T]) newWriter(c serde.Context) (writer[T], error) {
 	case s.policy.Mode == UseLatest && !c.Internal:
 		return s.latestWriter(c, subject)
 	}
-	request, err := p.request(c.Context(), s.format.Schema)
+	own, err := s.publishOwn(c, p, subject)
+	if err == nil {
+		err = s.policy.checkRules(own, onWrite)
+	}
+	if err != nil || format.Encode != nil {
+		return writer[T]{own.ID, format.Encode}, err
+	}
+	served, err := s.byID(c.Context(), schemaID{number: own.ID}, subject, format.Type)
 	if err != nil {
 		return writer[T]{}, err
 	}
-	id, err := s.publishChecked(c, p, subject, request)
-	if err != nil || s.format.Encode != nil {
-		return writer[T]{id, s.format.Encode}, err
+	return s.foreignWriter(c, served)
+}
+
+// checkLatestRules comes before anything is registered. A rule is often added as a new
+// version of the same text, and a look-up would find the old version, which lacks it.
+func (s *framed[T]) checkLatestRules(c serde.Context, subject string) error {
+	if c.Internal || s.policy.IgnoreAllRules {
+		return nil
 	}
-	schema, err := s.byID(c.Context(), id, s.format.Type)
+	latest, err := s.latest(c.Context(), subject)
+	switch {
+	case isNotFound(err):
+		return nil
+	case err != nil:
+		return classify(err, fmt.Sprintf("fetch the latest schema of subject %q", subject))
+	}
+	return s.policy.checkRules(latest, onWrite)
+}
+
+func (s *framed[T]) publishOwn(c serde.Context, p publisher, subject string) (registered, error) {
+	own := s.formatAt(c).Schema
+	found, err := s.findOwn(c, p, subject)
 	if err != nil {
-		return writer[T]{}, err
+		return found, err
 	}
-	return s.foreignWriter(c, id, schema)
+	if found.ID != 0 {
+		return found, s.checkWrittenKeyID(c, subject, found.ID)
+	}
+	request, err := p.request(c.Context(), subject, own)
+	if err != nil {
+		return found, err
+	}
+	return s.publishChecked(c, p, subject, request)
+}
+
+// findOwn is for a format that compares schemas itself. It first asks for the form that
+// stores register, since keys may have been written under that on any topic.
+func (s *framed[T]) findOwn(c serde.Context, p publisher, subject string) (registered, error) {
+	if stored := s.formatAt(serde.Context{Internal: true}).Schema; p.same != nil && len(stored.References) == 0 {
+		found, err := s.lookUp(c.Context(), subject, sr.Schema{Schema: stored.Text, Type: p.kind})
+		if err == nil {
+			return found, nil
+		}
+		if !isNotFound(err) {
+			return found, classify(err, fmt.Sprintf("look up the schema under subject %q", subject))
+		}
+	}
+	return p.findSame(c.Context(), subject, s.formatAt(c).Schema)
 }
 
 func (s *framed[T]) latestWriter(c serde.Context, subject string) (writer[T], error) {
-	latest, err := s.api.SchemaByVersion(c.Context(), subject, latestVersion)
+	latest, err := s.latest(c.Context(), subject)
 	if err != nil {
 		return writer[T]{}, classify(err, fmt.Sprintf("fetch the latest schema of subject %q", subject))
 	}
-	if err := checkType(latest.Schema, latest.ID, s.format.Type); err != nil {
+	if err := checkType(latest.Schema, schemaID{number: latest.ID}, s.format.Type); err != nil {
 		return writer[T]{}, err
 	}
 	if err := s.checkWrittenKeyID(c, subject, latest.ID); err != nil {
 		return writer[T]{}, err
 	}
-	return s.foreignWriter(c, latest.ID, latest.Schema)
+	return s.foreignWriter(c, latest)
 }
 
 // foreignWriter writes under a schema from the registry.
-func (s *framed[T]) foreignWriter(c serde.Context, id int, schema sr.Schema) (writer[T], error) {
-	whole, err := s.withReferences(c.Context(), schema, map[sr.SchemaReference]*Schema{})
+func (s *framed[T]) foreignWriter(c serde.Context, schema registered) (writer[T], error) {
+	if err := s.policy.checkRules(schema, onWrite); err != nil {
+		return writer[T]{}, err
+	}
+	whole, err := s.withReferences(c.Context(), schema.Subject, schema.Schema, map[sr.SchemaReference]*Schema{})
 	if err != nil {
 		return writer[T]{}, err
 	}
-	encode, err := s.format.EncoderFor(whole)
+	encode, err := s.formatAt(c).EncoderFor(whole)
 	if err != nil {
-		return writer[T]{}, fmt.Errorf("write %s under schema id %d: %w", s.format.Record, id, err)
+		return writer[T]{}, fmt.Errorf("write %s under schema id %d: %w", s.format.Record, schema.ID, err)
 	}
-	return writer[T]{id, encode}, nil
-}
-
-func (s *framed[T]) Decode(c serde.Context, data []byte) (T, error) {
-	var zero T
-	id, err := schemaID(data)
-	if err != nil {
-		return zero, err
-	}
-	decode, ok := s.decoders.get(id)
-	if !ok {
-		decode, err = s.newDecoder(c, id)
-		if err != nil {
-			return zero, err
-		}
-		s.decoders.put(id, decode, s.cacheSize)
-	}
-	v, err := decode(data[HeaderSize:])
-	if err != nil {
-		return zero, fmt.Errorf("decode %s written with schema id %d: %w", s.format.Record, id, err)
-	}
-	if c.IsKey {
-		if err := s.checkReadKeyID(c, id); err != nil {
-			return zero, err
-		}
-	}
-	return v, nil
-}
-
-func (s *framed[T]) newDecoder(c serde.Context, id int) (DecodeFunc[T], error) {
-	schema, err := s.byID(c.Context(), id, s.format.Type)
-	if err != nil {
-		return nil, err
-	}
-	whole, err := s.withReferences(c.Context(), schema, map[sr.SchemaReference]*Schema{})
-	if err != nil {
-		return nil, fmt.Errorf("schema id %d: %w", id, err)
-	}
-	decode, err := s.format.DecoderFor(whole)
-	if err != nil { // An id's schema never changes, so the verdict is kept too.
-		return func([]byte) (zero T, _ error) { return zero, err }, nil
-	}
-	return decode, nil
-}
-
-func schemaID(data []byte) (int, error) {
-	switch {
-	case len(data) > 0 && data[0] != 0:
-		if looksLikeJSON(data) {
-			return 0, errors.New("the data looks like plain JSON, with no schema registry header: " +
-				"read it with serde.JSON, or fix its writer")
-		}
-		return 0, fmt.Errorf("wrong magic byte 0x%02x: "+
-			"data with a schema registry header starts with 0x00, so check the writer's serializer", data[0])
-	case len(data) < HeaderSize:
-		return 0, fmt.Errorf("the data is truncated: a schema registry header takes %d bytes, but there are %d", HeaderSize, len(data))
-	}
-	id := int32(binary.BigEndian.Uint32(data[1:]))
-	if id < 0 {
-		return 0, fmt.Errorf("unknown schema id %d: an id is never negative, so check the writer's serializer", id)
-	}
-	return int(id), nil
-}
-
-func looksLikeJSON(data []byte) bool {
-	start := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
-	return len(start) > 0 && bytes.ContainsAny(start[:1], `{["`)
-}
-
-// Unframed makes a serde of a format's functions, with no header and no registry.
-func Unframed[T any](record string, encode EncodeFunc[T], decode DecodeFunc[T]) serde.Serde[T] {
-	return &unframed[T]{record, encode, decode}
-}
-
-type unframed[T any] struct {
-	record string
-	encode EncodeFunc[T]
-	decode DecodeFunc[T]
-}
-
-func (s *unframed[T]) Encode(_ serde.Context, dst []byte, v T) ([]byte, error) {
-	data, err := s.encode(dst, v)
-	if err != nil {
-		return dst, fmt.Errorf("encode %s: %w", s.record, err)
-	}
-	return data, nil
-}
-
-func (s *unframed[T]) Decode(_ serde.Context, data []byte) (T, error) {
-	v, err := s.decode(data)
-	if err != nil {
-		var zero T
-		switch {
-		case looksLikeJSON(data) && jsontext.Value(data).IsValid():
-			err = fmt.Errorf("%w; the data is plain JSON: read it with serde.JSON, or fix its writer", err)
-		case len(data) >= HeaderSize && data[0] == 0 && data[1] == 0:
-			err = fmt.Errorf("%w; if the data starts with a schema registry header, make the serde with New, not Plain", err)
-		}
-		return zero, fmt.Errorf("decode %s: %w", s.record, err)
-	}
-	return v, nil
+	return writer[T]{schema.ID, encode}, nil
 }
