@@ -52,3 +52,7 @@ const (
 	// Apply makes the committed writes part of the stores.
 	Apply
 )
+
+func (w Work) String() string {
+	return [...]string{"Nothing", "Follow", "Recover", "Run", "AwaitInterrupt", "Wipe", "CloseStores", "Exit", "Flush", "Send", "Apply"}[w]
+}

@@ -1,0 +1,38 @@
+package txn
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/millrace/millrace/internal/base/offsetmeta"
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+)
+
+func TestTheFirstOffsetCarriesTheEndOfEveryChangelog(t *testing.T) {
+	records := &Records{Spare: &sync.Pool{}}
+	records.Add("out", 0, &record.Raw{})
+	records.Add("written-changelog", 0, &record.Raw{})
+	records.ends = []int64{900, 42}
+	metadata := offsetmeta.Encode(1000, map[string]int64{"clock": 7})
+	batch := Batch{Tasks: []TaskBatch{{
+		Records:    records,
+		Offsets:    []Offset{{Committed: cluster.Committed{At: 5, Metadata: metadata}}, {Committed: cluster.Committed{At: 6, Metadata: metadata}}},
+		Changelogs: []Changelog{{Topic: "written-changelog", Entry: "written", End: 30}, {Topic: "idle-changelog", Entry: "idle", End: 11}},
+	}}}
+	results := make([]TaskResult, 1)
+	sent := batch.offsetsToSend(results)
+
+	time, numbers := offsetmeta.Decode(sent[0].Metadata)
+	if time != 1000 || !maps.Equal(numbers, map[string]int64{"clock": 7, "written": 42, "idle": 11}) || sent[1].Metadata != metadata {
+		t.Errorf("the first offset has time %d and numbers %v, and the second %q", time, numbers, sent[1].Metadata)
+	}
+	if !maps.Equal(results[0].ChangelogEnds, map[string]int64{"written-changelog": 42}) || !slices.Equal(results[0].Sent, sent) {
+		t.Errorf("the result is %+v", results[0])
+	}
+	if batch.Tasks[0].Offsets[0].Metadata != metadata {
+		t.Error("the caller's offsets have changed")
+	}
+}
