@@ -29,8 +29,8 @@ func Logger(logger *zap.Logger) Option {
 	return required("Logger", logger == nil, func(c *config) { c.Logger = logger })
 }
 
-// StateDir sets the directory under which state is kept, in a folder named after
-// the application. One process at a time may use that folder. The default is
+// StateDir sets the directory under which state is kept, in a subdirectory named after
+// the application. One process at a time may use that one. The default is
 // "millrace" in the user's cache directory. Losing it costs only a restore.
 func StateDir(path string) Option {
 	return required("StateDir", path == "", func(c *config) { c.StateDir = path })

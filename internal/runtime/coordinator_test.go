@@ -16,7 +16,7 @@ import (
 )
 
 // deposable has a broker give its own answers to one kind of request, from the time
-// that the result is set until the next round.
+// that the result is set until the next rebalance.
 func deposable(fake *kfake.Cluster, key kmsg.Key, answer func(kmsg.Request) kmsg.Response) *atomic.Bool {
 	deposed := new(atomic.Bool)
 	fake.ControlKey(int16(kmsg.SyncGroup), func(kmsg.Request) (kmsg.Response, error, bool) {
@@ -66,7 +66,7 @@ func TestOldOffsetsFromADeposedCoordinatorAreNotResumedFrom(t *testing.T) {
 	apptest.Equal(t, apptest.LatestCounts(kafkatest.ReadAll(t, s.Brokers, s.Out)), want)
 }
 
-func TestOffsetsThatADeposedCoordinatorNeverSeesSettleStartARound(t *testing.T) {
+func TestOffsetsThatADeposedCoordinatorNeverSeesSettleStartARebalance(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.Fake(t)
 	deposed := deposable(fake, kmsg.OffsetFetch,
@@ -80,11 +80,11 @@ func TestOffsetsThatADeposedCoordinatorNeverSeesSettleStartARound(t *testing.T) 
 	in.Until("the commit to be given up", func() bool { return in.Logged("a commit failed") })
 	in.Tap.Rule(nil)
 	tally(s, want, "k")
-	in.Until("a round", func() bool { return !deposed.Load() })
+	in.Until("a rebalance", func() bool { return !deposed.Load() })
 	s.WantCounts(in, want)
 }
 
-func TestACommitThatIsRefusedWhileHeartbeatsPassStartsARound(t *testing.T) {
+func TestACommitThatIsRefusedWhileHeartbeatsPassStartsARebalance(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.Fake(t)
 	deposed := deposable(fake, kmsg.OffsetCommit, func(request kmsg.Request) kmsg.Response {

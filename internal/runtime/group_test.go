@@ -140,25 +140,25 @@ func TestTaskMovesOnlyOnceItsNewOwnerHasWarmedUp(t *testing.T) {
 	apptest.Equal(t, lives.Load(), 3) // The task that stayed was never started again.
 }
 
-func countingRounds(rounds *atomic.Int32) streams.Option {
+func countingRebalances(rebalances *atomic.Int32) streams.Option {
 	return streams.Assignor(func(in streams.AssignInput) (streams.Assignment, error) {
-		rounds.Add(1)
+		rebalances.Add(1)
 		return streams.DefaultAssignor(in)
 	})
 }
 
 func TestGroupSettlesThoughOneMemberIsSlowToSync(t *testing.T) {
 	s, want := apptest.NewSite(t, 6), counts{}
-	var rounds atomic.Int32
-	a := s.Start(counting(s), countingRounds(&rounds))
+	var rebalances atomic.Int32
+	a := s.Start(counting(s), countingRebalances(&rebalances))
 	a.Runs(6)
-	b := s.StartTapped(counting(s), countingRounds(&rounds), streams.SessionTimeout(30*time.Second))
+	b := s.StartTapped(counting(s), countingRebalances(&rebalances), streams.SessionTimeout(30*time.Second))
 	a.Runs(3)
 	b.Runs(3)
-	before := rounds.Load()
+	before := rebalances.Load()
 	b.Tap.On(kafkatest.Delay, kmsg.SyncGroup)
-	c := s.Start(counting(s), countingRounds(&rounds))
-	// Each of its syncs arrives only after the others have had time to ask for another round.
+	c := s.Start(counting(s), countingRebalances(&rebalances))
+	// Each of its syncs arrives only after the others have had time to ask for another rebalance.
 	for released := 0; len(c.Tasks(streams.Active)) < 2 || len(b.Tasks(streams.Active)) != 2; {
 		b.Until("a sync, or the end", func() bool {
 			return b.Tap.Count(kmsg.SyncGroup, kafkatest.Delay) > released || len(c.Tasks(streams.Active)) == 2
@@ -166,8 +166,8 @@ func TestGroupSettlesThoughOneMemberIsSlowToSync(t *testing.T) {
 		released = b.Tap.Count(kmsg.SyncGroup, kafkatest.Delay)
 		awaitRequests(b, kmsg.Metadata, kafkatest.Pass, 4)
 		b.Tap.Release()
-		if rounds.Load()-before > 6 {
-			t.Fatal("the group has not settled in six rounds")
+		if rebalances.Load()-before > 6 {
+			t.Fatal("the group has not settled in six rebalances")
 		}
 	}
 	b.Tap.Rule(nil)
@@ -235,7 +235,7 @@ func TestRollingDeployGivesEachMemberOnlyTasksThatItCanRun(t *testing.T) {
 
 func TestStateOfATaskThatHasLeftIsRemoved(t *testing.T) {
 	s, root := apptest.NewSite(t, 2), t.TempDir()
-	folders := func() (names []string) {
+	directories := func() (names []string) {
 		entries, _ := os.ReadDir(filepath.Join(root, s.ID, "tasks"))
 		for _, entry := range entries {
 			names = append(names, entry.Name())
@@ -244,10 +244,10 @@ func TestStateOfATaskThatHasLeftIsRemoved(t *testing.T) {
 	}
 	a := s.Start(counting(s), streams.StateDir(root), streams.CleanupDelay(0))
 	a.Runs(2)
-	apptest.Equal(t, len(folders()), 2)
+	apptest.Equal(t, len(directories()), 2)
 	s.Start(counting(s)).Runs(1)
-	a.Until("the folder to go", func() bool { return len(folders()) == 1 })
-	apptest.Equal(t, folders(), []string{a.Tasks(streams.Active)[0].String()})
+	a.Until("the directory to go", func() bool { return len(directories()) == 1 })
+	apptest.Equal(t, directories(), []string{a.Tasks(streams.Active)[0].String()})
 }
 
 func TestPausedInstanceKeepsItsTasksAndTakesNoRecords(t *testing.T) {

@@ -3,11 +3,11 @@
 //
 // [Assign] works in three steps.
 //
-//  1. Every task gets a target. A member's share of a task group is in
-//     proportion to its workers among the members that can run the group. It
-//     is the target of that share, rounded up or down, both in each group and
-//     summed over all groups. Of all such plans, one that moves the fewest
-//     tasks is chosen, and of those one that makes most use of existing state.
+//  1. Every task gets a target. A member's share of a sub-topology is in
+//     proportion to its workers among the members that can run that. It is the
+//     target of that share, rounded up or down, both in each sub-topology and
+//     summed over all. Of all such plans, one that moves the fewest tasks is
+//     chosen, and of those one that makes most use of existing state.
 //  2. A stateful task whose target is too far behind stays with its owner, or
 //     without one goes to the most caught-up member. The target warms up.
 //  3. Standbys are placed.
@@ -53,7 +53,7 @@ type Member struct {
 	Workers int
 	// Tags, such as a rack, name what the member can fail together with.
 	Tags map[string]string
-	// Subtopologies names the task groups that the member can run. It gets no others.
+	// Subtopologies names the sub-topologies that the member can run. It gets no others.
 	Subtopologies []string
 	// Active are the tasks that the member claims to own.
 	Active []taskid.ID
@@ -95,7 +95,7 @@ type Tasks struct {
 
 // Assign returns an assignment with an entry for every member. Its time and
 // memory grow with tasks times members when there are standbys, and otherwise
-// with task groups times members.
+// with sub-topologies times members.
 func Assign(in Input) Assignment {
 	r := newRebalance(in)
 	r.chooseTargets()

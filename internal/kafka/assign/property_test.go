@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 }
 
 // anyGroup draws a group in any condition: with stale, conflicting and
-// unknown claims, and members that can run different task groups.
+// unknown claims, and members that can run different sub-topologies.
 func anyGroup(t *rapid.T, maxMembers, maxPartitions int) *simulation {
 	s := &simulation{t: t, generation: 10}
 	s.Config = Config{Standbys: rapid.IntRange(0, 2).Draw(t, "standbys"), MaxWarmups: rapid.IntRange(1, 3).

@@ -18,13 +18,13 @@ const (
 type rebalance struct {
 	Config
 
-	members    []Member
-	groups     []*group
-	tasks      []*task // those that someone can run
-	unassigned []taskid.ID
+	members       []Member
+	subtopologies []*subtopology
+	tasks         []*task // those that someone can run
+	unassigned    []taskid.ID
 }
 
-type group struct {
+type subtopology struct {
 	tasks   []*task
 	runners []int // the members that can run it, ascending
 	workers int   // of all runners
@@ -33,9 +33,9 @@ type group struct {
 type task struct {
 	Task
 
-	group    *group
-	replicas []replica // by ascending member; only on runners
-	owner    int       // the runner whose claim stands, or nobody
+	subtopology *subtopology
+	replicas    []replica // by ascending member; only on runners
+	owner       int       // the runner whose claim stands, or nobody
 	// caretaker runs the task while its target is more than takeoverLag behind.
 	caretaker   int
 	takeoverLag int64
@@ -60,7 +60,7 @@ func newRebalance(in Input) *rebalance {
 	claims := strongestClaims(r.members)
 	for m, member := range r.members {
 		for _, id := range member.Active {
-			if t := byID[id]; t != nil && claims[id].member == member.ID && t.group.runsOn(m) {
+			if t := byID[id]; t != nil && claims[id].member == member.ID && t.subtopology.runsOn(m) {
 				t.owner = m
 			}
 		}
@@ -81,50 +81,52 @@ func newRebalance(in Input) *rebalance {
 	return r
 }
 
-// addTasks sorts tasks into groups, and returns those that someone can run.
+// addTasks sorts tasks into sub-topologies, and returns those that someone can run.
 func (r *rebalance) addTasks(tasks []Task) map[taskid.ID]*task {
-	groups := make(map[string]*group)
+	subtopologies := make(map[string]*subtopology)
 	for m := range r.members {
 		member := &r.members[m]
 		member.Workers = min(max(member.Workers, 1), maxWorkers)
 		for _, name := range member.Subtopologies {
-			g := groups[name]
-			if g == nil {
-				g = new(group)
-				groups[name] = g
+			sub := subtopologies[name]
+			if sub == nil {
+				sub = new(subtopology)
+				subtopologies[name] = sub
 			}
-			if !g.runsOn(m) {
-				g.runners = append(g.runners, m)
-				g.workers += member.Workers
+			if !sub.runsOn(m) {
+				sub.runners = append(sub.runners, m)
+				sub.workers += member.Workers
 			}
 		}
 	}
 	tasks = slices.SortedFunc(slices.Values(tasks), func(a, b Task) int { return a.ID.Compare(b.ID) })
 	byID := make(map[taskid.ID]*task, len(tasks))
 	for _, given := range slices.CompactFunc(tasks, func(a, b Task) bool { return a.ID == b.ID }) {
-		g := groups[given.ID.Subtopology]
-		if g == nil {
+		sub := subtopologies[given.ID.Subtopology]
+		if sub == nil {
 			r.unassigned = append(r.unassigned, given.ID)
 			continue
 		}
-		if len(g.tasks) == 0 {
-			r.groups = append(r.groups, g)
+		if len(sub.tasks) == 0 {
+			r.subtopologies = append(r.subtopologies, sub)
 		}
-		t := &task{Task: given, group: g, owner: nobody}
-		g.tasks, r.tasks, byID[t.ID] = append(g.tasks, t), append(r.tasks, t), t
+		t := &task{Task: given, subtopology: sub, owner: nobody}
+		sub.tasks = append(sub.tasks, t)
+		r.tasks = append(r.tasks, t)
+		byID[t.ID] = t
 	}
 	return byID
 }
 
-func (g *group) runsOn(member int) bool {
-	_, found := slices.BinarySearch(g.runners, member)
+func (sub *subtopology) runsOn(member int) bool {
+	_, found := slices.BinarySearch(sub.runners, member)
 	return found
 }
 
 // addReplica returns member's replica, or nil if it could be of no use.
 // Members must come in ascending order.
 func (t *task) addReplica(member int) *replica {
-	if t == nil || !t.Stateful || !t.group.runsOn(member) {
+	if t == nil || !t.Stateful || !t.subtopology.runsOn(member) {
 		return nil
 	}
 	if len(t.replicas) == 0 || t.replicas[len(t.replicas)-1].member != member {
@@ -162,7 +164,7 @@ func (t *task) findCaretaker(acceptableLag int64) {
 	for _, candidate := range t.replicas {
 		consider(candidate)
 	}
-	for _, m := range t.group.runners {
+	for _, m := range t.subtopology.runners {
 		if _, found := t.findReplica(m); !found {
 			consider(t.replicaOn(m))
 			break

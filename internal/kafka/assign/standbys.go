@@ -26,7 +26,7 @@ func (r *rebalance) chooseStandbys() {
 	}
 	for _, t := range stateful {
 		// A warm-up stands in for a new standby, but does not evict a warm one.
-		wanted := min(r.Standbys, len(t.group.runners)-1)
+		wanted := min(r.Standbys, len(t.subtopology.runners)-1)
 		if t.warming {
 			wanted--
 		}
@@ -113,7 +113,7 @@ func (p *standbyPlacer) lighter(a, b, extra int) bool {
 func (p *standbyPlacer) bestPlace(t *task, leaving int) (best int, least int32) {
 	best = nobody
 	// Starting after the active scatters one member's standbys, and so its tasks when it dies.
-	runners := t.group.runners
+	runners := t.subtopology.runners
 	start, _ := slices.BinarySearch(runners, t.active)
 	for _, part := range [][]int{runners[start:], runners[:start]} {
 		for _, m := range part {

@@ -17,7 +17,7 @@ const (
 
 // planner chooses targets as a minimum-cost flow of one unit a task:
 //
-//	source -> task -> (pool of its group ->) seat of a member in the group -> member -> sink
+//	source -> task -> (pool of its sub-topology ->) seat of a member in it -> member -> sink
 //
 // A task has arcs of its own to the seats of its owner and of members with
 // state, and reaches all others through the pool. The arcs out of seats and
@@ -43,20 +43,20 @@ func (r *rebalance) chooseTargets() {
 
 	// Members get their arcs to the sink first, so that searches try those first.
 	p.addMembers(r)
-	direct, pooled := make([][][]choice, len(r.groups)), make([][]choice, len(r.groups))
-	for i, g := range r.groups {
-		direct[i], pooled[i] = p.addGroup(r, g)
+	direct, pooled := make([][][]choice, len(r.subtopologies)), make([][]choice, len(r.subtopologies))
+	for i, sub := range r.subtopologies {
+		direct[i], pooled[i] = p.addSubtopology(r, sub)
 	}
 	p.solve(p.source, p.sink)
 
-	for i, g := range r.groups {
+	for i, sub := range r.subtopologies {
 		var fromPool []int
 		for _, c := range pooled[i] {
 			for range p.flow(c.arc) {
 				fromPool = append(fromPool, c.member)
 			}
 		}
-		for j, t := range g.tasks {
+		for j, t := range sub.tasks {
 			if k := slices.IndexFunc(direct[i][j], func(c choice) bool { return p.flow(c.arc) > 0 }); k >= 0 {
 				t.target = direct[i][j][k].member
 			} else {
@@ -67,8 +67,8 @@ func (r *rebalance) chooseTargets() {
 	}
 }
 
-func (g *group) share(workers int) float64 {
-	return float64(len(g.tasks)) * float64(workers) / float64(g.workers)
+func (sub *subtopology) share(workers int) float64 {
+	return float64(len(sub.tasks)) * float64(workers) / float64(sub.workers)
 }
 
 // roundings returns share rounded down and up, forgiving floating-point error.
@@ -91,9 +91,9 @@ func (p *planner) addShare(from, to int, share float64, reluctance int64) {
 
 func (p *planner) addMembers(r *rebalance) {
 	shares := make([]float64, len(r.members))
-	for _, g := range r.groups {
-		for _, m := range g.runners {
-			shares[m] += g.share(r.members[m].Workers)
+	for _, sub := range r.subtopologies {
+		for _, m := range sub.runners {
+			shares[m] += sub.share(r.members[m].Workers)
 		}
 	}
 	// Left-over tasks are best given to members whose workers they burden least.
@@ -118,19 +118,19 @@ func (p *planner) addMembers(r *rebalance) {
 	}
 }
 
-// addGroup returns the choices that each task has of its own, and those of the pool.
-func (p *planner) addGroup(r *rebalance, g *group) (direct [][]choice, pooled []choice) {
-	pool, firstSeat := p.addNodes(1), p.addNodes(len(g.runners))
-	for i, m := range g.runners {
-		p.addShare(firstSeat+i, p.firstMember+m, g.share(r.members[m].Workers), 0)
-		pooled = append(pooled, choice{p.addArc(pool, firstSeat+i, len(g.tasks), 0), m})
+// addSubtopology returns the choices that each task has of its own, and those of the pool.
+func (p *planner) addSubtopology(r *rebalance, sub *subtopology) (direct [][]choice, pooled []choice) {
+	pool, firstSeat := p.addNodes(1), p.addNodes(len(sub.runners))
+	for i, m := range sub.runners {
+		p.addShare(firstSeat+i, p.firstMember+m, sub.share(r.members[m].Workers), 0)
+		pooled = append(pooled, choice{p.addArc(pool, firstSeat+i, len(sub.tasks), 0), m})
 	}
-	for _, t := range g.tasks {
+	for _, t := range sub.tasks {
 		node := p.addNodes(1)
 		p.addArc(p.source, node, 1, 0)
 		var choices []choice
 		offer := func(member int, cost int64) {
-			seat, _ := slices.BinarySearch(g.runners, member)
+			seat, _ := slices.BinarySearch(sub.runners, member)
 			choices = append(choices, choice{p.addArc(node, firstSeat+seat, 1, cost), member})
 		}
 		if t.owner != nobody {

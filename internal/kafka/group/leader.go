@@ -41,8 +41,8 @@ func (m *Member) lead(ctx context.Context, members []kmsg.JoinGroupResponseMembe
 		processes[i] = s.Profile.Process
 	}
 	m.config.Led(processes)
-	groups := chooseVariants(peers)
-	assignments, err := plan(peers, groups, m.changelogSizes(ctx, groups, len(peers)), m.config.Settings, m.config.Assign)
+	subtopologies := chooseVariants(peers)
+	assignments, err := plan(peers, subtopologies, m.changelogSizes(ctx, subtopologies, len(peers)), m.config.Settings, m.config.Assign)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (m *Member) lead(ctx context.Context, members []kmsg.JoinGroupResponseMembe
 	for i, p := range peers {
 		replies[i].MemberID = p.id
 		r := reply{Version: wireVersion, Join: p.Join, Assignment: assignments[p.id]}
-		replies[i].MemberAssignment, err = r.encode(groups)
+		replies[i].MemberAssignment, err = r.encode(subtopologies)
 		if err != nil {
 			return nil, err
 		}
@@ -58,22 +58,22 @@ func (m *Member) lead(ctx context.Context, members []kmsg.JoinGroupResponseMembe
 	return replies, nil
 }
 
-func (g Subtopology) equal(other Subtopology) bool {
-	return g.Name == other.Name && maps.Equal(g.Inputs, other.Inputs) && slices.Equal(g.Changelogs, other.Changelogs)
+func (sub Subtopology) equal(other Subtopology) bool {
+	return sub.Name == other.Name && maps.Equal(sub.Inputs, other.Inputs) && slices.Equal(sub.Changelogs, other.Changelogs)
 }
 
 // overlaps reports whether tasks of the two would share an offset or a changelog.
-func (g Subtopology) overlaps(other Subtopology) bool {
-	for topic := range g.Inputs {
+func (sub Subtopology) overlaps(other Subtopology) bool {
+	for topic := range sub.Inputs {
 		if other.Inputs[topic] > 0 {
 			return true
 		}
 	}
-	return g.Name == other.Name ||
-		slices.ContainsFunc(g.Changelogs, func(topic string) bool { return slices.Contains(other.Changelogs, topic) })
+	return sub.Name == other.Name ||
+		slices.ContainsFunc(sub.Changelogs, func(topic string) bool { return slices.Contains(other.Changelogs, topic) })
 }
 
-// chooseVariants picks the groups to run in a rolling deploy. Where two overlap,
+// chooseVariants picks the sub-topologies to run in a rolling deploy. Where two overlap,
 // the one that was first deployed last wins.
 func chooseVariants(peers []peer) (chosen []Subtopology) {
 	oldestFirst := slices.SortedFunc(slices.Values(peers), func(a, b peer) int {
@@ -81,15 +81,15 @@ func chooseVariants(peers []peer) (chosen []Subtopology) {
 	})
 	var variants []Subtopology
 	for _, p := range oldestFirst {
-		for _, g := range p.Profile.Subtopologies {
-			if !slices.ContainsFunc(variants, g.equal) {
-				variants = append(variants, g)
+		for _, sub := range p.Profile.Subtopologies {
+			if !slices.ContainsFunc(variants, sub.equal) {
+				variants = append(variants, sub)
 			}
 		}
 	}
-	for _, g := range slices.Backward(variants) {
-		if !slices.ContainsFunc(chosen, g.overlaps) {
-			chosen = append(chosen, g)
+	for _, sub := range slices.Backward(variants) {
+		if !slices.ContainsFunc(chosen, sub.overlaps) {
+			chosen = append(chosen, sub)
 		}
 	}
 	return chosen
@@ -97,18 +97,18 @@ func chooseVariants(peers []peer) (chosen []Subtopology) {
 
 // changelogSizes returns the sum of each task's changelog end offsets, or nil if
 // the brokers do not answer.
-func (m *Member) changelogSizes(ctx context.Context, groups []Subtopology, members int) map[taskid.ID]int64 {
+func (m *Member) changelogSizes(ctx context.Context, subtopologies []Subtopology, members int) map[taskid.ID]int64 {
 	sizes := map[taskid.ID]int64{}
 	if members == 1 {
 		return sizes // There is no choice to make.
 	}
 	var partitions []record.TopicPartition
 	var owners []taskid.ID
-	for _, g := range groups {
-		for _, topic := range g.Changelogs {
-			for _, tp := range cluster.Partitions(cluster.Topic{Name: topic, Partitions: g.Tasks}) {
+	for _, sub := range subtopologies {
+		for _, topic := range sub.Changelogs {
+			for _, tp := range cluster.Partitions(cluster.Topic{Name: topic, Partitions: sub.Tasks}) {
 				partitions = append(partitions, tp)
-				owners = append(owners, taskid.ID{Subtopology: g.Name, Partition: tp.Partition})
+				owners = append(owners, taskid.ID{Subtopology: sub.Name, Partition: tp.Partition})
 			}
 		}
 	}
@@ -125,7 +125,7 @@ func (m *Member) changelogSizes(ctx context.Context, groups []Subtopology, membe
 }
 
 func plan(
-	peers []peer, groups []Subtopology, sizes map[taskid.ID]int64, settings assign.Config,
+	peers []peer, subtopologies []Subtopology, sizes map[taskid.ID]int64, settings assign.Config,
 	assignor func(assign.Input) (assign.Assignment, error),
 ) (map[string]Assignment, error) {
 	in := assign.Input{Config: settings}
@@ -135,15 +135,15 @@ func plan(
 		}
 		return sizes[id]
 	}
-	for _, g := range groups {
-		for p := range g.Tasks {
-			id := taskid.ID{Subtopology: g.Name, Partition: p}
-			in.Tasks = append(in.Tasks, assign.Task{ID: id, Stateful: len(g.Changelogs) > 0, ChangelogSize: size(id)})
+	for _, sub := range subtopologies {
+		for p := range sub.Tasks {
+			id := taskid.ID{Subtopology: sub.Name, Partition: p}
+			in.Tasks = append(in.Tasks, assign.Task{ID: id, Stateful: len(sub.Changelogs) > 0, ChangelogSize: size(id)})
 		}
 	}
 	blocked := map[taskid.ID]bool{}
 	for _, p := range peers {
-		in.Members = append(in.Members, p.member(groups, size, blocked))
+		in.Members = append(in.Members, p.member(subtopologies, size, blocked))
 	}
 	planned, err := assignor(in)
 	if err == nil {
@@ -177,19 +177,19 @@ func (p peer) member(chosen []Subtopology, size func(taskid.ID) int64, blocked m
 		}
 	}
 	maps.Copy(m.Lag, p.Owned.Lag)
-	for _, g := range p.Profile.Subtopologies {
-		runs := slices.ContainsFunc(chosen, g.equal)
+	for _, sub := range p.Profile.Subtopologies {
+		runs := slices.ContainsFunc(chosen, sub.equal)
 		if runs {
-			m.Subtopologies = append(m.Subtopologies, g.Name)
+			m.Subtopologies = append(m.Subtopologies, sub.Name)
 		}
 		for _, id := range p.Owned.Active {
 			switch {
-			case id.Subtopology != g.Name:
+			case id.Subtopology != sub.Name:
 			case runs:
 				m.Active = append(m.Active, id)
 			default:
 				for _, winner := range chosen {
-					if winner.overlaps(g) {
+					if winner.overlaps(sub) {
 						blocked[taskid.ID{Subtopology: winner.Name, Partition: id.Partition}] = true
 					}
 				}

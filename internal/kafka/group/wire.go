@@ -97,10 +97,11 @@ func decodeSubscription(data []byte) (s subscription, err error) {
 	return s, err
 }
 
-func (r *reply) encode(groups []Subtopology) ([]byte, error) {
+func (r *reply) encode(subtopologies []Subtopology) ([]byte, error) {
 	partitions := map[string][]int32{}
 	for _, id := range r.Assignment.Active {
-		for topic, count := range groups[slices.IndexFunc(groups, func(g Subtopology) bool { return g.Name == id.Subtopology })].Inputs {
+		index := slices.IndexFunc(subtopologies, func(sub Subtopology) bool { return sub.Name == id.Subtopology })
+		for topic, count := range subtopologies[index].Inputs {
 			if id.Partition < count {
 				partitions[topic] = append(partitions[topic], id.Partition)
 			}
