@@ -18,7 +18,8 @@ import (
 
 func TestMain(m *testing.M) {
 	// A failed disk parks Pebble for good.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/millrace/millrace/internal/storage/bytestore.(*guard).Fatalf"))
+	const parked = "github.com/millrace/millrace/internal/storage/bytestore.(*failureLatch).Fatalf"
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction(parked))
 }
 
 type counts = map[string]int64

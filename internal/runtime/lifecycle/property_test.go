@@ -168,12 +168,12 @@ func (w *world) advanceWorker(calm bool) {
 	case w.flushing:
 		w.flushing = false
 		w.step(Flushed{Changed: pick(w, calm, true, true, false)})
-	case w.inFlight:
-		w.finishCommit(pick[error](w, calm, nil, nil, nil, errOther, context.DeadlineExceeded, kerr.GroupAuthorizationFailed, errRejected))
 	case w.state.Finished() && pick(w, calm, true, false):
 		w.work = Nothing
 		actions := w.step(TaskClosed{})
 		w.require(actions.Do != Nothing && actions.Do != Run, "a closed task is neither recovered nor given up")
+	case w.inFlight:
+		w.finishCommit(pick[error](w, calm, nil, nil, nil, errOther, context.DeadlineExceeded, kerr.GroupAuthorizationFailed, errRejected))
 	default:
 		// Another task of the worker may have been recovered in the latest epoch.
 		w.batchEpoch = pick(w, calm, w.recoveredIn, w.epoch)
