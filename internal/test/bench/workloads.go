@@ -77,7 +77,7 @@ func text(seed, size int) string {
 			bits = random.Uint64()
 		}
 		data[i] = letters[bits%64]
-		bits = bits / 64
+		bits /= 64
 	}
 	return string(data)
 }

@@ -35,7 +35,13 @@ func kinds() []*kind {
 		{name: "cut connections", share: 18, inflict: (*fault).cut},
 		{name: "deleted state", share: 7, inflict: (*fault).deleteState},
 		{name: "corrupted state", share: 7, inflict: (*fault).corruptState},
-		{name: "scale up", share: 5, resource: "deploy", inflict: (*fault).scaleUp, possible: func(n int) bool { return n < mostInstances }},
+		{
+			name:     "scale up",
+			share:    5,
+			resource: "deploy",
+			inflict:  (*fault).scaleUp,
+			possible: func(n int) bool { return n < mostInstances },
+		},
 		{
 			name:     "scale down",
 			share:    5,

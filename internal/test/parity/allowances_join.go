@@ -88,7 +88,8 @@ func (j streamJoin) skipsTombstones() Allowance {
 	return eachEvent("join-skips-tombstones", func(c Case, event int, java, ours *[]Message) {
 		for _, a := range j.arrivals(*c.Events[event].Input) {
 			removeUnmatched(java, *ours, func(m Message) bool {
-				return a.Value == nil && m.logged() && m.Value == nil && sideOf(m) == a.side && bytes.HasPrefix(m.Key, windowKey(a.Key, a.Time))
+				return a.Value == nil && m.logged() && m.Value == nil && sideOf(m) == a.side &&
+					bytes.HasPrefix(m.Key, windowKey(a.Key, a.Time))
 			})
 		}
 	})
