@@ -55,50 +55,82 @@ func (s *converted[T, U]) HashedBytes(key []byte) []byte {
 // It returns nil, which Build reports, unless T is defined as a string, a []byte, a
 // bool, an int, an int16, an int32, an int64, a float32 or a float64.
 func Named[T any]() Serde[T] {
-	switch t := reflect.TypeFor[T](); t.Kind() {
-	case reflect.String:
-		return as[T](String())
-	case reflect.Bool:
-		return as[T](Bool())
-	case reflect.Int:
-		return as[T](Int())
-	case reflect.Int16:
-		return as[T](Int16())
-	case reflect.Int32:
-		return as[T](Int32())
-	case reflect.Int64:
-		return as[T](Int64())
-	case reflect.Float32:
-		return as[T](Float32())
-	case reflect.Float64:
-		return as[T](Float64())
-	case reflect.Slice:
-		if t.Elem() == reflect.TypeFor[byte]() {
-			return as[T](Bytes())
-		}
-	}
-	return nil
-}
-
-func as[T, U any](primitive Serde[U]) Serde[T] {
-	if same, ok := primitive.(Serde[T]); ok {
+	kind, primitive := primitiveOf(reflect.TypeFor[T]())
+	if same, ok := primitive.(Serde[T]); ok || primitive == nil {
 		return same
 	}
-	return named[T, U]{primitive}
+	return named[T]{kind}
 }
 
-// named is a value with no functions in it, so that two for one type count as the same
-// serde. U is T's underlying type, which makes the casts sound; Go has no way to say so.
-type named[T, U any] struct{ primitive Serde[U] }
-
-func (s named[T, U]) Encode(c Context, dst []byte, v T) ([]byte, error) {
-	return s.primitive.Encode(c, dst, *(*U)(unsafe.Pointer(&v))) //nolint:gosec // See the type.
+func primitiveOf(t reflect.Type) (reflect.Kind, any) {
+	if t.Kind() == reflect.Slice && t.Elem() != reflect.TypeFor[byte]() {
+		return reflect.Invalid, nil
+	}
+	return t.Kind(), map[reflect.Kind]any{
+		reflect.String: String(), reflect.Slice: Bytes(), reflect.Bool: Bool(), reflect.Float32: Float32(), reflect.Float64: Float64(),
+		reflect.Int: Int(), reflect.Int16: Int16(), reflect.Int32: Int32(), reflect.Int64: Int64(),
+	}[t.Kind()]
 }
 
-func (s named[T, U]) Decode(c Context, data []byte) (T, error) {
-	v, err := s.primitive.Decode(c, data)
-	return *(*T)(unsafe.Pointer(&v)), err //nolint:gosec // See the type.
+// named holds no function, so that two for one type count as the same serde. Users compile
+// it for every type of theirs, so the work is done by functions that are not generic.
+type named[T any] struct{ kind reflect.Kind }
+
+func (s named[T]) Encode(c Context, dst []byte, v T) ([]byte, error) {
+	return encodeKind(s.kind, c, dst, unsafe.Pointer(&v))
+}
+
+func (s named[T]) Decode(c Context, data []byte) (v T, err error) {
+	err = decodeKind(s.kind, c, data, unsafe.Pointer(&v))
+	return v, err
 }
 
 // OneSpelling marks a serde under which no other bytes decode to an equal key.
-func (named[T, U]) OneSpelling() {}
+func (named[T]) OneSpelling() {}
+
+// encodeKind and decodeKind take a pointer to a value of the kind, which makes their casts sound.
+func encodeKind(kind reflect.Kind, c Context, dst []byte, v unsafe.Pointer) ([]byte, error) {
+	switch kind {
+	case reflect.String:
+		return String().Encode(c, dst, *(*string)(v))
+	case reflect.Slice:
+		return Bytes().Encode(c, dst, *(*[]byte)(v))
+	case reflect.Bool:
+		return Bool().Encode(c, dst, *(*bool)(v))
+	case reflect.Float32:
+		return Float32().Encode(c, dst, *(*float32)(v))
+	case reflect.Float64:
+		return Float64().Encode(c, dst, *(*float64)(v))
+	case reflect.Int16:
+		return Int16().Encode(c, dst, *(*int16)(v))
+	case reflect.Int32:
+		return Int32().Encode(c, dst, *(*int32)(v))
+	case reflect.Int64:
+		return Int64().Encode(c, dst, *(*int64)(v))
+	}
+	return Int().Encode(c, dst, *(*int)(v))
+}
+
+func decodeKind(kind reflect.Kind, c Context, data []byte, v unsafe.Pointer) (err error) {
+	switch kind {
+	case reflect.String:
+		*(*string)(v), err = String().Decode(c, data)
+	case reflect.Slice:
+		*(*[]byte)(v), err = Bytes().Decode(c, data)
+	case reflect.Bool:
+		*(*bool)(v), err = Bool().Decode(c, data)
+	case reflect.Float32:
+		*(*float32)(v), err = Float32().Decode(c, data)
+	case reflect.Float64:
+		*(*float64)(v), err = Float64().Decode(c, data)
+	case reflect.Int16:
+		*(*int16)(v), err = Int16().Decode(c, data)
+	case reflect.Int32:
+		*(*int32)(v), err = Int32().Decode(c, data)
+	case reflect.Int64:
+		*(*int64)(v), err = Int64().Decode(c, data)
+	default:
+		*(*int)(v), err = Int().Decode(c, data)
+	}
+	return err
+}

@@ -38,7 +38,8 @@ func unnamedStep(b *operator.Builder, kind string, user any, options ...StepOpti
 }
 
 // Use registers the serde for a type, wherever neither a step's option nor a
-// topic upstream gives one. The primitives of package serde need no registering.
+// topic upstream gives one. Primitives, types that are defined as one, and the values of
+// input topics need no registering.
 func (b *Builder) Use[T any](s serde.Serde[T]) { operator.Use(&b.steps, s) }
 
 // Stream reads a topic as a stream of events.

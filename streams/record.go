@@ -47,7 +47,8 @@ func (o Optional[T]) Or(fallback T) T {
 }
 
 // ErrTombstone is what a mapper, an aggregator or a joiner returns to make its result
-// a null value. That deletes a table's row. It is not a failure.
+// a null value. That deletes a table's row. It is not a failure. A serde
+// returns it from Decode for bytes in an input topic that stand for a null.
 var ErrTombstone = operator.ErrTombstone
 
 func publicRecord[K, V any](r record.Record[K, V]) Record[K, V] {

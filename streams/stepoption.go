@@ -43,6 +43,10 @@ func EmitEveryUpdate() StepOption { return StepOption(operator.EmitEveryUpdate.I
 // of what it must be joined with, or else of its widest input.
 func Partitions(count int) StepOption { return StepOption(operator.Partitions.Is(count)) }
 
+// SpreadKeyless has [Stream.Repartition] spread the records that have no key over all
+// partitions. By default they keep their writer's partition number, and so their order.
+func SpreadKeyless() StepOption { return StepOption(operator.SpreadKeyless.Is(true)) }
+
 // PartitionBy places the keys of [Stream.Repartition], as [Topic.WithPartitioner] does.
 func PartitionBy[K any](partition func(key K, partitions int) int) StepOption {
 	return StepOption(operator.PartitionBy.Is((*operator.Partitioner[K])(&partition)))

@@ -35,9 +35,24 @@ func specOf[K, V any](t Topic[K, V]) *operator.TopicSpec {
 // Name returns the topic's name, or its pattern.
 func (t Topic[K, V]) Name() string { return specOf(t).Name }
 
+// KeySerde returns the serde of the topic's keys, for a step or another topic to share.
+func (t Topic[K, V]) KeySerde() serde.Serde[K] {
+	keys, _ := specOf(t).Keys.(serde.Serde[K])
+	return keys
+}
+
+// ValueSerde returns the serde of the topic's values.
+func (t Topic[K, V]) ValueSerde() serde.Serde[V] {
+	values, _ := specOf(t).Values.(serde.Serde[V])
+	return values
+}
+
 // WithTimestamp returns a copy of the topic whose records, when read, are dated
 // by extract and not by their Kafka timestamp. An error from it is a decode
 // error. A time before 1970, such as the zero time, drops the record and counts it.
+//
+// A tombstone on its way to a table is never lost in these ways. If extract gives it no
+// time after 1970, it takes the largest timestamp so far in its partition.
 //
 //go:noinline
 func (t Topic[K, V]) WithTimestamp(extract func(Record[K, V]) (time.Time, error)) Topic[K, V] {
@@ -71,5 +86,13 @@ func (t Topic[K, V]) WithRecordPartitioner(partition func(r Record[K, V], partit
 	spec := specOf(t).With("WithRecordPartitioner", partition == nil)
 	spec.ByKey = nil
 	spec.ByRecord = func(r *record.Ref, partitions int) int { return partition(publicRef[K, V](r), partitions) }
+	return topicOf[K, V](spec)
+}
+
+// WithKeylessSpread returns a copy of the topic whose records, if they have no key, are
+// spread over all partitions when written. See [SpreadKeyless].
+func (t Topic[K, V]) WithKeylessSpread() Topic[K, V] {
+	spec := specOf(t).With("WithKeylessSpread", false)
+	spec.SpreadKeyless = true
 	return topicOf[K, V](spec)
 }

@@ -274,3 +274,19 @@ func (p *Plan) UserTopics() (inputs, outputs []string) {
 	}
 	return inputs, appendNew(outputs, p.DeadLetterTopics()...)
 }
+
+// FeedsTable reports whether a source's records reach a step that upserts, with no store on the way.
+func (p *Plan) FeedsTable(source *Node) bool {
+	reached := map[*Node]bool{source: true}
+	for _, n := range p.Nodes { // Inputs come first.
+		fed := slices.ContainsFunc(n.Inputs, func(in Edge) bool { return reached[in.From] }) ||
+			n.Source != nil && n.Source.Repartition != nil && reached[n.Source.Repartition.Writer]
+		if fed && n.Upserts {
+			return true
+		}
+		if fed && len(n.Stores) == 0 {
+			reached[n] = true
+		}
+	}
+	return false
+}

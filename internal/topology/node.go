@@ -28,6 +28,8 @@ type Node struct {
 	// Clocked steps use event time, which repartition topics upstream of them
 	// must then carry.
 	Clocked bool
+	// Upserts says that the step keeps a table, in which a tombstone deletes a row.
+	Upserts bool
 	// Operator is a task.Operator, a type that this package cannot name.
 	Operator any
 	// Encodings lists the serdes that the step has asked for, in order.

@@ -19,6 +19,8 @@ type Type struct {
 	Clear func(to any)
 	// Clone makes an independent copy. It is nil if only a serde can.
 	Clone func(to, from any)
+	// Primitive is the serde of the primitive that T is defined as, or nil.
+	Primitive any
 
 	newSerde func() *Serde
 }
@@ -28,9 +30,10 @@ type Type struct {
 //go:noinline
 func TypeOf[T any]() *Type {
 	t := &Type{
-		Assign:   func(to, from any) { *to.(*T) = *from.(*T) },
-		Clear:    func(to any) { *to.(*T) = *new(T) },
-		newSerde: newSerde[T],
+		Assign:    func(to, from any) { *to.(*T) = *from.(*T) },
+		Clear:     func(to any) { *to.(*T) = *new(T) },
+		Primitive: serde.Named[T](),
+		newSerde:  newSerde[T],
 	}
 	type cloner interface{ Clone() T }
 	if _, ok := any(*new(T)).(cloner); ok {

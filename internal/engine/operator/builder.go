@@ -35,6 +35,8 @@ type Builder struct {
 	built   bool
 	// late is the mistake of the first step that came after Build.
 	late error
+	// inputSerdes holds the value serde of each input topic.
+	inputSerdes []any
 }
 
 // Build settles the serdes, and compiles the steps or reports every mistake.

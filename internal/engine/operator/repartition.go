@@ -8,10 +8,11 @@ import (
 
 // repartitionSpec is a [RepartitionSpec] of any types.
 type repartitionSpec struct {
-	topic        *topology.Repartition
-	keys         AnyKeying
-	byRecord     func(r *record.Ref, partitions int) int
-	keepNullKeys bool
+	topic         *topology.Repartition
+	keys          AnyKeying
+	byRecord      func(r *record.Ref, partitions int) int
+	keepNullKeys  bool
+	spreadKeyless bool
 }
 
 // through sends a stream through an internal topic, on behalf of step.
@@ -21,7 +22,10 @@ func (in AnyStream) through(step *Step, c repartitionSpec) AnyStream {
 	values := RequireAnySerde(step, "input values", records.Value, in.Values)
 	spec := func(s *task.Step) *TopicSpec {
 		name := topology.RepartitionTopic(s.Layout().App, c.topic)
-		return &TopicSpec{Name: name, Keys: keys.Serde, Values: values.Serde, ByKey: c.keys.Partitioner, ByRecord: c.byRecord}
+		return &TopicSpec{
+			Name: name, Keys: keys.Serde, Values: values.Serde,
+			ByKey: c.keys.Partitioner, ByRecord: c.byRecord, SpreadKeyless: c.spreadKeyless,
+		}
 	}
 	sink, source := step.Part("sink", c.topic.Name), step.Part("source", c.topic.Name)
 	sink.Node.Sink = &topology.Sink{Repartition: c.topic}
@@ -41,6 +45,9 @@ func (in AnyStream) through(step *Step, c repartitionSpec) AnyStream {
 // PartitionBy is the option that gives Repartition a partitioner.
 const PartitionBy Setting[AnyPartitioner] = "PartitionBy"
 
+// SpreadKeyless is the option that has Repartition spread the records that have no key.
+const SpreadKeyless Setting[bool] = "SpreadKeyless"
+
 // Repartition sends a stream through an internal topic of its own.
 func (in AnyStream) Repartition(name string, options []Option) AnyStream {
 	step := in.Builder.Step("repartition", name, options).CheckName()
@@ -54,7 +61,9 @@ func (in AnyStream) Repartition(name string, options []Option) AnyStream {
 	default:
 		step.Fail("PartitionBy needs a function of the stream's key type, %v", keyType.Reflect)
 	}
-	return in.through(step, repartitionSpec{topic: step.InternalTopic(name + "-repartition"), keys: keys, keepNullKeys: true})
+	return in.through(step, repartitionSpec{
+		topic: step.InternalTopic(name + "-repartition"), keys: keys, keepNullKeys: true, spreadKeyless: SpreadKeyless.Of(step),
+	})
 }
 
 // byKey brings each key's records to one task: through the topic

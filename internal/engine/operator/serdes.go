@@ -2,6 +2,7 @@ package operator
 
 import (
 	"reflect"
+	"strings"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/topology"
@@ -51,19 +52,22 @@ type AnySerdeRef struct {
 }
 
 // RequireAnySerde returns a slot that holds known or, if that is nil, the registered or
-// built-in serde of type t. What says which data it is for, such as "keys".
+// built-in serde of type t, or else, for values, that of an input topic. What says which data it is for, such as "keys".
 func RequireAnySerde(s *Step, what string, t *record.Type, known any) *AnySerdeRef {
 	slot := &AnySerdeRef{Type: t, Serde: known}
 	s.AtBuild(func() {
 		if slot.Serde == nil {
 			slot.Serde = s.Builder.defaultSerde(t)
 		}
+		if slot.Serde == nil && !strings.HasSuffix(what, "keys") { // Which bytes keys have decides where they go.
+			slot.Serde = s.Builder.inputSerde(t)
+		}
 		if slot.Serde == nil {
 			s.Fail("no serde for its %s, of type %v: register one, as in b.Use(serde.JSON[%v]()), or pass KeySerde or ValueSerde",
 				what, t.Reflect, t.Reflect)
 		}
 		s.Node.Encodings = append(s.Node.Encodings, topology.Encoding{
-			What: what, Data: t.Reflect, Serde: reflect.TypeOf(slot.Serde), Instance: slot.Serde,
+			What: what, Data: t.Reflect, Serde: reflect.TypeOf(record.Unconverted(slot.Serde)), Instance: slot.Serde,
 		})
 	})
 	return slot
@@ -71,16 +75,26 @@ func RequireAnySerde(s *Step, what string, t *record.Type, known any) *AnySerdeR
 
 // defaultSerde returns the registered or built-in serde for a type, or nil.
 func (b *Builder) defaultSerde(t *record.Type) any {
-	for _, candidate := range []any{
-		b.serdes[t.Reflect],
-		serde.String(), serde.Bytes(), serde.Bool(), serde.UUID(),
-		serde.Int(), serde.Int16(), serde.Int32(), serde.Int64(), serde.Float32(), serde.Float64(),
-	} {
+	for _, candidate := range []any{b.serdes[t.Reflect], t.Primitive, serde.UUID()} {
 		if t.Accepts(candidate) {
 			return candidate
 		}
 	}
 	return nil
+}
+
+// inputSerde returns the serde that the input topics have for values of a type, if they agree on one.
+func (b *Builder) inputSerde(t *record.Type) (found any) {
+	for _, candidate := range b.inputSerdes {
+		if !t.Accepts(candidate) {
+			continue
+		}
+		if found != nil && !SameSerde(found, candidate) {
+			return nil
+		}
+		found = candidate
+	}
+	return found
 }
 
 // SameSerde reports whether two serdes are known to write the same bytes.

@@ -2,7 +2,10 @@ package operator
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
@@ -35,7 +38,38 @@ func (w *writer) write(topic *TopicSpec, to *task.Destination, r *record.Ref) er
 	if err != nil {
 		return err
 	}
-	return w.step.Send(to, partition, key, value, r.Time, r.Headers)
+	if key == nil && topic.SpreadKeyless && topic.ByRecord == nil {
+		partition = w.spread(value, to.Partitions)
+	}
+	headers := r.Headers
+	if len(headers) > 0 && !w.codec.Context.Internal {
+		headers = topic.withoutSchemaIDs(headers)
+	}
+	return w.step.Send(to, partition, key, value, r.Time, headers)
+}
+
+// spread goes by the value and the input's offset, so that the same input gives the same partitions.
+func (w *writer) spread(value []byte, count int32) int32 {
+	_, offset, _ := w.step.Origin()
+	var place [8]byte
+	binary.BigEndian.PutUint64(place[:], uint64(offset))
+	return (record.Partition(value, count) + record.Partition(place[:], count)) % count
+}
+
+// withoutSchemaIDs drops the headers that name the schemas of an input's bytes, if the topic's
+// serdes write ids of their own. A reader would believe the header.
+func (t *TopicSpec) withoutSchemaIDs(headers []serde.Header) []serde.Header {
+	names := func(s any, isKey bool, header string) bool {
+		framed, ok := record.Innermost(s).(interface{ IDHeader(isKey bool) string })
+		return ok && framed.IDHeader(isKey) == header
+	}
+	isStale := func(h serde.Header) bool {
+		return strings.HasPrefix(h.Key, "__") && (names(t.Keys, true, h.Key) || names(t.Values, false, h.Key))
+	}
+	if !slices.ContainsFunc(headers, isStale) {
+		return headers
+	}
+	return slices.DeleteFunc(slices.Clone(headers), isStale)
 }
 
 // writeTo makes s the writer of one topic.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/base/copartition"
+	"github.com/millrace/millrace/internal/base/nulls"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/topology"
@@ -38,6 +39,7 @@ func addSource(step *Step, records *RecordType, topic *TopicSpec, global bool) A
 		step.Fail("StartAt needs a time after 1970, and excludes StartAtLatest: give one start")
 	}
 	step.Node.Source = source
+	step.Builder.inputSerdes = append(step.Builder.inputSerdes, topic.Values)
 	maxFuture, limited := MaxFuture.Get(step)
 	if maxFuture < 0 {
 		step.Fail("MaxFuture is %v: it cannot be negative", maxFuture)
@@ -75,13 +77,23 @@ type reader struct {
 	maxFuture int64
 	limited   bool
 	verify    bool
+	// placed is nil unless the keys must lie where a repartition topic puts them.
+	placed *placeCheck
+	// feedsTable says that a tombstone is on its way to delete a row.
+	feedsTable bool
 }
 
 func newReader(s *task.Step, records *RecordType, topic *TopicSpec, from record.TopicPartition, next func(*record.Ref) error) *reader {
-	c := serde.Context{Topic: from.Topic, Internal: s.Node.Source.Repartition != nil}.WithContext(keyedContext(s, s.Node, topic))
+	ctx, placed := guardKeys(keyedContext(s, s.Node, topic), s, records.Key, topic, from)
+	internal := s.Node.Source.Repartition != nil
+	if !internal { // What we wrote as a value is one.
+		ctx = nulls.Allow(ctx)
+	}
+	c := serde.Context{Topic: from.Topic, Internal: internal}.WithContext(ctx)
 	return &reader{
 		step: s, keys: records.Key, topic: topic, from: from, codec: topic.codec(records, c), next: next,
 		record: record.Ref{Key: records.Key.New(), Value: records.Value.New()},
+		placed: placed, feedsTable: topic.Timestamp != nil && s.Layout().FeedsTable(s.Node),
 	}
 }
 
@@ -98,19 +110,42 @@ func (r *reader) Prepare(raw *record.Raw) (int64, error) {
 	if err := r.codec.Decode(raw, &r.record); err != nil {
 		return 0, err
 	}
-	if r.verify && raw.Key != nil {
+	if r.placed != nil && !r.record.NullKey {
+		if err := r.placed.check(&r.record, raw.Key); err != nil {
+			return 0, err
+		}
+	}
+	if r.verify && !r.record.NullKey {
 		if err := r.checkPlace(raw.Key); err != nil {
 			return 0, err
 		}
 	}
 	if r.topic.Timestamp != nil {
 		var err error
-		r.record.Time, err = r.topic.Timestamp(&r.record)
+		r.record.Time, err = r.extractTime()
 		if err != nil {
 			return 0, fmt.Errorf("timestamp: %w", err)
 		}
 	}
 	return r.record.Time, r.checkTime(r.record.Time)
+}
+
+// extractTime never lets an extractor that reads the value lose a delete. That gets the
+// partition's time, which is no earlier than the row, and closes no window. Its Kafka
+// timestamp might be far ahead of the extracted times.
+func (r *reader) extractTime() (int64, error) {
+	if !r.record.NullValue || !r.feedsTable {
+		return r.topic.Timestamp(&r.record)
+	}
+	var extracted int64
+	err := task.Protect(func() (err error) {
+		extracted, err = r.topic.Timestamp(&r.record)
+		return err
+	})
+	if serde.IsRetryable(err) || err == nil && extracted > 0 {
+		return extracted, err
+	}
+	return max(0, r.step.InputTime(r.from)), nil
 }
 
 func (r *reader) checkPlace(key []byte) error {

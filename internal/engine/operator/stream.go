@@ -1,10 +1,10 @@
 package operator
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 
+	"github.com/millrace/millrace/internal/base/nulls"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/serde"
@@ -59,7 +59,7 @@ func (in AnyStream) withSerdes(step *Step) AnyStream {
 }
 
 // ErrTombstone is how a user's function returns a null value.
-var ErrTombstone = errors.New("tombstone")
+var ErrTombstone = nulls.ErrTombstone
 
 // Common reasons to drop a record.
 const (

@@ -32,6 +32,7 @@ const Latest = math.MaxInt64
 // toTable adds step to keep each key's latest value, in a store of the step's name.
 func (in AnyStream) toTable(step *Step, rows *TableType) AnyTable {
 	in = in.withSerdes(step).byKey(step, step.Node.Name)
+	step.Node.Upserts = true
 	if retention, set := Versioned.Get(step); set {
 		return in.toVersionedTable(step, rows, retention)
 	}

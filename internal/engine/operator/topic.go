@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -42,6 +43,8 @@ type TopicSpec struct {
 	// At most one of these is set.
 	ByKey    AnyPartitioner
 	ByRecord func(r *record.Ref, partitions int) int
+	// SpreadKeyless spreads the records that have no key over all partitions.
+	SpreadKeyless bool
 	// GivenNil names a method of the topic that was given no function.
 	GivenNil string
 }
@@ -137,6 +140,7 @@ func (t *TopicCodec) Encode(r *record.Ref) (key, value []byte, err error) {
 }
 
 // Decode fills in r, and the key and value that it points to. They share no memory with raw.
+// A serde gives a null by returning [ErrTombstone].
 func (t *TopicCodec) Decode(raw *record.Raw, r *record.Ref) error {
 	r.Time = raw.Time
 	r.Headers = record.CloneHeaders(raw.Headers)
@@ -146,13 +150,17 @@ func (t *TopicCodec) Decode(raw *record.Raw, r *record.Ref) error {
 	c.Headers = r.Headers
 	c.IsKey = true
 	if !r.NullKey {
-		if err := t.keys.Decode(c, raw.Key, r.Key); err != nil {
+		err := t.keys.Decode(c, raw.Key, r.Key)
+		r.NullKey = errors.Is(err, ErrTombstone)
+		if err != nil && !r.NullKey {
 			return fmt.Errorf("key: %w", err)
 		}
 	}
 	c.IsKey = false
 	if !r.NullValue {
-		if err := t.values.Decode(c, raw.Value, r.Value); err != nil {
+		err := t.values.Decode(c, raw.Value, r.Value)
+		r.NullValue = errors.Is(err, ErrTombstone)
+		if err != nil && !r.NullValue {
 			return fmt.Errorf("value: %w", err)
 		}
 	}

@@ -92,17 +92,15 @@ func (c *Client) Run(ctx context.Context, s *Store, q Query) (Page, error) {
 	if err := g.selectPartitions(ctx, layout, q); err != nil {
 		return Page{}, s.serdeError("place the key", err)
 	}
-	var rows []found
-	var page Page
-	if q.Key != nil && !s.Windowed() {
-		rows, err = g.get(ctx)
-	} else {
-		rows, page.Next, err = g.page(ctx, q.After)
+	rows, next, err := g.read(ctx, q)
+	if err == nil && len(rows) == 0 && next == "" && len(g.partitions) < int(g.request.Partitions) && s.mayBeMisplaced() {
+		g.selectAllPartitions()
+		rows, next, err = g.read(ctx, q)
 	}
 	if err != nil {
 		return Page{}, err
 	}
-	page.Entries = make([]Entry, len(rows))
+	page := Page{Entries: make([]Entry, len(rows)), Next: next}
 	for i, row := range rows {
 		e := &page.Entries[i]
 		*e = Entry{Time: row.Time, Start: row.Start, End: row.End}
@@ -119,6 +117,14 @@ func (c *Client) Run(ctx context.Context, s *Store, q Query) (Page, error) {
 		}
 	}
 	return page, nil
+}
+
+func (g *scatterGather) read(ctx context.Context, q Query) (rows []found, next string, err error) {
+	if q.Key == nil || g.store.Windowed() {
+		return g.page(ctx, q.After)
+	}
+	rows, err = g.get(ctx)
+	return rows, "", err
 }
 
 func (s *Store) serdeError(what string, err error) error {
@@ -167,8 +173,13 @@ func (g *scatterGather) selectPartitions(ctx context.Context, layout *topology.L
 			return err
 		}
 	}
+	g.selectAllPartitions()
+	return nil
+}
+
+func (g *scatterGather) selectAllPartitions() {
+	g.partitions = nil
 	for partition := range g.request.Partitions {
 		g.partitions = append(g.partitions, partition)
 	}
-	return nil
 }

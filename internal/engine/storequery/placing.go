@@ -62,9 +62,18 @@ func (s *Store) place(ctx context.Context, layout *topology.Layout, key any) (in
 }
 
 func writesSchemaID(keys any) bool {
-	if wrapper, ok := keys.(interface{ Inner() any }); ok {
-		return writesSchemaID(wrapper.Inner())
-	}
-	_, framed := keys.(interface{ WritesSchemaID() })
+	_, framed := record.Innermost(keys).(interface{ WritesSchemaID() })
 	return framed
+}
+
+// mayBeMisplaced reports whether a producer may have hashed other bytes for a key than
+// [Store.place] does, such as {"id": 1}.
+func (s *Store) mayBeMisplaced() bool {
+	if s.Partitioning == nil || s.Partitioning.Partitioner != nil || record.HasOneSpelling(s.Partitioning.Keys.Serde()) {
+		return false
+	}
+	// A foreign-key join's answers go back to wherever their rows are.
+	return !slices.ContainsFunc(s.Owner.Drivers, func(n *topology.Node) bool {
+		return n.Source.Repartition != nil && !n.Source.CustomPartitioned
+	})
 }

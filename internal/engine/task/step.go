@@ -69,6 +69,11 @@ func (s *Step) Now() int64 { return s.task.config.Now().UnixMilli() }
 // StreamTime returns the largest timestamp that the task has taken up.
 func (s *Step) StreamTime() int64 { return s.task.processor.streamTime }
 
+// InputTime returns the largest timestamp that the task has processed in one of its input partitions.
+func (s *Step) InputTime(of record.TopicPartition) int64 {
+	return s.task.inputs[slices.IndexFunc(s.task.inputs, func(in *input) bool { return in.TopicPartition == of })].time
+}
+
 // Origin returns the place of the current input record. There is none in a flush or a hook.
 func (s *Step) Origin() (from record.TopicPartition, offset int64, ok bool) {
 	if in := s.task.processor.current.input; in != nil {

@@ -31,6 +31,7 @@ func NewGlobal[K, V any](step *operator.Step, topic operator.Topic[K, V]) Global
 		values: operator.RequireSerde(step, "values", operator.SerdeOption(step, operator.ValueSerde, in.Values)),
 	}
 	operator.Readable(g.Store, g.keys, g.values)
+	step.Node.Upserts = true
 	step.Node.Stores = append(step.Node.Stores, g.Store)
 	step.Add(func(s *task.Step) error {
 		rows := task.OpenAnyKV(s, g.Store, typedstore.EntryTypeOf[K, V](), g.keys.Serde, g.values.Serde)
