@@ -18,7 +18,7 @@ var layers = []struct {
 	dirs []string
 }{
 	{"the serde interface and the base", []string{"serde", "internal/base"}},
-	{"the codecs", []string{"internal/codec", "serde/avro", "serde/jsonschema", "serde/protobuf", "serde/registry"}},
+	{"the codecs", []string{"internal/codec", "serde/avro", "serde/debezium", "serde/jsonschema", "serde/protobuf", "serde/registry"}},
 	{"the stores", []string{"internal/storage"}},
 	{"the public stores", []string{"state"}},
 	{"the topology", []string{"internal/topology"}},
@@ -113,7 +113,7 @@ func TestTheCoreLinksNoOptionalDependency(t *testing.T) {
 	optional := []string{
 		"github.com/spf13", "go.opentelemetry.io", "github.com/twmb/franz-go/pkg/kfake", "github.com/linkedin/goavro",
 		"google.golang.org/protobuf", "github.com/golang/protobuf", "github.com/gogo/protobuf",
-		"github.com/bufbuild", "github.com/prometheus",
+		"github.com/bufbuild", "github.com/dlclark", "github.com/prometheus",
 	}
 	comesWithPebble := map[string]bool{}
 	for _, p := range list(t, "-deps", "github.com/cockroachdb/pebble/v2") {

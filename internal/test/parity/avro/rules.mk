@@ -2,7 +2,8 @@ SEED ?= 1
 AVRO_CASES ?= 5000
 AVRO_LIBS := build/avro/libs
 FUZZTIME ?= 2m
-SERDE_FUZZ_TARGETS := internal/codec/avro:FuzzParse internal/codec/avro:FuzzDecode serde/avro:FuzzFramed serde/protobuf:FuzzFramed serde/protobuf:FuzzSchema serde/jsonschema:FuzzFramed
+SERDE_FUZZ_TARGETS := internal/codec/avro:FuzzParse internal/codec/avro:FuzzDecode serde/avro:FuzzFramed serde/protobuf:FuzzFramed serde/protobuf:FuzzSchema serde/jsonschema:FuzzFramed \
+	serde:FuzzJSON serde/debezium:FuzzJSON
 
 .PHONY: parity parity-avro record-avro fuzz fuzz-serdes
 
