@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"strings"
@@ -35,11 +36,30 @@ func bothCents(left entry, right streams.Optional[entry]) string {
 	return cents(left) + " " + cents(right.Value)
 }
 
+// jsonInBytes stores an entry under the Avro schema "bytes", which has another framing in stores than in users' topics.
+type jsonInBytes struct{ bytes serde.Serde[[]byte] }
+
+func (s jsonInBytes) Encode(c serde.Context, dst []byte, e entry) ([]byte, error) {
+	text, err := json.Marshal(e)
+	if err != nil {
+		return dst, err
+	}
+	return s.bytes.Encode(c, dst, text)
+}
+
+func (s jsonInBytes) Decode(c serde.Context, data []byte) (e entry, err error) {
+	text, err := s.bytes.Decode(c, data)
+	if err == nil {
+		err = json.Unmarshal(text, &e)
+	}
+	return e, err
+}
+
 // builder adds the parts of the topology. Its serdes are for stores and internal topics.
 type builder struct {
 	*streams.Builder
 	settings
-	avroKeys, avroValues, jsonSchemaValues, protobufValues streams.StepOption
+	avroKeys, avroValues, avroBytesValues, jsonSchemaValues, protobufValues streams.StepOption
 }
 
 func newTopology(s settings) (*streams.Topology, error) {
@@ -49,9 +69,10 @@ func newTopology(s settings) (*streams.Topology, error) {
 	}
 	avroKeys, keysErr := avro.New[string](client)
 	avroValues, valuesErr := avro.New[entry](client)
+	avroBytes, bytesErr := avro.New[[]byte](client)
 	jsonSchemaValues, jsonSchemaErr := jsonschema.New[entry](client, entrySchema)
 	protobufValues, protobufErr := protobuf.New[*wrapperspb.Int64Value](client)
-	if err := errors.Join(keysErr, valuesErr, jsonSchemaErr, protobufErr); err != nil {
+	if err := errors.Join(keysErr, valuesErr, bytesErr, jsonSchemaErr, protobufErr); err != nil {
 		return nil, err
 	}
 	b := builder{
@@ -59,6 +80,7 @@ func newTopology(s settings) (*streams.Topology, error) {
 		settings:         s,
 		avroKeys:         streams.KeySerde(avroKeys),
 		avroValues:       streams.ValueSerde(avroValues),
+		avroBytesValues:  streams.ValueSerde[entry](jsonInBytes{avroBytes}),
 		jsonSchemaValues: streams.ValueSerde(jsonSchemaValues),
 		protobufValues:   streams.ValueSerde(protobufValues),
 	}
@@ -144,7 +166,7 @@ func (b builder) addTableJoin(orders streams.Stream[string, entry]) {
 }
 
 func (b builder) addForeignKeyJoin() {
-	branches := b.Table("branches", b.input("branches"))
+	branches := b.Table("branches", b.input("branches"), b.avroBytesValues)
 	b.output("regions", b.Table("accounts", b.input("accounts")).
 		JoinForeign("placed", branches,
 			func(_ string, account entry) (string, bool) { return account.Ref, true },
