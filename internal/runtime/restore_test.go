@@ -206,10 +206,9 @@ func TestChangelogThatEndsBeforeTheLastCommitIsNotTrusted(t *testing.T) {
 	offsets, err := s.Admin.FetchOffsets(t.Context(), s.ID)
 	apptest.Must(t, err)
 	offset, _ := offsets.Lookup(s.In, 0)
-	written := map[string]int64{}
-	offsetmeta.MergeInto(offset.Metadata, written)
+	_, written := offsetmeta.Decode(offset.Metadata)
 	key := "@" + cluster.TopicID(s.Topics()[changelog(s)].ID).String()
-	apptest.Equal(t, written, map[string]int64{key: 1})
+	apptest.Equal(t, written.Entries(), map[string]int64{key: 1})
 
 	offset.Metadata = offsetmeta.Add(offset.Metadata, map[string]int64{key: 50})
 	apptest.Must(t, s.Admin.CommitAllOffsets(t.Context(), s.ID, kadm.Offsets{s.In: {0: offset.Offset}}))

@@ -48,7 +48,7 @@ func Compile(nodes []*Node, policies Policies) (*Plan, error) {
 	}
 	p.markWatermarked()
 	p.split()
-	if err := errors.Join(p.checkNames(), p.checkSources(), p.checkDeadLetters()); err != nil {
+	if err := errors.Join(p.checkNames(), p.checkSources(), p.checkDeadLetters(), p.checkNumbers()); err != nil {
 		return nil, err
 	}
 	return p, nil

@@ -1,10 +1,17 @@
 package topology
 
-import "strings"
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/base/offsetmeta"
+)
 
 // Number declares an int64 that a step commits in its task's offset metadata.
 type Number struct {
-	// Name is part of the stored format. Steps that give the same name share the number.
+	// Name is part of the stored format: the name of a step, store or topic, a colon, and a field.
 	Name  string
 	Merge Merge
 	// Indexed makes Name a prefix. It declares every number whose name goes on with a
@@ -12,9 +19,32 @@ type Number struct {
 	Indexed bool
 	// EventTime marks the time of a clock: a record from before it may be dropped as late.
 	EventTime bool
+
+	// declarer is the step that declared it first. Steps share a number only by passing its declaration on.
+	declarer *Node
 }
 
-// Merge says what becomes of a number when a rescale gives one task the keys of several.
+// OwnName is the name that keeps a number apart from its namesakes, as when a join and an
+// aggregate are both called "x". It goes by the step's first store, whose name no other has,
+// and so does not change as other steps come and go.
+func (n Number) OwnName() string {
+	if len(n.declarer.Stores) == 0 {
+		return n.declarer.Kind + "/" + n.Name
+	}
+	return n.declarer.Stores[0].Name + "/" + n.Name
+}
+
+// In finds the number among those of a commit. One that has no entry of its own goes on
+// from that of its name, which is all that was written before it had a namesake.
+func (n Number) In(committed offsetmeta.Numbers) (value int64, found bool) {
+	if value, found := committed.Get(n.OwnName()); found {
+		return value, true
+	}
+	return committed.Get(n.Name)
+}
+
+// Merge says how several values of a number become one: when a rescale gives one task the
+// keys of several, and in the entry that namesakes write together.
 type Merge int
 
 const (
@@ -23,14 +53,20 @@ const (
 	// MergeMax keeps the greatest, for a number that must never go back. A clock that
 	// did would reopen windows whose rows are gone.
 	MergeMax
+	// MergeSum adds them, for a count of records.
+	MergeSum
 )
 
-// Of returns the merge of two tasks' values.
+// Of returns the merge of two values.
 func (m Merge) Of(a, b int64) int64 {
-	if m == MergeMax {
+	switch m {
+	case MergeMax:
 		return max(a, b)
+	case MergeSum:
+		return a + b
+	default:
+		return min(a, b)
 	}
-	return min(a, b)
 }
 
 // ClockSeen names the number that holds the latest timestamp which a clock has observed.
@@ -43,31 +79,87 @@ func ClockTime(clock string) string { return clock + ":time" }
 func (r *Repartition) ProgressNumber() string { return r.Name + ":progress" }
 
 // Declare adds to the numbers that the step may commit.
-func (n *Node) Declare(numbers ...Number) { n.Numbers = appendNew(n.Numbers, numbers...) }
+func (n *Node) Declare(numbers ...Number) {
+	for _, number := range numbers {
+		if number.declarer == nil {
+			number.declarer = n
+		}
+		n.Numbers = appendNew(n.Numbers, number)
+	}
+}
 
 // DeclareClock declares the two numbers behind an event-time clock.
 func (n *Node) DeclareClock(name string) {
 	n.Declare(Number{Name: ClockSeen(name), Merge: MergeMax}, Number{Name: ClockTime(name), Merge: MergeMax, EventTime: true})
 }
 
-// Number returns the step's declaration that covers a name.
+// Number returns the step's declaration of a name. For an indexed one, it has the whole name.
 func (n *Node) Number(name string) (Number, bool) {
 	for _, number := range n.Numbers {
 		if number.covers(name) {
+			number.Name = name
+			number.Indexed = false
 			return number, true
 		}
 	}
 	return Number{}, false
 }
 
-// Number returns the declaration that covers a name, whichever step has made it.
-func (p *Plan) Number(name string) (Number, bool) {
-	for _, n := range p.Nodes {
-		if number, declared := n.Number(name); declared {
+// Number returns the declaration behind an entry of offset metadata, which may be an own name.
+func (g *Subtopology) Number(entry string) (Number, bool) {
+	name := entry[strings.LastIndex(entry, "/")+1:]
+	for _, n := range g.Nodes {
+		if number, declared := n.Number(name); declared && (entry == name || entry == number.OwnName()) {
 			return number, true
 		}
 	}
 	return Number{}, false
+}
+
+// Namesakes returns the other numbers of the sub-topology that have a number's name.
+func (g *Subtopology) Namesakes(number Number) (others []Number) {
+	for _, n := range g.Nodes {
+		if other, declared := n.Number(number.Name); declared && other.OwnName() != number.OwnName() {
+			others = appendNew(others, other)
+		}
+	}
+	return others
+}
+
+// NumberNames lists the declared names and own names, for [offsetmeta.Unpack].
+func (g *Subtopology) NumberNames() (names []string) {
+	for _, n := range g.Nodes {
+		for _, number := range n.Numbers {
+			names = append(names, number.Name, number.OwnName())
+		}
+	}
+	return names
+}
+
+// Changelogs counts the stores whose changelogs' ends share the offset metadata with the numbers.
+func (g *Subtopology) Changelogs() int {
+	return len(slices.DeleteFunc(slices.Clone(g.Stores), func(s *Store) bool { return Changelog("", s) == "" }))
+}
+
+// checkNumbers refuses a sub-topology whose offset metadata is sure not to fit, before anything is
+// deployed. It leaves out the steps that learn their numbers at run time, for a task to check.
+func (p *Plan) checkNumbers() error {
+	var errs []error
+	for _, g := range p.Subtopologies {
+		numbers := map[string]int64{}
+		for _, n := range g.Nodes {
+			if slices.ContainsFunc(n.Numbers, func(number Number) bool { return number.Indexed }) {
+				continue
+			}
+			for _, number := range n.Numbers {
+				numbers[number.Name] = 0
+			}
+		}
+		if err := offsetmeta.Check(numbers, g.Changelogs()); err != nil {
+			errs = append(errs, BuildError(g.Nodes[0], fmt.Errorf("sub-topology %q: %w", g.Name, err)))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (n Number) covers(name string) bool {

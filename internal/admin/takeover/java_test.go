@@ -219,7 +219,7 @@ func TestHalfInJavaAndHalfInMillraceEqualsAllInJava(t *testing.T) {
 			apptest.WantError(t, s.Start(topology).Failure(), "committed by Kafka Streams")
 			offsets, err := s.Admin.FetchOffsets(t.Context(), s.ID)
 			apptest.Must(t, err)
-			if _, entries := offsetmeta.Decode(offsets[s.ID+".single"][0].Metadata); entries["#at"] == 0 {
+			if _, entries := offsetmeta.Decode(offsets[s.ID+".single"][0].Metadata); entries.Value("#at") == 0 {
 				t.Errorf("Java no longer hands on the entries that it finds: %v", entries)
 			}
 		})

@@ -53,7 +53,7 @@ func (p *planner) closeTimes(javaName string) map[int32]int64 {
 	times := map[int32]int64{}
 	for tp, offset := range p.found {
 		_, numbers := offsetmeta.Decode(offset.Metadata)
-		if time, ok := numbers[javaName]; ok {
+		if time, ok := numbers.Get(javaName); ok {
 			times[tp.Partition] = max(times[tp.Partition], time)
 		}
 	}
@@ -88,9 +88,15 @@ func (p *planner) planOffsets(ctx context.Context) error {
 					offset.At = ends[input.TopicPartition]
 					known = true
 				}
-				if known {
-					p.offsets[input.TopicPartition] = p.withClocks(offset, g, partition)
+				if !known {
+					continue
 				}
+				offset = p.withClocks(offset, g, partition)
+				if size := len(offset.Metadata); size > offsetmeta.MaxBytes {
+					return fmt.Errorf("the clocks of %s need %d bytes of offset metadata, and brokers allow %d: "+
+						"split the sub-topology with Repartition, and %s", input.TopicPartition, size, offsetmeta.MaxBytes, rebuild)
+				}
+				p.offsets[input.TopicPartition] = offset
 			}
 		}
 	}
@@ -121,12 +127,26 @@ func (p *planner) checkInput(name string, starts, ends map[record.TopicPartition
 // withClocks keeps Java's own entries, so that a second attempt finds what the first did.
 func (p *planner) withClocks(offset cluster.Committed, g *topology.Subtopology, partition int32) cluster.Committed {
 	time, numbers := offsetmeta.Decode(offset.Metadata)
-	maps.DeleteFunc(numbers, func(name string, _ int64) bool { return !provision.IsJavaEntry(name) })
+	entries := numbers.Entries()
+	maps.DeleteFunc(entries, func(name string, _ int64) bool { return !provision.IsJavaEntry(name) })
 	for _, store := range g.Stores {
 		if clocks := p.clocks[store.Name]; clocks != nil {
-			maps.Copy(numbers, clocks[partition])
+			addNumbers(entries, store.Owner, clocks[partition])
 		}
 	}
-	offset.Metadata = offsetmeta.Encode(time, numbers)
+	// No changelog's end is added before the task's first commit, which drops Java's entries.
+	offset.Metadata = offsetmeta.Encode(time, offsetmeta.Pack(entries, 0))
 	return provision.Stamp(offset)
+}
+
+// addNumbers adds a step's numbers. A clock with the same name, such as a join's, starts with no time.
+func addNumbers(entries map[string]int64, step *topology.Node, values map[string]int64) {
+	for name, value := range values {
+		entries[name] = value
+		if number, declared := step.Number(name); declared {
+			for _, namesake := range step.Subtopology.Namesakes(number) {
+				entries[namesake.OwnName()] = record.NoTime
+			}
+		}
+	}
 }

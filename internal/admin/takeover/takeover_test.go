@@ -331,3 +331,37 @@ func TestInterruptedTakeoverIsRunAgain(t *testing.T) {
 	}
 	l.finish(topology)
 }
+
+func TestManyWindowedStepsAndANamesakeAreTakenOver(t *testing.T) {
+	l := newLegacy(t)
+	const steps = 30
+	closeTimes := map[string]int64{"minutes": l.at(1).UnixMilli()}
+	for i := range steps {
+		name := fmt.Sprint("per-minute-", i)
+		l.internal(name+"-changelog", windowConfigs, l.window("b", 2))
+		closeTimes[name] = l.at(1).UnixMilli() - int64(i)
+	}
+	l.commit(l.In, 3, closeTimes)
+	topology := l.topologyWith(time.Minute, func(in streams.Stream[string, string]) {
+		in.Join("minutes", in, streams.JoinWithin(0), func(left, _ string) string { return left })
+		for i := range steps {
+			in.GroupByKey().WindowedBy(streams.TumblingWindows(time.Minute)).Count(fmt.Sprint("per-minute-", i), streams.FinalResults())
+		}
+	})
+	plan, err := l.plan(t.Context(), topology, nil)
+	apptest.Must(t, err)
+	apptest.Must(t, plan.Apply(t.Context()))
+
+	offsets, err := l.Admin.FetchOffsets(t.Context(), l.ID)
+	apptest.Must(t, err)
+	_, committed := offsetmeta.Decode(offsets[l.In][0].Metadata)
+	for name, want := range map[string]int64{
+		"per-minute-29":                        closeTimes["per-minute-29"], // A second attempt needs Java's entry.
+		"per-minute-29:emitted":                closeTimes["per-minute-29"] - 60_000,
+		"minutes:time":                         l.at(2).UnixMilli(),
+		"minutes-this-join-store/minutes:time": -1,
+	} {
+		apptest.Equal(t, committed.Value(name), want)
+	}
+	l.finish(topology)
+}

@@ -21,8 +21,7 @@ func TestOffsetMetadataHasJavasBytes(t *testing.T) {
 		if got := Encode(c.time, c.named); got != c.text {
 			t.Errorf("%d and %v encode as %q, want %q", c.time, c.named, got, c.text)
 		}
-		named := map[string]int64{}
-		if time := MergeInto(c.text, named); time != c.time || !maps.Equal(named, c.named) {
+		if time, named := Decode(c.text); time != c.time || !maps.Equal(named.Entries(), c.named) {
 			t.Errorf("%q decodes as %d and %v, want %d and %v", c.text, time, named, c.time, c.named)
 		}
 	}
@@ -37,18 +36,17 @@ func TestOffsetMetadataOfOtherWriters(t *testing.T) {
 		"AgAA":                                 record.NoTime,
 		"AwAAAAAAAAPo":                         record.NoTime,
 	} {
-		named := map[string]int64{}
-		if got := MergeInto(text, named); got != want || len(named) > 0 {
+		if got, named := Decode(text); got != want || len(named.Entries()) > 0 {
 			t.Errorf("%q decodes as %d and %v, want %d alone", text, got, named, want)
 		}
 	}
 }
 
 func TestOffsetMetadataKeepsTheLargestOfEachName(t *testing.T) {
-	named := map[string]int64{}
-	MergeInto(Encode(0, map[string]int64{"a": 1, "b": 9}), named)
-	MergeInto(Encode(0, map[string]int64{"a": 2, "b": 8}), named)
-	if want := map[string]int64{"a": 2, "b": 9}; !maps.Equal(named, want) {
+	var named Numbers
+	named.Merge(Encode(0, map[string]int64{"a": 1, "b": 9}))
+	named.Merge(Encode(0, map[string]int64{"a": 2, "b": 8}))
+	if want := map[string]int64{"a": 2, "b": 9}; !maps.Equal(named.Entries(), want) {
 		t.Errorf("got %v, want %v", named, want)
 	}
 }

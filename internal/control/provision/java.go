@@ -20,8 +20,9 @@ type Offsets = map[record.TopicPartition]cluster.Committed
 // it does not know, so only one that goes stale can show that it has run again.
 func Stamp(offset cluster.Committed) cluster.Committed {
 	time, numbers := offsetmeta.Decode(offset.Metadata)
-	numbers[offsetmeta.StampEntry] = offset.At
-	offset.Metadata = offsetmeta.Encode(time, numbers)
+	entries := numbers.Entries()
+	entries[offsetmeta.StampEntry] = offset.At
+	offset.Metadata = offsetmeta.Encode(time, entries)
 	return offset
 }
 
@@ -44,10 +45,10 @@ func LeftByJava(cl *cluster.Cluster, record *meta.Meta, control *meta.Control, c
 		data, err := base64.StdEncoding.DecodeString(offset.Metadata)
 		streams = streams || err == nil && len(data) >= 9 && (data[0] == 1 || data[0] == 2)
 		_, numbers := offsetmeta.Decode(offset.Metadata)
-		for name := range numbers {
+		for name := range numbers.Entries() {
 			ours = ours || !IsJavaEntry(name)
 		}
-		if at, ok := numbers[offsetmeta.StampEntry]; ok {
+		if at, ok := numbers.Get(offsetmeta.StampEntry); ok {
 			stamped = true
 			stale = stale || at != offset.At
 		}

@@ -56,9 +56,9 @@ type Position struct {
 func ReadPosition(metadata string) Position {
 	_, numbers := offsetmeta.Decode(metadata)
 	return Position{
-		Request: meta.RedriveTag(numbers[offsetmeta.RedriveRequestEntry]),
-		At:      numbers[offsetmeta.RedrivePositionEntry],
-		Fed:     numbers[offsetmeta.RedriveFedEntry],
+		Request: meta.RedriveTag(numbers.Value(offsetmeta.RedriveRequestEntry)),
+		At:      numbers.Value(offsetmeta.RedrivePositionEntry),
+		Fed:     numbers.Value(offsetmeta.RedriveFedEntry),
 	}
 }
 

@@ -77,7 +77,7 @@ func (a *TTLSpec) HideExpired(clock func(storequery.Numbers) int64) {
 	}
 	indexed := a.indexedNumber()
 	readable.Outlived = func(ages *bytestore.Store, numbers storequery.Numbers, key []byte, now int64) (bool, error) {
-		if numbers[indexed] == 0 {
+		if allHaveAges, _ := numbers.Get(a.age.Owner, indexed); allHaveAges == 0 {
 			return false, nil
 		}
 		written, found, err := timequeue.Committed(ages, key)
@@ -87,10 +87,14 @@ func (a *TTLSpec) HideExpired(clock func(storequery.Numbers) int64) {
 }
 
 // tableTime is the event time of a table's own expiry.
-func (a *TTLSpec) tableTime(numbers storequery.Numbers) int64 { return numbers.Time(a.tableClock()) }
+func (a *TTLSpec) tableTime(numbers storequery.Numbers) int64 {
+	return numbers.Time(a.age.Owner, a.tableClock())
+}
 
 // KeepsHistory tells queries how far back a versioned store answers.
 func KeepsHistory(readable *storequery.Store, millis int64) *storequery.Store {
-	readable.Floor = func(numbers storequery.Numbers) int64 { return numbers.Time(historyClock(readable.Name)) - millis }
+	readable.Floor = func(numbers storequery.Numbers) int64 {
+		return numbers.Time(readable.Owner, historyClock(readable.Name)) - millis
+	}
 	return readable
 }

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
@@ -42,8 +41,7 @@ func (s *Store) Read(c Copy, request *Request) (Result, error) {
 	bytesOf := func(def *topology.Store) *bytestore.Store { return c.Stores[slices.Index(s.Subtopology().Stores, def)] }
 	r := reading{Request: request, def: s, rows: bytesOf(s.Store), floor: math.MinInt64, now: c.Now}
 	if s.Floor != nil || s.Ages != nil {
-		r.numbers = Numbers{}
-		offsetmeta.MergeInto(c.Metadata, r.numbers)
+		r.numbers.committed.Merge(c.Metadata)
 	}
 	if s.Floor != nil {
 		r.floor = s.Floor(r.numbers)

@@ -14,6 +14,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/topology"
@@ -52,11 +53,20 @@ type Coding interface {
 }
 
 // Numbers are those that a task has committed with its offsets. A standby has none.
-type Numbers map[string]int64
+type Numbers struct{ committed offsetmeta.Numbers }
 
-// Time returns the time of the task.Clock with the given name.
-func (n Numbers) Time(clock string) int64 {
-	if time, ok := n[topology.ClockTime(clock)]; ok {
+// Get returns a number that a step has declared.
+func (n Numbers) Get(step *topology.Node, name string) (value int64, found bool) {
+	number, declared := step.Number(name)
+	if !declared {
+		return 0, false
+	}
+	return number.In(n.committed)
+}
+
+// Time returns the time of one of a step's clocks.
+func (n Numbers) Time(step *topology.Node, clock string) int64 {
+	if time, ok := n.Get(step, topology.ClockTime(clock)); ok {
 		return time
 	}
 	return record.NoTime

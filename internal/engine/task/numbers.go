@@ -1,10 +1,8 @@
 package task
 
 import (
-	"fmt"
-
 	"github.com/millrace/millrace/internal/base/offsetmeta"
-	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // Int64State is a number that a step keeps outside its stores. A write to it is undone
@@ -38,9 +36,11 @@ type numberWrite struct {
 
 // numberSet is the numbers of one task. Only the goroutine that runs the task uses it.
 type numberSet struct {
-	// loaded holds what the last commit saved, by name.
-	loaded    map[string]int64
+	// loaded holds what the last commit saved.
+	loaded    offsetmeta.Numbers
 	committed map[string]*Int64State
+	// apart holds, by own name, the declarations of the numbers that are committed under one.
+	apart map[string]topology.Number
 	// journal holds the writes of the current unit of work, for the undo log.
 	journal []numberWrite
 	// changed says that a committed number differs from the last seal's.
@@ -48,7 +48,7 @@ type numberSet struct {
 }
 
 func newNumberSet() *numberSet {
-	return &numberSet{loaded: map[string]int64{}, committed: map[string]*Int64State{}}
+	return &numberSet{committed: map[string]*Int64State{}, apart: map[string]topology.Number{}}
 }
 
 func (s *numberSet) local(initial int64) *Int64State { return &Int64State{set: s, value: initial} }
@@ -56,7 +56,7 @@ func (s *numberSet) local(initial int64) *Int64State { return &Int64State{set: s
 // named returns the committed number of a name, which starts at initial if no commit has saved it.
 func (s *numberSet) named(name string, initial int64) *Int64State {
 	if s.committed[name] == nil {
-		if saved, ok := s.loaded[name]; ok {
+		if saved, ok := s.loaded.Get(name); ok {
 			initial = saved
 		}
 		s.committed[name] = &Int64State{set: s, value: initial, committed: true}
@@ -64,33 +64,46 @@ func (s *numberSet) named(name string, initial int64) *Int64State {
 	return s.committed[name]
 }
 
+// ofStep is named for a number that another step may give the same name. See [topology.Number.OwnName].
+func (s *numberSet) ofStep(step *topology.Node, name string, initial int64) *Int64State {
+	number, declared := step.Number(name)
+	if !declared {
+		return s.named(name, initial)
+	}
+	// An own name outlasts the namesake, or its stale value could come back with an input that was away.
+	_, wasApart := s.loaded.Get(number.OwnName())
+	if !wasApart && len(step.Subtopology.Namesakes(number)) == 0 {
+		return s.named(name, initial)
+	}
+	if saved, ok := number.In(s.loaded); ok {
+		initial = saved
+	}
+	s.apart[number.OwnName()] = number
+	return s.named(number.OwnName(), initial)
+}
+
 func (s *numberSet) values() map[string]int64 {
 	values := make(map[string]int64, len(s.committed))
 	for name, number := range s.committed {
 		values[name] = number.value
 	}
+	// A release that knows no own names goes on from the merge, as one number for all the namesakes.
+	for ownName, number := range s.apart {
+		value := values[ownName]
+		if other, has := values[number.Name]; has {
+			value = number.Merge.Of(other, value)
+		}
+		values[number.Name] = value
+	}
 	return values
 }
 
-// maxMetadataBytes is the default of the broker's offset.metadata.max.bytes.
-const maxMetadataBytes = 4096
+// entries returns the numbers in the form that fits an offset's metadata.
+func (s *numberSet) entries(g *topology.Subtopology) map[string]int64 {
+	return offsetmeta.Pack(s.values(), g.Changelogs())
+}
 
-// checkMetadataSize leaves room for all that a shell can add, as a redrive may come at any time.
-func (s *numberSet) checkMetadataSize(stores []bytestore.Spec) error {
-	entries := s.values()
-	for _, name := range []string{
-		offsetmeta.StampEntry, offsetmeta.RedriveRequestEntry, offsetmeta.RedrivePositionEntry, offsetmeta.RedriveFedEntry,
-	} {
-		entries[name] = 0
-	}
-	for _, spec := range stores {
-		if spec.Changelog != "" {
-			entries[offsetmeta.ChangelogEntry("", spec.Changelog, [16]byte{})] = 0
-		}
-	}
-	if size := len(offsetmeta.Encode(0, entries)); size > maxMetadataBytes {
-		return fmt.Errorf("its clocks and changelogs need %d bytes of offset metadata, and brokers allow %d: "+
-			"shorten the steps' names, or split the sub-topology with Repartition", size, maxMetadataBytes)
-	}
-	return nil
+// checkMetadataSize runs once every step has started, as only then are a processor's punctuations known.
+func (s *numberSet) checkMetadataSize(g *topology.Subtopology) error {
+	return offsetmeta.Check(s.values(), g.Changelogs())
 }

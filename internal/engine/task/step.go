@@ -158,9 +158,9 @@ func (s *Step) Cache(c typedstore.Cache) { s.task.caches = append(s.task.caches,
 func (s *Step) LocalInt64(initial int64) *Int64State { return s.task.numbers.local(initial) }
 
 // CommittedInt64 returns a number that is committed in the offsets' metadata. The name is
-// part of the stored format, and the same name gives the same number.
+// part of the stored format, and the node must declare it. Another step's number of that name is apart.
 func (s *Step) CommittedInt64(name string, initial int64) *Int64State {
-	return s.task.numbers.named(name, initial)
+	return s.task.numbers.ofStep(s.Node, name, initial)
 }
 
 // SafeDeleteTime takes the time before which a step's rows have expired, and returns the

@@ -150,7 +150,7 @@ func (t *Task) start() error {
 	for i, spec := range t.config.Spec.Inputs {
 		offset := t.config.Offsets[i]
 		in := &input{Input: spec, index: i, position: offset.At, fetched: offset.At, end: unknownEnd, activeAt: t.wall}
-		in.time = offsetmeta.MergeInto(offset.Metadata, t.numbers.loaded)
+		in.time = t.numbers.loaded.Merge(offset.Metadata)
 		t.processor.streamTime = max(t.processor.streamTime, in.time)
 		t.inputs = append(t.inputs, in)
 	}
@@ -175,7 +175,7 @@ func (t *Task) start() error {
 	// What the task starts from is committed.
 	t.commit.deleteTimes.seal()
 	t.commit.deleteTimes.commit()
-	return t.numbers.checkMetadataSize(t.config.Spec.Stores)
+	return t.numbers.checkMetadataSize(t.config.Spec.Subtopology)
 }
 
 // Close cancels the task's calls and drops everything that is not committed.
@@ -294,7 +294,7 @@ func (t *Task) Seal() []Offset {
 	t.commit.deleteTimes.seal()
 	t.output.produced = false
 	t.numbers.changed = false
-	numbers := t.numbers.values()
+	numbers := t.numbers.entries(t.config.Spec.Subtopology)
 	offsets := make([]Offset, len(t.inputs))
 	for i, in := range t.inputs {
 		in.consumed = false

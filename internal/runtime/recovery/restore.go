@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/base/throttle"
@@ -48,7 +49,7 @@ type restore struct {
 	files  *files
 	gate   *queryserver.Gate
 	// ends holds, by changelog entry, the least that each changelog must reach.
-	ends map[string]int64
+	ends offsetmeta.Numbers
 }
 
 // changelog is one store on its way to a changelog's end.
@@ -175,7 +176,7 @@ func (r *restore) checkChangelogs(ctx context.Context) ([]*changelog, error) {
 	for _, log := range logs {
 		held := ranges[log.TopicPartition]
 		position := &log.store.Position
-		if committed := r.ends[r.config.changelogEntry(log.store)]; held.End < committed {
+		if committed := r.ends.Value(r.config.changelogEntry(log.store)); held.End < committed {
 			return nil, fmt.Errorf("%w: %s ends at offset %d, and the group's last commit reached %d: "+
 				"bring back the broker that has them, or reset the application",
 				errShort, log.TopicPartition, held.End, committed)

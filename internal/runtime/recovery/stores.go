@@ -33,7 +33,7 @@ type Stores struct {
 	files   files
 	offsets offsetReader
 	// committedEnds holds, by changelog entry, how far each changelog went at the commit last recovered from.
-	committedEnds map[string]int64
+	committedEnds offsetmeta.Numbers
 }
 
 // NewStores returns a task's stores, closed. A standby answers queries through the gate.
@@ -87,9 +87,9 @@ func (s *Stores) Recover(ctx context.Context, epoch group.MembershipEpoch) ([]ta
 	if err != nil {
 		return nil, err
 	}
-	s.committedEnds = map[string]int64{}
+	s.committedEnds = offsetmeta.Numbers{}
 	for _, offset := range committed {
-		offsetmeta.MergeInto(offset.Metadata, s.committedEnds)
+		s.committedEnds.Merge(offset.Metadata)
 	}
 	if err := s.newRestore(active).run(ctx); err != nil {
 		return nil, err

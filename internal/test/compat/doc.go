@@ -5,9 +5,10 @@
 // test here fails, the change would break a deployed application. A new version of a
 // format gets a recording beside the old ones:
 //
-//	go test ./internal/test/compat -run 'Record$' -record v2
-//	go test ./internal/test/compat -run 'Record$' -record v2-wide
+//	go test ./internal/test/compat -run 'Record$' -record v3
+//	go test ./internal/test/compat -run 'Record$' -record v3-wide
 //
-// The name chooses between two applications. The narrow one has nearly every operator
+// The name's ending chooses the application. The narrow one has nearly every operator
 // on one partition. The wide one has several partitions, and the formats that the other lacks.
+// The crowded one has packed offset metadata.
 package compat

@@ -50,7 +50,7 @@ func TestRecord(t *testing.T) {
 	}
 	in.Stop()
 
-	if r.application == wide {
+	if r.saved {
 		clock := fmt.Sprintf("%d\n%d\n", began.UnixMilli(), time.Now().UnixMilli())
 		_, err := admin.CreateSavepoint(t.Context(), r.stopped(s), filepath.Join(draft, savepointFolder),
 			admin.SavepointOptions{Wait: kafkatest.Timeout})

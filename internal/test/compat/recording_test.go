@@ -17,7 +17,7 @@ const (
 	topicsFile  = "topics.txt"
 	resultsFile = "results.txt"
 	stateFolder = "state"
-	// Only the wide application has these. The clock file has the wall clock before and after its run.
+	// Only a saved application has these. The clock file has the wall clock before and after its run.
 	clockFile       = "clock.txt"
 	savepointFolder = "savepoint"
 
@@ -36,6 +36,8 @@ type application struct {
 	processed, underWay, rest []input
 	// calls is the number of slow calls in the whole input.
 	calls int
+	// saved says that its recordings have a savepoint.
+	saved bool
 }
 
 // recording is a directory of testdata.
@@ -45,10 +47,15 @@ type recording struct {
 }
 
 func recordingNamed(name string) recording {
-	if strings.HasSuffix(name, "-wide") {
-		return recording{wide, filepath.Join("testdata", name)}
+	dir := filepath.Join("testdata", name)
+	switch {
+	case strings.HasSuffix(name, "-wide"):
+		return recording{wide, dir}
+	case strings.HasSuffix(name, "-crowded"):
+		return recording{crowded, dir}
+	default:
+		return recording{narrow, dir}
 	}
-	return recording{narrow, filepath.Join("testdata", name)}
 }
 
 // eachRecording runs a test on the recordings whose names match a pattern.

@@ -56,7 +56,7 @@ func punctuations(s *apptest.Site) (names []string) {
 	apptest.Must(s.T, err, offsets.Error())
 	offsets.Each(func(offset kadm.OffsetResponse) {
 		_, entries := offsetmeta.Decode(offset.Metadata)
-		for name := range entries {
+		for name := range entries.Entries() {
 			if punctuationName.MatchString(name) {
 				names = append(names, name)
 			}
@@ -133,7 +133,7 @@ func followCopy(s *apptest.Site, state *bytestore.State, spec topology.Task, all
 }
 
 func TestRecordedSavepointResumes(t *testing.T) {
-	eachRecording(t, "*-wide", func(t *testing.T, r recording) {
+	eachRecording(t, "*-*", func(t *testing.T, r recording) {
 		s, own := recordedSite(t), readLogs(t, r.dir)
 		maps.DeleteFunc(own, func(tp record.TopicPartition, _ *log) bool { return strings.HasPrefix(tp.Topic, recordedApp+"-") })
 		var options admin.RestoreOptions

@@ -134,7 +134,11 @@ func (a *application) outcome(s *apptest.Site) (lines []string) {
 		lines = append(lines, "dead\t"+sourceLine.ReplaceAllString(writerID.ReplaceAllString(letter, `${1}ID:"`), "LINE"))
 	}
 	last := map[string]string{}
-	for _, r := range kafkatest.ReadAll(s.T, s.Brokers, s.ID+tables) {
+	var updates []*kgo.Record
+	if a.sizes[tables] > 0 {
+		updates = kafkatest.ReadAll(s.T, s.Brokers, s.ID+tables)
+	}
+	for _, r := range updates {
 		last[string(r.Key)] = fmt.Sprintf("table\t%s\t%s", quote(r.Key), quote(r.Value))
 	}
 	lines = slices.AppendSeq(lines, maps.Values(last))

@@ -24,6 +24,7 @@ var wide = &application{
 	build:  buildWide,
 	sizes:  map[string]int32{events: 3, names: 2, results: 2, tables: 1},
 	inputs: []string{events},
+	saved:  true,
 	processed: []input{
 		{names, 1, "a", "Ann"}, {names, 1, "g", "Gil"}, {names, 1, "d", "Dov"}, {names, 1, "e", "Eve"}, {names, 2, "g", "Gus"},
 		{events, 1, "a", "L1"}, {events, 2, "g", "D2"}, {events, 3, "e", "L3"}, {events, 4, "a", "D4"},

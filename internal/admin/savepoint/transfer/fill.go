@@ -176,7 +176,7 @@ func (f *filler) offsets(catalog *provision.Catalog) map[record.TopicPartition]c
 	for _, g := range f.subtopologies {
 		for partition, merged := range g.merged {
 			for i, input := range catalog.Layout.Task(g.Subtopology, int32(partition)).Inputs {
-				numbers := maps.Clone(merged)
+				numbers := maps.Clone(offsetmeta.Pack(merged, g.Changelogs()))
 				for _, def := range g.Stores {
 					changelog := catalog.Topics[topology.Changelog(f.request.App.ID, def)]
 					if end := f.written[record.TopicPartition{Topic: changelog.Name, Partition: input.Partition}]; i == 0 && end > 0 {

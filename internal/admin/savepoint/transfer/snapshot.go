@@ -127,19 +127,18 @@ func (s *snapshot) findSpans(ctx context.Context, c *cluster.Cluster) error {
 	if err != nil {
 		return err
 	}
-	written := map[int32]map[string]int64{}
+	written := map[int32]offsetmeta.Numbers{}
 	for tp, offset := range s.committed {
-		if written[tp.Partition] == nil {
-			written[tp.Partition] = map[string]int64{}
-		}
-		offsetmeta.MergeInto(offset.Metadata, written[tp.Partition])
+		numbers := written[tp.Partition]
+		numbers.Merge(offset.Metadata)
+		written[tp.Partition] = numbers
 	}
 	entries := map[string]string{}
 	for store, changelog := range s.changelogs {
 		entries[changelog.Name] = offsetmeta.ChangelogEntry(c.ID, store, changelog.ID)
 	}
 	for _, tp := range changelogs {
-		if reached := written[tp.Partition][entries[tp.Topic]]; ends[tp] < reached {
+		if reached := written[tp.Partition].Value(entries[tp.Topic]); ends[tp] < reached {
 			return fmt.Errorf("%s ends at offset %d, and the group's last commit reached %d: bring back the broker that has the rest",
 				tp, ends[tp], reached)
 		}
@@ -173,10 +172,14 @@ func (s *snapshot) checkCurrent(ctx context.Context, c *cluster.Cluster) error {
 }
 
 func (s *snapshot) positions(topic string) (positions []savepoint.Position) {
+	// An edit finds a store's numbers by name. Those of other owners stay packed, for a restore's topology to name.
+	owners := slices.Concat(slices.Collect(maps.Keys(s.record.Stores)), slices.Collect(maps.Keys(s.record.Repartitions)))
 	for _, tp := range cluster.Partitions(s.topics[topic]) {
 		if offset, started := s.committed[tp]; started {
-			position := savepoint.Position{Partition: tp.Partition, Offset: offset.At}
-			position.Time, position.Numbers = offsetmeta.Decode(offset.Metadata)
+			time, numbers := offsetmeta.Decode(offset.Metadata)
+			position := savepoint.Position{
+				Partition: tp.Partition, Offset: offset.At, Time: time, Numbers: offsetmeta.Unpack(numbers.Entries(), owners),
+			}
 			// A restore makes every place in a topic void.
 			maps.DeleteFunc(position.Numbers, func(name string, _ int64) bool { return offsetmeta.IsShellEntry(name) })
 			positions = append(positions, position)

@@ -23,12 +23,13 @@ func (s site) overstateChangelogs() {
 	var changed kadm.Offsets
 	committed.Each(func(o kadm.OffsetResponse) {
 		partitionTime, numbers := offsetmeta.Decode(o.Metadata)
-		for name := range numbers {
-			if strings.HasPrefix(name, "@") {
-				numbers[name] += 100
+		entries := numbers.Entries()
+		for name := range entries {
+			if strings.Contains(name, "@") {
+				entries[name] += 100
 			}
 		}
-		o.Metadata = offsetmeta.Encode(partitionTime, numbers)
+		o.Metadata = offsetmeta.Encode(partitionTime, entries)
 		changed.Add(o.Offset)
 	})
 	apptest.Must(s.T, s.Admin.CommitAllOffsets(s.T.Context(), s.ID, changed))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/savepoint"
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -24,8 +25,7 @@ type subtopologyPlan struct {
 	// saved and merged hold the numbers of each old and each new task.
 	saved  map[int32]taskNumbers
 	merged []taskNumbers
-	// declared has the declarations of the saved numbers. One that no step declares belongs to
-	// a step that is gone. It has the zero declaration, and lasts until the task's first commit.
+	// declared has the declaration of each saved number.
 	declared map[string]topology.Number
 }
 
@@ -130,14 +130,15 @@ func (p *Plan) planSubtopology(sub *topology.Subtopology) (*subtopologyPlan, err
 	if g.from == 0 {
 		g.from = g.to
 	}
-	p.mergeNumbers(g)
-	return g, nil
+	p.readNumbers(g)
+	return g, g.mergeNumbers()
 }
 
-// mergeNumbers works out each new task's numbers. It also looks in the topics that used
+// readNumbers finds each old task's numbers. It also looks in the topics that used
 // to feed the stores, so that clocks follow a store behind a new repartition topic.
-func (p *Plan) mergeNumbers(g *subtopologyPlan) {
+func (p *Plan) readNumbers(g *subtopologyPlan) {
 	inputs := p.catalog.Layout.Topics(g.Subtopology)
+	names := g.NumberNames()
 	greatest := func(string) topology.Merge { return topology.MergeMax }
 	for topic, positions := range p.Saved.Positions() {
 		if !slices.Contains(inputs, p.topicNow(topic)) && !slices.ContainsFunc(g.stores, func(s storePlan) bool {
@@ -146,22 +147,42 @@ func (p *Plan) mergeNumbers(g *subtopologyPlan) {
 			continue
 		}
 		for _, position := range positions {
-			g.saved[position.Partition] = combine(g.saved[position.Partition], position.Numbers, greatest)
+			g.saved[position.Partition] = combine(g.saved[position.Partition], offsetmeta.Unpack(position.Numbers, names), greatest)
 		}
 	}
 	g.declared = map[string]topology.Number{}
 	for _, saved := range g.saved {
 		for name := range saved {
-			g.declared[name], _ = p.catalog.Layout.Number(name)
+			if number, declared := g.Number(name); declared {
+				g.declared[name] = number
+			} else {
+				delete(saved, name) // Its step is gone, or elsewhere.
+			}
 		}
 	}
+	// In an upgrade only some tasks may have set namesakes apart. The merge must not pass over the others.
+	for _, saved := range g.saved {
+		for name, number := range g.declared {
+			if value, found := number.In(offsetmeta.NumbersOf(saved)); found && name == number.OwnName() {
+				saved[name] = value
+			}
+		}
+	}
+}
+
+// mergeNumbers works out each new task's numbers, and refuses them if they cannot be committed.
+func (g *subtopologyPlan) mergeNumbers() error {
 	g.merged = make([]taskNumbers, g.to)
 	for task := range g.to {
 		g.merged[task] = taskNumbers{}
 		for _, donor := range g.donors(task) {
 			combine(g.merged[task], g.saved[donor], func(name string) topology.Merge { return g.declared[name].Merge })
 		}
+		if err := offsetmeta.Check(g.merged[task], g.Changelogs()); err != nil {
+			return fmt.Errorf("cannot restore sub-topology %q: %w", g.Name, err)
+		}
 	}
+	return nil
 }
 
 // combine merges the numbers of from into those of into, which may be nil.

@@ -74,9 +74,8 @@ func declareGraceBuffer(n *topology.Node) {
 	declareQueue(n, leftLane)
 }
 
-// declareQueue needs no sum for the count, as only empty queues are rescaled.
 func declareQueue(n *topology.Node, lane byte) {
 	n.Declare(
 		topology.Number{Name: laneNumber(n, lane, oldestNumber), Merge: topology.MergeMin},
-		topology.Number{Name: laneNumber(n, lane, heldNumber), Merge: topology.MergeMin})
+		topology.Number{Name: laneNumber(n, lane, heldNumber), Merge: topology.MergeSum})
 }

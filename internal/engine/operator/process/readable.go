@@ -51,7 +51,7 @@ func processorTime(def *topology.Store) func(storequery.Numbers) int64 {
 		latest := int64(record.NoTime)
 		for _, n := range def.Owner.Subtopology.Nodes {
 			if slices.Contains(n.Stores, def) {
-				latest = max(latest, numbers.Time(processorClock(n)))
+				latest = max(latest, numbers.Time(n, processorClock(n)))
 			}
 		}
 		return latest

@@ -14,19 +14,29 @@ import (
 	"github.com/millrace/millrace/streams"
 )
 
-// largestMetadata is the size of what a task with no clocks commits after a takeover and a redrive.
-func largestMetadata(changelogs int) int {
+// largestMetadata returns what a task with no clocks commits after a takeover and a redrive,
+// and how many changelogs' ends that lacks.
+func largestMetadata(changelogs int) (size, lacking int) {
 	ends := map[string]int64{}
 	for i := range changelogs {
-		ends[offsetmeta.ChangelogEntry("", "", cluster.TopicID{byte(i)})] = 1
+		ends[offsetmeta.ChangelogEntry("", "", cluster.TopicID{1, byte(i), byte(i >> 8)})] = int64(i) * 0x2545f4914f6cdd1d >> 17
 	}
 	redriven := redrive.Position{Request: 1, At: 1, Fed: 1}.AddTo(offsetmeta.Encode(0, ends))
-	return len(provision.Stamp(cluster.Committed{Metadata: redriven}).Metadata)
+	text := provision.Stamp(cluster.Committed{Metadata: redriven}).Metadata
+	_, numbers := offsetmeta.Decode(text)
+	for name := range ends {
+		if _, found := numbers.Get(name); !found {
+			lacking++
+		}
+	}
+	return len(text), lacking
 }
 
 func TestTaskStartsOnlyIfItsOffsetMetadataWillAlwaysFit(t *testing.T) {
-	const brokersLimit, most = 4096, 85
-	apptest.Equal(t, []bool{largestMetadata(most) <= brokersLimit, largestMetadata(most+1) <= brokersLimit}, []bool{true, false})
+	const brokersLimit, most = 4096, 296
+	size, lacking := largestMetadata(most)
+	_, lackingWithOneMore := largestMetadata(most + 1)
+	apptest.Equal(t, []bool{size <= brokersLimit, lacking == 0, lackingWithOneMore == 0}, []bool{true, true, false})
 	start := func(changelogs int) error {
 		b := streams.NewBuilder()
 		byKey := b.Stream(text("in")).GroupByKey()
@@ -34,13 +44,16 @@ func TestTaskStartsOnlyIfItsOffsetMetadataWillAlwaysFit(t *testing.T) {
 		for i := range changelogs {
 			byKey.Count(fmt.Sprint("counts", i), streams.InMemory())
 		}
-		d, err := driver.New((*topology.Handle)(build(b)).
-			Plan(), driver.Config{App: "billing", Partitions: 1, CommitEvery: 1, CacheBytes: 1 << 20})
+		built, err := b.Build()
+		if err != nil {
+			return err
+		}
+		d, err := driver.New((*topology.Handle)(built).Plan(), driver.Config{App: "billing", Partitions: 1, CommitEvery: 1, CacheBytes: 1 << 20})
 		if err != nil {
 			return err
 		}
 		return d.Close()
 	}
 	apptest.Must(t, start(most))
-	apptest.WantError(t, start(most+1), fmt.Sprint(largestMetadata(most+1), " bytes of offset metadata"), "Repartition")
+	apptest.WantError(t, start(most+1), "4100 bytes of offset metadata", "Repartition")
 }
