@@ -35,6 +35,8 @@ type Driver struct {
 	core *driver.Driver
 	// read holds how many of each partition's records have been returned.
 	read map[record.TopicPartition]int64
+	// inputs holds, by name, the description of each topic that was last sent to.
+	inputs map[string]*input
 }
 
 // NewDriver starts a topology, and stops it when the test ends. By default every
@@ -42,7 +44,7 @@ type Driver struct {
 // update of a table is seen.
 func NewDriver(t TB, topo *streams.Topology, options ...DriverOption) *Driver {
 	t.Helper()
-	d := &Driver{t: t, read: map[record.TopicPartition]int64{}}
+	d := &Driver{t: t, read: map[record.TopicPartition]int64{}, inputs: map[string]*input{}}
 	d.check((*topology.Handle)(topo).Check())
 	config, err := driverConfig(options)
 	d.check(err)
@@ -95,46 +97,55 @@ func (d *Driver) TryPipeRecords[K, V any](topic streams.Topic[K, V], records ...
 func (d *Driver) Queue[K, V any](topic streams.Topic[K, V], records ...streams.Record[K, V]) {
 	d.t.Helper()
 	spec := operator.SpecOf(operator.Topic[K, V](topic))
-	d.checkInput(spec)
-	codec := operator.CodecOf(operator.Topic[K, V](topic), d.serdeContext(spec.Name))
-	var typed streams.Record[K, V]
-	ref := &record.Ref{Key: &typed.Key, Value: &typed.Value}
-	for _, r := range records {
-		if r.Time.IsZero() {
-			r.Time = d.Now()
+	in := d.inputs[spec.Name]
+	if in == nil || in.topic != spec {
+		in = &input{topic: spec, codec: operator.CodecOf(operator.Topic[K, V](topic), d.serdeContext(spec.Name))}
+		d.addInput(in)
+	}
+	for i := range records {
+		r := &records[i]
+		in.record = record.Ref{Key: &r.Key, Value: &r.Value, Headers: r.Headers, NullKey: r.NullKey, NullValue: r.NullValue}
+		if err := d.queue(in, r.Time); err != nil {
+			d.check(err)
 		}
-		typed = r
-		ref.Time = r.Time.UnixMilli()
-		ref.Headers = r.Headers
-		ref.NullKey = r.NullKey
-		ref.NullValue = r.NullValue
-		d.queue(spec, codec, ref)
 	}
 }
 
-func (d *Driver) checkInput(topic *operator.TopicSpec) {
+// input is a topic that the test sends to, and the record being sent.
+type input struct {
+	topic  *operator.TopicSpec
+	codec  *operator.TopicCodec
+	record record.Ref
+}
+
+func (d *Driver) addInput(in *input) {
 	d.t.Helper()
-	d.check(topic.Check())
-	layout := d.core.Layout()
-	if !slices.ContainsFunc(layout.Subtopologies, func(g *topology.Subtopology) bool {
-		return slices.Contains(layout.Topics(g), topic.Name)
-	}) {
-		d.t.Fatalf("the topology does not read topic %q: correct the name or, for a pattern, declare it with TopicPartitions", topic.Name)
+	d.check(in.topic.Check())
+	layout, name := d.core.Layout(), in.topic.Name
+	if !slices.ContainsFunc(layout.Subtopologies, func(g *topology.Subtopology) bool { return slices.Contains(layout.Topics(g), name) }) {
+		d.t.Fatalf("the topology does not read topic %q: correct the name or, for a pattern, declare it with TopicPartitions", name)
 	}
+	d.inputs[name] = in
 }
 
-func (d *Driver) queue(topic *operator.TopicSpec, codec *operator.TopicCodec, r *record.Ref) {
-	key, value, err := codec.Encode(r)
-	var partition int32
-	if err == nil {
-		partition, err = topic.Place(r, key, d.core.Partitions(topic.Name), d.hash)
+// queue dates an input's record, and appends it to its partition.
+func (d *Driver) queue(in *input, at time.Time) error {
+	if at.IsZero() {
+		at = d.Now()
 	}
+	r := &in.record
+	r.Time = at.UnixMilli()
+	key, value, err := in.codec.Encode(r)
 	if err != nil {
-		d.t.Helper()
-		d.t.Fatalf("%v", err)
+		return err
+	}
+	partition, err := in.topic.Place(r, key, d.core.Partitions(in.topic.Name), d.hash)
+	if err != nil {
+		return err
 	}
 	raw := record.Raw{Key: bytes.Clone(key), Value: bytes.Clone(value), Time: r.Time, Headers: record.CloneHeaders(r.Headers)}
-	d.core.Append(topic.Name, partition, raw)
+	d.core.Append(in.topic.Name, partition, raw)
+	return nil
 }
 
 func (d *Driver) serdeContext(topic string) serde.Context {
