@@ -67,24 +67,24 @@ func packIf(entries map[string]int64, chosen func(name string) bool) map[string]
 	return packed
 }
 
-// fitChangelogEnds packs the changelogs' ends, and leaves out those for which there is still no
-// room. No result depends on them: they only show when a broker has lost committed records.
-func fitChangelogEnds(entries map[string]int64) map[string]int64 {
+// encodeWithPackedEnds packs the changelogs' ends, and leaves out those for which there is still
+// no room. No result depends on them: they only show when a broker has lost committed records.
+func encodeWithPackedEnds(partitionTime int64, entries map[string]int64) []byte {
 	entries = packIf(entries, isChangelogEntry)
-	excess := len(encode(0, entries)) - capacity
-	if excess <= 0 {
-		return entries
-	}
-	ends := slices.DeleteFunc(slices.Sorted(maps.Keys(entries)), func(name string) bool { return !isChangelogEntry(name) })
-	for excess > 0 && len(ends) > 0 {
+	ends := slices.DeleteFunc(slices.Collect(maps.Keys(entries)), func(name string) bool { return !isChangelogEntry(name) })
+	slices.Sort(ends)
+	for {
+		data := encode(partitionTime, entries)
+		excess := len(data) - capacity
+		if excess <= 0 || len(ends) == 0 {
+			return data
+		}
 		count := min(excess/packedEndSize+1, len(ends))
 		for _, name := range ends[:count] {
 			delete(entries, name)
 		}
 		ends = ends[count:]
-		excess = len(encode(0, entries)) - capacity
 	}
-	return entries
 }
 
 // Check refuses the numbers of a task unless they fit at every commit, whatever their values.

@@ -61,7 +61,7 @@ func IsShellEntry(name string) bool { return isChangelogEntry(name) || strings.H
 func Encode(partitionTime int64, entries map[string]int64) string {
 	data := encode(partitionTime, entries)
 	if len(data) > capacity {
-		data = encode(partitionTime, fitChangelogEnds(entries))
+		data = encodeWithPackedEnds(partitionTime, entries)
 	}
 	return base64.StdEncoding.EncodeToString(data)
 }
