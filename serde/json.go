@@ -28,7 +28,8 @@ import (
 // Only exported fields are stored. An accumulator must keep all of its state in
 // them, or it loses the rest whenever it is read back from its store.
 func JSON[T any](options ...json.Options) Serde[T] {
-	return &jsonSerde[T]{options: json.JoinOptions(json.Deterministic(true), jsonv1.FormatDurationAsNano(true), json.JoinOptions(options...))}
+	defaults := json.JoinOptions(json.Deterministic(true), jsonv1.FormatDurationAsNano(true))
+	return &jsonSerde[T]{options: json.JoinOptions(defaults, json.JoinOptions(options...))}
 }
 
 // ExactNumbers is an option for [JSON] that reads a number in an `any` as an

@@ -2,8 +2,8 @@
 // stores hold, and back.
 //
 // The primitives write the same bytes as Java's serializers, so Go and Java
-// applications can share topics. Avro, Protobuf and the schema registry live in
-// the packages beneath this one.
+// applications can share topics. Avro, Protobuf, Debezium and the schema registry
+// live in the packages beneath this one.
 package serde
 
 import (

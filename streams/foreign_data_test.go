@@ -146,7 +146,8 @@ func TestQueriesAndGlobalTablesFindKeysInOtherBytes(t *testing.T) {
 	b.Stream(keyedTopic("events")).GroupByKey().WindowedBy(streams.TumblingWindows(time.Hour)).Count("counts")
 	b.GlobalTable("global", keyedTopic("all"))
 	d := drive(t, b, testutil.Partitions(6))
-	err := errors.Join(pipeRows(d, "in", spacedKey), pipeRows(d, "events", widerKey), pipeRows(d, "all", spacedKey), pipeRows(d, "all", widerKey))
+	err := errors.Join(pipeRows(d, "in", spacedKey), pipeRows(d, "events", widerKey),
+		pipeRows(d, "all", spacedKey), pipeRows(d, "all", widerKey))
 	equal(t, err, nil)
 	d.Commit()
 	counts, err := d.Stores().Window[rowKey, int64]("counts")
@@ -194,7 +195,8 @@ func TestATombstoneDeletesItsRowWhateverTheExtractorMakesOfIt(t *testing.T) {
 			return b.Stream(in).Repartition("keys").ToTable("rows")
 		},
 	}
-	in, out := streams.NewTopic("in", serde.String(), serde.JSON[*account]()), streams.NewTopic("out", serde.String(), serde.JSON[*account]())
+	in := streams.NewTopic("in", serde.String(), serde.JSON[*account]())
+	out := streams.NewTopic("out", in.KeySerde(), in.ValueSerde())
 	for extractor, extract := range extractors {
 		for table, add := range tables {
 			t.Run(table+" with "+extractor, func(t *testing.T) {
@@ -238,7 +240,8 @@ func TestTheJSONTextNullIsANull(t *testing.T) {
 	b.Table("keys", keyedTopic("keys"))
 	d := drive(t, b)
 	for _, topic := range []string{"structs", "pointers"} {
-		d.PipeRecords(textTopic(topic), text{Key: "a", Value: `{"millis":1}`}, text{Key: "b", Value: "{}"}, text{Key: "a", Value: " null\n"})
+		d.PipeRecords(textTopic(topic),
+			text{Key: "a", Value: `{"millis":1}`}, text{Key: "b", Value: "{}"}, text{Key: "a", Value: " null\n"})
 	}
 	d.Pipe(textTopic("keys"), "null", "x")
 	d.Commit()

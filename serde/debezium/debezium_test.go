@@ -82,7 +82,8 @@ const avroEnvelope = `{"type":"record","name":"Envelope","namespace":"shop.order
 		{"name":"total","default":null,"type":["null",{"type":"bytes","scale":2,"precision":10,"logicalType":"decimal",
 			"connect.parameters":{"scale":"2"},"connect.name":"org.apache.kafka.connect.data.Decimal"}]}]}]},
 	{"name":"after","type":["null","Value"],"default":null},
-	{"name":"source","type":{"type":"record","name":"Source","namespace":"io.debezium.connector.mysql","fields":[{"name":"db","type":"string"}]}},
+	{"name":"source","type":{"type":"record","name":"Source","namespace":"io.debezium.connector.mysql",
+		"fields":[{"name":"db","type":"string"}]}},
 	{"name":"op","type":"string"},{"name":"ts_ms","type":["null","long"],"default":null}]}`
 
 // avroChange is an event under the first id of a registry.
@@ -109,7 +110,8 @@ func eachFormat(t *testing.T, test func(t *testing.T, s serde.Serde[order], chan
 }
 
 func keyWithSchema(table string, id int) string {
-	return fmt.Sprintf(`{"schema":{"type":"struct","fields":[{"type":"int64","field":"id"}],"name":"%s.Key"},"payload":{"id":%d}}`, table, id)
+	return fmt.Sprintf(`{"schema":{"type":"struct","fields":[{"type":"int64","field":"id"}],`+
+		`"name":"%s.Key"},"payload":{"id":%d}}`, table, id)
 }
 
 func raw(name string) streams.Topic[string, []byte] {
@@ -130,7 +132,8 @@ func TestATableFollowsTheDatabase(t *testing.T) {
 			{change("c", "new"), change("d", ""), nil, change("c", "again")},
 		} {
 			for _, value := range changes {
-				d.PipeRecords(raw("orders"), streams.Record[string, []byte]{Key: keyWithSchema("orders", id), Value: value, NullValue: value == nil})
+				d.PipeRecords(raw("orders"),
+					streams.Record[string, []byte]{Key: keyWithSchema("orders", id), Value: value, NullValue: value == nil})
 			}
 		}
 		d.Commit()
@@ -192,7 +195,8 @@ func TestJSONColumns(t *testing.T) {
 	for _, c := range [][2]string{
 		{named("time.Date"), "20209"}, {`"name":"org.apache.kafka.connect.data.Timestamp"`, "1746057600000"},
 		{named("time.MicroTimestamp"), "1746057600000000"}, {named("time.NanoTimestamp"), "1746057600000000000"},
-		{named("time.ZonedTimestamp"), `"2025-05-01T02:00:00+02:00"`}, {named("time.IsoDate"), `"2025-05-01Z"`}, {"", `"2025-05-01T00:00:00Z"`},
+		{named("time.ZonedTimestamp"), `"2025-05-01T02:00:00+02:00"`}, {named("time.IsoDate"), `"2025-05-01Z"`},
+		{"", `"2025-05-01T00:00:00Z"`},
 	} {
 		equal(t, must(readColumn[time.Time](c[0], c[1])), mayDay)
 	}
@@ -204,7 +208,8 @@ func TestJSONColumns(t *testing.T) {
 	}
 	equal(t, must(readColumn[*big.Rat](`"type":"string"`, `"1000"`)), big.NewRat(1000, 1))
 	equal(t, must(readColumn[time.Duration](named("time.ZonedTime"), `"01:30:00Z"`)), 90*time.Minute)
-	equal(t, must(readColumn[[]time.Time](`"items":{`+named("time.Date")+`}`, "[20209,20210]")), []time.Time{mayDay, mayDay.AddDate(0, 0, 1)})
+	equal(t, must(readColumn[[]time.Time](`"items":{`+named("time.Date")+`}`, "[20209,20210]")),
+		[]time.Time{mayDay, mayDay.AddDate(0, 0, 1)})
 	equal(t, must(readColumn[*time.Time](named("time.Date"), "null")), nil)
 	equal(t, must(readColumn[int64](named("time.Date"), "20209")), 20209)
 }

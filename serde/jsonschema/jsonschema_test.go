@@ -151,7 +151,8 @@ func readMember[T any](t *testing.T, schema, value string) (T, error) {
 	}
 	fake := testutil.NewRegistry(t)
 	whole := `{"properties":{"v":` + schema + `}}`
-	must(must(sr.NewClient(sr.URLs(fake.URL()))).RegisterSchema(t.Context(), "users-value", sr.Schema{Schema: whole, Type: sr.TypeJSON}, -1, -1))
+	api := must(sr.NewClient(sr.URLs(fake.URL())))
+	must(api.RegisterSchema(t.Context(), "users-value", sr.Schema{Schema: whole, Type: sr.TypeJSON}, -1, -1))
 	got, err := must(jsonschema.New[object](fake.Client(), whole)).Decode(users, []byte(firstID+`{"v":`+value+`}`))
 	return got.V, err
 }

@@ -90,7 +90,8 @@ func withRules(t *testing.T, fake *testutil.Registry, schema, rules string) int 
 	var ruleSet any
 	var answer sr.SubjectSchema
 	must(0, json.Unmarshal([]byte(rules), &ruleSet))
-	must(0, api(fake).Do(t.Context(), http.MethodPost, "/subjects/users-value/versions", map[string]any{"schema": schema, "ruleSet": ruleSet}, &answer))
+	must(0, api(fake).Do(t.Context(), http.MethodPost, "/subjects/users-value/versions",
+		map[string]any{"schema": schema, "ruleSet": ruleSet}, &answer))
 	return answer.ID
 }
 
@@ -213,13 +214,15 @@ func TestOtherFramingsAreNamed(t *testing.T) {
 func TestHeadersGoWithEveryRequest(t *testing.T) {
 	proxy := proxyTo(testutil.NewRegistry(t))
 	address := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("target-sr-cluster")+r.Header.Get("Confluent-Identity-Pool-Id")+r.Header.Get("Authorization") != "lsrc-1pool-2Bearer t" {
+		got := r.Header.Get("target-sr-cluster") + r.Header.Get("Confluent-Identity-Pool-Id") + r.Header.Get("Authorization")
+		if got != "lsrc-1pool-2Bearer t" {
 			t.Errorf("%s %s has the headers %v", r.Method, r.URL, r.Header)
 		}
 		proxy.ServeHTTP(w, r)
 	})
 	s := userSerde(must(registry.New(address,
-		registry.Header("target-sr-cluster", "lsrc-1"), registry.BearerToken("t"), registry.Header("Confluent-Identity-Pool-Id", "pool-2"))))
+		registry.Header("target-sr-cluster", "lsrc-1"), registry.BearerToken("t"),
+		registry.Header("Confluent-Identity-Pool-Id", "pool-2"))))
 	must(s.Decode(users, must(s.Encode(users, nil, user{}))))
 
 	for _, bad := range []registry.Option{registry.Header("a b", "c"), registry.Header("a", "secret\r\nX: y")} {

@@ -38,7 +38,8 @@ func TestAForeignKeyJoinMeetsOrReportsWhoeverComesFirst(t *testing.T) {
 				return streams.NewTopic(name, serde.String(), serde.String())
 			}
 			b := streams.NewBuilder()
-			b.Table("orders", text("orders")).JoinForeign("join", b.Table("users", streams.NewTopic("users", userSerde(fake.Client()), serde.String())),
+			users := b.Table("users", streams.NewTopic("users", userSerde(fake.Client()), serde.String()))
+			b.Table("orders", text("orders")).JoinForeign("join", users,
 				func(_, name string) (user, bool) { return user{name}, true }, func(_, row string) string { return row })
 			d := testutil.NewDriver(t, must(b.Build()), testutil.Partitions(6))
 			steps := []func() error{
@@ -93,10 +94,12 @@ func TestASinkDropsTheHeaderThatNamedItsInputsSchema(t *testing.T) {
 	b.Stream(raw("users")).To(raw("copy"))
 	d := testutil.NewDriver(t, must(b.Build()))
 	d.PipeRecords(raw("users"), rawRecord{
-		Value: []byte{0, 2, 'a'}, Headers: []serde.Header{{Key: "__value_schema_id", Value: framed(id)}, {Key: "trace", Value: []byte("1")}},
+		Value:   []byte{0, 2, 'a'},
+		Headers: []serde.Header{{Key: "__value_schema_id", Value: framed(id)}, {Key: "trace", Value: []byte("1")}},
 	})
 	d.Commit()
-	if out := d.Read(users("out")); len(out) != 1 || out[0].Value.Name != "a" || len(out[0].Headers) != 1 || out[0].Headers[0].Key != "trace" {
+	out := d.Read(users("out"))
+	if len(out) != 1 || out[0].Value.Name != "a" || len(out[0].Headers) != 1 || out[0].Headers[0].Key != "trace" {
 		t.Errorf("wrote %v", out)
 	}
 	if copied := d.Read(users("copy")); len(copied) != 1 || copied[0].Value.Name != "a" {

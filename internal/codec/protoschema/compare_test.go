@@ -39,12 +39,17 @@ func descriptorOf(t *testing.T, text string, edits ...func(*file)) string {
 }
 
 func TestSameDeclarations(t *testing.T) {
-	const proto2 = `syntax = "proto2"; message M { optional E e = 1 [default = B]; required int32 n = 2 [default = -7]; enum E { A = 0; B = 1; } }`
+	const proto2 = `syntax = "proto2";
+		message M { optional E e = 1 [default = B]; required int32 n = 2 [default = -7]; enum E { A = 0; B = 1; } }`
 	// The registry prints a descriptor in this way.
-	spelledOut := strings.Replace(order, "map<string, Line> by_sku = 3;", `repeated .shop.v1.Order.BySkuEntry by_sku = 3 [json_name = "bySku"];
+	spelledOut := strings.Replace(order, "map<string, Line> by_sku = 3;", `
+		repeated .shop.v1.Order.BySkuEntry by_sku = 3 [json_name = "bySku"];
 		message BySkuEntry { option map_entry = true; string key = 1; .shop.v1.Order.Line value = 2; }`, 1)
 	for own, others := range map[string][]string{
-		order:  {order, spelledOut, order + `option java_package = "com.shop"; // A comment.`, descriptorOf(t, order, DropDefaultJSONNames)},
+		order: {
+			order, spelledOut, order + `option java_package = "com.shop"; // A comment.`,
+			descriptorOf(t, order, DropDefaultJSONNames),
+		},
 		proto2: {proto2},
 	} {
 		for _, other := range others {

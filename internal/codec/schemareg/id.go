@@ -82,7 +82,8 @@ func prefixID(data []byte) (schemaID, error) {
 	case len(data) > 0 && data[0] != 0:
 		return schemaID{}, otherFraming(data)
 	case len(data) < HeaderSize:
-		return schemaID{}, fmt.Errorf("the data is truncated: a schema registry header takes %d bytes, but there are %d", HeaderSize, len(data))
+		return schemaID{}, fmt.Errorf("the data is truncated: a schema registry header takes %d bytes, but there are %d",
+			HeaderSize, len(data))
 	}
 	id := int32(binary.BigEndian.Uint32(data[1:]))
 	if id < 0 {
@@ -106,7 +107,8 @@ func otherFraming(data []byte) error {
 	case bytes.HasPrefix(data, []byte("Obj\x01")):
 		return errors.New("the data is an Avro container file, " + unread)
 	}
-	return fmt.Errorf("wrong magic byte 0x%02x: data with a schema registry header starts with 0x00, so check the writer's serializer", data[0])
+	return fmt.Errorf("wrong magic byte 0x%02x: "+
+		"data with a schema registry header starts with 0x00, so check the writer's serializer", data[0])
 }
 
 // nameApicurio adds the likely cause to an error, if the record's headers show Apicurio's serializer.
