@@ -64,7 +64,7 @@ func (c decoders) compile(w, r *Schema, t reflect.Type) decodeFunc {
 		return viaNew(t.Elem(), c.compile(w, r, t.Elem()), reflect.Value.Set)
 	case changesMeaning(w, r):
 		return failing(fmt.Errorf("%w into a %s: use %s, which converts", unreadable(w, r), t, cmp.Or(logicalType(r), statedType(r))))
-	case r.Kind == String && w.IsDecimal():
+	case r.Kind == String && w.IsDecimal() && w.fromConnect: // The specification allows it, but a column's digits are no text.
 		return failing(fmt.Errorf("%w: read it into a *big.Rat", unreadable(w, r)))
 	case r.Kind == Record:
 		return c.record(w, r, t)

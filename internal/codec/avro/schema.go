@@ -75,6 +75,8 @@ type Schema struct {
 	// stated is a meaning that the schema gives outside the specification, under statedName.
 	stated     connect.Type
 	statedName string
+	// fromConnect says that the type has a "connect.name", whether or not that is needed.
+	fromConnect bool
 	// unparsed says why a unit or a scale that the schema tries to give is unknown.
 	unparsed error
 	// defaultUnit marks a derived timestamp whose unit nobody chose.

@@ -28,10 +28,11 @@ var logicalMeanings = map[string]connect.Type{
 
 // parseStated reads the meaning that node gives s, unless s has one already.
 func parseStated(s *Schema, node map[string]any) {
+	name, _ := node["connect.name"].(string)
+	s.fromConnect = s.fromConnect || name != ""
 	if s.Logical != "" || s.stated.Kind != 0 {
 		return
 	}
-	name, _ := node["connect.name"].(string)
 	parameters, _ := node["connect.parameters"].(map[string]any)
 	stated, err := connect.Lookup(name, fmt.Sprint(parameters["scale"]))
 	if logical, _ := node["logicalType"].(string); stated.Kind == 0 && logical != "" {
