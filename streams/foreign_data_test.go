@@ -319,24 +319,6 @@ func TestKeylessRecordsSpreadOnlyIfAsked(t *testing.T) {
 	equal(t, sizes(out, streams.SpreadKeyless()), sizes(out, streams.SpreadKeyless()))
 }
 
-// BenchmarkKeysThatMustMeet gives the cost of checking clean JSON keys, which one partition is spared.
-func BenchmarkKeysThatMustMeet(b *testing.B) {
-	for _, name := range []string{"aggregation", "stream-table join after a new key"} {
-		for _, partitions := range []int{1, 2} {
-			b.Run(fmt.Sprint(name, "/", partitions), func(b *testing.B) {
-				builder := streams.NewBuilder()
-				meetings[name].add(builder.Stream(keyedTopic("left")), builder.Stream(keyedTopic("right")))
-				d := drive(b, builder, testutil.Partitions(partitions), testutil.CommitEvery(100_000))
-				for i := range b.N {
-					d.Queue(textTopic("right"), text{Key: fmt.Sprintf(compactKey, i)})
-				}
-				b.ResetTimer()
-				d.PipeRecords(textTopic("right"))
-			})
-		}
-	}
-}
-
 func ExampleSpreadKeyless() {
 	images := streams.NewTopic("images", serde.String(), serde.Bytes())
 	b := streams.NewBuilder()
