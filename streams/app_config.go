@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/plugin/kzap"
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/assign"
 	"github.com/millrace/millrace/internal/runtime"
 )
@@ -40,7 +41,7 @@ func defaults() config {
 		Tags:        map[string]string{}, Assignment: assign.Config{MaxWarmups: 2, AcceptableLag: 10_000}, Assign: DefaultAssignor,
 		CommitInterval: 100 * time.Millisecond, TransactionTimeout: 10 * time.Second, SessionTimeout: 10 * time.Second,
 		StartTimeout: 10 * time.Second, ShutdownTimeout: 25 * time.Second, StallTimeout: time.Minute,
-		MaintenanceInterval: 10 * time.Second, CleanupDelay: 10 * time.Minute, IdleAfter: time.Second,
+		MaintenanceInterval: 10 * time.Second, CleanupDelay: 10 * time.Minute, Waits: watermark.Config{IdleAfter: time.Second},
 		OnState: func(runtime.State) {}, OnRestore: func(runtime.RestoreProgress) {},
 	}}
 	c.Defaults.Configs = map[string]string{}

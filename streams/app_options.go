@@ -106,10 +106,17 @@ func CleanupDelay(delay time.Duration) Option {
 	return within("CleanupDelay", delay, 0, math.MaxInt64, func(c *config) { c.CleanupDelay = delay })
 }
 
-// InputIdleAfter sets how long a task must have nothing to read before it stops
-// holding back event time behind its repartition topics. The default is one second.
+// InputIdleAfter sets how long an input partition must have no new record before it stops
+// holding back event time behind repartition topics. The default is one second.
 func InputIdleAfter(quiet time.Duration) Option {
-	return within("InputIdleAfter", quiet, time.Millisecond, 24*time.Hour, func(c *config) { c.IdleAfter = quiet })
+	return within("InputIdleAfter", quiet, time.Millisecond, 24*time.Hour, func(c *config) { c.Waits.IdleAfter = quiet })
+}
+
+// MaxUpstreamWait bounds how long event time and joins wait for an upstream task that leaves its input
+// unread, for another producer's open transaction, or for rows that a table's step holds back. After that
+// they go on, so records may be late and rows may be missed. The default, zero, waits for as long as it takes.
+func MaxUpstreamWait(wait time.Duration) Option {
+	return within("MaxUpstreamWait", wait, 0, math.MaxInt64, func(c *config) { c.Waits.MaxWait = wait })
 }
 
 // ReplicationFactor sets the replication of internal topics whose step has no

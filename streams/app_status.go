@@ -97,7 +97,7 @@ type TaskStatus struct {
 	// DiskBytes is the size of the task's files.
 	DiskBytes int64
 	// HeldBy names the upstream tasks that keep the task's event time, and so its
-	// windows, behind the records that it has seen.
+	// windows, behind the records that it has seen, or that one of its records waits for.
 	HeldBy []string
 	// Processed is the number of input records that this instance has committed since
 	// the task became active on it.

@@ -1,6 +1,6 @@
 package streams
 
-import "github.com/millrace/millrace/internal/engine/task"
+import "github.com/millrace/millrace/internal/engine/taskstats"
 
 // Counts is what an application or a test driver has committed since it started.
 // It has these fields:
@@ -8,7 +8,7 @@ import "github.com/millrace/millrace/internal/engine/task"
 //	Processed  the number of input records, those of repartition topics included
 //	Dropped    a []Drop, sorted by step
 //	Pending    a []Pending, sorted by step
-type Counts = task.Totals
+type Counts = taskstats.Totals
 
 // Drop counts the records that one step let go for one reason. It has these fields:
 //
@@ -16,7 +16,7 @@ type Counts = task.Totals
 //	Reason        one of those that docs/monitoring.md lists
 //	DeadLettered  whether they went to a dead-letter topic
 //	Count         how many
-type Drop = task.Drop
+type Drop = taskstats.Drop
 
 // Pending is the Count of results that one Step holds until event time moves on.
-type Pending = task.Pending
+type Pending = taskstats.Pending

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/streams"
@@ -45,7 +46,7 @@ func newJoinBench(b *testing.B, builder *streams.Builder) *joinBench {
 	j := &joinBench{b: b}
 	j.task, err = task.New(task.Config{
 		Context: b.Context(), Layout: layout, Spec: spec, State: state, Offsets: make([]task.Offset, 2),
-		Now: time.Now, Stats: task.NewStats(zap.NewNop()),
+		Now: time.Now, Stats: taskstats.New(zap.NewNop()),
 		Topic: func(name string) (*task.Destination, error) {
 			return &task.Destination{Topic: name, Partitions: 1}, nil
 		},
@@ -74,7 +75,7 @@ func (j *joinBench) send(input, key int, ms int) {
 func (j *joinBench) commit() {
 	for i := range j.batches {
 		j.task.Enqueue(i, j.batches[i])
-		j.task.ObserveEnd(i, j.batches[i].Next, 0)
+		j.task.ObserveEnd(i, task.End{Stable: j.batches[i].Next})
 		j.batches[i].Records = j.batches[i].Records[:0]
 	}
 	_, err := j.task.Process(joinBenchCommit, new(atomic.Bool))
@@ -84,7 +85,7 @@ func (j *joinBench) commit() {
 			j.results++
 		}
 	})
-	if err := errors.Join(err, j.task.Committed()); err != nil {
+	if err := errors.Join(err, j.task.ApplyCommit(task.Commit{})); err != nil {
 		j.b.Fatal(err)
 	}
 	j.task.TrimCaches(64 << 20)

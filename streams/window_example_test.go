@@ -1,6 +1,7 @@
 package streams_test
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -102,4 +103,38 @@ func ExampleGroupedStream_Cogroup() {
 	d.Pipe(fees, "mill", 3)
 	fmt.Println(d.Contents[string, int64]("balances"))
 	// Output: map[mill:97]
+}
+
+func ExampleStream_WithTimeShift() {
+	// A sale's value is the number of minutes that its till was offline before it was sent.
+	sales := streams.NewTopic("sales", serde.String(), serde.Int64())
+	hourly := streams.NewTopic("hourly", serde.String(), serde.Int64())
+	type sale = streams.Record[string, int64]
+
+	b := streams.NewBuilder()
+	b.Stream(sales).
+		MapRecordValues(func(_ context.Context, r sale) (sale, error) {
+			r.Time = r.Time.Add(-time.Duration(r.Value) * time.Minute)
+			return r, nil
+		}).
+		WithTimeShift(-10*time.Minute, 0).
+		GroupByKey().
+		WindowedBy(streams.TumblingWindows(time.Hour)).
+		Count("sales", streams.FinalResults()).
+		Map(func(w streams.Windowed[string], count int64) (string, int64) {
+			return w.Start.UTC().Format("15:04"), count
+		}).
+		To(hourly)
+	topology, _ := b.Build()
+
+	d := testutil.NewDriver(exampleT{}, topology)
+	defer d.Close()
+	d.PipeRecords(sales,
+		sale{Key: "till", Value: 0, Time: minutePastNine(61)},
+		sale{Key: "till", Value: 8, Time: minutePastNine(62)}, // It happened at 9:54, and is not late.
+		sale{Key: "till", Value: 0, Time: minutePastNine(70)})
+	for _, r := range d.Read(hourly) {
+		fmt.Println(r.Key, r.Value)
+	}
+	// Output: 09:00 1
 }

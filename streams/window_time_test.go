@@ -138,8 +138,6 @@ func TestWindowsOfWindowsMoveOnWhenOneTaskBetweenFallsQuiet(t *testing.T) {
 		GroupByKey().WindowedBy(ten).Count("outer", streams.FinalResults()))
 	d := drive(t, b)
 	d.PipeRecords(windowIn, digitRecord("1", 1), digitRecord("0", 2), digitRecord("0", 15), digitRecord("0", 25))
-	wantDated(t, d)
-	d.Advance(time.Second)
 	wantDated(t, d, "all 0-10=2@2")
 	equal(t, d.Counts().Dropped, nil)
 }

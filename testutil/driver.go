@@ -14,7 +14,7 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/driver"
 	"github.com/millrace/millrace/internal/engine/operator"
-	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
@@ -197,7 +197,7 @@ func (d *Driver) readInto(topic *operator.TopicSpec, codec *operator.TopicCodec,
 	}
 	for _, written := range d.core.Written(topic.Name) {
 		from := record.TopicPartition{Topic: topic.Name, Partition: written.Partition}
-		if !wanted(written.Partition) || written.Offset < d.read[from] || task.IsWatermark(&written.Raw) {
+		if !wanted(written.Partition) || written.Offset < d.read[from] || watermark.IsRecord(&written.Raw) {
 			continue
 		}
 		d.read[from] = written.Offset + 1

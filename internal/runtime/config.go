@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/assign"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 )
@@ -43,7 +44,8 @@ type Config struct {
 	StartTimeout, ShutdownTimeout, StallTimeout        time.Duration
 	// MaintenanceInterval paces purges and checks of the topics.
 	MaintenanceInterval, CleanupDelay time.Duration
-	IdleAfter                         time.Duration
+	// Waits bounds how long inputs and upstream tasks hold time back.
+	Waits watermark.Config
 
 	OnState   func(State)
 	OnRestore func(RestoreProgress)

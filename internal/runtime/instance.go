@@ -14,8 +14,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 	"github.com/millrace/millrace/internal/kafka/group"
@@ -64,6 +66,7 @@ type resources struct {
 	redrives     *redrives
 	purger       *purger
 	globals      *globalTables
+	watermarks   *watermark.Exchange
 }
 
 func newInstance(ctx context.Context, config *Config, p *process, dir *statedir.Dir) *instance {
@@ -131,6 +134,9 @@ func (in *instance) prepare() (*resources, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, warning := range catalog.Layout.TimeWarnings() {
+		config.Logger.Warn("results may depend on timing", zap.String("cause", warning))
+	}
 	in.process.limits.Restart(catalog.Control)
 	budget := splitBudget(config.MemoryBytes)
 	engine := bytestore.NewEngine(bytestore.Config{CacheBytes: int64(budget.pebble), Logger: config.Logger, Tune: config.Pebble})
@@ -147,6 +153,7 @@ func (in *instance) prepare() (*resources, error) {
 		redrives:     newRedrives(c, fetcher, catalog),
 		purger:       newPurger(c),
 		globals:      globals,
+		watermarks:   watermark.NewExchange(),
 	}, nil
 }
 
@@ -195,14 +202,15 @@ func (in *instance) taskConfig(r *resources) task.Config {
 	return task.Config{
 		Layout: r.catalog.Layout, Topic: r.destinations.get, Global: r.globals.store,
 		Now: time.Now, Stats: in.process.stats, Tracing: in.config.Tracing,
-		PaceWatermarks: true, IdleAfter: in.config.IdleAfter,
+		Watermarks: r.watermarks, Waits: in.config.Waits,
 		Signature: []byte(r.redrives.signature), AtLeastOnce: in.config.AtLeastOnce,
 	}
 }
 
 // join builds all that needs the group's member, and then runs that.
 func (in *instance) join(r *resources) error {
-	member, err := group.NewMember(in.memberConfig(r))
+	polls := in.newPoller(r)
+	member, err := group.NewMember(in.memberConfig(r, polls))
 	if err != nil {
 		return err
 	}
@@ -213,8 +221,9 @@ func (in *instance) join(r *resources) error {
 		return err
 	}
 	in.closers = append(in.closers, offsets.Close)
-	workers := worker.NewPool(in.life.working, in.workerConfig(r, offsets))
+	workers := worker.NewPool(in.life.working, in.workerConfig(r, offsets, polls))
 	in.workers = workers
+	in.startPoller(polls, workers)
 	stats := in.process.stats
 	in.tasks.hooks = managerHooks{
 		spec:      func(id taskid.ID) topology.Task { return taskSpec(r.catalog.Layout, id) },
@@ -241,20 +250,42 @@ func (in *instance) join(r *resources) error {
 	return nil
 }
 
+func (in *instance) newPoller(r *resources) *poller {
+	config := in.config
+	return &poller{
+		cluster: r.cluster, group: config.ID, commitInterval: config.CommitInterval, logger: config.Logger,
+		resolver: watermark.NewResolver(r.catalog.Layout, config.Waits), exchange: r.watermarks,
+		nudge: wake.New(), membersChanged: wake.New(),
+	}
+}
+
+func (in *instance) startPoller(polls *poller, workers *worker.Pool) {
+	if polls.resolver == nil {
+		return
+	}
+	polls.published = workers.Wake
+	in.background.Go(func() {
+		if err := polls.run(in.life.working); err != nil {
+			in.life.fail(fmt.Errorf("poll the watermarks: %w", err))
+		}
+	})
+}
+
 func (in *instance) memberName() string { return cmp.Or(in.config.Instance, in.dir.Process) }
 
-func (in *instance) memberConfig(r *resources) group.Config {
+func (in *instance) memberConfig(r *resources, polls *poller) group.Config {
 	config := in.config
 	return group.Config{
 		Cluster: r.cluster, Group: config.ID, Instance: in.memberName(), SessionTimeout: config.SessionTimeout,
 		Settings: config.Assignment, Assign: config.Assign,
 		Profile: group.Profile{
 			Process: in.dir.Process, Workers: config.Workers, Tags: config.Tags, Address: in.process.advertised(),
-			Revision: r.catalog.Revision, Subtopologies: describeSubtopologies(r.catalog.Layout),
+			Revision: r.catalog.Revision, Subtopologies: describeSubtopologies(r.catalog.Layout), PollsWatermarks: true,
 		},
 		OwnedTasks: in.tasks.subscribe,
 		Assigned: func(epoch group.MembershipEpoch, a group.Assignment) {
 			in.queries.Load().Rebalanced()
+			polls.rebalanced()
 			in.tasks.assigned(epoch, a)
 		},
 		Evicted: in.tasks.evicted,
@@ -272,7 +303,7 @@ const smallestChunk = 512 << 10
 // elsewhere, before its context ends.
 const revokeGrace = time.Second
 
-func (in *instance) workerConfig(r *resources, offsets *txn.Offsets) worker.Config {
+func (in *instance) workerConfig(r *resources, offsets *txn.Offsets, polls *poller) worker.Config {
 	config := in.config
 	budget := splitBudget(config.MemoryBytes)
 	commitBytes := budget.uncommitted / config.Workers
@@ -294,7 +325,11 @@ func (in *instance) workerConfig(r *resources, offsets *txn.Offsets) worker.Conf
 		RevokeGrace:  min(revokeGrace, config.ShutdownTimeout/4),
 		NewCommitter: newWriter, Inputs: r.logs, Redrives: r.redrives, ConfirmedAt: in.member.ConfirmedAt,
 		Limits: in.process.limits, Paused: &in.process.paused, Stats: in.process.stats, Logger: config.Logger,
-		OnCommit: in.process.metrics.noteCommit, Fail: in.life.fail,
+		OnCommit: func(took time.Duration, err error) {
+			in.process.metrics.noteCommit(took, err)
+			polls.committed()
+		},
+		Fail: in.life.fail,
 	}
 }
 

@@ -110,7 +110,7 @@ func (w *watchdog) findHolds(tasks []taskSnapshot, now time.Time) {
 		}
 		if !hold.reported && now.Sub(hold.since) >= w.timeout {
 			hold.reported = true
-			w.logger.With(zap.Stringer("task", id)).Warn("upstream tasks are holding this task's windows open",
+			w.logger.With(zap.Stringer("task", id)).Warn("upstream tasks are holding this task's windows open or its records back",
 				zap.Strings("upstream", hold.holders))
 		}
 		holds[id] = hold

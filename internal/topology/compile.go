@@ -46,8 +46,8 @@ func Compile(nodes []*Node, policies Policies) (*Plan, error) {
 		n.Index = i
 		p.link(n)
 	}
-	p.markWatermarked()
 	p.split()
+	p.planTime()
 	if err := errors.Join(p.checkNames(), p.checkSources(), p.checkDeadLetters(), p.checkNumbers()); err != nil {
 		return nil, err
 	}
@@ -82,20 +82,6 @@ func appendNew[T comparable](list []T, items ...T) []T {
 		}
 	}
 	return list
-}
-
-func (p *Plan) markWatermarked() {
-	for _, n := range slices.Backward(p.Nodes) {
-		if !n.Clocked && (n.Sink == nil || n.Sink.Repartition == nil || !n.Sink.Repartition.Watermarked) {
-			continue
-		}
-		for _, source := range n.Drivers {
-			if r := source.Source.Repartition; r != nil && !r.Feedback {
-				r.Watermarked = true
-				source.Declare(Number{Name: r.ProgressNumber(), Merge: MergeMin})
-			}
-		}
-	}
 }
 
 // sets is a union-find over node indexes.

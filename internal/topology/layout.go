@@ -21,6 +21,7 @@ type Layout struct {
 
 	partitions map[string]int32
 	topics     map[*Node][]string
+	merges     *mergePlan
 }
 
 // InternalTopic is a topic that the application owns.
@@ -88,6 +89,7 @@ func (p *Plan) Layout(app string, existing map[string]int32) (*Layout, error) {
 				"rename the topic or the step", topic.Name)
 		}
 	}
+	l.planMerges()
 	return l, nil
 }
 

@@ -25,9 +25,8 @@ type Node struct {
 	// Keyed steps need all records of a key in one task, so the topics behind
 	// their inputs and stores must be co-partitioned.
 	Keyed bool
-	// Clocked steps use event time, which repartition topics upstream of them
-	// must then carry.
-	Clocked bool
+	// Timing says what the step has to do with event time.
+	Timing
 	// Upserts says that the step keeps a table, in which a tombstone deletes a row.
 	Upserts bool
 	// Operator is a task.Operator, a type that this package cannot name.
@@ -111,12 +110,14 @@ type Repartition struct {
 	// Partitions is zero when the layout should choose.
 	Partitions int32
 	Settings   TopicSettings
-	// Feedback topics never hold back time.
-	Feedback bool
+	// Reply topics take each record back to the task that asked for it, whatever its key.
+	Reply bool
 
 	Writer, Reader *Node
-	// Watermarked topics carry watermark records.
+	// Watermarked topics have a reader that needs to know how far their writers have come.
 	Watermarked bool
+	// WatermarkRecords says that format version 1 carries the topic's watermark in records of their own.
+	WatermarkRecords bool
 }
 
 // Subtopology is a sub-topology: the steps that run together in each of its tasks.

@@ -19,6 +19,8 @@ type Number struct {
 	Indexed bool
 	// EventTime marks the time of a clock: a record from before it may be dropped as late.
 	EventTime bool
+	// Shared numbers are merged over all tasks of the sub-topology at each poll of the watermarks, for each task to read.
+	Shared bool
 
 	// declarer is the step that declared it first. Steps share a number only by passing its declaration on.
 	declarer *Node
@@ -78,6 +80,12 @@ func ClockTime(clock string) string { return clock + ":time" }
 // ProgressNumber names the number that holds the watermark which the topic's reader has reached.
 func (r *Repartition) ProgressNumber() string { return r.Name + ":progress" }
 
+// HeldNumber names the number that holds the time of the oldest result which the topic's writer has yet to send.
+func (r *Repartition) HeldNumber() string { return r.Name + ":watermark-held" }
+
+// PendingNumber names the number that says what the topic's writer still has to do without further input.
+func (r *Repartition) PendingNumber() string { return r.Name + ":watermark-pending" }
+
 // Declare adds to the numbers that the step may commit.
 func (n *Node) Declare(numbers ...Number) {
 	for _, number := range numbers {
@@ -90,7 +98,10 @@ func (n *Node) Declare(numbers ...Number) {
 
 // DeclareClock declares the two numbers behind an event-time clock.
 func (n *Node) DeclareClock(name string) {
-	n.Declare(Number{Name: ClockSeen(name), Merge: MergeMax}, Number{Name: ClockTime(name), Merge: MergeMax, EventTime: true})
+	n.Declare(
+		Number{Name: ClockSeen(name), Merge: MergeMax, Shared: true},
+		Number{Name: ClockTime(name), Merge: MergeMax, EventTime: true},
+	)
 }
 
 // Number returns the step's declaration of a name. For an indexed one, it has the whole name.

@@ -14,6 +14,8 @@ type StoreKind struct {
 	Windowing Windowing
 	Rescaling Rescaling
 	Takeover  Takeover
+	// Versioned kinds can be read as of an earlier time.
+	Versioned bool
 	// Queryable kinds can be read by interactive queries.
 	Queryable bool
 	// Editable kinds hold users' keys and values as they are, so a savepoint's rows can be read and changed.

@@ -35,6 +35,7 @@ func defaultsOf(c runtime.Config) map[string]string {
 		"session-timeout": c.SessionTimeout.String(), "start-timeout": c.StartTimeout.String(),
 		"shutdown-timeout": c.ShutdownTimeout.String(),
 		"stall-timeout":    c.StallTimeout.String(), "maintenance-interval": c.MaintenanceInterval.String(),
-		"cleanup-delay": c.CleanupDelay.String(), "input-idle-after": c.IdleAfter.String(),
+		"cleanup-delay": c.CleanupDelay.String(), "input-idle-after": c.Waits.IdleAfter.String(),
+		"max-upstream-wait": c.Waits.MaxWait.String(),
 	}
 }

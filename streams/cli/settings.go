@@ -81,6 +81,7 @@ func newSettings(id string) *settings {
 	one(s, f.Duration, "maintenance-interval", "how often topics are purged and checked", streams.MaintenanceInterval)
 	one(s, f.Duration, "cleanup-delay", "how long the state of a task that has left is kept", streams.CleanupDelay)
 	one(s, f.Duration, "input-idle-after", "how long an idle input holds back event time", streams.InputIdleAfter)
+	one(s, f.Duration, "max-upstream-wait", "how long to wait for an upstream task; 0 is no limit", streams.MaxUpstreamWait)
 	return s
 }
 

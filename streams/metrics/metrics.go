@@ -12,7 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
 )
@@ -163,7 +163,7 @@ func (c *collector) collectCommits(out samples, commits runtime.Commits) {
 
 func seconds(millis int64) float64 { return float64(millis) / float64(time.Second.Milliseconds()) }
 
-func (c *collector) collectCounts(out samples, counts task.Totals) {
+func (c *collector) collectCounts(out samples, counts taskstats.Totals) {
 	var dropped, deadLettered int64
 	for _, drop := range counts.Dropped {
 		if drop.DeadLettered {
@@ -183,7 +183,7 @@ func (c *collector) collectCounts(out samples, counts task.Totals) {
 }
 
 // collectSteps adds up the steps that share a label, as those of one line of code may.
-func (c *collector) collectSteps(out samples, steps []task.StepCounts) {
+func (c *collector) collectSteps(out samples, steps []taskstats.StepCounts) {
 	received, forwarded := map[string]int64{}, map[string]int64{}
 	for i, counts := range steps {
 		received[c.steps[i]] += counts.Received

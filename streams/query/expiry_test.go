@@ -13,6 +13,7 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/storequery"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/topology"
@@ -65,7 +66,7 @@ func stateAfter(t *testing.T, plan *topology.Plan, key string, now int64) (store
 	engine := bytestore.NewEngine(bytestore.Config{CacheBytes: 1 << 20})
 	state := must(engine.Open(t.TempDir(), spec.Stores, 256<<10))
 	running := must(task.New(task.Config{
-		Context: t.Context(), Layout: layout, Spec: spec, State: state, Offsets: make([]task.Offset, 1), Stats: task.NewStats(zap.NewNop()),
+		Context: t.Context(), Layout: layout, Spec: spec, State: state, Offsets: make([]task.Offset, 1), Stats: taskstats.New(zap.NewNop()),
 		Now: func() time.Time { return time.UnixMilli(now) }, Wake: func() {},
 		Topic: func(name string) (*task.Destination, error) {
 			return &task.Destination{Topic: name, Partitions: 1, MaxRecordBytes: 1 << 20}, nil
@@ -81,6 +82,6 @@ func stateAfter(t *testing.T, plan *topology.Plan, key string, now int64) (store
 	apptest.Must(t, running.Flush())
 	running.Drain(func(*task.Output) {})
 	offsets := running.Seal()
-	apptest.Must(t, running.Committed())
+	apptest.Must(t, running.ApplyCommit(task.Commit{}))
 	return state.Stores(), offsets[0].Metadata
 }

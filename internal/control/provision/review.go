@@ -11,7 +11,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
-	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 	"github.com/millrace/millrace/internal/kafka/group"
@@ -309,7 +309,7 @@ func FirstUnread(ctx context.Context, c *cluster.Cluster, app, name string) (pla
 	defer fetcher.Close()
 	for _, tp := range partitions {
 		err := fetcher.Read(ctx, found[name], tp.Partition, max(committed[tp].At, starts[tp]), ends[tp], func(rec *record.Raw) error {
-			if task.IsWatermark(rec) {
+			if watermark.IsRecord(rec) {
 				return nil
 			}
 			place = fmt.Sprintf("partition %d offset %d", tp.Partition, rec.Offset)

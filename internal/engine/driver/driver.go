@@ -15,6 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/taskstats"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -43,15 +45,25 @@ type Driver struct {
 	config Config
 	layout *topology.Layout
 	engine *bytestore.Engine
-	stats  *task.Stats
+	stats  *taskstats.Stats
 	now    time.Time
 	topics map[string]*topic
-	// slots starts with the tasks of the global tables.
-	slots   []*slot
+	// runners starts with the tasks of the global tables.
+	runners []*runner
 	globals int
 	woken   chan struct{}
 	err     error
+
+	watermarks *watermark.Exchange
+	// resolver is nil if no topic needs a watermark. Otherwise polled are the topics that it follows.
+	resolver *watermark.Resolver
+	polled   map[string]int32
+	// changed says that a log, an offset or the wall clock has moved since the last poll.
+	changed bool
 }
+
+// idleAfter is the default of the runtime.
+const idleAfter = time.Second
 
 const blockCacheBytes = 1 << 20
 
@@ -74,7 +86,7 @@ func New(plan *topology.Plan, config Config) (*Driver, error) {
 		return nil, err
 	}
 	d := &Driver{
-		config: config, layout: layout, now: config.Start, stats: task.NewStats(zap.NewNop()),
+		config: config, layout: layout, now: config.Start, stats: taskstats.New(zap.NewNop()),
 		engine: bytestore.NewEngine(bytestore.Config{CacheBytes: blockCacheBytes, FS: vfs.NewMem()}),
 		topics: map[string]*topic{}, woken: make(chan struct{}, 1),
 	}
@@ -88,11 +100,11 @@ func New(plan *topology.Plan, config Config) (*Driver, error) {
 		for _, g := range plan.Subtopologies {
 			for p := int32(0); g.Global == global && p < layout.TaskCount(g); p++ {
 				spec := layout.Task(g, p)
-				d.slots = append(d.slots, &slot{driver: d, spec: spec, committed: make([]task.Offset, len(spec.Inputs))})
+				d.runners = append(d.runners, &runner{driver: d, spec: spec, committed: make([]task.Offset, len(spec.Inputs))})
 			}
 		}
 		if global {
-			d.globals = len(d.slots)
+			d.globals = len(d.runners)
 		}
 	}
 	if err := d.Restart(); err != nil {
@@ -106,8 +118,8 @@ func (d *Driver) Close() (err error) {
 	if d.engine == nil {
 		return nil
 	}
-	for _, s := range d.slots {
-		err = errors.Join(err, s.close())
+	for _, r := range d.runners {
+		err = errors.Join(err, r.close())
 	}
 	d.engine.Close()
 	d.engine = nil
@@ -122,7 +134,7 @@ func (d *Driver) Layout() *topology.Layout { return d.layout }
 func (d *Driver) Now() time.Time { return d.now }
 
 // Totals returns what has been committed so far.
-func (d *Driver) Totals() task.Totals { return d.stats.Totals() }
+func (d *Driver) Totals() taskstats.Totals { return d.stats.Totals() }
 
 // Restart drops all that is not committed, and every store, as the loss of a
 // machine would. It rebuilds the stores from their changelogs, and carries on.
@@ -131,14 +143,19 @@ func (d *Driver) Restart() error {
 		return d.err
 	}
 	d.err = nil
-	d.each(func(s *slot) error { return s.close() })
-	d.each((*slot).rebuild)
+	d.each(func(r *runner) error { return r.close() })
+	d.watermarks = watermark.NewExchange()
+	d.resolver = watermark.NewResolver(d.layout, watermark.Config{IdleAfter: idleAfter})
+	if d.resolver != nil {
+		d.polled = d.resolver.Topics()
+	}
+	d.each((*runner).rebuild)
 	return d.Run()
 }
 
-func (d *Driver) each(do func(*slot) error) {
-	for i := 0; i < len(d.slots) && d.err == nil; i++ {
-		d.err = do(d.slots[i])
+func (d *Driver) each(do func(*runner) error) {
+	for i := 0; i < len(d.runners) && d.err == nil; i++ {
+		d.err = do(d.runners[i])
 	}
 }
 
@@ -153,7 +170,12 @@ func (d *Driver) Run() error {
 // AwaitCalls is Run, which leaves no more than so many asynchronous calls running.
 func (d *Driver) AwaitCalls(running int) error {
 	for looped := 0; d.err == nil; {
-		done := d.round()
+		done := d.takeTurns()
+		// A shuffled run polls at random moments, as the runtime's poller would.
+		wantsPoll := done == 0 || d.config.Shuffle == nil || d.config.Shuffle.IntN(2) == 0
+		if wantsPoll && d.poll() {
+			done++
+		}
 		if done == 0 && !d.awaitCall(running) {
 			break
 		}
@@ -166,18 +188,18 @@ func (d *Driver) AwaitCalls(running int) error {
 	return d.err
 }
 
-// round gives each task a turn, and returns a measure of the work done.
-func (d *Driver) round() (total int) {
-	order := d.slots
+// takeTurns gives each task a turn, and returns a measure of the work done.
+func (d *Driver) takeTurns() (total int) {
+	order := d.runners
 	if shuffle := d.config.Shuffle; shuffle != nil {
 		order = slices.Clone(order)
 		local := order[d.globals:]
 		shuffle.Shuffle(len(local), func(i, j int) { local[i], local[j] = local[j], local[i] })
 	}
-	for _, s := range order {
-		for turns := d.turns(s); turns > 0 && d.err == nil; turns-- {
+	for _, r := range order {
+		for turns := d.turns(r); turns > 0 && d.err == nil; turns-- {
 			var worked bool
-			worked, d.err = s.step()
+			worked, d.err = r.step()
 			if !worked {
 				break
 			}
@@ -187,9 +209,9 @@ func (d *Driver) round() (total int) {
 	return total
 }
 
-func (d *Driver) turns(s *slot) int {
+func (d *Driver) turns(r *runner) int {
 	switch {
-	case s.spec.Subtopology.Global:
+	case r.spec.Subtopology.Global:
 		return maxLoopRecords
 	case d.config.Shuffle != nil:
 		return 1 << d.config.Shuffle.IntN(8)
@@ -206,8 +228,8 @@ func (d *Driver) awaitCall(running int) bool {
 	select {
 	case <-d.woken:
 	default:
-		for _, s := range d.slots {
-			running -= s.activeCalls()
+		for _, r := range d.runners {
+			running -= r.activeCalls()
 		}
 		if d.config.CallWait == 0 || running >= 0 {
 			return false
@@ -219,7 +241,7 @@ func (d *Driver) awaitCall(running int) bool {
 			return false
 		}
 	}
-	d.each((*slot).tick)
+	d.each((*runner).tick)
 	return true
 }
 
@@ -227,8 +249,8 @@ func (d *Driver) awaitCall(running int) bool {
 func (d *Driver) Commit() error {
 	for again := true; again && d.Run() == nil; {
 		again = false
-		d.each(func(s *slot) error {
-			committed, err := s.commit()
+		d.each(func(r *runner) error {
+			committed, err := r.commit()
 			again = again || committed
 			return err
 		})
@@ -242,12 +264,10 @@ func (d *Driver) Advance(by time.Duration) error {
 		return err
 	}
 	d.now = d.now.Add(by)
-	// An idle task vouches twice before time passes it, at each repartition in turn.
+	d.changed = true
+	// A sweep or a replay goes on at the next tick, and what it sends needs a tick at each repartition in turn.
 	for range 2*len(d.layout.Repartitions) + 2 {
-		d.each(func(s *slot) error {
-			s.task.Heartbeat()
-			return s.tick()
-		})
+		d.each((*runner).tick)
 		if err := d.Commit(); err != nil {
 			return err
 		}
@@ -261,11 +281,11 @@ func (d *Driver) Stores(name string) (stores []any, err error) {
 		return nil, d.err
 	}
 	var known []string
-	for _, s := range d.slots {
-		for _, def := range s.spec.Subtopology.Stores {
+	for _, r := range d.runners {
+		for _, def := range r.spec.Subtopology.Stores {
 			known = append(known, def.Name)
-			if def.Name == name && s.task != nil {
-				stores = append(stores, s.task.Inspect(def))
+			if def.Name == name && r.task != nil {
+				stores = append(stores, r.task.Inspect(def))
 			}
 		}
 	}
@@ -277,6 +297,6 @@ func (d *Driver) Stores(name string) (stores []any, err error) {
 }
 
 func (d *Driver) globalStore(def *topology.Store) *bytestore.Store {
-	s := d.slots[slices.IndexFunc(d.slots, func(s *slot) bool { return s.spec.Subtopology == def.Owner.Subtopology })]
-	return s.state.Stores()[slices.Index(s.spec.Subtopology.Stores, def)]
+	r := d.runners[slices.IndexFunc(d.runners, func(r *runner) bool { return r.spec.Subtopology == def.Owner.Subtopology })]
+	return r.state.Stores()[slices.Index(r.spec.Subtopology.Stores, def)]
 }

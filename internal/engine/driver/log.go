@@ -49,6 +49,7 @@ func (d *Driver) Partitions(name string) int32 {
 // Append adds an input record, which the next Run takes up.
 func (d *Driver) Append(name string, partition int32, r record.Raw) {
 	d.topic(name).append(partition, r)
+	d.changed = true
 }
 
 // Written returns all that was committed to a topic, in the order of the commits.

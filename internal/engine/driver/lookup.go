@@ -27,7 +27,7 @@ func (s *shell) ReadStore(_ context.Context, store *storequery.Store, r *storequ
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	d := s.driver
-	holder := d.slots[slices.IndexFunc(d.slots, func(s *slot) bool {
+	holder := d.runners[slices.IndexFunc(d.runners, func(s *runner) bool {
 		return s.spec.Subtopology == store.Subtopology() && s.spec.ID.Partition == r.Partition
 	})]
 	if holder.task == nil {

@@ -124,6 +124,7 @@ func (c *combination) addPartials(step *Step, in AnyStream, topic *topology.Repa
 		p.keys = typedstore.NewAnyCodec(keys.Type, keys.Serde, place)
 		p.accumulator = c.aggregator.Start(s, values.Type, p.values.Copy)
 		s.Cache(p)
+		s.Coalesces()
 		usersMerge := c.aggregator.Merge == nil
 		if usersMerge && c.countsForSomething(s.Context(), p.values) {
 			return errors.New(
@@ -172,7 +173,7 @@ func (p *partials) add(r *record.Ref) (err error) {
 		return Drop(p.step, NullKey)
 	case r.NullValue:
 		return Drop(p.step, NullValue)
-	case p.step.Scope().WriteThrough: // Nothing may be kept that a failure could not undo.
+	case p.step.Scope().WriteThrough, p.step.Node.FeedsLookup: // In a replay, nothing may be kept that a failure could not undo.
 		if err := p.accumulator.Fold(r.Key, r.Value, p.single, false); err != nil {
 			return noTombstone(err)
 		}

@@ -49,6 +49,9 @@ func (m *AnyMaterialized) Own(s *task.Step) *typedstore.AnyKV {
 		next := m.types.Changes(s)
 		emit := func(_ string, change *record.Ref) error { return next(change) }
 		rows.Listen(typedstore.Listener{Emit: emit, Each: m.each, Old: m.old})
+		if !m.each && !m.def.Uncoalesced {
+			s.Coalesces()
+		}
 	}
 	return rows
 }

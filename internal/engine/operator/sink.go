@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 )
@@ -31,7 +32,7 @@ func (w *writer) write(topic *TopicSpec, to *task.Destination, r *record.Ref) er
 	if err != nil {
 		return err
 	}
-	if w.codec.Context.Internal && task.IsWatermark(&record.Raw{Key: key, Value: value, Headers: r.Headers}) {
+	if w.codec.Context.Internal && watermark.IsRecord(&record.Raw{Key: key, Value: value, Headers: r.Headers}) {
 		return fmt.Errorf("the header %q is reserved in repartition topics: remove it", r.Headers[0].Key)
 	}
 	partition, err := topic.Place(r, key, to.Partitions, w.hash)

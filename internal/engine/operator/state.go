@@ -29,6 +29,7 @@ const VersionedKind = storequery.Versioned
 func versionedKind() topology.StoreKind {
 	return topology.StoreKind{
 		Kind:      VersionedKind,
+		Versioned: true,
 		RecordKey: versionedRecordKey,
 		Rescaling: topology.RescaleByKey,
 		Takeover:  topology.TakeoverNever,

@@ -1,12 +1,12 @@
 package operator
 
 import (
-	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/millrace/millrace/internal/base/nulls"
-	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 )
 
@@ -79,11 +79,21 @@ func sameType[T, Known any](known serde.Serde[Known]) serde.Serde[T] {
 	return s
 }
 
-// ForwardDated forwards a record whose time a user's function has chosen, unless
-// that time could not be stored or written.
-func ForwardDated[K, V any](r record.Record[K, V], next func(record.Record[K, V]) error) error {
-	if r.Time < 0 || r.Time > record.MaxTime {
-		return fmt.Errorf("a result is dated %d ms: use a time between 1970 and 2262", r.Time)
+// DeclareTimeShift bounds the changes of time in the step that a port belongs to.
+func DeclareTimeShift(port Port, least, most time.Duration) {
+	step := port.Builder.Step("time shift", "", nil)
+	shift := topology.TimeShift{Min: least.Milliseconds(), Max: most.Milliseconds()}
+	switch n := port.Edge.From; {
+	case port.Builder.built:
+		step.Add(nil) // It reports that it comes too late.
+	case !n.ShiftsTime:
+		step.Fail("the step before it cannot change times: call WithTimeShift on the result of " +
+			"MapRecords, MapRecordValues, FlatMapRecords, Process or ProcessValues")
+	case n.Shift != nil:
+		step.Fail("the step before it already has bounds: call WithTimeShift once")
+	case least > most || least%time.Millisecond != 0 || most%time.Millisecond != 0:
+		step.Fail("the bounds are %v and %v: use whole milliseconds, the least first", least, most)
+	default:
+		n.Shift = &shift
 	}
-	return next(r)
 }

@@ -41,7 +41,10 @@ func DeclareTTL(step *Step, rows *topology.Store) *TTLSpec {
 	if err := lifetime.Domain.Check(); err != nil {
 		step.Fail("TTL: %w", err)
 	}
-	step.Node.Clocked = step.Node.Clocked || lifetime.Domain == timequeue.EventTime
+	if lifetime.Domain == timequeue.EventTime {
+		step.Node.Clocked = true
+		step.Node.Holds = true
+	}
 	// The store holds the times of writes, so neither span nor domain is its shape:
 	// under another domain all ages are taken afresh.
 	age := step.Store(agesStore(rows.Name), ttlKind(), "")

@@ -1,6 +1,8 @@
 package operator
 
 import (
+	"math"
+
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator/timequeue"
 	"github.com/millrace/millrace/internal/engine/task"
@@ -91,6 +93,8 @@ func openGuard(s *task.Step, aging *TTLSpec, rows *typedstore.AnyKV) (*guard, er
 	if aging.Domain == timequeue.EventTime {
 		g.clock = s.Clock(aging.tableClock())
 		g.backlog = s.Backlog(g.clock, g.sweep, expiry.Next)
+		// A tombstone is dated by its row's expiry. Where nothing will move the clock, that would hold time for ever.
+		s.HoldWatermark(func() (int64, bool) { return expiry.Next(), expiry.Next() != math.MaxInt64 && !g.clock.Abandoned() })
 		if expiry.Next() <= g.clock.Now() {
 			g.backlog.Resume()
 		}

@@ -37,6 +37,7 @@ func OpenVersioned(s *task.Step, def *topology.Store, retention time.Duration, k
 	})
 	if s.Node == def.Owner {
 		clock := s.Clock(historyClock(def.Name))
+		clock.TrailReaders(def)
 		versions.SetClock(clock, s.LocalInt64(0))
 		clock.OnAdvance(versions.Expire)
 	}

@@ -46,7 +46,7 @@ func (s *Store) place(ctx context.Context, layout *topology.Layout, key any) (in
 	if writesSchemaID(s.Partitioning.Keys.Serde()) {
 		// A producer hashed a schema id of its own choosing. A foreign-key join's answers go
 		// back to where their rows are, and their topic has no schema to ask for.
-		if !internal || source.Source.Repartition.Feedback {
+		if !internal || source.Source.Repartition.Reply {
 			return anywhere, nil
 		}
 		c = c.WithContext(copartition.With(ctx, layout.Copartitioned(source)))

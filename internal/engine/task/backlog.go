@@ -87,8 +87,6 @@ type Backlog struct {
 	*Batches
 	clock   *Clock
 	release func() error
-	// hold stands in for the step among those that delay time.
-	hold *Step
 	// delivery is the last of the task's deliveries to have reached the step.
 	delivery int64
 }
@@ -96,14 +94,13 @@ type Backlog struct {
 // Backlog returns the step's backlog, of which it may have one. Release passes on what
 // is due by clock, and oldest returns a lower bound of the timestamps of what is left.
 func (s *Step) Backlog(clock *Clock, release func() error, oldest func() int64) *Backlog {
-	b := &Backlog{Batches: s.Batches(backlogRows), clock: clock, release: release, hold: &Step{}}
-	b.hold.HoldWatermarkAndIdle(func() (int64, bool) {
+	b := &Backlog{Batches: s.Batches(backlogRows), clock: clock, release: release}
+	s.HoldWatermarkAndIdle(func() (int64, bool) {
 		if !b.Behind() {
 			return math.MaxInt64, false
 		}
 		return oldest(), true
 	})
-	s.hooks.backlog = b
 	s.PauseWhile(b.Behind)
 	s.OnTick(func() error {
 		if !b.Behind() {
@@ -133,7 +130,7 @@ func (b *Backlog) Run(release func() error) error {
 
 // errRequeue unwinds a delivery. It is retryable so that no policy skips the record,
 // and so that a task which cannot undo the record replays it in write-through mode.
-var errRequeue = serde.Retryable(errors.New("the record waits for the results that it makes due"))
+var errRequeue = serde.Retryable(errors.New("the record must wait, and is delivered again"))
 
 // Before shows the clock a record's time, and releases all that is due ahead of the
 // record. The step must return an error from it at once.
@@ -157,38 +154,24 @@ func (b *Backlog) Before(time int64, strict bool, release func() error) error {
 	if err := b.run(b.size, untouched, release); err != nil || !b.cut {
 		return err
 	}
+	d.requeued = true
 	d.waitsFor = b
 	d.time = time
 	d.untouched = untouched
 	return errRequeue
 }
 
-// connectBatches runs once the clocks and the beacons know their steps.
+// connectBatches runs once all steps have started.
 func (t *Task) connectBatches() {
-	if len(t.hooks.batches) == 0 {
-		return
-	}
 	for _, s := range t.steps {
-		above := s.upstreamSteps()
+		if s.hooks.full == nil {
+			continue
+		}
+		above := s.Node.Above()
 		for _, b := range t.hooks.batches {
-			if s.hooks.full != nil && slices.Contains(above, b.step) {
+			if slices.Contains(above, b.step.Node) {
 				b.below = append(b.below, s.hooks.full)
 			}
 		}
-		for _, c := range s.hooks.clocks {
-			c.delayers = append(c.delayers, backlogHolds(above)...)
-		}
 	}
-	for _, b := range t.beacons {
-		b.feeds = append(b.feeds, backlogHolds(b.feeds)...)
-	}
-}
-
-func backlogHolds(steps []*Step) (holds []*Step) {
-	for _, s := range steps {
-		if s.hooks.backlog != nil {
-			holds = append(holds, s.hooks.backlog.hold)
-		}
-	}
-	return holds
 }

@@ -1,28 +1,34 @@
 package task
 
 import (
-	"math"
 	"slices"
 	"time"
 
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/watermark"
+	"github.com/millrace/millrace/internal/topology"
 )
 
-// Clock is one operator's event time: the largest timestamp that it has seen,
-// held back to the progress of whatever upstream may still send older records.
-// It never goes back, and it is committed. The node must be Clocked.
+// Clock is one operator's event time: the largest timestamp that it has seen, held back to the
+// watermark of all that can still send it records. Behind an internal topic, what the same step has
+// seen in other tasks counts too, so that the number of partitions makes no difference.
+//
+// It never goes back, and it is committed. Only the goroutine that runs the task may use it.
 type Clock struct {
-	step      *Step
-	seen, now *Int64State
-	inputs    []*input
-	upstreams []*upstream
-	// above are the steps of this task that feed the clock's.
-	above, delayers []*Step
-	// cached says that records may rest in a cache between the inputs and the
-	// step. Then upstream's progress counts only once the caches have been
-	// emptied, and flushed is how far it had come by then.
-	cached  bool
-	flushed int64
+	step *Step
+	// seenNumber is the declaration of seen.
+	seenNumber topology.Number
+	seen, now  *Int64State
+	upstream   *upstream
+	// trailed is the store, if any, whose readers also hold the clock back, and readers is what feeds them.
+	trailed *topology.Store
+	readers []*upstream
+	// siblings is what the step had seen in any task, at a poll that this task has since caught up
+	// with. next is the same from a later poll, with that poll's stamp.
+	siblings int64
+	next     struct{ seen, stamp int64 }
+	// lenient says that no record is late for the step.
+	lenient bool
 	// awaited says that what the step holds keeps time back in other tasks.
 	awaited bool
 
@@ -33,54 +39,44 @@ type Clock struct {
 	idled *Int64State
 }
 
-// Clock returns a new clock. The name is part of the stored format.
+// Clock returns a new clock, which the step's node must have declared. The name is part of the stored format.
 func (s *Step) Clock(name string) *Clock {
+	seenNumber, _ := s.Node.Number(topology.ClockSeen(name))
 	c := &Clock{
-		step:  s,
-		seen:  s.CommittedInt64(name+":seen", record.NoTime),
-		now:   s.CommittedInt64(name+":time", record.NoTime),
-		idled: s.LocalInt64(0),
+		step:       s,
+		seenNumber: seenNumber,
+		seen:       s.CommittedInt64(topology.ClockSeen(name), record.NoTime),
+		now:        s.CommittedInt64(topology.ClockTime(name), record.NoTime),
+		siblings:   record.NoTime,
+		idled:      s.LocalInt64(0),
 	}
 	s.hooks.clocks = append(s.hooks.clocks, c)
 	return c
 }
 
+// TrailReaders also holds the clock back to the records that have yet to look rows up in a store.
+// The task may read a table ahead of its streams, and must not expire what they need.
+func (c *Clock) TrailReaders(store *topology.Store) { c.trailed = store }
+
+// Lenient declares that the step takes records of any age. Its clock then waits only for
+// what would make it depend on timing: other tasks, caches and calls.
+func (c *Clock) Lenient() { c.lenient = true }
+
+// connect runs once all steps have started.
 func (c *Clock) connect() {
-	c.inputs = c.step.drivingInputs()
-	for _, in := range c.inputs {
-		if in.upstream != nil {
-			c.upstreams = append(c.upstreams, in.upstream)
+	t := c.step.task
+	c.upstream = t.upstreamOf(c.step.Node)
+	c.awaited = len(c.step.hooks.holds) > 0 && slices.ContainsFunc(t.sinks, func(sink *sinkProgress) bool {
+		return slices.Contains(sink.upstream.steps, c.step)
+	})
+	for _, reader := range t.steps {
+		if reader.Node.LooksUp && slices.Contains(reader.Node.Reads, c.trailed) {
+			c.readers = append(c.readers, t.upstreamOf(reader.Node))
 		}
 	}
-	c.above = c.step.upstreamSteps()
-	c.cached, c.flushed = slices.ContainsFunc(c.above, func(s *Step) bool { return len(s.Node.Stores) > 0 }), c.upstreamProgress()
-	c.delayers = slices.DeleteFunc(slices.Clone(c.above), func(s *Step) bool { return !s.hooks.delays })
-	c.awaited = c.step.hooks.oldest != nil && slices.ContainsFunc(c.step.task.beacons, func(b *beacon) bool {
-		return slices.Contains(b.feeds, c.step)
-	})
 }
 
-func (c *Clock) upstreamProgress() int64 {
-	least := int64(math.MaxInt64)
-	for _, u := range c.upstreams {
-		least = min(least, u.progress.value)
-	}
-	return least
-}
-
-// limit returns the time before which no more records are expected.
-func (c *Clock) limit() int64 {
-	if c.cached {
-		return min(c.flushed, oldestHeld(c.delayers))
-	}
-	return min(c.upstreamProgress(), oldestHeld(c.delayers))
-}
-
-// noteDelays runs before a tick, which may move a delayed record into a cache,
-// where nothing else would hold the clock for it.
-func (c *Clock) noteDelays() { c.flushed = min(c.flushed, oldestHeld(c.delayers)) }
-
-// Now returns the clock's time, which is flow.NoTime before the first record.
+// Now returns the clock's time, which is [record.NoTime] before the first record.
 func (c *Clock) Now() int64 { return c.now.value }
 
 // Seen returns the largest timestamp observed, which may be ahead of Now.
@@ -93,7 +89,11 @@ func (c *Clock) Observe(time int64) int64 {
 	if time > c.seen.value {
 		c.seen.Set(time)
 	}
-	c.advance()
+	// The clock goes no further than this record, which no hold covers any more. A cache
+	// is emptied in no order of time, so behind one the clock waits until it is empty.
+	if time > c.now.value && !c.upstream.coalesced {
+		c.now.Set(max(c.now.value, min(time, c.limit())))
+	}
 	return c.now.value
 }
 
@@ -103,79 +103,108 @@ func (c *Clock) Jump(time int64) {
 	c.now.Set(max(c.now.value, time))
 }
 
-// OnAdvance runs hook when the clock moves between records, because upstream
-// has made progress.
+// Abandoned reports whether only a record of the task's own input partitions can move the clock, and those are idle.
+func (c *Clock) Abandoned() bool { return !c.upstream.repartitioned && c.upstream.drained() }
+
+// OnAdvance runs hook when the clock moves between records, because the watermark has.
 func (c *Clock) OnAdvance(hook func() error) { c.onAdvance = c.step.whileActive(hook) }
 
 // OnIdle runs hook once whenever the step's inputs, and all that feeds them,
 // have had no record and no lag for the timeout.
 func (c *Clock) OnIdle(timeout time.Duration, hook func() error) {
-	c.idleAfter, c.onIdle = timeout.Milliseconds(), c.step.whileActive(hook)
+	c.idleAfter = timeout.Milliseconds()
+	c.onIdle = c.step.whileActive(hook)
 }
 
-func (c *Clock) advance() bool {
-	if c.seen.value <= c.now.value {
-		return false
+func (c *Clock) awaitsIdle() bool { return c.onIdle != nil && c.idled.value == 0 }
+
+// limit returns the time that the clock may not pass.
+func (c *Clock) limit() int64 {
+	if c.lenient {
+		underWay, _ := c.upstream.underWay()
+		return min(c.upstream.internalWatermark(), underWay)
 	}
-	target := min(c.seen.value, c.limit())
-	if target <= c.now.value {
-		return false
+	limit := c.upstream.watermark()
+	for _, reader := range c.readers {
+		limit = min(limit, reader.nextRecord(c.step.task.merger.lastArrival))
 	}
-	c.now.Set(target)
-	return true
+	return limit
 }
 
-// stranded reports whether the step holds results that other tasks wait for, and
-// gets no records to release them, though time moves on upstream.
-func (c *Clock) stranded() bool {
-	if !c.awaited || len(c.upstreams) == 0 {
-		return false
-	}
-	_, holding := c.step.hooks.oldest()
-	return holding && !slices.ContainsFunc(c.inputs, func(in *input) bool { return !c.step.task.drained(in) })
+// heldInTask reports whether the clock is behind for a reason that the next input record may remove.
+func (c *Clock) heldInTask() bool {
+	u := c.upstream
+	return c.seen.value > c.now.value && !u.coalesced && (len(u.holds) > 0 || !u.merged) && u.internalWatermark() > c.now.value
 }
 
+// catchUp runs between records.
 func (c *Clock) catchUp() error {
-	t := c.step.task
-	if c.cached && len(c.upstreams)+len(c.delayers) > 0 && t.caches.clean() {
-		c.flushed = c.upstreamProgress()
-	}
-	if c.stranded() {
-		c.seen.Set(max(c.seen.value, min(c.limit(), oldestHeld(c.above))))
-	}
 	if c.advance() && c.onAdvance != nil {
 		if err := c.onAdvance(); err != nil {
 			return err
 		}
 	}
-	if !c.awaitsIdle() || t.quietFor(c.inputs) < c.idleAfter || c.awaitsOwnTask() {
+	u := c.upstream
+	if !c.awaitsIdle() || u.quietFor() < c.idleAfter || u.working() || u.awaitsTimeout() {
 		return nil
 	}
 	c.idled.Set(1)
 	return c.onIdle()
 }
 
-// awaitsOwnTask reports whether records may be on their way to the step from
-// inside its task, however quiet the inputs are.
-func (c *Clock) awaitsOwnTask() bool {
+// advance moves the clock as far as it may go, and reports whether it has moved.
+func (c *Clock) advance() bool {
+	before := c.now.value
+	elsewhere := c.timeElsewhere()
+	if max(c.seen.value, elsewhere) <= before || c.upstream.mayBeCached() {
+		return false
+	}
+	limit := c.limit()
+	c.now.Set(max(before, min(c.seen.value, limit)))
+	// If this releases nothing, the next owner of the task can find it out again. So a
+	// thousand tasks without a record do not commit each time that the watermark moves.
+	c.now.setLazily(max(c.now.value, min(elsewhere, limit)))
+	return c.now.value > before
+}
+
+// timeElsewhere returns how far time has come for the step, apart from the records that this task has shown it.
+func (c *Clock) timeElsewhere() int64 {
+	u := c.upstream
+	if !u.repartitioned || !u.shift.Known {
+		return record.NoTime
+	}
+	c.followSiblings()
+	elsewhere := c.siblings
+	if c.stranded() {
+		elsewhere = max(elsewhere, u.watermark())
+	}
+	return min(elsewhere, u.plainWatermark())
+}
+
+// followSiblings takes up what the step has seen in other tasks, at the point where
+// a single task would have seen it: after all that was written before it.
+func (c *Clock) followSiblings() {
 	t := c.step.task
-	return anyDelaying(c.delayers) || t.hooks.backpressured() || c.cached && !t.caches.clean() || anyAwaitsIdle(c.above)
-}
-
-func anyAwaitsIdle(steps []*Step) bool {
-	return slices.ContainsFunc(steps, func(s *Step) bool { return slices.ContainsFunc(s.hooks.clocks, (*Clock).awaitsIdle) })
-}
-
-func (c *Clock) awaitsIdle() bool { return c.onIdle != nil && c.idled.value == 0 }
-
-func oldestHeld(steps []*Step) int64 {
-	oldest := int64(math.MaxInt64)
-	for _, s := range steps {
-		if s.hooks.oldest != nil {
-			if time, holding := s.hooks.oldest(); holding {
-				oldest = min(oldest, time)
-			}
+	if c.next.stamp == 0 && t.snapshot != nil {
+		seen, found := t.snapshot.Shared[c.seenNumber]
+		if found && seen > c.siblings {
+			c.next.seen = seen
+			c.next.stamp = t.snapshot.Stamp
 		}
 	}
-	return oldest
+	if c.next.stamp == 0 || !c.upstream.hasReadPoll(c.next.stamp) {
+		return
+	}
+	// A timer or a held record may look rows up when the clock moves.
+	moment := watermark.Arrival{Stamp: c.next.stamp - 1, Wall: t.wall}
+	if t.merger.tablesReach(c.upstream.groups, watermark.Add(c.next.seen, -c.upstream.shift.Min), moment) {
+		c.siblings = c.next.seen
+		c.next.stamp = 0
+	}
+}
+
+// stranded reports whether the step holds results that other tasks wait for, and
+// gets no records to release them, though time moves on upstream.
+func (c *Clock) stranded() bool {
+	return c.awaited && c.step.holding() && c.upstream.drained() && c.upstream.exact()
 }

@@ -7,10 +7,9 @@ type stepHooks struct {
 	onStreamTime []func() error
 	onClose      []func()
 	full         func() bool
-	oldest       func() (int64, bool)
-	delays       bool
+	holds        []hold
+	coalesces    bool
 	activeCalls  func() int
-	backlog      *Backlog
 }
 
 // hookSet is the hooks of all of a task's steps, from upstream to downstream.

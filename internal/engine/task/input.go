@@ -54,17 +54,92 @@ type input struct {
 	// activeAt is the wall time of the last record; emptyAt, of the last
 	// evidence that Kafka held no more.
 	activeAt, emptyAt int64
-	// upstream is nil unless the input carries watermark records.
-	upstream *upstream
+
+	group *inputGroup
+	// arrivals is nil in a task that has nothing to merge.
+	arrivals *watermark.Arrivals
+	// oldest is nil unless the records may be out of order, and a lookup depends on them.
+	oldest *watermark.Oldest
+	// writers is nil unless the input is an internal topic that needs a watermark.
+	writers *writers
+	// floor is the time that a partition of a user's topic has let pass while idle.
+	floor int64
+	// highWatermark is past end while a transaction is open. unstable holds, for each
+	// high watermark that is yet to be fetched, a stamp from when it was observed.
+	highWatermark int64
+	unstable      watermark.Queue
+	// maxWait is [watermark.Config.MaxWait], and wall points at the task's wall clock.
+	maxWait int64
+	wall    *int64
 }
 
 func (in *input) enqueue(batch Batch) {
+	for i := 0; in.oldest != nil && i < len(batch.Records); i++ {
+		in.oldest.Push(batch.Records[i].Offset, batch.Records[i].Time)
+	}
 	in.queue = append(in.queue, batch)
 	in.fetched = batch.Next
 	in.dropFinished()
 }
 
 func (in *input) lagging() bool { return in.end == unknownEnd || in.fetched < in.end }
+
+// drainedFor returns how long the input is known to have had no record to read.
+func (in *input) drainedFor() int64 {
+	if len(in.queue) > 0 || in.lagging() {
+		return 0
+	}
+	return max(0, in.emptyAt-in.activeAt)
+}
+
+func (in *input) headArrival() watermark.Arrival { return in.arrivals.Of(in.head().Offset) }
+
+// oldestToCome bounds the timestamps of the input's unprocessed records, among those that follow from what
+// was in the application's input at a moment. WithHeld counts the results that upstream tasks hold back.
+func (in *input) oldestToCome(moment watermark.Arrival, withHeld bool) int64 {
+	switch {
+	case len(in.queue) == 0:
+		return in.oldestUnfetched(moment, withHeld)
+	case in.oldest != nil:
+		return min(in.oldest.From(in.position), in.oldestUnfetched(moment, withHeld))
+	case in.prepared:
+		return in.headTime
+	default:
+		return in.time
+	}
+}
+
+// overdue reports whether a record that arrived at a moment has waited for as long as the user allows.
+func (in *input) overdue(moment watermark.Arrival) bool {
+	return in.maxWait > 0 && *in.wall-moment.Wall >= in.maxWait
+}
+
+func (in *input) oldestUnfetched(moment watermark.Arrival, withHeld bool) int64 {
+	overdue := in.overdue(moment)
+	if in.writers == nil {
+		stable := in.fetched >= in.highWatermark || in.unstable.Advance(in.fetched).CaughtUp > moment.Stamp
+		if stable || overdue {
+			return watermark.Unbounded
+		}
+		return in.time
+	}
+	progress := in.writers.queue.At(in.fetched)
+	oldest := in.writers.adopted.value
+	if len(progress.Unreported) == 0 {
+		oldest = max(oldest, progress.Watermark)
+	}
+	if in.group.Ordered {
+		oldest = max(oldest, in.time)
+	}
+	switch {
+	case progress.CaughtUp <= moment.Stamp:
+		return oldest
+	case withHeld && !overdue:
+		return max(oldest, progress.Held)
+	default:
+		return watermark.Unbounded
+	}
+}
 
 func (in *input) head() *record.Raw { return &in.queue[0].Records[0] }
 

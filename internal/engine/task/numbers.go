@@ -26,6 +26,20 @@ func (n *Int64State) Set(value int64) {
 	n.value = value
 }
 
+// setLazily changes a number that follows from what other tasks have committed. It is saved
+// with the next commit, and is no reason for one.
+func (n *Int64State) setLazily(value int64) {
+	changed := n.set.changed
+	n.Set(value)
+	n.set.changed = changed
+}
+
+// setForGood changes the number so that no failure undoes it.
+func (n *Int64State) setForGood(value int64) {
+	n.set.changed = n.set.changed || n.committed && value != n.value
+	n.value = value
+}
+
 // Add adds to the number.
 func (n *Int64State) Add(delta int64) { n.Set(n.value + delta) }
 

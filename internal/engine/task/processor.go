@@ -1,6 +1,9 @@
 package task
 
-import "sync/atomic"
+import (
+	"slices"
+	"sync/atomic"
+)
 
 // processor takes a task's input records, one at a time, through its steps. Only the goroutine
 // that runs the task uses it. A record leaves its input only once it is wholly handled or skipped.
@@ -11,6 +14,8 @@ type processor struct {
 	streamTime int64
 	// unsettled is set while the stream-time hooks have yet to see the latest record.
 	unsettled bool
+	// watermarkMoved is set while the clocks have yet to see the latest watermark.
+	watermarkMoved bool
 }
 
 // delivery is the current input record.
@@ -19,7 +24,9 @@ type delivery struct {
 	input  *input
 	number int64
 	start  undoMark
-	// waitsFor is the backlog that has requeued the record, which saw it dated time.
+	// requeued says that the record is to be undone, and delivered again. If a backlog
+	// has asked for that, it is waitsFor, and saw the record dated time.
+	requeued bool
 	waitsFor *Backlog
 	time     int64
 	// untouched says that the record had done nothing by then, so the backlog's batch can stay.
@@ -30,7 +37,10 @@ type delivery struct {
 func (p *processor) run(limit int, interrupt *atomic.Bool) (int, error) {
 	t := p.task
 	for done := range limit {
-		if p.unsettled && !t.waiting() {
+		if t.watermarked && t.adoptProgress() {
+			p.watermarkMoved = true
+		}
+		if (p.unsettled || p.watermarkMoved) && !t.waiting() {
 			if err := p.settle(); err != nil {
 				return done, err
 			}
@@ -45,8 +55,7 @@ func (p *processor) run(limit int, interrupt *atomic.Bool) (int, error) {
 	return limit, nil
 }
 
-// next handles one record. Inputs merge by timestamp, so an
-// empty input that is known to lag holds up the others.
+// next handles one record. Inputs merge by timestamp, so an empty input that is known to lag holds up the others.
 func (p *processor) next() (progressed bool, err error) {
 	t := p.task
 	var next *input
@@ -58,7 +67,7 @@ func (p *processor) next() (progressed bool, err error) {
 			continue
 		case in.prepared:
 		case in.atWatermarkRecord():
-			return true, t.readMarker(in)
+			return true, t.readWatermarkRecord(in)
 		default:
 			if err := p.prepare(in); err != nil {
 				return true, p.failed(in, err, t.undo.mark())
@@ -69,6 +78,12 @@ func (p *processor) next() (progressed bool, err error) {
 		}
 	}
 	if next == nil || blocked {
+		return false, nil
+	}
+	if next.arrivals != nil {
+		next = t.merger.pick()
+	}
+	if next == nil {
 		return false, nil
 	}
 	return true, p.deliver(next)
@@ -91,7 +106,7 @@ func (p *processor) deliver(in *input) error {
 	t.scope.Time = in.headTime
 	err := in.forward()
 	p.current.input = nil
-	if p.current.waitsFor != nil {
+	if p.current.requeued {
 		p.streamTime = timeBefore
 		return p.requeue(in)
 	}
@@ -104,6 +119,8 @@ func (p *processor) deliver(in *input) error {
 	}
 	in.time = max(in.time, in.headTime)
 	p.unsettled = len(t.hooks.onStreamTime) > 0
+	// Were the clocks to catch up only at commits, those would decide what the next record meets.
+	p.watermarkMoved = p.watermarkMoved || slices.ContainsFunc(t.clocks, (*Clock).heldInTask)
 	t.counters.processed++
 	p.finish(in)
 	return nil
@@ -131,16 +148,26 @@ func (p *processor) requeue(in *input) error {
 		if !p.task.undo.rollBack(d.start) {
 			return p.failed(in, errRequeue, d.start)
 		}
-		d.waitsFor.clock.Observe(d.time)
-		d.waitsFor.Resume()
+		if d.waitsFor != nil {
+			d.waitsFor.clock.Observe(d.time)
+			d.waitsFor.Resume()
+		}
 	}
 	in.prepared = false
 	in.activeAt = p.task.wall
 	return nil
 }
 
+// mergeAgain returns the error that sends the current record back to its input, to wait for its turn.
+func (p *processor) mergeAgain() error {
+	p.current.requeued = true
+	return errRequeue
+}
+
 // settle lets the clocks and the stream-time hooks catch up.
 func (p *processor) settle() error {
+	p.task.adoptProgress()
+	p.watermarkMoved = false
 	if len(p.task.clocks) == 0 && !p.unsettled {
 		return nil
 	}
@@ -152,6 +179,9 @@ func (p *processor) catchUp() error {
 		if err := clock.catchUp(); err != nil {
 			return err
 		}
+	}
+	for _, side := range p.task.merger.sides {
+		side.noteProgress()
 	}
 	if p.unsettled {
 		if err := runAll(p.task.hooks.onStreamTime); err != nil {

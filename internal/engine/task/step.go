@@ -31,8 +31,8 @@ type Step struct {
 	index     int32
 	receivers map[int]any
 	hooks     stepHooks
-	// sentAt is the wall time of the step's last output to Kafka.
-	sentAt int64
+	// shift is nil unless the step's shift is to be learnt.
+	shift *stepShift
 }
 
 // Where the step runs.
@@ -132,7 +132,6 @@ func (s *Step) Send(to *Destination, partition int32, key, value []byte, time in
 	if in := t.processor.current.input; t.scope.WriteThrough && in != nil && !t.failures.releasing {
 		origin = &Origin{Input: in.index, Offset: in.head().Offset}
 	}
-	s.sentAt = t.wall
 	return t.output.send(to, partition, &record.Raw{Key: key, Value: value, Time: time, Headers: headers}, origin)
 }
 
@@ -202,16 +201,26 @@ func (s *Step) Calls(active func() int) { s.hooks.activeCalls = active }
 // Wake asks for a tick soon. Any goroutine may call it.
 func (s *Step) Wake() { s.task.config.Wake() }
 
-// HoldWatermark declares that the step keeps records to emit later. oldest returns a
-// lower bound of their timestamps, which holds back time in downstream tasks.
-func (s *Step) HoldWatermark(oldest func() (time int64, holding bool)) { s.hooks.oldest = oldest }
-
-// HoldWatermarkAndIdle is HoldWatermark for records that are kept for a wall-clock reason. They also
-// hold back the clocks downstream in this task, and keep it from being idle.
-func (s *Step) HoldWatermarkAndIdle(oldest func() (time int64, holding bool)) {
-	s.hooks.oldest = oldest
-	s.hooks.delays = true
+// HoldWatermark declares that the step keeps records to emit later. oldest returns a lower bound of
+// their timestamps, which holds back every clock downstream. The step's node must be declared Holds.
+func (s *Step) HoldWatermark(oldest func() (time int64, holding bool)) {
+	s.hooks.holds = append(s.hooks.holds, hold{oldest: oldest})
 }
+
+// HoldWatermarkAndIdle is HoldWatermark for records that leave without more input. They also keep the task from being idle.
+func (s *Step) HoldWatermarkAndIdle(oldest func() (time int64, holding bool)) {
+	s.hooks.holds = append(s.hooks.holds, hold{oldest: oldest, working: true})
+}
+
+func (s *Step) holding() bool {
+	return slices.ContainsFunc(s.hooks.holds, func(h hold) bool {
+		_, holding := h.oldest()
+		return holding
+	})
+}
+
+// Coalesces declares that the step's results may wait in a cache until the next flush.
+func (s *Step) Coalesces() { s.hooks.coalesces = true }
 
 func (s *Step) whileActive(hook func() error) func() error {
 	return func() error {

@@ -20,6 +20,7 @@ import (
 	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/taskstats"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
@@ -51,11 +52,10 @@ type Config struct {
 	Replay *Replay
 	// AtLeastOnce says that changelog records can outlive the commit that made them.
 	AtLeastOnce bool
-	// PaceWatermarks limits the rate of progress markers on wide topics.
-	PaceWatermarks bool
-	// IdleAfter is how long an input must have no lag before it stops holding
-	// back time. Zero is one second.
-	IdleAfter time.Duration
+	// Watermarks is where the shell publishes its polls. Nil is an exchange where none ever comes.
+	Watermarks *watermark.Exchange
+	// Waits bounds how long inputs hold time back. An IdleAfter of zero is one second.
+	Waits watermark.Config
 	// Signature, if set, is the value of each dead letter's SignatureHeader.
 	Signature []byte
 }
@@ -88,10 +88,17 @@ type Task struct {
 	undo    undoLog
 
 	processor processor
-	clocks    []*Clock
-	beacons   []*beacon
 	failures  failureHandler
 	commit    commitState
+
+	merger    merger
+	shifts    shiftSet
+	clocks    []*Clock
+	upstreams []*upstream
+	sinks     []*sinkProgress
+	// snapshot is the last poll that the task has taken in, and watermarked says that an input needs it.
+	snapshot    *watermark.Snapshot
+	watermarked bool
 
 	counters counters
 	hotKeys  taskstats.KeySampler
@@ -118,7 +125,8 @@ type commitState struct {
 
 // New starts a task's steps.
 func New(config Config) (*Task, error) {
-	config.IdleAfter = cmp.Or(config.IdleAfter, time.Second)
+	config.Waits.IdleAfter = cmp.Or(config.Waits.IdleAfter, time.Second)
+	config.Watermarks = cmp.Or(config.Watermarks, watermark.NewExchange())
 	t := &Task{config: config, shared: map[any]any{}, numbers: newNumberSet(), caches: make(cacheSet, len(config.Spec.Stores))}
 	t.ctx, t.cancel = context.WithCancel(config.Context)
 	t.readWallClock()
@@ -149,7 +157,10 @@ func New(config Config) (*Task, error) {
 func (t *Task) start() error {
 	for i, spec := range t.config.Spec.Inputs {
 		offset := t.config.Offsets[i]
-		in := &input{Input: spec, index: i, position: offset.At, fetched: offset.At, end: unknownEnd, activeAt: t.wall}
+		in := &input{
+			Input: spec, index: i, position: offset.At, fetched: offset.At, end: unknownEnd, activeAt: t.wall,
+			floor: record.NoTime, maxWait: t.config.Waits.MaxWait.Milliseconds(), wall: &t.wall,
+		}
 		in.time = t.numbers.loaded.Merge(offset.Metadata)
 		t.processor.streamTime = max(t.processor.streamTime, in.time)
 		t.inputs = append(t.inputs, in)
@@ -160,6 +171,8 @@ func (t *Task) start() error {
 	for i, node := range t.config.Spec.Subtopology.Nodes {
 		t.steps = append(t.steps, &Step{Node: node, task: t, index: int32(i)})
 	}
+	t.shifts.open(t)
+	t.merger.open(t)
 	// Downstream first, so that each step finds its receivers ready.
 	for _, step := range slices.Backward(t.steps) {
 		step.MarkActive()
@@ -169,7 +182,7 @@ func (t *Task) start() error {
 	}
 	t.caches = slices.DeleteFunc(t.caches, func(c typedstore.Cache) bool { return c == nil })
 	t.hooks.collect(t.steps)
-	if err := t.openProgress(); err != nil {
+	if err := t.connectTime(); err != nil {
 		return err
 	}
 	// What the task starts from is committed.
@@ -194,16 +207,37 @@ func (t *Task) Close() {
 // Enqueue adds records to an input, which is an index into the spec's inputs.
 func (t *Task) Enqueue(index int, batch Batch) {
 	t.hotKeys.Add(index, batch.Records)
+	t.noteArrival(t.inputs[index], batch.Next)
 	t.inputs[index].enqueue(batch)
 }
 
-// ObserveEnd tells the task where an input's readable records ended at the given
-// wall time. Until it knows, the task treats the input as lagging.
-func (t *Task) ObserveEnd(index int, end, at int64) {
+// End is where a partition ended at some wall time.
+type End struct {
+	// Stable is the last stable offset. HighWatermark is past it while a transaction is open.
+	Stable, HighWatermark int64
+	At                    int64
+}
+
+// ObserveEnd tells the task where an input ends. Until it knows, the task treats the input as lagging.
+func (t *Task) ObserveEnd(index int, end End) {
 	in := t.inputs[index]
-	in.end = end
-	if !in.lagging() {
-		in.emptyAt = at
+	in.end = end.Stable
+	in.highWatermark = max(in.highWatermark, end.HighWatermark)
+	t.noteArrival(in, end.Stable)
+	open := in.highWatermark > max(in.fetched, end.Stable)
+	if open && in.arrivals != nil && in.writers == nil {
+		in.unstable.Advance(in.fetched)
+		in.unstable.Push(in.highWatermark, &watermark.Progress{CaughtUp: t.config.Watermarks.Stamp()})
+	}
+	// In an internal topic, the poll tells whether the writer of an open transaction has anything to send.
+	if !in.lagging() && (!open || in.writers != nil) {
+		in.emptyAt = end.At
+	}
+}
+
+func (t *Task) noteArrival(in *input, end int64) {
+	if in.arrivals != nil && in.arrivals.IsNew(end) {
+		in.arrivals.Note(end, watermark.Arrival{Stamp: t.config.Watermarks.Stamp(), Wall: t.config.Now().UnixMilli()})
 	}
 }
 
@@ -212,6 +246,7 @@ func (t *Task) ObserveEnd(index int, end, at int64) {
 // for what an error means.
 func (t *Task) Process(limit int, interrupt *atomic.Bool) (int, error) {
 	t.readWallClock()
+	t.readSnapshot()
 	return t.processor.run(limit, interrupt)
 }
 
@@ -222,9 +257,7 @@ func (t *Task) Tick() error {
 	if t.waiting() {
 		return nil
 	}
-	for _, clock := range t.clocks {
-		clock.noteDelays()
-	}
+	t.readSnapshot()
 	if len(t.hooks.onTick) > 0 {
 		if err := t.failures.background(tickWork, t.hooks.tick); err != nil || t.waiting() {
 			return err
@@ -233,10 +266,24 @@ func (t *Task) Tick() error {
 	return t.processor.settle()
 }
 
+// FollowWatermarks runs the work that the latest poll has made due. Tick does that too.
+func (t *Task) FollowWatermarks() error {
+	t.readWallClock()
+	t.readSnapshot()
+	if t.waiting() {
+		return nil
+	}
+	return t.processor.settle()
+}
+
 func (t *Task) readWallClock() { t.wall = t.config.Now().UnixMilli() }
 
 // waiting reports whether failed work has yet to be tried again.
 func (t *Task) waiting() bool { return t.failures.retries.waiting(t.wall) }
+
+func (t *Task) stepOf(n *topology.Node) *Step {
+	return t.steps[slices.Index(t.config.Spec.Subtopology.Nodes, n)]
+}
 
 func (t *Task) activeStep() *Step { return t.steps[t.activity.step.Load()] }
 
@@ -267,8 +314,10 @@ func (t *Task) FlushTo(send func(*Output)) error {
 			}
 		}
 	}
-	if err := t.sendMarkers(); err != nil {
-		return err
+	for _, sink := range t.sinks {
+		if err := sink.report(); err != nil {
+			return err
+		}
 	}
 	return t.config.State.Err()
 }
@@ -323,11 +372,6 @@ func (t *Task) ApplyCommit(c Commit) error {
 		store.Position.CaughtUp = max(store.Position.CaughtUp, c.CaughtUp)
 	}
 	t.config.State.Checkpoint.Inputs = c.Inputs
-	return t.Committed()
-}
-
-// Committed is ApplyCommit for a shell that has set the checkpoint itself.
-func (t *Task) Committed() error {
 	t.config.Stats.Publish(t.config.Spec.ID, t.commit.sealedCounts)
 	if err := t.config.State.CommitFirst(t.commit.sealedWrites); err != nil {
 		return err
@@ -338,9 +382,6 @@ func (t *Task) Committed() error {
 	t.commit.sealedBytes = 0
 	t.commit.sealedCounts = taskstats.Tally{}
 	t.commit.deleteTimes.commit()
-	for _, b := range t.beacons {
-		b.committed()
-	}
 	t.failures.endReplayIfDone()
 	return nil
 }

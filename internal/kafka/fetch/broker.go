@@ -170,7 +170,7 @@ func (f *Fetcher) accept(c *Cursor, answer *kmsg.FetchResponseTopicPartition, as
 		c.err = fmt.Errorf("%s is damaged: %w: check the broker's disk", c.TopicPartition, err)
 	}
 	news := err != nil || c.observed.End != answer.LastStableOffset
-	c.observed = Observation{End: answer.LastStableOffset, At: askedAt}
+	c.observed = Observation{End: answer.LastStableOffset, HighWatermark: answer.HighWatermark, At: askedAt}
 	c.need = need
 	if next > c.next {
 		c.queue = append(c.queue, newSegment(answer.RecordBatches[:length], answer.AbortedTransactions))

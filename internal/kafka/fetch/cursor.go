@@ -44,6 +44,8 @@ type Source interface {
 type Observation struct {
 	// End is the last stable offset, or -1 before the first answer.
 	End int64
+	// HighWatermark is past End while a transaction is open.
+	HighWatermark int64
 	// At is the wall time, in Unix milliseconds, at which the broker was asked.
 	At int64
 }

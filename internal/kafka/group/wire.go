@@ -26,6 +26,8 @@ type Profile struct {
 	// Revision orders topologies by when they were first deployed.
 	Revision      int64         `json:"revision"`
 	Subtopologies []Subtopology `json:"groups"`
+	// PollsWatermarks is false for a process that learns watermarks only from records in its internal topics.
+	PollsWatermarks bool `json:"pollsWatermarks,omitzero"`
 }
 
 // Subtopology is a sub-topology as one process knows it. Members with the same

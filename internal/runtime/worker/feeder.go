@@ -99,8 +99,11 @@ func (f *Feeder) fill() (filled bool, err error) {
 			}
 			filled = filled || fed
 		}
+	}
+	// The ends come last, so that none is older than another input's records.
+	for i, in := range f.inputs {
 		if observed := in.source.Observed(); observed.End >= 0 {
-			f.task.ObserveEnd(i, observed.End, observed.At)
+			f.task.ObserveEnd(i, task.End{Stable: observed.End, HighWatermark: observed.HighWatermark, At: observed.At})
 		}
 	}
 	if f.loadingFrom != nil {

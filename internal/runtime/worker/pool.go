@@ -119,6 +119,15 @@ func (p *Pool) Release(id taskid.ID) {
 	delete(p.placed, id)
 }
 
+// Wake has every worker give its tasks a turn.
+func (p *Pool) Wake() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, w := range p.workers {
+		w.wakeUp.Raise()
+	}
+}
+
 // Activity is what one worker is doing. Two that are equal are of the same call.
 type Activity struct {
 	Task   taskid.ID

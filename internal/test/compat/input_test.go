@@ -24,6 +24,7 @@ var narrow = &application{
 	sizes:  map[string]int32{events: 1, rows: 1, results: 1, tables: 1, dead: 1},
 	inputs: []string{events, rows},
 	calls:  3,
+	closes: 8,
 	processed: []input{
 		{events, 1, "a", "R1"}, {events, 2, "a", "L1"}, {events, 3, "b", "L2"}, {events, 4, "x", "X1"},
 		{events, 9, "a", "R2"}, {events, 10, "a", "L3"}, {events, 11, "c", "C1"},

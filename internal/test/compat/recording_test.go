@@ -3,6 +3,7 @@ package compat
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +37,10 @@ type application struct {
 	processed, underWay, rest []input
 	// calls is the number of slow calls in the whole input.
 	calls int
+	// closes is the number of final results behind a repartition topic.
+	closes int
+	// corrected holds results that the first release kept back, as only a record in their own partition closed a window.
+	corrected []string
 	// saved says that its recordings have a savepoint.
 	saved bool
 }
@@ -68,6 +73,18 @@ func eachRecording(t *testing.T, pattern string, test func(t *testing.T, r recor
 	for _, dir := range dirs {
 		t.Run(filepath.Base(dir), func(t *testing.T) { test(t, recordingNamed(filepath.Base(dir))) })
 	}
+}
+
+// results returns the output that the whole input must give.
+func (r recording) results(t *testing.T) []string {
+	t.Helper()
+	lines := readLines(t, r.dir, resultsFile)
+	for _, line := range r.corrected {
+		if i, recorded := slices.BinarySearch(lines, line); !recorded {
+			lines = slices.Insert(lines, i, line)
+		}
+	}
+	return lines
 }
 
 func readLines(t *testing.T, dir, file string) []string {

@@ -35,7 +35,7 @@ func TestRecordedTopicsAndOffsetsResume(t *testing.T) {
 		deployed, scheduled := deployment(s), punctuations(s)
 
 		send(t, s.Brokers, app, r.rest)
-		apptest.Equal(t, logged(r.finish(s, r.start(s, stall{}))), logged(readLines(t, r.dir, resultsFile)))
+		apptest.Equal(t, logged(r.finish(s, r.start(s, stall{}))), logged(r.results(t)))
 
 		// A schedule with a start would be worked out afresh under another name, to the same results.
 		apptest.Equal(t, punctuations(s), scheduled)
@@ -104,7 +104,7 @@ func TestRecordedDirectoryResumesWithNoRestore(t *testing.T) {
 				restored.Add(p.Records)
 			}
 		}))
-		apptest.Equal(t, r.finish(s, in), readLines(t, r.dir, resultsFile))
+		apptest.Equal(t, r.finish(s, in), r.results(t))
 		apptest.Equal(t, restored.Load(), 0)
 	})
 }
@@ -149,7 +149,7 @@ func TestRecordedSavepointResumes(t *testing.T) {
 		apptest.Must(t, plan.Apply(t.Context()))
 
 		send(t, s.Brokers, s.ID, r.rest)
-		apptest.Equal(t, logged(r.finish(s, r.start(s, stall{}))), logged(readLines(t, r.dir, resultsFile)))
+		apptest.Equal(t, logged(r.finish(s, r.start(s, stall{}))), logged(r.results(t)))
 	})
 }
 

@@ -106,11 +106,13 @@ func (a *application) drain(s *apptest.Site, in *apptest.Instance) {
 // finish runs an instance to the end of its input, and returns all the output.
 func (a *application) finish(s *apptest.Site, in *apptest.Instance) []string {
 	a.drain(s, in)
-	in.Until("the slow calls' results", func() bool {
+	count := func(prefix string) int {
 		return len(slices.DeleteFunc(kafkatest.ReadAll(s.T, s.Brokers, s.ID+results), func(r *kgo.Record) bool {
-			return !bytes.HasPrefix(r.Key, []byte("called "))
-		})) >= a.calls
-	})
+			return !bytes.HasPrefix(r.Key, []byte(prefix))
+		}))
+	}
+	in.Until("the slow calls' results", func() bool { return count("called ") >= a.calls })
+	in.Until("the windows that the last watermark closes", func() bool { return count("by-letter ") >= a.closes })
 	in.Stop()
 	return a.outcome(s)
 }

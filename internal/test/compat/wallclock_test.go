@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/topology"
@@ -59,7 +60,7 @@ func openTasks(t *testing.T, r recording, now func() time.Time) (tick func() []s
 			continue
 		}
 		resumed, err := task.New(task.Config{
-			Context: t.Context(), Layout: layout, Spec: spec, State: state.open(spec), Now: now, Stats: task.NewStats(zap.NewNop()),
+			Context: t.Context(), Layout: layout, Spec: spec, State: state.open(spec), Now: now, Stats: taskstats.New(zap.NewNop()),
 			Offsets: []task.Offset{{At: input.committed, Metadata: input.metadata}},
 			Global:  func(def *topology.Store) *bytestore.Store { return globals[def] },
 			Topic: func(name string) (*task.Destination, error) {
@@ -79,7 +80,7 @@ func openTasks(t *testing.T, r recording, now func() time.Time) (tick func() []s
 				}
 			})
 			resumed.Seal()
-			apptest.Must(t, resumed.Committed())
+			apptest.Must(t, resumed.ApplyCommit(task.Commit{}))
 		}
 		slices.Sort(lines)
 		return lines

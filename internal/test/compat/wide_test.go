@@ -21,10 +21,12 @@ const names = ".names"
 // partition 0 of its events, a and c in 1, and b, d and e in 2. The letters L and D
 // are the sides of the joins, and go to different partitions when regrouped.
 var wide = &application{
-	build:  buildWide,
-	sizes:  map[string]int32{events: 3, names: 2, results: 2, tables: 1},
-	inputs: []string{events},
-	saved:  true,
+	closes:    5,
+	corrected: []string{"result\t1704067217000\t\"by-letter L 16000..24000\"\t\"1\"\t1"},
+	build:     buildWide,
+	sizes:     map[string]int32{events: 3, names: 2, results: 2, tables: 1},
+	inputs:    []string{events},
+	saved:     true,
 	processed: []input{
 		{names, 1, "a", "Ann"}, {names, 1, "g", "Gil"}, {names, 1, "d", "Dov"}, {names, 1, "e", "Eve"}, {names, 2, "g", "Gus"},
 		{events, 1, "a", "L1"}, {events, 2, "g", "D2"}, {events, 3, "e", "L3"}, {events, 4, "a", "D4"},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/millrace/millrace/internal/test/replay/batch"
@@ -58,12 +59,26 @@ func build(p batch.Program, onDisk bool, prefix string, fault func() error) (*ap
 		if !supported(s.Op) {
 			return nil, fmt.Errorf("step #%d, %v: this version of the library has no such operator", i, s)
 		}
-		a.steps = append(a.steps, a.add(i, s))
+		step := a.add(i, s)
+		// A shift is learnt from the step's first record. Until then, another path can take a clock past it.
+		if declarer, declares := any(step.stream).(shiftDeclarer); declares && s.Op == batch.Shift && s.Size < 0 && meetsAnotherPath(p, i) {
+			step.stream = declarer.WithTimeShift(millis(s.Size), millis(s.Size))
+		}
+		a.steps = append(a.steps, step)
 		a.write(i)
 	}
 	var err error
 	a.topology, err = a.builder.Build()
 	return a, err
+}
+
+func meetsAnotherPath(p batch.Program, step int) bool {
+	for i, s := range p.Steps {
+		if slices.Contains(s.In, step) && (len(s.In) > 1 || meetsAnotherPath(p, i)) {
+			return true
+		}
+	}
+	return false
 }
 
 // builds reports why a program cannot be built, if it cannot.

@@ -7,7 +7,7 @@ REPLAY_RELEASE := f8908f7
 REPLAY_FAULTS := rekeyed-table:every-key foreign-key-then-window:every-key unmatched-then-window:every-key \
 	sparse-keys:one-key shift-back:every-key
 
-BROKER_PACKAGES += ./internal/test/replay
+BROKER_PACKAGES += ./internal/test/replay ./internal/test/e2e/eventtime
 
 .PHONY: replay-check replay-check-kafka replay-check-release
 

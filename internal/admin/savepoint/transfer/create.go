@@ -14,7 +14,7 @@ import (
 	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 	"github.com/millrace/millrace/internal/topology"
@@ -153,7 +153,7 @@ func (x *capture) saveRepartition(name string, topic cluster.Topic) error {
 	for _, tp := range cluster.Partitions(topic) {
 		err := x.writer.Write(&saved.Log, savepoint.Repartitions, name, tp.Partition, func(add func(*record.Raw) error) error {
 			return x.scan(topic, tp.Partition, x.spans[tp], func(r *record.Raw) error {
-				if !task.IsWatermark(r) {
+				if !watermark.IsRecord(r) {
 					saved.Waiting++
 				}
 				return add(r)

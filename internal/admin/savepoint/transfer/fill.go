@@ -15,7 +15,7 @@ import (
 	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/provision"
-	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -54,7 +54,7 @@ func (p *Plan) eachByTime(files []savepoint.File, visit func(from int32, r *reco
 		next := -1
 		for i, head := range heads {
 			// A watermark record is dated by the wall clock, and must not hold its partition back.
-			if head != nil && (next < 0 || task.IsWatermark(head) || head.Time < heads[next].Time && !task.IsWatermark(heads[next])) {
+			if head != nil && (next < 0 || watermark.IsRecord(head) || head.Time < heads[next].Time && !watermark.IsRecord(heads[next])) {
 				next = i
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator/window"
-	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -179,7 +179,7 @@ func (p *Plan) planTopic(g *subtopologyPlan, t topicPlan, meter *operation.Meter
 	topic := topology.RepartitionTopic(p.request.App.ID, t.def)
 	load := &Load{Topic: topic, Log: t.saved.Log, To: p.catalog.Layout.Partitions(topic), Count: t.saved.Waiting, route: stay}
 	source, moved := t.def.Reader.Source, load.To != load.Partitions
-	if moved && (t.def.Feedback || source.CustomPartitioned && load.Count > 0) {
+	if moved && (t.def.Reply || source.CustomPartitioned && load.Count > 0) {
 		return load, errCustom
 	}
 	if !moved && !slices.ContainsFunc(p.subtopologies, (*subtopologyPlan).resized) {
@@ -188,7 +188,7 @@ func (p *Plan) planTopic(g *subtopologyPlan, t topicPlan, meter *operation.Meter
 	placer := savepoint.TopicPlacer(source)
 	load.route = func(from int32, r *record.Raw) (int32, error) {
 		switch {
-		case task.IsWatermark(r): // It speaks for a task that is no more.
+		case watermark.IsRecord(r): // It speaks for a task that is no more.
 			return leftOut, nil
 		case r.Key == nil || !moved:
 			return from % load.To, nil

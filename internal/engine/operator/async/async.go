@@ -74,6 +74,8 @@ func limitsOf(step *operator.Step) limits {
 func MapValues[K, V, V2 any](
 	step *operator.Step, in operator.Stream[K, V], f func(context.Context, K, V) (V2, error),
 ) operator.Stream[K, V2] {
+	step.Node.Holds = true
+	step.Node.Calls = true
 	limits := limitsOf(step)
 	maxPending := bounded(step, MaxPending, max(defaultPending, 2*limits.concurrency), mostPending)
 	// The store is the only copy of a pending record, so NoChangelog is not on offer.

@@ -63,7 +63,7 @@ func Foreign[K, L, FK, R, O any](
 			KeepNullKeys: true,
 		})
 	back := step.InternalTopic(name + "-subscription-response-topic")
-	back.Feedback = true
+	back.Reply = true
 	answers := operator.RepartitionThrough(step,
 		operator.Stream[[]byte, response[R]]{
 			Port:   answer.Add(f.answer, requests.Port, right.Port),

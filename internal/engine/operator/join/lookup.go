@@ -43,6 +43,7 @@ func StreamTable[K, L, R, O any](
 ) operator.Stream[K, O] {
 	step := j.begin(in.Builder, "stream-table", name, options).CheckName()
 	step.Node.Keyed = true
+	step.Node.LooksUp = true
 	reads(step, rows.Builder, rows.Stores...)
 	in.Values = operator.SerdeOption(step, operator.ValueSerde, in.Values)
 	in = placeLike(step, in, rows.Keys, name+"-repartition", j.Kind == Left)

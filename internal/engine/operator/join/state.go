@@ -59,6 +59,7 @@ func declareStreamJoin(n *topology.Node, kind Kind) {
 		}
 	}
 	if kind != Inner {
+		n.Holds = true
 		n.Declare(topology.Number{Name: stepNumber(n, releasingNumber), Merge: topology.MergeMax})
 		declareQueue(n, leftLane)
 	}
@@ -69,6 +70,7 @@ func declareStreamJoin(n *topology.Node, kind Kind) {
 
 // declareGraceBuffer declares the numbers of a stream-table join with a grace period.
 func declareGraceBuffer(n *topology.Node) {
+	n.Holds = true
 	n.DeclareClock(n.Name)
 	n.Declare(topology.Number{Name: stepNumber(n, sequenceNumber), Merge: topology.MergeMax})
 	declareQueue(n, leftLane)

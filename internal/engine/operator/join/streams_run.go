@@ -84,10 +84,6 @@ func (j *streamJoin[K, L, R, O]) run(s *task.Step) error {
 	if j.Kind != Inner {
 		p.openBacklog()
 	}
-	s.HoldWatermark(func() (int64, bool) {
-		oldest := p.held()
-		return oldest, oldest != never
-	})
 	return nil
 }
 
@@ -96,6 +92,10 @@ func (p *pairing[K, L, R, O]) held() int64 { return min(p.left.waiting.held(), p
 func (p *pairing[K, L, R, O]) openBacklog() {
 	p.releasing = p.step.CommittedInt64(stepNumber(p.step.Node, releasingNumber), record.NoTime)
 	p.backlog = p.step.Backlog(p.clock, func() error { return p.releaseDue(nil) }, p.held)
+	p.step.HoldWatermark(func() (int64, bool) {
+		oldest := p.held()
+		return oldest, oldest != never
+	})
 	if p.releasing.Get() != record.NoTime {
 		p.backlog.Resume()
 	}

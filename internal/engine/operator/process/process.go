@@ -331,7 +331,10 @@ func forwarder[K, V any](r *Runner) func(record.Record[K, V]) error {
 			return r.failed
 		}
 		time := scope.Time
-		if err := task.Protect(func() error { return operator.ForwardDated(out, next) }); err != nil {
+		if err := r.Step.Redate(time, out.Time); err != nil {
+			return r.Fail(err)
+		}
+		if err := task.Protect(func() error { return next(out) }); err != nil {
 			return r.Fail(err)
 		}
 		scope.Time = time

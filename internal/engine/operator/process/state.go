@@ -20,6 +20,7 @@ func punctuationPrefix(n *topology.Node) string { return n.Name + ":" }
 
 // declareProcessor declares a processor's own numbers. It takes on those of each store that it is connected to.
 func declareProcessor(n *topology.Node) {
+	n.ShiftsTime = true
 	n.DeclareClock(processorClock(n))
 	n.Declare(topology.Number{Name: punctuationPrefix(n), Indexed: true, Merge: topology.MergeMin})
 }

@@ -30,6 +30,8 @@ type Store struct {
 	numbers []topology.Number
 	// clocked stores need their processor to follow event time.
 	clocked bool
+	// holds says that the processor may have results that are due and not yet forwarded.
+	holds bool
 	// exclusive stores serve one processor; global ones are whole in every task.
 	exclusive, global bool
 	// placed is the ops.Keying that decides which keys each task holds: a table's
@@ -46,7 +48,7 @@ type Store struct {
 func declare(step *operator.Step, open func(*Runner) (any, error)) *Store {
 	store := &Store{
 		name: step.Node.Name, builder: step.Builder, writes: step.Node.Stores, numbers: step.Node.Numbers,
-		clocked: step.Node.Clocked, open: open,
+		clocked: step.Node.Clocked, holds: step.Node.Holds, open: open,
 	}
 	step.AtBuild(func() {
 		if store.users == 0 {
@@ -164,6 +166,8 @@ func connect[K, V any](step *operator.Step, in operator.Stream[K, V]) ([]*Store,
 			step.Node.Stores = append(step.Node.Stores, store.writes...)
 			step.Node.Reads = append(step.Node.Reads, store.reads...)
 			step.Node.Clocked = step.Node.Clocked || store.clocked
+			step.Node.Holds = step.Node.Holds || store.holds
+			step.Node.LooksUp = step.Node.LooksUp || len(store.reads) > 0 && !store.global
 			step.Node.Declare(store.numbers...)
 		}
 	}

@@ -56,6 +56,7 @@ func DeclareTimers[K any](step *operator.Step, domain timequeue.Domain) *Store {
 	})
 	declared.exclusive = true
 	declared.clocked = domain == timequeue.EventTime
+	declared.holds = declared.clocked
 	return promised(step, declared, func(operator.Keying[K]) {})
 }
 

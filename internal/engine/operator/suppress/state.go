@@ -24,6 +24,7 @@ func recordKey(rowKey []byte) []byte {
 // declare gives step the store of its held changes, and a clock. Both have the step's name.
 func declare(step *operator.Step) *topology.Store {
 	step.Node.Clocked = true
+	step.Node.Holds = true
 	step.Node.DeclareClock(step.Node.Name)
 	return step.Store(step.Node.Name, storeKind(), "")
 }

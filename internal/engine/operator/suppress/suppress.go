@@ -100,6 +100,7 @@ func (p *plan[K, V]) start(s *task.Step) error {
 		}
 		x.began(queued.since)
 	}
+	x.clock.Lenient()
 	s.ReportPending(x.held)
 	s.HoldWatermark(func() (int64, bool) { return x.first.Get(), x.held.Get() > 0 })
 	x.backlog = s.Backlog(x.clock, x.releaseDue, x.first.Get)

@@ -71,6 +71,10 @@ func (p *plan) addStep(step *operator.Step, spec Spec, feeds []operator.Feed) (o
 	} else {
 		p.each = operator.EmitEveryUpdate.Of(step)
 	}
+	if p.kind == Session && !p.final {
+		// The tombstone of a session that grows is dated by its old end.
+		step.Node.Shift = &topology.TimeShift{Min: -p.size}
+	}
 	port := step.Add(func(s *task.Step) error { return p.start(s, placed) }, operator.Ports(placed)...)
 	table := operator.AnyTable{
 		Port: port, Keys: p.keyType.keying(step, keys, p.keys, spec), Values: values, Stores: []*topology.Store{p.def},

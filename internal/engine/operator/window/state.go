@@ -62,6 +62,7 @@ func declare(step *operator.Step, name string, layout typedstore.WindowLayout, s
 	step.Node.Clocked = true
 	step.Node.DeclareClock(windows.Clock)
 	if windows.Final {
+		step.Node.Holds = true
 		// A rescale that moves rows goes further, and leaves out those that would be emitted twice.
 		step.Node.Declare(
 			topology.Number{Name: EmittedNumber(name), Merge: topology.MergeMin},

@@ -53,6 +53,9 @@ func (p *plan) start(s *task.Step, placed []operator.Placed) (err error) {
 		}
 	} else if s.Attached(0) {
 		w.rows.Listen(typedstore.Listener{Emit: w.changed, Each: p.each, Old: p.old || w.hidesTransients()})
+		if !p.each && !p.def.Uncoalesced {
+			s.Coalesces()
+		}
 	}
 	for i, feed := range placed {
 		// Java's sliding windows pass over tombstones, and its others do not.

@@ -48,7 +48,7 @@ func TestAnIdleTaskThatIsCutOffDuringACommitStillHoldsTime(t *testing.T) {
 	cutOff := st.readers(s.orders)[1]
 	st.run(1, cutOff)
 	cutOff.fetch()
-	cutOff.seal() // It says that it is idle, and the commit hangs.
+	cutOff.seal() // The commit hangs.
 	st.run(1, cutOff)
 	cutOff.fetch() // The last that it hears of its input.
 
@@ -64,7 +64,7 @@ func TestAnIdleTaskThatIsCutOffDuringACommitStillHoldsTime(t *testing.T) {
 	apptest.Equal(t, st.results(s), map[string]int64{"0 00:00": 1})
 }
 
-func TestOldIdleMarkersInABacklogDoNotLetTimePassTheRecordsAfterThem(t *testing.T) {
+func TestPastIdlenessInABacklogDoesNotLetTimePassTheRecordsAfterIt(t *testing.T) {
 	s := twoPartitions()
 	st := newStage(t, s)
 	behind := st.readers("-left-repartition")[0]
@@ -76,7 +76,7 @@ func TestOldIdleMarkersInABacklogDoNotLetTimePassTheRecordsAfterThem(t *testing.
 	st.run(1, behind)
 	st.sell(s, 0, idFor(1, 0), 600)
 	st.run(5, behind)
-	// It catches up slowly, so that commits come between the markers and the payment.
+	// It catches up slowly, so that commits come between the watermarks and the payment.
 	for behind.fetch(); behind.work(1) > 0; {
 		for _, window := range st.readers("sales-repartition") {
 			window.fetch()

@@ -13,6 +13,8 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/taskstats"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/topology"
@@ -24,8 +26,11 @@ type stage struct {
 	t      *testing.T
 	now    time.Time
 	logs   map[record.TopicPartition][]record.Raw
-	stats  *task.Stats
+	stats  *taskstats.Stats
 	actors []*actor
+
+	resolver   *watermark.Resolver
+	watermarks *watermark.Exchange
 }
 
 type actor struct {
@@ -33,7 +38,8 @@ type actor struct {
 	stage *stage
 	fed   []int
 	// sealed is the output of the commit in flight.
-	sealed []task.Output
+	sealed                   []task.Output
+	sealedOffsets, committed []task.Offset
 }
 
 func newStage(t *testing.T, s *story) *stage {
@@ -42,19 +48,21 @@ func newStage(t *testing.T, s *story) *stage {
 	apptest.Must(t, err)
 	engine := bytestore.NewEngine(bytestore.Config{CacheBytes: 1 << 20, FS: vfs.NewMem()})
 	t.Cleanup(engine.Close)
-	st := &stage{t: t, now: midnight(), logs: map[record.TopicPartition][]record.Raw{}, stats: task.NewStats(zap.NewNop())}
+	st := &stage{t: t, now: midnight(), logs: map[record.TopicPartition][]record.Raw{}, stats: taskstats.New(zap.NewNop())}
+	st.resolver = watermark.NewResolver(layout, watermark.Config{IdleAfter: time.Second})
+	st.watermarks = watermark.NewExchange()
 	for _, g := range plan.Subtopologies {
 		for partition := range layout.TaskCount(g) {
 			spec := layout.Task(g, partition)
 			state, err := engine.Open(spec.ID.String(), spec.Stores, 256<<10)
 			apptest.Must(t, err)
-			a := &actor{stage: st, fed: make([]int, len(spec.Inputs))}
+			a := &actor{stage: st, fed: make([]int, len(spec.Inputs)), committed: make([]task.Offset, len(spec.Inputs))}
 			a.Task, err = task.New(task.Config{
 				Context: t.Context(), Layout: layout, Spec: spec, State: state, Offsets: make([]task.Offset, len(spec.Inputs)),
 				Topic: func(name string) (*task.Destination, error) {
 					return &task.Destination{Topic: name, Partitions: s.partitions}, nil
 				},
-				Now: func() time.Time { return st.now }, Wake: func() {}, Stats: st.stats,
+				Now: func() time.Time { return st.now }, Wake: func() {}, Stats: st.stats, Watermarks: st.watermarks,
 			})
 			apptest.Must(t, err)
 			t.Cleanup(func() {
@@ -88,6 +96,7 @@ func (st *stage) send(topic string, partition int32, value string, second int) {
 func (st *stage) run(seconds int, absent ...*actor) {
 	for range 4 * seconds {
 		st.now = st.now.Add(time.Second / 4)
+		st.poll()
 		for _, a := range st.actors {
 			if !slices.Contains(absent, a) {
 				a.fetch()
@@ -97,6 +106,18 @@ func (st *stage) run(seconds int, absent ...*actor) {
 	}
 }
 
+func (st *stage) poll() {
+	poll := watermark.Poll{Stamp: st.watermarks.Stamp(), Wall: st.now.UnixMilli(), Topics: map[string][]watermark.Partition{}}
+	for _, a := range st.actors {
+		for i, in := range a.Spec().Inputs {
+			end := int64(len(st.logs[in.TopicPartition]))
+			seen := watermark.Partition{Committed: a.committed[i].At, Metadata: a.committed[i].Metadata, End: end}
+			poll.Topics[in.Topic] = append(poll.Topics[in.Topic], seen)
+		}
+	}
+	st.watermarks.Publish(st.resolver.Resolve(poll))
+}
+
 func (a *actor) fetch() {
 	for i, in := range a.Spec().Inputs {
 		log := a.stage.logs[in.TopicPartition]
@@ -104,11 +125,11 @@ func (a *actor) fetch() {
 			a.Enqueue(i, task.Batch{Records: log[a.fed[i]:], Next: int64(len(log))})
 		}
 		a.fed[i] = len(log)
-		a.ObserveEnd(i, int64(len(log)), a.stage.now.UnixMilli())
+		a.ObserveEnd(i, task.End{Stable: int64(len(log)), At: a.stage.now.UnixMilli()})
 	}
 }
 
-// work handles up to so many records and markers, commits, and returns how many.
+// work handles up to so many records, commits, and returns how many.
 func (a *actor) work(limit int) int {
 	done, err := a.Process(limit, new(atomic.Bool))
 	apptest.Must(a.stage.t, err)
@@ -123,7 +144,7 @@ func (a *actor) seal() {
 		raw := record.Raw{Key: bytes.Clone(o.Key), Value: bytes.Clone(o.Value), Headers: record.CloneHeaders(o.Headers), Time: o.Time}
 		a.sealed = append(a.sealed, task.Output{Raw: raw, To: o.To, Partition: o.Partition})
 	})
-	a.Seal()
+	a.sealedOffsets = a.Seal()
 }
 
 func (a *actor) land() {
@@ -131,5 +152,6 @@ func (a *actor) land() {
 		a.stage.append(o.To.Topic, o.Partition, o.Raw)
 	}
 	a.sealed = nil
-	apptest.Must(a.stage.t, a.Committed())
+	a.committed = a.sealedOffsets
+	apptest.Must(a.stage.t, a.ApplyCommit(task.Commit{}))
 }

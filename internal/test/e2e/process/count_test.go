@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/topology"
@@ -38,7 +39,7 @@ func BenchmarkCountPath(b *testing.B) {
 	state, err := engine.Open(b.TempDir(), spec.Stores, 16<<20)
 	apptest.Must(b, err)
 	defer state.Close()
-	stats := task.NewStats(zap.NewNop())
+	stats := taskstats.New(zap.NewNop())
 	t, err := task.New(task.Config{
 		Context: b.Context(), Layout: layout, Spec: spec, State: state, Offsets: make([]task.Offset, 1), Now: time.Now, Stats: stats,
 		Topic: func(name string) (*task.Destination, error) {
@@ -64,7 +65,7 @@ func BenchmarkCountPath(b *testing.B) {
 			apptest.Must(b, t.Flush())
 			t.Drain(func(*task.Output) {})
 			t.Seal()
-			apptest.Must(b, t.Committed())
+			apptest.Must(b, t.ApplyCommit(task.Commit{}))
 		}
 	}
 	run(len(records))

@@ -11,7 +11,7 @@ type Expected struct {
 	// Outputs has one for each step.
 	Outputs []Output
 	// Pauses is whether the input may stop for long enough that partitions go idle. It may not where an idle input is
-	// behind the others by a shift, or by rows that it has yet to expire.
+	// behind the others by a shift, or by rows that it has yet to expire, or where a lookup waits for rows that an idle table holds.
 	Pauses bool
 	// Skew is whether some partitions may be sent ahead of others. They may not where a stream looks up rows, as a table
 	// that is quiet delays no stream.
@@ -67,9 +67,34 @@ func (op Op) Signatures() [][]Shape { return signatures[op] }
 
 // Evaluate computes a program. It fails if the steps do not fit together, or if records would rightly be late.
 func Evaluate(p Program) (Expected, error) {
+	expected, nodes, err := evaluate(p, false)
+	if err == nil && readsAhead(p, nodes) {
+		expected, _, err = evaluate(p, true)
+	}
+	return expected, err
+}
+
+// readsAhead reports whether one lookup's table is filled, through an internal topic, from an input of another lookup. That input
+// cannot wait for the records that wait for the table, so merging by timestamp may not keep later rows from a lookup.
+func readsAhead(p Program, nodes []node) bool {
+	for i, filled := range p.Steps {
+		for j, other := range p.Steps {
+			if i == j || filled.Op != JoinTable || other.Op != JoinTable {
+				continue
+			}
+			stream := nodes[other.In[0]].placed()
+			if nodes[filled.In[1]].crossed&(stream.reads|nodes[other.In[1]].reads) != 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func evaluate(p Program, readAhead bool) (Expected, []node, error) {
 	expected := Expected{Pauses: true, Skew: true}
 	if slices.ContainsFunc(p.Input, func(in Input) bool { return in.Source < 0 || in.Source >= len(p.Steps) }) {
-		return Expected{}, errors.New("an input record names a step that is not there")
+		return Expected{}, nil, errors.New("an input record names a step that is not there")
 	}
 	var nodes []node
 	for i, s := range p.Steps {
@@ -77,26 +102,55 @@ func Evaluate(p Program) (Expected, error) {
 		depth := 0
 		for _, from := range s.In {
 			if from < 0 || from >= i {
-				return Expected{}, fmt.Errorf("step #%d, %v: it reads a step that does not come before it", i, s)
+				return Expected{}, nil, fmt.Errorf("step #%d, %v: it reads a step that does not come before it", i, s)
 			}
 			in = append(in, nodes[from])
 			depth = max(depth, expected.Outputs[from].Depth+1)
 		}
 		if err := admit(s, in); err != nil {
-			return Expected{}, fmt.Errorf("step #%d, %v: %w", i, s, err)
+			return Expected{}, nil, fmt.Errorf("step #%d, %v: %w", i, s, err)
+		}
+		if readAhead && s.Op == JoinTable {
+			in[1].readInOrder = false
 		}
 		n := p.compute(i, in)
 		if n.history > 0 && !absorbs(n.history, n.disorder) {
-			return Expected{}, fmt.Errorf("step #%d, %v: %w", i, s, ErrLate)
+			return Expected{}, nil, fmt.Errorf("step #%d, %v: %w", i, s, ErrLate)
 		}
 		for _, from := range in {
 			n.except(from.open)
 		}
+		n.route(i, s, in)
 		nodes = append(nodes, n)
 		expected.restrictFeed(s, in)
 		expected.Outputs = append(expected.Outputs, n.output(depth))
 	}
-	return expected, nil
+	return expected, nodes, nil
+}
+
+// route notes how the events of a step, and its rows, are reached from its inputs.
+func (n *node) route(index int, s Step, in []node) {
+	n.suppressed = s.Op == Suppress || (s.Op == Filter || s.Op == MapValues) && in[0].suppressed
+	n.reads = 0
+	n.crossed = 0
+	n.consults = 0
+	if len(in) == 0 {
+		n.reads = 1 << index
+	}
+	for i, from := range in {
+		n.consults |= from.consults
+		if i == 1 && (s.Op == JoinTable || s.Op == JoinGlobal) {
+			n.consults |= from.reads
+			continue
+		}
+		n.crossed |= from.crossed
+		if from.rekeyed && !n.rekeyed || s.Op == Repartition || s.Op == Regroup || s.Op == JoinForeign || s.Combine {
+			n.crossed |= from.reads
+			n.reads |= 1 << index
+		} else {
+			n.reads |= from.reads
+		}
+	}
 }
 
 func admit(s Step, in []node) error {
@@ -197,6 +251,7 @@ func (e *Expected) restrictFeed(s Step, in []node) {
 	case s.Op == JoinGlobal:
 	case s.Op == JoinTable:
 		e.Skew = false
+		e.Pauses = e.Pauses && !in[1].heldForTime
 	case len(in) == 2 && in[0].shift != in[1].shift, s.Op == ToStream && in[0].expires && !in[0].settled:
 		e.Pauses = false
 	}

@@ -27,6 +27,12 @@ const (
 	ExpiryInFlight Exception = "a row expires upstream only when its own input moves on"
 )
 
+// The exceptions for rows that a lookup cannot wait for.
+const (
+	SuppressedRow Exception = "a suppressed table shows what it last forwarded"
+	OwnRow        Exception = "the row is on its way from the record's own input, of which the application warns"
+)
+
 // absorbs reports whether a grace period covers the disorder. If it does not, records are rightly late.
 func absorbs(grace, disorder int64) bool { return disorder == 0 || grace > disorder }
 
@@ -79,6 +85,10 @@ func ofOlderRows(s Step, stream, table node) Exception {
 		return RowFromFuture
 	case table.expires && !table.ownTTL:
 		return ExpiryInFlight
+	case table.suppressed:
+		return SuppressedRow
+	case stream.reads&table.crossed != 0, stream.reads&(table.reads|table.consults) != 0 && table.heldForTime:
+		return OwnRow
 	}
 	return ""
 }

@@ -54,6 +54,11 @@ func joinTable(s Step, in, table node) node {
 	out.except(ofOlderRows(s, in, table))
 	// Unless the table's history is unknown, a lookup that is open for other reasons must still miss no older row.
 	bounded := out.open == "" && table.settled && (table.open == "" || table.racing)
+	if table.heldForTime && table.history == 0 && table.crossed != 0 {
+		// One watermark may release the older rows and any later ones together, those that end the input included.
+		out.except(LaterRow)
+		bounded = false
+	}
 	if table.heldForTime {
 		out.hint = "the table's rows are held until event time moves on"
 		// The stream now waits for whatever the table waits for.

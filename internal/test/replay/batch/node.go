@@ -89,6 +89,12 @@ type node struct {
 	// hint says why a result that is demanded is hard to give.
 	hint string
 
+	// reads has a bit for each topic that the step's task takes its events from, and crossed one for each
+	// that they came through before. A topic's bit is that of the step which reads it.
+	reads, crossed uint64
+	// consults has the bits of the tables that steps upstream look rows up in.
+	consults uint64
+
 	// The rest is for tables.
 
 	rows map[string]int64
@@ -104,6 +110,8 @@ type node struct {
 	ownTTL bool
 	// racing is whether the table is open only because its events, which are known, arrive in any order.
 	racing bool
+	// suppressed is whether a lookup reads through a Suppress.
+	suppressed bool
 }
 
 // stream returns a stream of the given events, which arrive as the node's do.
@@ -115,6 +123,7 @@ func (n node) stream(events []event) node {
 func (n node) placed() node {
 	if n.rekeyed {
 		n.rekeyed = false
+		n.reads = 0
 		n.loseOrder()
 	}
 	return n

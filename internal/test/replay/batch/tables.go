@@ -107,11 +107,16 @@ func view(s Step, in node) node {
 	out := in
 	out.events = nil
 	out.rows = map[string]int64{}
+	present := map[string]bool{}
 	for _, c := range in.events {
 		value, kept := derive(c.Value)
 		c.Value = value
 		c.Deleted = c.Deleted || !kept
-		out.events = append(out.events, c)
+		// A filter says nothing of a row that was not there before either, unless that is a version.
+		if s.Op != Filter || in.history > 0 || !c.Deleted || present[c.Key] {
+			out.events = append(out.events, c)
+		}
+		present[c.Key] = !c.Deleted
 	}
 	for key, value := range in.rows {
 		if derived, kept := derive(value); kept {

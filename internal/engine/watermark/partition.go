@@ -1,0 +1,64 @@
+package watermark
+
+import (
+	"github.com/millrace/millrace/internal/base/record"
+)
+
+// partition is what a resolver remembers of one input partition of one task.
+type partition struct {
+	Partition
+	// newMetadata says that the last poll changed Metadata, and time is the partition time in it.
+	newMetadata bool
+	time        int64
+	// These are the wall times of the last polls at which the end had moved, at which the task had
+	// anything to read, and at which it had nothing to read or had committed more.
+	grewAt, busyAt, healthyAt int64
+	// stalled says that the task has been waited for long enough.
+	stalled bool
+	// floor is the time that a partition of a user's topic has let pass while idle.
+	floor int64
+	// history holds the progress at the ends that earlier polls saw, and progress is that at Committed.
+	history  Queue
+	progress Progress
+}
+
+func newPartition(wall int64) partition {
+	return partition{time: record.NoTime, floor: record.NoTime, grewAt: wall, busyAt: wall, healthyAt: wall}
+}
+
+// update takes in a poll, and reports whether it shows any change.
+func (p *partition) update(seen Partition, wall, maxWait int64) (changed bool) {
+	// A new leader's high watermark can be behind the old one's for a moment.
+	seen.End = max(seen.End, p.End)
+	before := p.Partition
+	p.Partition = seen
+	p.newMetadata = seen.Metadata != before.Metadata
+	if seen.End != before.End {
+		p.grewAt = wall
+	}
+	if p.lags() || seen.End != before.End || seen.Committed != before.Committed {
+		p.busyAt = wall
+	}
+	if before.Committed >= before.End || seen.Committed != before.Committed {
+		p.healthyAt = wall
+	}
+	p.stalled = maxWait > 0 && p.lags() && wall-p.healthyAt >= maxWait
+	return seen != before
+}
+
+func (p *partition) lags() bool { return p.Committed < p.End }
+
+// idle reports whether the partition has had no record for a period, and has none waiting.
+func (p *partition) idle(wall, period int64) bool {
+	return p.stalled || !p.lags() && wall-p.grewAt >= period
+}
+
+// advance notes the progress at the partition's end, and finds how far its task has come.
+func (p *partition) advance(atEnd *Progress) {
+	p.history.Push(p.End, atEnd)
+	p.progress = p.history.Advance(p.Committed)
+	if p.stalled {
+		p.progress = *atEnd
+	}
+	p.progress.QuietFor = min(p.progress.QuietFor, atEnd.QuietFor)
+}

@@ -1,0 +1,178 @@
+package runtime
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/engine/watermark"
+	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/group"
+)
+
+const (
+	// shortestPause is the least time between polls. They are that frequent only while a record waits for one.
+	shortestPause = 20 * time.Millisecond
+	// longestPause is the time between polls when nothing moves.
+	longestPause = 500 * time.Millisecond
+	// offsetsLifetime is how long committed offsets are used again while nothing moves. They are most
+	// of a poll's bytes, and old ones can only keep a watermark back.
+	offsetsLifetime = 5 * time.Second
+	// eagerFor is how long polls stay frequent after the last one that showed a change.
+	eagerFor = time.Second
+)
+
+// poller fetches the group's committed offsets and the ends of its topics, and publishes the watermarks
+// that follow. See package watermark. One goroutine runs it, and any may call committed and rebalanced.
+type poller struct {
+	cluster        *cluster.Cluster
+	group          string
+	commitInterval time.Duration
+	logger         *zap.Logger
+	resolver       *watermark.Resolver
+	exchange       *watermark.Exchange
+	// published tells the tasks of a new snapshot.
+	published func()
+
+	nudge wake.Signal
+	// membersChanged is raised until the group has been described after a rebalance.
+	membersChanged wake.Signal
+
+	// Only the poller's goroutine uses the rest.
+	partitions         []record.TopicPartition
+	offsets            map[record.TopicPartition]cluster.Committed
+	offsetsAt, movedAt time.Time
+	recordsWanted      bool
+	stalled            []taskid.ID
+}
+
+// committed says that this instance has committed, so that a poll may show something new.
+func (p *poller) committed() { p.nudge.Raise() }
+
+// rebalanced says that the group may have other members.
+func (p *poller) rebalanced() {
+	p.membersChanged.Raise()
+	p.nudge.Raise()
+}
+
+// run polls until ctx ends, or Kafka refuses for good.
+func (p *poller) run(ctx context.Context) error {
+	for topic, count := range p.resolver.Topics() {
+		p.partitions = append(p.partitions, cluster.Partitions(cluster.Topic{Name: topic, Partitions: count})...)
+	}
+	for nudged := true; ; {
+		began := time.Now()
+		err := p.poll(ctx, nudged)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // The instance is stopping, which is what ended the poll.
+		}
+		if err != nil {
+			return err
+		}
+		// However wide the topics are, polling takes at most half of the time.
+		nudged = p.pause(ctx, min(max(time.Since(began), shortestPause), longestPause))
+	}
+}
+
+// pause waits for the next poll, and reports whether this instance has asked for it.
+func (p *poller) pause(ctx context.Context, atLeast time.Duration) (nudged bool) {
+	began := time.Now()
+	requests := p.exchange.Requests()
+	timeout := min(p.commitInterval, longestPause)
+	if time.Since(p.movedAt) > eagerFor {
+		if p.exchange.Latest().Settled {
+			timeout = longestPause
+		}
+		if !p.exchange.Unanswered() {
+			// Whatever still waits does so for a task that is down, and polling faster will not help.
+			select {
+			case <-requests:
+				requests = nil
+			default:
+			}
+		}
+	}
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-timer.C:
+	case <-requests:
+		nudged = true
+	case <-p.nudge:
+		nudged = true
+	}
+	sleep(ctx, atLeast-time.Since(began))
+	return nudged
+}
+
+func (p *poller) poll(ctx context.Context, nudged bool) (err error) {
+	if err := p.checkMembers(ctx); err != nil {
+		return err
+	}
+	last := p.exchange.Latest()
+	if nudged || last == nil || !last.Settled || time.Since(p.offsetsAt) >= offsetsLifetime {
+		// Offsets that a transaction has yet to commit are left out, not waited for.
+		p.offsets, err = p.cluster.Committed(ctx, p.group, p.partitions, false)
+		if err != nil {
+			return err
+		}
+		p.offsetsAt = time.Now()
+	}
+	poll := watermark.Poll{
+		Stamp: p.exchange.Stamp(), Wall: time.Now().UnixMilli(),
+		Topics: map[string][]watermark.Partition{}, RecordsWanted: p.recordsWanted,
+	}
+	ends, err := p.cluster.Offsets(ctx, cluster.End, p.partitions)
+	if err != nil {
+		return err
+	}
+	for _, tp := range p.partitions {
+		committed := p.offsets[tp]
+		poll.Topics[tp.Topic] = append(poll.Topics[tp.Topic],
+			watermark.Partition{Committed: max(committed.At, 0), Metadata: committed.Metadata, End: ends[tp]})
+	}
+	snapshot := p.resolver.Resolve(poll)
+	if snapshot.Moved {
+		p.movedAt = time.Now()
+	}
+	p.reportStalled(snapshot.Stalled)
+	p.exchange.Publish(snapshot)
+	p.published()
+	return nil
+}
+
+// checkMembers finds out, after a rebalance, whether any member learns watermarks only from records.
+func (p *poller) checkMembers(ctx context.Context) error {
+	if !p.membersChanged.Take() {
+		return nil
+	}
+	described, err := group.Describe(ctx, p.cluster, p.group)
+	if err != nil {
+		return err
+	}
+	if described.Unsettled() {
+		return nil // Another rebalance has begun, and its end will bring the poller back.
+	}
+	p.recordsWanted = slices.ContainsFunc(described.Members, func(m group.Described) bool { return !m.Profile.PollsWatermarks })
+	return nil
+}
+
+func (p *poller) reportStalled(stalled []taskid.ID) {
+	var fresh []taskid.ID
+	for _, id := range stalled {
+		if !slices.Contains(p.stalled, id) {
+			fresh = append(fresh, id)
+		}
+	}
+	p.stalled = stalled
+	if len(fresh) > 0 {
+		p.logger.Warn("tasks have left their input unread for longer than MaxUpstreamWait, so time goes on without them: "+
+			"their records may be late, and joins may miss their rows", zap.Stringers("tasks", fresh))
+	}
+}
