@@ -70,7 +70,8 @@ func namedSteps() map[string]namedStep {
 			return in.ToTable("latest").Suppress(name, 30*time.Second).ToStream()
 		},
 		"TTL": func(name string, in stream) stream {
-			return in.GroupByKey().Reduce(strings.TrimSuffix(name, "-ttl"), joinBoth, streams.TTL(30*time.Second, streams.EventTime)).ToStream()
+			table := strings.TrimSuffix(name, "-ttl") // The clock has the name of the store of ages.
+			return in.GroupByKey().Reduce(table, joinBoth, streams.TTL(30*time.Second, streams.EventTime)).ToStream()
 		},
 	}
 }

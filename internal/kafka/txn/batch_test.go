@@ -26,7 +26,8 @@ func TestTheFirstOffsetCarriesTheEndOfEveryChangelog(t *testing.T) {
 	sent := batch.offsetsToSend(results)
 
 	time, numbers := offsetmeta.Decode(sent[0].Metadata)
-	if time != 1000 || !maps.Equal(numbers.Entries(), map[string]int64{"clock": 7, "written": 42, "idle": 11}) || sent[1].Metadata != metadata {
+	want := map[string]int64{"clock": 7, "written": 42, "idle": 11}
+	if time != 1000 || !maps.Equal(numbers.Entries(), want) || sent[1].Metadata != metadata {
 		t.Errorf("the first offset has time %d and numbers %v, and the second %q", time, numbers, sent[1].Metadata)
 	}
 	if !maps.Equal(results[0].ChangelogEnds, map[string]int64{"written-changelog": 42}) || !slices.Equal(results[0].Sent, sent) {

@@ -48,7 +48,8 @@ func TestTaskStartsOnlyIfItsOffsetMetadataWillAlwaysFit(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		d, err := driver.New((*topology.Handle)(built).Plan(), driver.Config{App: "billing", Partitions: 1, CommitEvery: 1, CacheBytes: 1 << 20})
+		plan := (*topology.Handle)(built).Plan()
+		d, err := driver.New(plan, driver.Config{App: "billing", Partitions: 1, CommitEvery: 1, CacheBytes: 1 << 20})
 		if err != nil {
 			return err
 		}
