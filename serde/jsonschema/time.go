@@ -42,7 +42,7 @@ func parseClock(date, clock string) (time.Time, error) {
 
 func parseDateTime(text string) (time.Time, error) {
 	const dateSize = len(time.DateOnly)
-	if len(text) <= dateSize || !strings.Contains("Tt ", text[dateSize:dateSize+1]) {
+	if len(text) <= dateSize || !strings.ContainsAny(text[dateSize:dateSize+1], "Tt ") {
 		return time.Time{}, errors.New("it is not like 2025-05-01T10:15:30Z")
 	}
 	return parseClock(text[:dateSize], text[dateSize+1:])
