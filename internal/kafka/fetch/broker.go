@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 )
@@ -71,6 +72,8 @@ func (f *Fetcher) plan(broker int32) (*kmsg.FetchRequest, []*Cursor) {
 	}
 	slices.SortFunc(cursors, func(a, b *Cursor) int { return cmp.Compare(a.served, b.served) })
 	room := len(f.cursors) * f.fetchSize()
+	// Two cursors may be on one partition, as a global table and a stream are, and then they take turns.
+	asked := make(map[record.TopicPartition]bool, len(cursors))
 	for _, c := range cursors {
 		if c.observed.End < 0 {
 			request.MaxWaitMillis = 0 // A task waits to hear even that there is nothing.
@@ -80,8 +83,10 @@ func (f *Fetcher) plan(broker int32) (*kmsg.FetchRequest, []*Cursor) {
 		p.FetchOffset = c.next
 		p.CurrentLeaderEpoch = c.leaderEpoch
 		p.PartitionMaxBytes = int32(min(max(f.fetchSize(), c.need), largestResponse))
-		c.inFlight = room > 0 && addPartition(request, c, p)
+		c.inFlight = room > 0 && !asked[c.TopicPartition]
 		if c.inFlight {
+			asked[c.TopicPartition] = true
+			addPartition(request, c, p)
 			room -= int(p.PartitionMaxBytes)
 		} else {
 			request.MaxWaitMillis = min(request.MaxWaitMillis, shortWaitMillis)
@@ -90,20 +95,13 @@ func (f *Fetcher) plan(broker int32) (*kmsg.FetchRequest, []*Cursor) {
 	return request, slices.DeleteFunc(cursors, func(c *Cursor) bool { return !c.inFlight })
 }
 
-// addPartition refuses a partition that is in the request already. Two cursors may
-// be on one, as a global table and a stream are, and then they take turns.
-func addPartition(request *kmsg.FetchRequest, c *Cursor, p kmsg.FetchRequestTopicPartition) bool {
+func addPartition(request *kmsg.FetchRequest, c *Cursor, p kmsg.FetchRequestTopicPartition) {
 	i := slices.IndexFunc(request.Topics, func(t kmsg.FetchRequestTopic) bool { return t.Topic == c.Topic })
 	if i < 0 {
 		i = len(request.Topics)
 		request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: c.Topic, TopicID: c.id})
 	}
-	t := &request.Topics[i]
-	if slices.ContainsFunc(t.Partitions, func(other kmsg.FetchRequestTopicPartition) bool { return other.Partition == c.Partition }) {
-		return false
-	}
-	t.Partitions = append(t.Partitions, p)
-	return true
+	request.Topics[i].Partitions = append(request.Topics[i].Partitions, p)
 }
 
 type place struct {

@@ -131,16 +131,19 @@ func (w *worker) process() (more bool) {
 	if w.pool.Paused.Load() {
 		return false
 	}
+	load := w.load()
 	for range w.tasks {
-		if w.full() {
+		if w.exceeds(load) {
 			return w.pending == nil
 		}
 		w.next = (w.next + 1) % len(w.tasks)
 		t := w.tasks[w.next]
 		before := t.state.Phase
+		load.bytes -= t.unsealedBytes()
 		w.setCurrent(t)
 		worked := t.turn(&w.interrupt)
 		w.setCurrent(nil)
+		load.add(t)
 		more = more || worked || t.state.Phase != before
 		if w.interrupt.Load() {
 			break
@@ -189,22 +192,29 @@ func (w *worker) shouldCommit() bool {
 	if w.pending != nil {
 		return false
 	}
-	return w.commitDue.Load() || w.full() || slices.ContainsFunc(w.tasks, func(t *ActiveTask) bool { return t.state.OwesLastCommit() })
+	return w.commitDue.Load() || w.exceeds(w.load()) || slices.ContainsFunc(w.tasks, func(t *ActiveTask) bool { return t.state.OwesLastCommit() })
 }
 
-// full reports whether the tasks hold as much as one commit may. Each recent failure halves that.
-func (w *worker) full() bool {
-	total := 0
-	failures := 0
-	for _, t := range w.tasks {
-		// An idle task has no commit to clear its failures, and must not hold the others back.
-		if held := t.unsealedBytes(); held > 0 {
-			total += held
-			failures = max(failures, t.state.CommitFailures)
-		}
+// load is what a worker's tasks hold for the next commit, and the most commits that one of those has failed lately.
+type load struct{ bytes, failures int }
+
+func (l *load) add(t *ActiveTask) {
+	// An idle task has no commit to clear its failures, and must not hold the others back.
+	if held := t.unsealedBytes(); held > 0 {
+		l.bytes += held
+		l.failures = max(l.failures, t.state.CommitFailures)
 	}
-	return total >= w.pool.CommitBytes>>failures
 }
+
+func (w *worker) load() (total load) {
+	for _, t := range w.tasks {
+		total.add(t)
+	}
+	return total
+}
+
+// exceeds reports whether a load is as much as one commit may have. Each recent failure halves that.
+func (w *worker) exceeds(l load) bool { return l.bytes >= w.pool.CommitBytes>>l.failures }
 
 // startCommit seals every task that has changed, and sends their work as one batch.
 func (w *worker) startCommit() {
