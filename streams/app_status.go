@@ -98,6 +98,7 @@ type TaskStatus struct {
 	DiskBytes int64
 	// HeldBy names the upstream tasks that keep the task's event time, and so its
 	// windows, behind the records that it has seen, or that one of its records waits for.
+	// If a record waits for another producer's open transaction, an entry names that partition.
 	HeldBy []string
 	// Processed is the number of input records that this instance has committed since
 	// the task became active on it.

@@ -24,6 +24,8 @@ type Timing struct {
 	// ShiftNumber is the number in which tasks learn the step's shift. It has no name
 	// if the shift is declared, or if no step downstream would notice one.
 	ShiftNumber Number
+	// ShiftCount is declared with ShiftNumber, and counts the records that have shown a shift forward.
+	ShiftCount Number
 	// FeedsLookup steps forward every update. Otherwise commit points would decide what a lookup finds.
 	FeedsLookup bool
 }
@@ -79,8 +81,9 @@ func (p *Plan) planTime() {
 			// Such a step may have no name. The number is only what its next record would show again.
 			name := user[n].Name
 			n.ShiftNumber = Number{Name: fmt.Sprintf("%s:time-shift:%d", name, shifts[name]), Merge: MergeMin, Shared: true, declarer: n}
+			n.ShiftCount = Number{Name: n.ShiftNumber.Name + ":count", Merge: MergeSum, Shared: true, declarer: n}
 			shifts[name]++
-			n.Declare(n.ShiftNumber)
+			n.Declare(n.ShiftNumber, n.ShiftCount)
 		}
 	}
 }

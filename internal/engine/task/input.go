@@ -84,6 +84,11 @@ func (in *input) enqueue(batch Batch) {
 
 func (in *input) lagging() bool { return in.end == unknownEnd || in.fetched < in.end }
 
+// atOpenTransaction reports whether all that is left to read lies behind the start of an open transaction.
+func (in *input) atOpenTransaction() bool {
+	return len(in.queue) == 0 && !in.lagging() && in.fetched < in.highWatermark
+}
+
 // drainedFor returns how long the input is known to have had no record to read.
 func (in *input) drainedFor() int64 {
 	if len(in.queue) > 0 || in.lagging() {

@@ -70,7 +70,19 @@ func (s *lookupSide) check(in *input, moment watermark.Arrival) (first *inputGro
 	if first != nil {
 		return first, false
 	}
-	return nil, in.overdue(moment) || s.quiet()
+	return nil, in.overdue(moment) && s.caughtUp(moment) || s.quiet()
+}
+
+// caughtUp reports whether the table has taken all that was in the application's input at a moment. A whole
+// backlog arrives at once, so its records are soon overdue, though the rows that they wait for are on their way.
+func (s *lookupSide) caughtUp(moment watermark.Arrival) bool {
+	for in := range s.other.inputs {
+		if in.oldestToCome(moment, false) < watermark.Unbounded {
+			s.other.task.merger.waitFor(in, moment)
+			return false
+		}
+	}
+	return true
 }
 
 // tableBeforeClock returns a table that a holding step looks rows up in, and that must be read further

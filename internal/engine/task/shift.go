@@ -26,6 +26,10 @@ type stepShift struct {
 	siblings int64
 	// confirmed says that own has been seen since the task started, and so is not that of an earlier deployment.
 	confirmed bool
+	// count is how many records have shown own, if that is forward, up to [watermark.TrustedAfter].
+	// siblingsCount is the sum of what all tasks have committed.
+	count         *Int64State
+	siblingsCount int64
 }
 
 func (s *shiftSet) open(t *Task) {
@@ -33,7 +37,10 @@ func (s *shiftSet) open(t *Task) {
 	s.steps = map[*topology.Node]*stepShift{}
 	for _, step := range t.steps {
 		if name := step.Node.ShiftNumber.Name; name != "" {
-			step.shift = &stepShift{own: step.CommittedInt64(name, watermark.ShiftUnknown), siblings: watermark.ShiftUnknown}
+			step.shift = &stepShift{
+				own: step.CommittedInt64(name, watermark.ShiftUnknown), siblings: watermark.ShiftUnknown,
+				count: step.CommittedInt64(step.Node.ShiftCount.Name, 0),
+			}
 			s.steps[step.Node] = step.shift
 		}
 	}
@@ -48,11 +55,20 @@ func (s *shiftSet) learnt(n *topology.Node) int64 {
 	return min(shift.own.value, shift.siblings)
 }
 
+// trusted is learnt, without a shift forward that too few records have shown.
+func (s *shiftSet) trusted(n *topology.Node) int64 {
+	shift := s.steps[n]
+	return watermark.Trusted(s.learnt(n), max(shift.count.value, shift.siblingsCount))
+}
+
 // observe takes in what other tasks have learnt.
 func (s *shiftSet) observe(shared map[topology.Number]int64) {
 	for n, shift := range s.steps {
-		if by, found := shared[n.ShiftNumber]; found && by != shift.siblings {
+		by, found := shared[n.ShiftNumber]
+		count := shared[n.ShiftCount]
+		if found && (by != shift.siblings || count != shift.siblingsCount) {
 			shift.siblings = by
+			shift.siblingsCount = count
 			s.apply()
 		}
 	}
@@ -76,10 +92,25 @@ func (s *Step) Redate(from, to int64) error {
 		return fmt.Errorf("a result's time is moved by %v, and WithTimeShift allows %v to %v: correct the time, or widen the bounds",
 			milliseconds(by), milliseconds(declared.Min), milliseconds(declared.Max))
 	}
-	if shift := s.shift; shift != nil && !(shift.confirmed && (by == shift.own.value || shift.own.value == watermark.ShiftVaries)) {
+	switch shift := s.shift; {
+	case shift == nil:
+	case !shift.confirmed || by != shift.own.value && shift.own.value != watermark.ShiftVaries:
 		return s.task.shifts.learn(s, by)
+	default:
+		s.task.shifts.countRecord(shift)
 	}
 	return nil
+}
+
+// countRecord notes one more record that has shown a step's shift.
+func (s *shiftSet) countRecord(shift *stepShift) {
+	if shift.own.value <= 0 || shift.count.value >= watermark.TrustedAfter {
+		return
+	}
+	shift.count.setForGood(shift.count.value + 1)
+	if shift.count.value == watermark.TrustedAfter {
+		s.apply()
+	}
 }
 
 func milliseconds(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
@@ -90,10 +121,14 @@ func (s *shiftSet) learn(step *Step, by int64) error {
 		by = watermark.ShiftVaries
 		s.warn(step)
 	}
+	if by != shift.own.value {
+		shift.count.setForGood(0)
+	}
 	shift.own.setForGood(by)
 	shift.confirmed = true
 	in := s.task.processor.current.input
 	before := s.task.merger.offsets
+	s.countRecord(shift)
 	s.apply()
 	if in != nil && s.task.merger.offsets[in.group.InputGroup] > before[in.group.InputGroup] {
 		// The record is later than it was merged as, so it has rows to wait for.

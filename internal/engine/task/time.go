@@ -90,7 +90,7 @@ func (t *Task) readWatermarkRecord(in *input) error {
 }
 
 // WatermarkHolders names the upstream tasks that a record waits for, or that keep
-// this task's clocks behind the records which it has seen.
+// this task's clocks behind the records which it has seen. It also names an open transaction that a record waits for.
 func (t *Task) WatermarkHolders() (names []string) {
 	holders := slices.Clone(t.merger.awaited())
 	for _, c := range t.clocks {
@@ -103,6 +103,9 @@ func (t *Task) WatermarkHolders() (names []string) {
 	slices.SortFunc(holders, taskid.ID.Compare)
 	for _, id := range slices.Compact(holders) {
 		names = append(names, id.String())
+	}
+	if in := t.merger.blockedBy; in != nil && in.writers == nil && in.atOpenTransaction() {
+		names = append(names, "an open transaction in "+in.TopicPartition.String())
 	}
 	return names
 }

@@ -32,6 +32,8 @@ type upstream struct {
 	// The rest changes when a step's shift is learnt.
 	holds []shiftedHold
 	shift watermark.Shift
+	// trusted is the shift by which the watermarks of internal topics move. See [watermark.Trusted].
+	trusted watermark.Shift
 	// merged says that records from users' topics reach the step in the order in which they were merged.
 	// Their own timestamps are then their watermark, as in Kafka Streams.
 	merged bool
@@ -72,6 +74,7 @@ func (u *upstream) applyShifts() {
 		}
 	}
 	u.shift, _ = paths.From(u.node.Drivers)
+	u.trusted, _ = watermark.PathsTo(u.node, u.task.shifts.trusted).From(u.node.Drivers)
 	// Once a step dates records as it likes, the inputs' timestamps say nothing of them.
 	u.merged = u.shift.Varies || u.shift.Min == u.shift.Max && u.task.merger.offsets.KeepsOrder(u.drivers)
 }
@@ -94,7 +97,7 @@ func (u *upstream) internalWatermark() int64 {
 			least = min(least, g.adoptedWatermark())
 		}
 	}
-	return watermark.Add(least, u.shift.Min)
+	return watermark.Add(least, u.trusted.Min)
 }
 
 // plainWatermark is the watermark of the users' topics among the inputs.

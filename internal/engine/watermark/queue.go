@@ -1,5 +1,7 @@
 package watermark
 
+import "slices"
+
 // maxEntries bounds what is remembered about one partition for a reader that is behind.
 const maxEntries = 64
 
@@ -25,17 +27,20 @@ func (q *Queue) Push(end int64, p *Progress) {
 	q.ahead = append(makeRoom(q.ahead), entry[*Progress]{end: end, value: p})
 }
 
-// makeRoom drops every second entry of a full list. That only delays what a reader learns.
-// The first stays, so a reader that waits for it is never put off.
+// makeRoom drops the entry of a full list that leaves the smallest gap, so that those left are spread over all that
+// is unread. That only delays what a reader learns. The first stays, so a reader that waits for it is never put off.
 func makeRoom[T any](entries []entry[T]) []entry[T] {
 	if len(entries) < maxEntries {
 		return entries
 	}
-	kept := entries[:0]
-	for i := 0; i < len(entries); i += 2 {
-		kept = append(kept, entries[i])
+	gapWithout := func(i int) int64 { return entries[i+1].end - entries[i-1].end }
+	drop := 1
+	for i := 2; i < len(entries)-1; i++ {
+		if gapWithout(i) < gapWithout(drop) {
+			drop = i
+		}
 	}
-	return kept
+	return slices.Delete(entries, drop, drop+1)
 }
 
 // Due reports whether a reader at a position has new progress to take.

@@ -25,6 +25,19 @@ func TestAReaderGetsAWatermarkOnlyOnceItHasPassedItsOffset(t *testing.T) {
 	})
 }
 
+func TestAReaderFarBehindGetsWatermarksAllAlongItsBacklog(t *testing.T) {
+	const backlog = 10_000
+	var q Queue
+	for end := range int64(backlog) {
+		q.Push(end, &Progress{Watermark: end})
+	}
+	for position := range int64(backlog) {
+		if got := q.Advance(position).Watermark; position-got > backlog/10 {
+			t.Fatalf("at offset %d the reader still has the watermark of offset %d", position, got)
+		}
+	}
+}
+
 func TestARecordThatWaitsKeepsItsArrivalHoweverManyFollow(t *testing.T) {
 	var a Arrivals
 	for end := int64(1); end <= 1000; end++ {

@@ -201,6 +201,25 @@ func TestAWriterOfTheFirstFormatMustTellWhatItHoldsInARecord(t *testing.T) {
 	equal(t, s.topic("by-shop").Progress.Unreported, []int32{1})
 }
 
+// No poll falls between the record's arrival and its writer's commit, so the last that the stuck task has caught up with was quiet.
+func TestNothingIsQuietBehindATaskThatIsStuckInAnInternalTopic(t *testing.T) {
+	s := tell(t, func(p *pipeline) {
+		p.finalWindows("sales", p.repartition("by-region", p.repartition("by-shop", p.source("orders"))))
+	})
+	s.poll()
+	s.pollAfter(time.Hour)
+	s.process("orders", 0, 5000, nil)
+	s.arrive("by-shop", 1, 1)
+	s.poll()
+	s.pollAfter(time.Hour)
+	equal(t, s.topic("by-region").Progress.QuietFor, 0)
+
+	s.commit("by-shop", 1, 1, 5000, nil)
+	s.poll()
+	s.pollAfter(time.Minute)
+	equal(t, s.topic("by-region").Progress.QuietFor, time.Minute.Milliseconds())
+}
+
 func TestAShiftThatOneTaskHasLearntMovesTheWatermarkOfAll(t *testing.T) {
 	s := tell(t, func(p *pipeline) { p.finalWindows("sales", p.repartition("by-shop", p.redate(p.source("orders")))) })
 	const shift = "by-shop:time-shift:0"
@@ -217,6 +236,19 @@ func TestAShiftThatOneTaskHasLearntMovesTheWatermarkOfAll(t *testing.T) {
 	s.poll()
 	s.wantWatermark("by-shop", 4000)
 	equal(t, s.topic("by-shop").Progress.Approximate, true)
+}
+
+func TestAShiftForwardMovesTheWatermarkOnceEnoughRecordsHaveShownIt(t *testing.T) {
+	s := tell(t, func(p *pipeline) { p.finalWindows("sales", p.repartition("by-shop", p.redate(p.source("orders")))) })
+	const shift, count = "by-shop:time-shift:0", "by-shop:time-shift:0:count"
+	s.process("orders", 0, 5000, numbers{shift: 3600, count: TrustedAfter - 1})
+	s.process("orders", 1, 4000, numbers{shift: ShiftUnknown, count: 0})
+	s.poll()
+	s.wantWatermark("by-shop", 4000)
+
+	s.process("orders", 1, 4000, numbers{shift: 3600, count: 1})
+	s.poll()
+	s.wantWatermark("by-shop", 7600)
 }
 
 func TestAStepThatHasYetToForwardDoesNotHoldBackThePathsThatItMeets(t *testing.T) {

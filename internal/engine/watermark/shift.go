@@ -20,6 +20,18 @@ const (
 // Learnt gives the value of a step's shift number.
 type Learnt func(*topology.Node) int64
 
+// TrustedAfter is how many records must show one shift forward before the watermark of an internal topic moves by it.
+// The first few may be alike by chance, and a watermark that has run ahead can never be taken back.
+const TrustedAfter = 100
+
+// Trusted returns the part of a learnt shift by which such a watermark may move, once so many records have shown it.
+func Trusted(by, count int64) int64 {
+	if by == ShiftUnknown || count >= TrustedAfter {
+		return by
+	}
+	return min(by, 0)
+}
+
 // Shift is how timestamps change on all the paths between two steps. A step whose own
 // shift is unknown, or varies, counts as making no change.
 type Shift struct {

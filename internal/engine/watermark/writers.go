@@ -87,6 +87,7 @@ func (w *topicWriters) resolve(poll Poll, s *Snapshot) *Topic {
 		return ShiftUnknown
 	}
 	shift, _ := PathsTo(sink, learnt).From(sink.Drivers)
+	trusted, _ := PathsTo(sink, func(n *topology.Node) int64 { return Trusted(learnt(n), s.Shared[n.ShiftCount]) }).From(sink.Drivers)
 	offsets := OffsetsOf(w.resolver.layout, sink.Subtopology, learnt)
 	topic := &Topic{Progress: finished(poll)}
 	allLearn := true
@@ -94,7 +95,7 @@ func (w *topicWriters) resolve(poll Poll, s *Snapshot) *Topic {
 		committed := w.commits.tasks[i]
 		task := &w.tasks[i]
 		stalled := w.readInputs(task, i, offsets, poll)
-		task.Watermark = Add(task.Watermark, shift.Min)
+		task.Watermark = Add(task.Watermark, trusted.Min)
 		task.Held = Add(task.Held, shift.Min)
 		task.Ahead = max(0, task.Ahead+shift.Max)
 		task.oldest = task.Held
@@ -115,12 +116,24 @@ func (w *topicWriters) resolve(poll Poll, s *Snapshot) *Topic {
 		// No record has come through yet, so nothing waits. The first may be far older than the input.
 		topic.Progress.Watermark = record.NoTime
 	}
+	if !poll.RecordsWanted { // Watermark records would never let the topic be quiet.
+		// Writers also send on the wall clock, with no input.
+		topic.Progress.QuietFor = min(topic.Progress.QuietFor, poll.Wall-w.grewAt())
+	}
 	w.nameHolders(topic, s)
 	if poll.RecordsWanted && w.topic.WatermarkRecords {
 		topic.Records = w.records()
 	}
-	w.passOn(topic)
+	w.passOn(topic, poll)
 	return topic
+}
+
+// grewAt returns the wall time of the last poll that showed a new record in any partition of the topic.
+func (w *topicWriters) grewAt() (at int64) {
+	for i := range w.resolver.partitions[w.name] {
+		at = max(at, w.resolver.partitions[w.name][i].grewAt)
+	}
+	return at
 }
 
 // readInputs sets a task's progress to that of its inputs, and reports whether it has stalled on one.
@@ -255,7 +268,7 @@ func (w *topicWriters) records() []Record {
 }
 
 // passOn notes the topic's progress at each of its ends, for the tasks that read it and write further topics.
-func (w *topicWriters) passOn(topic *Topic) {
+func (w *topicWriters) passOn(topic *Topic, poll Poll) {
 	atEnd := topic.Progress
 	if len(atEnd.Unreported) > 0 {
 		atEnd.Watermark = record.NoTime // Only its readers can tell, and they commit what they find.
@@ -263,7 +276,12 @@ func (w *topicWriters) passOn(topic *Topic) {
 	partitions := w.resolver.partitions[w.name]
 	topic.Ends = make([]int64, len(partitions))
 	for i := range partitions {
-		topic.Ends[i] = partitions[i].End
-		partitions[i].advance(&atEnd)
+		p := &partitions[i]
+		topic.Ends[i] = p.End
+		p.advance(&atEnd)
+		if !poll.RecordsWanted {
+			// A reader that is behind has the progress of an earlier poll, when all may have been quiet.
+			p.progress.QuietFor = min(p.progress.QuietFor, poll.Wall-p.busyAt)
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
+	"github.com/millrace/millrace/streams"
 )
 
 // deployment is a scenario on kfake or Apache Kafka. The test's goroutine owns it.
@@ -18,6 +19,7 @@ type deployment struct {
 	*apptest.Instance
 	t           *testing.T
 	site        *apptest.Site
+	topology    *streams.Topology
 	left, right string
 	producer    *kgo.Client
 	consumer    *kgo.Client
@@ -26,7 +28,15 @@ type deployment struct {
 }
 
 // deploy writes a scenario's input, and then starts its topology.
-func deploy(t *testing.T, s scenario) *deployment {
+func deploy(t *testing.T, s scenario, options ...streams.Option) *deployment {
+	t.Helper()
+	d := prepare(t, s)
+	d.Instance = d.site.Start(d.topology, options...)
+	return d
+}
+
+// prepare is deploy without the start.
+func prepare(t *testing.T, s scenario) *deployment {
 	t.Helper()
 	site := apptest.NewSite(t, int32(s.partitions))
 	d := &deployment{t: t, site: site, last: map[string]int64{}}
@@ -38,7 +48,7 @@ func deploy(t *testing.T, s scenario) *deployment {
 	d.consumer = kafkatest.Client(t, site.Brokers, kgo.ConsumeTopics(out), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	d.send(d.left, s.left...)
 	d.send(d.right, s.right...)
-	d.Instance = site.Start(s.topology(t, d.left, d.right, out))
+	d.topology = s.topology(t, d.left, d.right, out)
 	return d
 }
 
