@@ -25,6 +25,8 @@ const (
 	offsetsLifetime = 5 * time.Second
 	// eagerFor is how long polls stay frequent after the last one that showed a change.
 	eagerFor = time.Second
+	// outageAfter is the gap between two answers from which Kafka counts as having been out of reach.
+	outageAfter = 4 * longestPause
 )
 
 // poller fetches the group's committed offsets and the ends of its topics, and publishes the watermarks
@@ -44,11 +46,11 @@ type poller struct {
 	membersChanged wake.Signal
 
 	// Only the poller's goroutine uses the rest.
-	partitions         []record.TopicPartition
-	offsets            map[record.TopicPartition]cluster.Committed
-	offsetsAt, movedAt time.Time
-	recordsWanted      bool
-	stalled            []taskid.ID
+	partitions                     []record.TopicPartition
+	offsets                        map[record.TopicPartition]cluster.Committed
+	offsetsAt, answeredAt, movedAt time.Time
+	recordsWanted                  bool
+	stalled                        []taskid.ID
 }
 
 // committed says that this instance has committed, so that a poll may show something new.
@@ -131,6 +133,11 @@ func (p *poller) poll(ctx context.Context, nudged bool) (err error) {
 	ends, err := p.cluster.Offsets(ctx, cluster.End, p.partitions)
 	if err != nil {
 		return err
+	}
+	poll.AfterOutage = time.Since(p.answeredAt) >= outageAfter
+	p.answeredAt = time.Now()
+	if poll.AfterOutage {
+		poll.Wall = p.answeredAt.UnixMilli() // The waits start again from the outage's end, not from its start.
 	}
 	for _, tp := range p.partitions {
 		committed := p.offsets[tp]

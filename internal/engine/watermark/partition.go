@@ -26,9 +26,15 @@ func newPartition(wall int64) partition {
 	return partition{time: record.NoTime, floor: record.NoTime, grewAt: wall, busyAt: wall, healthyAt: wall}
 }
 
+func (p *partition) restartWaits(wall int64) {
+	p.grewAt = wall
+	p.busyAt = wall
+	p.healthyAt = wall
+}
+
 // update takes in a poll, and reports whether it shows any change.
 func (p *partition) update(seen Partition, wall, maxWait int64) (changed bool) {
-	// A new leader's high watermark can be behind the old one's for a moment.
+	// A leader that has yet to learn of its successor can answer with an old high watermark. This covers all but the newest records.
 	seen.End = max(seen.End, p.End)
 	before := p.Partition
 	p.Partition = seen

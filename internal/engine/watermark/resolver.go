@@ -111,6 +111,9 @@ func (r *Resolver) update(poll Poll, s *Snapshot) {
 		}
 		for i := range seen {
 			p := &r.partitions[topic][i]
+			if poll.AfterOutage {
+				p.restartWaits(poll.Wall)
+			}
 			changed := p.update(seen[i], poll.Wall, r.maxWait)
 			s.Moved = s.Moved || changed
 			s.Settled = s.Settled && p.idle(poll.Wall, r.idleAfter)

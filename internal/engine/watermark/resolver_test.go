@@ -279,3 +279,19 @@ func TestATopologyWithNoClockBehindATopicIsNotPolled(t *testing.T) {
 	equal(t, err, nil)
 	equal(t, NewResolver(layout, Config{}) == nil, true)
 }
+
+func TestAnOutageOfKafkaMakesNoPartitionIdle(t *testing.T) {
+	s := tell(t, oneHop)
+	s.process("orders", 0, 100, nil)
+	s.process("orders", 1, 100, nil)
+	s.poll()
+
+	// A minute later one producer is back, and the other is about to try again.
+	s.wall += time.Minute.Milliseconds()
+	s.process("orders", 0, 60_000, nil)
+	s.last = s.resolver.Resolve(Poll{Stamp: s.exchange.Stamp(), Wall: s.wall, Topics: s.topics, AfterOutage: true})
+	s.wantWatermark("by-shop", 100)
+
+	s.pollAfter(time.Second)
+	s.wantWatermark("by-shop", 60_000)
+}

@@ -11,6 +11,9 @@ type Poll struct {
 	Stamp, Wall int64
 	// Topics has all partitions of each of [Resolver.Topics].
 	Topics map[string][]Partition
+	// AfterOutage says that Kafka was out of reach since the last poll. Producers and tasks
+	// may have been cut off too, so their silence in that time is not held against them.
+	AfterOutage bool
 	// RecordsWanted says that the group has a member of format version 1, which needs a [Record] to learn a watermark.
 	RecordsWanted bool
 }
