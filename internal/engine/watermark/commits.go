@@ -1,6 +1,8 @@
 package watermark
 
 import (
+	"slices"
+
 	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -42,18 +44,20 @@ func newCommits(layout *topology.Layout, g *topology.Subtopology) *commits {
 // update decodes the commits whose metadata has changed, as their tasks would at a start.
 func (c *commits) update(partitions map[string][]partition) {
 	for task := range c.tasks {
-		var inputs []*partition
-		changed := false
-		for _, topic := range c.topics {
-			if task < len(partitions[topic]) {
-				inputs = append(inputs, &partitions[topic][task])
-				changed = changed || partitions[topic][task].newMetadata
-			}
-		}
-		if changed {
+		inputs := c.inputsOf(task, partitions)
+		if slices.ContainsFunc(inputs, func(p *partition) bool { return p.newMetadata }) {
 			c.tasks[task] = c.decode(inputs)
 		}
 	}
+}
+
+func (c *commits) inputsOf(task int, partitions map[string][]partition) (inputs []*partition) {
+	for _, topic := range c.topics {
+		if task < len(partitions[topic]) {
+			inputs = append(inputs, &partitions[topic][task])
+		}
+	}
+	return inputs
 }
 
 func (c *commits) decode(inputs []*partition) (decoded commit) {

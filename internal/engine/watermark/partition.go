@@ -11,8 +11,8 @@ type partition struct {
 	newMetadata bool
 	time        int64
 	// These are the wall times of the last polls at which the end had moved, at which the task had
-	// anything to read, and at which it had nothing to read or had committed more.
-	grewAt, busyAt, healthyAt int64
+	// anything to read, at which it had nothing to read, and at which it had committed more.
+	grewAt, busyAt, drainedAt, readAt int64
 	// stalled says that the task has been waited for long enough.
 	stalled bool
 	// floor is the time that a partition of a user's topic has let pass while idle.
@@ -23,17 +23,17 @@ type partition struct {
 }
 
 func newPartition(wall int64) partition {
-	return partition{time: record.NoTime, floor: record.NoTime, grewAt: wall, busyAt: wall, healthyAt: wall}
+	return partition{time: record.NoTime, floor: record.NoTime, grewAt: wall, busyAt: wall, drainedAt: wall, readAt: wall}
 }
 
 func (p *partition) restartWaits(wall int64) {
 	p.grewAt = wall
 	p.busyAt = wall
-	p.healthyAt = wall
+	p.readAt = wall
 }
 
 // update takes in a poll, and reports whether it shows any change.
-func (p *partition) update(seen Partition, wall, maxWait int64) (changed bool) {
+func (p *partition) update(seen Partition, wall int64) (changed bool) {
 	// A leader that has yet to learn of its successor can answer with an old high watermark. This covers all but the newest records.
 	seen.End = max(seen.End, p.End)
 	before := p.Partition
@@ -45,11 +45,25 @@ func (p *partition) update(seen Partition, wall, maxWait int64) (changed bool) {
 	if p.lags() || seen.End != before.End || seen.Committed != before.Committed {
 		p.busyAt = wall
 	}
-	if before.Committed >= before.End || seen.Committed != before.Committed {
-		p.healthyAt = wall
+	if before.Committed >= before.End {
+		p.drainedAt = wall
 	}
-	p.stalled = maxWait > 0 && p.lags() && wall-p.healthyAt >= maxWait
+	if seen.Committed != before.Committed {
+		p.readAt = wall
+	}
 	return seen != before
+}
+
+// markStalled finds the inputs of one task that it has left unread for too long. While it
+// reads any of them it has not stalled: the records of the others may just be later.
+func markStalled(inputs []*partition, wall, maxWait int64) {
+	var readAt int64
+	for _, p := range inputs {
+		readAt = max(readAt, p.readAt)
+	}
+	for _, p := range inputs {
+		p.stalled = p.lags() && wall-max(readAt, p.drainedAt) >= maxWait
+	}
 }
 
 func (p *partition) lags() bool { return p.Committed < p.End }

@@ -114,9 +114,19 @@ func (r *Resolver) update(poll Poll, s *Snapshot) {
 			if poll.AfterOutage {
 				p.restartWaits(poll.Wall)
 			}
-			changed := p.update(seen[i], poll.Wall, r.maxWait)
+			changed := p.update(seen[i], poll.Wall)
 			s.Moved = s.Moved || changed
-			s.Settled = s.Settled && p.idle(poll.Wall, r.idleAfter)
+		}
+	}
+	for _, c := range r.polled {
+		for task := range c.tasks {
+			inputs := c.inputsOf(task, r.partitions)
+			if r.maxWait > 0 {
+				markStalled(inputs, poll.Wall, r.maxWait)
+			}
+			for _, p := range inputs {
+				s.Settled = s.Settled && p.idle(poll.Wall, r.idleAfter)
+			}
 		}
 	}
 }

@@ -201,6 +201,27 @@ func TestAWriterOfTheFirstFormatMustTellWhatItHoldsInARecord(t *testing.T) {
 	equal(t, s.topic("by-shop").Progress.Unreported, []int32{1})
 }
 
+// The task merges by timestamp, and its payments are all later than the orders that it is working through.
+func TestATaskThatReadsOneOfItsInputsHasNotStalled(t *testing.T) {
+	s := tell(t, func(p *pipeline) {
+		p.finalWindows("days", p.repartition("by-shop", p.finalWindows("hours", p.source("orders"), p.source("payments"))))
+	})
+	s.config.MaxWait = time.Minute
+	s.restart()
+	s.arrive("orders", 0, 100)
+	s.arrive("payments", 0, 100)
+	for range 5 {
+		s.commit("orders", 0, 1, 5000, numbers{"by-shop:watermark-held": 1000})
+		s.pollAfter(40 * time.Second)
+		equal(t, names(s.last.Stalled), nil)
+	}
+	s.wantWatermark("by-shop", 1000)
+
+	s.pollAfter(time.Minute)
+	equal(t, len(s.last.Stalled), 1)
+	s.wantWatermark("by-shop", 5000)
+}
+
 // No poll falls between the record's arrival and its writer's commit, so the last that the stuck task has caught up with was quiet.
 func TestNothingIsQuietBehindATaskThatIsStuckInAnInternalTopic(t *testing.T) {
 	s := tell(t, func(p *pipeline) {
