@@ -5,7 +5,10 @@ import (
 	"encoding/json/jsontext"
 	"fmt"
 	"hash/fnv"
+	"regexp"
 	"slices"
+	"strconv"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -68,9 +71,10 @@ func either(name string, present bool) habit {
 type scanned struct {
 	// layout is a hash of the text without its values, and of the two flags.
 	layout uint64
-	// afterColon and afterComma are the bytes after the first of each, or zero.
+	// afterColon and afterComma are the bytes after the first of each, or zero. Only the outermost
+	// commas count, since some writers space those alone.
 	afterColon, afterComma byte
-	// escaped and unescaped say how characters outside ASCII appear.
+	// escaped and unescaped say how letters outside ASCII appear.
 	escaped, unescaped bool
 	padded             bool
 }
@@ -79,6 +83,7 @@ func scan(text []byte) (s scanned) {
 	const prime = 1099511628211 // FNV's
 	var lastString uint64
 	inString := false
+	depth := 0
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		switch {
@@ -89,11 +94,19 @@ func scan(text []byte) (s scanned) {
 			}
 			s.layout = (s.layout ^ '"') * prime
 		case inString && c == '\\':
-			s.escaped = s.escaped || escapesNonASCII(text[i:])
+			s.escaped = s.escaped || escapesLetter(text[i:])
 			i++
 		case inString:
-			s.unescaped = s.unescaped || c >= utf8.RuneSelf
+			if c >= utf8.RuneSelf && !s.unescaped {
+				r, _ := utf8.DecodeRune(text[i:])
+				s.unescaped = isTellingLetter(r)
+			}
 			lastString = (lastString ^ uint64(c)) * prime
+		case c == '{' || c == '[':
+			depth++
+			s.layout = (s.layout ^ uint64(c)) * prime
+		case c == '}' || c == ']':
+			depth--
 		case c == ':':
 			s.layout = (s.layout ^ lastString) * prime // It was a member's name.
 			if s.afterColon == 0 && i+1 < len(text) {
@@ -101,7 +114,7 @@ func scan(text []byte) (s scanned) {
 			}
 		case c == ',' || c <= ' ':
 			s.layout = (s.layout ^ uint64(c)) * prime
-			if c == ',' && s.afterComma == 0 && i+1 < len(text) {
+			if c == ',' && depth == 1 && s.afterComma == 0 && i+1 < len(text) {
 				s.afterComma = text[i+1]
 			}
 		}
@@ -116,10 +129,17 @@ func scan(text []byte) (s scanned) {
 	return s
 }
 
-// escapesNonASCII leaves out U+2028 and its neighbours, which some writers escape alone of all.
-func escapesNonASCII(escape []byte) bool {
-	return len(escape) >= 6 && escape[1] == 'u' && string(escape[2:5]) >= "008" && string(escape[2:5]) != "202"
+func escapesLetter(escape []byte) bool {
+	if len(escape) < 6 || escape[1] != 'u' {
+		return false
+	}
+	r, err := strconv.ParseUint(string(escape[2:6]), 16, 16)
+	return err == nil && isTellingLetter(rune(r))
 }
+
+// isTellingLetter leaves out what some writers escape alone of all: controls, U+2028, and
+// everything that takes a surrogate pair, as Jackson does with an emoji.
+func isTellingLetter(r rune) bool { return r >= utf8.RuneSelf && r <= 0xffff && unicode.IsLetter(r) }
 
 // habits lists only those that the text gives its writer a chance to show.
 func (s scanned) habits() []habit {
@@ -141,13 +161,17 @@ const maxOrdered = 8
 
 // memberHabits gives the order of the members that we read, and the names of those that we do not.
 func memberHabits(key, own []byte) (habits []habit) {
-	ours := memberNames(own)
+	ours := members(own)
 	var read, ignored []string
-	for _, name := range memberNames(key) {
-		if slices.Contains(ours, name) {
-			read = append(read, name)
-		} else {
-			ignored = append(ignored, name)
+	unsure := false
+	for _, theirs := range members(key) {
+		switch {
+		case slices.ContainsFunc(ours, func(m member) bool { return m.name == theirs.name }):
+			read = append(read, theirs.name)
+		case theirs.empty: // We may ignore it, or read it and omit it when it is empty.
+			unsure = true
+		default:
+			ignored = append(ignored, theirs.name)
 		}
 	}
 	slices.Sort(ignored)
@@ -155,7 +179,9 @@ func memberHabits(key, own []byte) (habits []habit) {
 	if len(ignored) > 0 {
 		extra.form = fmt.Sprintf("with the extra members %.40q", ignored)
 	}
-	habits = append(habits, extra)
+	if !unsure {
+		habits = append(habits, extra)
+	}
 	read = read[:min(len(read), maxOrdered)]
 	for i, first := range read {
 		for _, second := range read[i+1:] {
@@ -166,9 +192,16 @@ func memberHabits(key, own []byte) (habits []habit) {
 	return habits
 }
 
-// memberNames lists an object's members in order. It leaves out the empty ones, since
-// a writer that omits those shows another set of names from key to key.
-func memberNames(object []byte) (names []string) {
+type member struct {
+	name string
+	// empty says that the value is one that a writer may omit.
+	empty bool
+}
+
+var emptyValue = regexp.MustCompile(`^(null|false|-?0(\.0+)?|""|"0001-01-01T00:00:00Z"|\[\s*\]|\{\s*\})$`)
+
+// members lists an object's members in order.
+func members(object []byte) (list []member) {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	if open, err := decoder.ReadToken(); err != nil || open.Kind() != '{' {
 		return nil
@@ -177,9 +210,7 @@ func memberNames(object []byte) (names []string) {
 		token, _ := decoder.ReadToken() // The serde has just decoded this text.
 		name := token.String()
 		value, _ := decoder.ReadValue()
-		if !slices.Contains([]string{"null", "false", "0", `""`, "[]", "{}"}, string(value)) {
-			names = append(names, name)
-		}
+		list = append(list, member{name, emptyValue.Match(value)})
 	}
-	return names
+	return list
 }

@@ -41,13 +41,19 @@ func TestTwoHabitsConflictInEitherOrder(t *testing.T) {
 
 func TestOneProducersKeysNeverConflict(t *testing.T) {
 	for name, texts := range map[string][]string{
-		"Python":              {`{"id": "a"}`, `{"id":"a"}`, `{"id": "\u00e5"}`, `{"id":"å"}`, `{"id": "b:c, d"}`, `{"id":"b:c, d"}`},
-		"escapes in some":     {`"a"`, `"a"`, `"\u00e5"`, `"å"`, `"\u003c"`, `"<"`},
-		"escapes of its own":  {`"å"`, `"å"`, `"\u2028"`, "\"\u2028\""},
-		"lists of any size":   {`[1]`, `[1]`, `[1, 2]`, `[1,2]`},
-		"nulls that we omit":  {`{"a":1,"b":null}`, `{"a":1}`, `{"a":1,"b":2}`, `{"a":1,"b":2}`},
-		"nulls that it omits": {`{"a":1}`, `{"a":1,"b":null}`, `{"a":1,"b":2}`, `{"a":1,"b":2}`},
-		"a steady extra":      {`{"id":1,"r":"eu"}`, `{"id":1}`, `{"id":2,"r":"us"}`, `{"id":2}`, `{"id":1,"r":"eu"}`, `{"id":1}`},
+		"Python":                    {`{"id": "a"}`, `{"id":"a"}`, `{"id": "\u00e5"}`, `{"id":"å"}`, `{"id": "b:c, d"}`, `{"id":"b:c, d"}`},
+		"escapes in some":           {`"a"`, `"a"`, `"\u00e5"`, `"å"`, `"\u003c"`, `"<"`},
+		"escapes of its own":        {`"å"`, `"å"`, `"\u2028"`, "\"\u2028\""},
+		"lists of any size":         {`[1]`, `[1]`, `[1, 2]`, `[1,2]`},
+		"nulls that we omit":        {`{"a":1,"b":null}`, `{"a":1}`, `{"a":1,"b":2}`, `{"a":1,"b":2}`},
+		"nulls that it omits":       {`{"a":1}`, `{"a":1,"b":null}`, `{"a":1,"b":2}`, `{"a":1,"b":2}`},
+		"Jackson's emoji":           {`"å"`, `"å"`, `"\uD83D\uDE00"`, `"😀"`, `"\u0085"`, "\"\u0085\""},
+		"tight inner lists":         {`{"a":[1,2], "b":1}`, `{"a":[1,2],"b":1}`, `{"a":[1], "b":1}`, `{"a":[1],"b":1}`},
+		"an extra that may be 0":    {`{"id":1,"shard":0}`, `{"id":1}`, `{"id":2,"shard":1}`, `{"id":2}`},
+		"an extra that may be null": {`{"id":1,"r":"eu"}`, `{"id":1}`, `{"id":2,"r":null}`, `{"id":2}`},
+		"names in another case":     {`{"ID":0}`, `{"id":0}`, `{"ID":1}`, `{"id":1}`},
+		"zero as a fraction":        {`{"x":0.0}`, `{"x":0}`, `{"x":1.5}`, `{"x":1.5}`},
+		"a steady extra":            {`{"id":1,"r":"eu"}`, `{"id":1}`, `{"id":2,"r":"us"}`, `{"id":2}`, `{"id":1,"r":"eu"}`, `{"id":1}`},
 	} {
 		if err := see(texts...); err != nil {
 			t.Errorf("%s: %v", name, err)
