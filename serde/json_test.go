@@ -3,6 +3,7 @@ package serde_test
 import (
 	"encoding/hex"
 	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"strings"
 	"testing"
@@ -85,4 +86,15 @@ func ExampleExactNumbers() {
 	exact, _ := serde.JSON[map[string]any](serde.ExactNumbers()).Decode(serde.Context{}, data)
 	fmt.Printf("%.0f %v\n", rounded["id"], exact["id"])
 	// Output: 1234567890123456768 1234567890123456789
+}
+
+// The first release stored a duration only by marshalers of the user's, so those must win over nanoseconds.
+func TestAUsersFormOfADurationIsKept(t *testing.T) {
+	s := serde.JSON[time.Duration](
+		json.WithMarshalers(json.MarshalFunc(func(d time.Duration) ([]byte, error) { return json.Marshal(d.Milliseconds()) })),
+		json.WithUnmarshalers(json.UnmarshalFunc(func(data []byte, d *time.Duration) (err error) {
+			*d, err = time.ParseDuration(string(data) + "ms")
+			return err
+		})))
+	roundTrip(t, s, 1500*time.Millisecond, hex.EncodeToString([]byte("1500")))
 }

@@ -96,35 +96,29 @@ func BytesLength(present bool) Option {
 // New returns a serde for Avro with a schema registry header. It sends no
 // request. If T does not fit the schema, the error names the field.
 func New[T any](client *registry.Client, options ...Option) (serde.Serde[T], error) {
-	b, err := bind[T](options)
+	users, stored, err := bindBoth[T](options)
 	if err != nil {
 		return nil, err
 	}
-	format := schemareg.Format[T]{
-		Type:       sr.TypeAvro,
-		Record:     b.schema.Label(),
-		Schema:     b.source,
-		Encode:     b.encode,
-		EncoderFor: b.encoderFor,
-		DecoderFor: b.decoderFor,
-	}
-	return schemareg.NewSerde((*schemareg.Client)(client), withBytesLength(format, b.length))
+	format := withBytesLength(users.format(), users.length)
+	format.Internal = new(stored.format())
+	return schemareg.NewSerde((*schemareg.Client)(client), format)
 }
 
 // Plain returns a serde for Avro with no header. The bytes do not say which
 // schema wrote them, so the schema can never change; [New] allows that.
 func Plain[T any](options ...Option) (serde.Serde[T], error) {
-	b, err := bind[T](options)
+	users, stored, err := bindBoth[T](options)
 	if err != nil {
 		return nil, err
 	}
-	return schemareg.Unframed(b.schema.Label(), b.encode, b.decoder(b.schema)), nil
+	return schemareg.Unframed(users.schema.Label(), users.codec(), stored.codec()), nil
 }
 
 // SchemaOf returns the schema that is derived from T, for registering it ahead
 // of time or sharing it with other languages.
 func SchemaOf[T any](options ...Option) (string, error) {
-	b, err := bind[T](options)
+	b, err := bind[T](options, false)
 	if err != nil {
 		return "", err
 	}
@@ -136,18 +130,33 @@ type binding[T any] struct {
 	schema *avro.Schema
 	encode schemareg.EncodeFunc[T]
 	length bytesLength
+	// stored says that the binding is for changelogs and repartition topics.
+	stored bool
 }
 
-func bind[T any](options []Option) (*binding[T], error) {
+// bindBoth binds T for users' topics, and again by the rules of [avro.MarkStored].
+func bindBoth[T any](options []Option) (users, stored *binding[T], err error) {
+	users, err = bind[T](options, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	stored, err = bind[T](options, true)
+	return users, stored, err
+}
+
+func bind[T any](options []Option, stored bool) (*binding[T], error) {
 	var c config
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(&c)
 		}
 	}
-	b := &binding[T]{length: c.length}
+	b := &binding[T]{length: c.length, stored: stored}
 	var err error
 	b.source, b.schema, err = c.load(reflect.TypeFor[T]())
+	if err == nil && stored {
+		avro.MarkStored(b.schema)
+	}
 	if err == nil {
 		err = avro.CheckDefaults(b.schema)
 	}
@@ -201,8 +210,32 @@ func encoder[T any](schema *avro.Schema, fillDefaults bool) (schemareg.EncodeFun
 	}, err
 }
 
-func (b *binding[T]) encoderFor(source *schemareg.Schema) (schemareg.EncodeFunc[T], error) {
+func (b *binding[T]) format() schemareg.Format[T] {
+	return schemareg.Format[T]{
+		Type:       sr.TypeAvro,
+		Record:     b.schema.Label(),
+		Schema:     b.source,
+		Encode:     b.encode,
+		EncoderFor: b.encoderFor,
+		DecoderFor: b.decoderFor,
+	}
+}
+
+func (b *binding[T]) codec() schemareg.Codec[T] {
+	return schemareg.Codec[T]{Encode: b.encode, Decode: b.decoder(b.schema)}
+}
+
+// parse reads a schema from the registry by the same rules as the binding's own.
+func (b *binding[T]) parse(source *schemareg.Schema) (*avro.Schema, error) {
 	schema, err := avro.Parse(source.Texts()...)
+	if err == nil && b.stored {
+		avro.MarkStored(schema)
+	}
+	return schema, err
+}
+
+func (b *binding[T]) encoderFor(source *schemareg.Schema) (schemareg.EncodeFunc[T], error) {
+	schema, err := b.parse(source)
 	if err != nil {
 		return nil, err
 	}
@@ -213,7 +246,7 @@ func (b *binding[T]) encoderFor(source *schemareg.Schema) (schemareg.EncodeFunc[
 }
 
 func (b *binding[T]) decoderFor(source *schemareg.Schema) (schemareg.DecodeFunc[T], error) {
-	writer, err := avro.Parse(source.Texts()...)
+	writer, err := b.parse(source)
 	if err != nil {
 		return nil, err
 	}

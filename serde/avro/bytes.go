@@ -31,7 +31,7 @@ func (l bytesLength) of(schema *schemareg.Schema) (isBytes, bare bool) {
 	return true, l == never || l == byType && !parsed.IsDecimal()
 }
 
-// withBytesLength applies the choice to users' topics. Stores always keep the length.
+// withBytesLength applies the choice to the format of users' topics.
 func withBytesLength[T any](plain schemareg.Format[T], length bytesLength) schemareg.Format[T] {
 	encoder := func(schema *schemareg.Schema, encode schemareg.EncodeFunc[T]) schemareg.EncodeFunc[T] {
 		if _, bare := length.of(schema); bare {
@@ -40,7 +40,6 @@ func withBytesLength[T any](plain schemareg.Format[T], length bytesLength) schem
 		return encode
 	}
 	format := plain
-	format.Internal = &plain
 	format.Encode = encoder(plain.Schema, plain.Encode)
 	format.EncoderFor = func(schema *schemareg.Schema) (schemareg.EncodeFunc[T], error) {
 		encode, err := plain.EncoderFor(schema)

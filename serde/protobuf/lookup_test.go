@@ -92,3 +92,12 @@ func TestIndexesInAHeader(t *testing.T) {
 		t.Errorf("read %v", got)
 	}
 }
+
+func TestAStoreTakesNoVersionButItsExactDescriptor(t *testing.T) {
+	fake, api := registryWith(t, structText)
+	s := must(protobuf.New[*structpb.Struct](fake.Client()))
+	must(s.Encode(serde.Context{Topic: "events", Internal: true}, nil, &structpb.Struct{}))
+	if got := must(api.SchemaByVersion(t.Context(), "events-value", -1)); got.Schema.Schema != withJSONNames() {
+		t.Errorf("the store wrote under %s", got.Schema.Schema)
+	}
+}

@@ -33,7 +33,8 @@ func Plain[T proto.Message]() (serde.Serde[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	return schemareg.Unframed(c.name, c.encode, c.decode), nil
+	everywhere := schemareg.Codec[T]{Encode: c.encode, Decode: c.decode}
+	return schemareg.Unframed(c.name, everywhere, everywhere), nil
 }
 
 // New returns a serde for messages with a schema registry header and message
@@ -56,6 +57,9 @@ func New[T proto.Message](client *registry.Client) (serde.Serde[T], error) {
 	if err != nil {
 		return nil, err
 	}
+	// Stores take only their exact text, imports included. With a version that merely declares
+	// the same, two releases in one group would give one key two ids.
+	format.Same = same
 	format.Internal = &internal
 	return schemareg.NewSerde((*schemareg.Client)(client), format)
 }
@@ -70,7 +74,6 @@ func (c codec[T]) format(edit func(*descriptorpb.FileDescriptorProto)) (schemare
 		Schema:     schema,
 		EncoderFor: c.encoderFor,
 		DecoderFor: c.decoderFor,
-		Same:       same,
 	}, err
 }
 

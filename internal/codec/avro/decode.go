@@ -291,8 +291,12 @@ func leafDecoder(w, r *Schema, t reflect.Type) decodeFunc {
 			return err
 		}
 	case Int, Long:
+		written := w.Kind
+		if w.wide {
+			written = Long
+		}
 		return func(in *reader, v reflect.Value) error {
-			n, err := in.integer(w.Kind)
+			n, err := in.integer(written)
 			if v.OverflowInt(n) {
 				return fmt.Errorf("%d does not fit a %s on this platform: use int64", n, t)
 			}

@@ -51,6 +51,8 @@ type binding struct {
 
 type encoders struct {
 	fillDefaults bool
+	// inAny says that the value is read back as its [NaturalType], whatever its type is now.
+	inAny bool
 	// known holds the records compiled so far, which ends recursion.
 	known map[binding]*encodeFunc
 	// dynamic holds an encodeFunc for each type met inside an `any`.
@@ -67,6 +69,8 @@ func (c encoders) compile(s *Schema, t reflect.Type) (encodeFunc, error) {
 		return logicalEncoder(s), nil
 	case t == statedType(s):
 		return statedEncoder(s), nil
+	case t == timeOfDayType && s.wide && !c.inAny:
+		return leafEncoder(&Schema{Kind: Long}, t), nil
 	case t.Kind() == reflect.Pointer && t.Elem().Kind() != reflect.Pointer:
 		elem, err := c.compile(s, t.Elem())
 		return func(w *writer, v reflect.Value) error {
@@ -101,7 +105,7 @@ func (c encoders) anyValue(s *Schema) encodeFunc {
 		cached, _ := c.dynamic.Load(key)
 		encode, ok := cached.(encodeFunc)
 		if !ok {
-			fresh := encoders{c.fillDefaults, map[binding]*encodeFunc{}, c.dynamic}
+			fresh := encoders{fillDefaults: c.fillDefaults, inAny: true, known: map[binding]*encodeFunc{}, dynamic: c.dynamic}
 			var err error
 			encode, err = fresh.compile(s, key.goType)
 			if err != nil {

@@ -3,6 +3,8 @@ package avro
 import (
 	"fmt"
 	"slices"
+
+	"github.com/millrace/millrace/internal/codec/connect"
 )
 
 // matches reports whether data written as w can be read as r, looking one level
@@ -102,7 +104,7 @@ func unknownSymbol(symbol string, r *Schema) error {
 // changesMeaning reports whether the same number or bytes stand for different
 // things under the two logical types, as millis and micros do.
 func changesMeaning(w, r *Schema) bool {
-	if w.stated.Kind != 0 || r.stated.Kind != 0 {
+	if !w.stored && (w.stated.Kind != 0 || r.stated.Kind != 0) {
 		hasMeaning := func(s *Schema) bool { return s.Logical != "" || s.stated.Kind != 0 }
 		return hasMeaning(w) && hasMeaning(r) && meaningOf(w) != meaningOf(r)
 	}
@@ -117,6 +119,12 @@ func CanRead(r, w *Schema) error { return checker{seen: map[[2]*Schema]bool{}}.c
 // a place that both have.
 func SameMeaning(r, w *Schema) error {
 	return checker{seen: map[[2]*Schema]bool{}, logicalOnly: true}.check(w, r)
+}
+
+// restatesSpan reports whether two spans differ at most in a unit that the specification
+// ignores. A time.Duration is converted to that unit when it is written.
+func restatesSpan(w, r *Schema) bool {
+	return meaningOf(w).Kind == connect.Span && meaningOf(r).Kind == connect.Span && (w.Logical == "" || r.Logical == "")
 }
 
 type checker struct {
@@ -148,7 +156,7 @@ func (c checker) check(w, r *Schema) error {
 			return c.check(w, r.Branches[i])
 		}
 		return c.structural(unreadable(w, r))
-	case c.logicalOnly && changesMeaning(w, r):
+	case c.logicalOnly && changesMeaning(w, r) && !restatesSpan(w, r):
 		return unreadable(w, r)
 	case !matches(w, r) && (!c.logicalOnly || w.Kind != r.Kind):
 		return c.structural(unreadable(w, r))

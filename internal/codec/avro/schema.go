@@ -81,6 +81,11 @@ type Schema struct {
 	unparsed error
 	// defaultUnit marks a derived timestamp whose unit nobody chose.
 	defaultUnit bool
+	// stored says that [MarkStored] has been here.
+	stored bool
+	// wide lets a stored int hold a long's range. Connect's Time is an int, and in nanoseconds
+	// that would end at 2 seconds. Both are the same varint, so what fits an int keeps its bytes.
+	wide bool
 	// takesNoBytes is true when a value's encoding is empty.
 	takesNoBytes bool
 }

@@ -7,19 +7,32 @@ import (
 	"github.com/millrace/millrace/serde"
 )
 
-// Unframed makes a serde of a format's functions, with no header and no registry.
-func Unframed[T any](record string, encode EncodeFunc[T], decode DecodeFunc[T]) serde.Serde[T] {
-	return &unframed[T]{record, encode, decode}
+// Codec writes and reads under one schema.
+type Codec[T any] struct {
+	Encode EncodeFunc[T]
+	Decode DecodeFunc[T]
+}
+
+// Unframed makes a serde with no header and no registry. It has one codec for users'
+// topics, and one for changelogs and repartition topics.
+func Unframed[T any](record string, users, internal Codec[T]) serde.Serde[T] {
+	return &unframed[T]{record, users, internal}
 }
 
 type unframed[T any] struct {
-	record string
-	encode EncodeFunc[T]
-	decode DecodeFunc[T]
+	record          string
+	users, internal Codec[T]
 }
 
-func (s *unframed[T]) Encode(_ serde.Context, dst []byte, v T) ([]byte, error) {
-	data, err := s.encode(dst, v)
+func (s *unframed[T]) codecAt(c serde.Context) Codec[T] {
+	if c.Internal {
+		return s.internal
+	}
+	return s.users
+}
+
+func (s *unframed[T]) Encode(c serde.Context, dst []byte, v T) ([]byte, error) {
+	data, err := s.codecAt(c).Encode(dst, v)
 	if err != nil {
 		return dst, fmt.Errorf("encode %s: %w", s.record, err)
 	}
@@ -27,7 +40,7 @@ func (s *unframed[T]) Encode(_ serde.Context, dst []byte, v T) ([]byte, error) {
 }
 
 func (s *unframed[T]) Decode(c serde.Context, data []byte) (T, error) {
-	v, err := s.decode(c, data)
+	v, err := s.codecAt(c).Decode(c, data)
 	if err != nil {
 		var zero T
 		switch {
