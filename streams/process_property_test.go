@@ -211,7 +211,7 @@ func TestProcessorPropertyTTL(t *testing.T) {
 				})
 			}
 			write := func(r text, ms int64) string {
-				rows[r.Key] = rows[r.Key] + r.Value
+				rows[r.Key] += r.Value
 				dated[r.Key] = max(dated[r.Key], ms)
 				return stampedLine(r.Key, rows[r.Key], dated[r.Key])
 			}

@@ -43,7 +43,9 @@ func newGlobalTables(layout *topology.Layout, logger *zap.Logger) *globalTables 
 	all := &globalTables{stores: map[*topology.Store]*bytestore.Store{}}
 	for _, sub := range layout.Subtopologies {
 		if sub.Global {
-			table := &globalTable{spec: layout.Task(sub, 0), logger: logger.With(zap.String("global_table", sub.Name)), loaded: make(chan struct{})}
+			table := &globalTable{
+				spec: layout.Task(sub, 0), logger: logger.With(zap.String("global_table", sub.Name)), loaded: make(chan struct{}),
+			}
 			all.tables = append(all.tables, table)
 		}
 	}

@@ -31,7 +31,9 @@ func describeSubtopologies(layout *topology.Layout) (all []group.Subtopology) {
 
 // taskSpec looks an assigned task up. The leader gives a member only tasks of the sub-topologies that it described.
 func taskSpec(layout *topology.Layout, id taskid.ID) topology.Task {
-	index := slices.IndexFunc(layout.Subtopologies, func(sub *topology.Subtopology) bool { return sub.Name == id.Subtopology && !sub.Global })
+	index := slices.IndexFunc(layout.Subtopologies, func(sub *topology.Subtopology) bool {
+		return sub.Name == id.Subtopology && !sub.Global
+	})
 	return layout.Task(layout.Subtopologies[index], id.Partition)
 }
 

@@ -158,7 +158,8 @@ func (m *mergePlan) writesInOrder(sink *Node) bool {
 		merges = merges || len(n.Inputs) > 1
 	}
 	unordered := slices.ContainsFunc(m.groupsOf(sink.Drivers), func(g *InputGroup) bool { return !g.Ordered })
-	return !unordered && !(shifts && merges)
+	shiftsOnePath := shifts && merges
+	return !unordered && !shiftsOnePath
 }
 
 // addWaits takes the waits in order of how much depends on them, since one may rule out another.
@@ -177,7 +178,8 @@ func (m *mergePlan) addWaits() {
 		m.eachLookupPair(n, func(stream, table *InputGroup) {
 			if !m.addWait(stream, table, WaitForTable) {
 				m.warnings = appendNew(m.warnings, fmt.Sprintf("%s looks rows up in a table that its own input fills through topic %q, "+
-					"so it cannot wait for them, and what it finds depends on timing: if that matters, Repartition the stream before the step",
+					"so it cannot wait for them, and what it finds depends on timing: "+
+					"if that matters, Repartition the stream before the step",
 					n.Label(), table.Topics[0]))
 			}
 		})
@@ -318,7 +320,8 @@ func (m *mergePlan) warnOfLoops() {
 		for _, topic := range m.layout.Topics(g) {
 			if !g.Global && slices.Contains(outputs, topic) {
 				m.warnings = appendNew(m.warnings, fmt.Sprintf("topic %q is both written and read by this topology, and no watermark "+
-					"passes through it, so windows and joins behind it depend on timing: if that matters, use Repartition in its place", topic))
+					"passes through it, so windows and joins behind it depend on timing: "+
+					"if that matters, use Repartition in its place", topic))
 			}
 		}
 	}

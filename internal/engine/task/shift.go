@@ -142,7 +142,7 @@ func (s *shiftSet) warn(step *Step) {
 	t := s.task
 	feedsSink := slices.ContainsFunc(t.sinks, func(sink *sinkProgress) bool { return slices.Contains(sink.upstream.steps, step) })
 	if feedsSink || slices.ContainsFunc(step.Node.Drivers, func(n *topology.Node) bool { return n.Source.Repartition != nil }) {
-		t.config.Stats.Logger().Warn("a step changes timestamps by varying amounts, so records behind it may be late or windows stay open: "+
+		t.config.Stats.Logger().Warn("a step changes timestamps by varying amounts, so records may be late or windows stay open: "+
 			"declare the bounds with WithTimeShift, or date the records at their source with Topic.WithTimestamp",
 			zap.Stringer("task", t.config.Spec.ID), zap.String("step", step.Node.Label()))
 	}

@@ -73,8 +73,8 @@ func (s *keySample) add(input int, records []record.Raw) {
 		}
 		if len(s.keys)+s.nulls >= sampleSize {
 			s.keys = slices.DeleteFunc(s.keys, func(sampledKey) bool { return s.random.IntN(2) == 0 })
-			s.chance = s.chance / 2
-			s.nulls = s.nulls / 2
+			s.chance /= 2
+			s.nulls /= 2
 		}
 	}
 	s.skip -= len(records)

@@ -36,7 +36,10 @@ func unknown() Progress { return Progress{Watermark: record.NoTime, Held: record
 
 // finished is the progress of no partition at all, from which [Progress.limit] starts.
 func finished(poll Poll) Progress {
-	return Progress{Stamp: poll.Stamp, Wall: poll.Wall, Watermark: Unbounded, CaughtUp: poll.Stamp, Held: Unbounded, QuietFor: math.MaxInt64}
+	return Progress{
+		Stamp: poll.Stamp, Wall: poll.Wall,
+		Watermark: Unbounded, CaughtUp: poll.Stamp, Held: Unbounded, QuietFor: math.MaxInt64,
+	}
 }
 
 // limit holds p back to other.

@@ -146,7 +146,9 @@ func OffsetsOf(layout *topology.Layout, g *topology.Subtopology, learnt Learnt) 
 // MergedTime returns the watermark of a group of users' topics within one task. A record that waits
 // for the group is taken only when the group has no older one, so it speaks for the group too.
 // Latest gives the largest timestamp that the task has processed of each of the drivers.
-func (o MergeOffsets) MergedTime(group *topology.InputGroup, drivers []*topology.InputGroup, latest func(*topology.InputGroup) int64) int64 {
+func (o MergeOffsets) MergedTime(
+	group *topology.InputGroup, drivers []*topology.InputGroup, latest func(*topology.InputGroup) int64,
+) int64 {
 	merged := int64(record.NoTime)
 	for _, driver := range drivers {
 		if driver == group || driver.Follows(group) {

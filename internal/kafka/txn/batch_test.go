@@ -18,8 +18,11 @@ func TestTheFirstOffsetCarriesTheEndOfEveryChangelog(t *testing.T) {
 	records.ends = []int64{900, 42}
 	metadata := offsetmeta.Encode(1000, map[string]int64{"clock": 7})
 	batch := Batch{Tasks: []TaskBatch{{
-		Records:    records,
-		Offsets:    []Offset{{Committed: cluster.Committed{At: 5, Metadata: metadata}}, {Committed: cluster.Committed{At: 6, Metadata: metadata}}},
+		Records: records,
+		Offsets: []Offset{
+			{Committed: cluster.Committed{At: 5, Metadata: metadata}},
+			{Committed: cluster.Committed{At: 6, Metadata: metadata}},
+		},
 		Changelogs: []Changelog{{Topic: "written-changelog", Entry: "written", End: 30}, {Topic: "idle-changelog", Entry: "idle", End: 11}},
 	}}}
 	results := make([]TaskResult, 1)

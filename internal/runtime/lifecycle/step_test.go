@@ -212,7 +212,8 @@ func TestScenarios(t *testing.T) {
 				var actions Actions
 				s, actions = after(t, s, step.event)
 				if s.Phase != step.phase || describe(actions) != step.actions {
-					t.Fatalf("step %d, %T: %s with %q; want %s with %q", i, step.event, s.Phase, describe(actions), step.phase, step.actions)
+					t.Fatalf("step %d, %T: %s with %q; want %s with %q",
+						i, step.event, s.Phase, describe(actions), step.phase, step.actions)
 				}
 			}
 		})

@@ -40,7 +40,9 @@ func newSite(t *testing.T) *site {
 	apptest.Must(t, err)
 	s := &site{t: t, store: store, id: spec.ID, state: runtimetest.OpenState(t, spec), heardAt: time.Now()}
 	apptest.Must(t, s.state.Stores()[0].Put([]byte("k"), []byte("v"), 1), s.state.Commit())
-	s.server = queryserver.New(t.Context(), queryserver.Config{Layout: layout, Process: "self", SessionTimeout: session, Group: s, Tasks: s})
+	s.server = queryserver.New(t.Context(), queryserver.Config{
+		Layout: layout, Process: "self", SessionTimeout: session, Group: s, Tasks: s,
+	})
 	return s
 }
 
@@ -64,7 +66,8 @@ func (s *site) want(staleness time.Duration, refusal string) {
 	s.t.Helper()
 	result, err := s.server.ReadLocal(s.t.Context(), s.store, s.get(staleness))
 	_, unavailable := errors.AsType[*storequery.UnavailableError](err)
-	if refusal == "" && (err != nil || len(result.Rows) != 1) || refusal != "" && (!unavailable || !strings.Contains(err.Error(), refusal)) {
+	if refusal == "" && (err != nil || len(result.Rows) != 1) ||
+		refusal != "" && (!unavailable || !strings.Contains(err.Error(), refusal)) {
 		s.t.Errorf("got %d rows and error %v; want refusal %q", len(result.Rows), err, refusal)
 	}
 }

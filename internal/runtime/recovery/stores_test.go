@@ -92,8 +92,10 @@ func newSite(t *testing.T, committed int64) *site {
 	s.logs.Append(input, strings.Split("abcdefghij", "")...)
 	s.config = &recovery.Config{
 		Catalog: &provision.Catalog{Layout: layout, Topics: map[string]cluster.Topic{input: {Name: input}, changelog: {Name: changelog}}},
-		Disk:    &recovery.Disk{Engine: runtimetest.NewEngine(t), Dir: dir, ClusterID: "one", WriteBytes: func() int { return runtimetest.WriteBytes }},
-		Group:   &s.coordinator, Offsets: &s.coordinator, Logs: &s.logs, Limits: limits,
+		Disk: &recovery.Disk{
+			Engine: runtimetest.NewEngine(t), Dir: dir, ClusterID: "one", WriteBytes: func() int { return runtimetest.WriteBytes },
+		},
+		Group: &s.coordinator, Offsets: &s.coordinator, Logs: &s.logs, Limits: limits,
 		Permits: make(chan struct{}, 1), TransactionTimeout: time.Minute,
 	}
 	s.Stores = recovery.NewStores(s.config, spec, &queryserver.Gate{}, s, zap.NewNop())

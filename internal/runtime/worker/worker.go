@@ -192,7 +192,8 @@ func (w *worker) shouldCommit() bool {
 	if w.pending != nil {
 		return false
 	}
-	return w.commitDue.Load() || w.exceeds(w.load()) || slices.ContainsFunc(w.tasks, func(t *ActiveTask) bool { return t.state.OwesLastCommit() })
+	closing := func(t *ActiveTask) bool { return t.state.OwesLastCommit() }
+	return w.commitDue.Load() || w.exceeds(w.load()) || slices.ContainsFunc(w.tasks, closing)
 }
 
 // load is what a worker's tasks hold for the next commit, and the most commits that one of those has failed lately.

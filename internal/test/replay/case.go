@@ -73,7 +73,8 @@ type Case struct {
 
 // String writes the case for a reader. Its JSON is what can be run again.
 func (c Case) String() string {
-	text := fmt.Sprintf("%v\n  run: %s, %d partitions, commit every %d, ending %s", c.Program, c.Feed, c.Partitions, c.CommitEvery, c.Ending)
+	text := fmt.Sprintf("%v\n  run: %s, %d partitions, commit every %d, ending %s",
+		c.Program, c.Feed, c.Partitions, c.CommitEvery, c.Ending)
 	for _, setting := range []struct {
 		has  bool
 		name string

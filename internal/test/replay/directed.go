@@ -24,7 +24,9 @@ func series(source, count int, from, every int64) []batch.Input {
 }
 
 func inOrder(inputs ...[]batch.Input) []batch.Input {
-	return slices.SortedStableFunc(slices.Values(slices.Concat(inputs...)), func(a, b batch.Input) int { return cmp.Compare(a.Time, b.Time) })
+	return slices.SortedStableFunc(slices.Values(slices.Concat(inputs...)), func(a, b batch.Input) int {
+		return cmp.Compare(a.Time, b.Time)
+	})
 }
 
 func windowedCount(from int, size int64, final bool) batch.Step {
@@ -59,7 +61,8 @@ func DirectedPrograms() []Directed {
 		}},
 		{"unmatched-then-window", batch.Program{
 			Steps: []batch.Step{
-				source, source, {Op: batch.JoinStreams, In: []int{0, 1}, Join: batch.Left, Size: 300, After: 300}, windowedCount(2, 60, false),
+				source, source, {Op: batch.JoinStreams, In: []int{0, 1}, Join: batch.Left, Size: 300, After: 300},
+				windowedCount(2, 60, false),
 			},
 			Input: inOrder(series(0, 12, 10, 110), series(1, 12, 121, 110)[1:]),
 		}},
