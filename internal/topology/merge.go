@@ -109,6 +109,7 @@ func (l *Layout) planMerges() {
 	}
 	m.addWaits()
 	m.findReadAhead()
+	m.warnOfSharedInputs()
 	m.findPeers()
 	m.warnOfLoops()
 }
@@ -296,6 +297,30 @@ func (m *mergePlan) findReadAhead() {
 		for _, wait := range g.Waits {
 			if wait.Kind == WaitForTable {
 				ahead = appendNew(ahead, wait.For)
+			}
+		}
+	}
+}
+
+// warnOfSharedInputs finds the plain tables whose input is read ahead to release the held rows of another.
+func (m *mergePlan) warnOfSharedInputs() {
+	lookups := slices.DeleteFunc(slices.Clone(m.layout.Nodes), func(n *Node) bool { return !n.LooksUp })
+	var releasing []*InputGroup
+	for _, n := range lookups {
+		for _, store := range n.Tables() {
+			if m.layout.AwaitsHeldRows(n, store) {
+				releasing = appendNew(releasing, m.groupsOf(store.Owner.Drivers)...)
+			}
+		}
+	}
+	for _, n := range lookups {
+		for _, store := range n.Tables() {
+			for _, input := range m.groupsOf(store.Owner.Drivers) {
+				if !store.Versioned && !heldAbove(store) && slices.Contains(releasing, input) {
+					m.warnings = appendNew(m.warnings, fmt.Sprintf("%s may meet rows that are later than its records, because topic %q must "+
+						"be read ahead to release the held rows of another table: if that matters, make the table Versioned",
+						n.Label(), input.Topics[0]))
+				}
 			}
 		}
 	}

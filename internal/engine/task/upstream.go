@@ -113,7 +113,17 @@ func (u *upstream) plainWatermark() int64 {
 
 func (u *upstream) mergedTime(g *inputGroup) int64 {
 	m := &u.task.merger
-	return max(g.idleFloor(), m.offsets.MergedTime(g.InputGroup, u.drivers, m.latest))
+	merged := max(g.idleFloor(), m.offsets.MergedTime(g.InputGroup, u.drivers, m.latest))
+	// Both of those assume that an empty input has kept up. A record that has come since knows better.
+	for _, in := range g.inputs {
+		switch {
+		case in.prepared:
+			merged = min(merged, max(in.time, in.headTime))
+		case len(in.queue) > 0:
+			merged = min(merged, in.time)
+		}
+	}
+	return merged
 }
 
 // held bounds the timestamps of the results that steps on the way have yet to forward.
@@ -216,6 +226,9 @@ func (u *upstream) nextRecord(moment watermark.Arrival) int64 {
 			return record.NoTime
 		}
 		least = min(least, in.oldestToCome(moment, true))
+		if in.writers != nil { // Nothing waits for what a quiet writer holds, yet it will come.
+			least = min(least, max(in.writers.adopted.value, in.writers.queue.At(in.fetched).Oldest))
+		}
 	}
 	return min(watermark.Add(least, u.shift.Min), u.held())
 }

@@ -20,6 +20,8 @@ type Progress struct {
 	CaughtUp int64
 	// Held bounds the timestamps of those results. It leaves out what only new input could release.
 	Held int64
+	// Oldest is Held, with what only new input could release.
+	Oldest int64
 	// QuietFor is how long, in milliseconds, no task upstream has had anything to do.
 	QuietFor int64
 	// Ahead is the most by which steps upstream move timestamps forward.
@@ -32,13 +34,15 @@ type Progress struct {
 }
 
 // unknown is the progress of a partition that no poll has told of.
-func unknown() Progress { return Progress{Watermark: record.NoTime, Held: record.NoTime} }
+func unknown() Progress {
+	return Progress{Watermark: record.NoTime, Held: record.NoTime, Oldest: record.NoTime}
+}
 
 // finished is the progress of no partition at all, from which [Progress.limit] starts.
 func finished(poll Poll) Progress {
 	return Progress{
-		Stamp: poll.Stamp, Wall: poll.Wall,
-		Watermark: Unbounded, CaughtUp: poll.Stamp, Held: Unbounded, QuietFor: math.MaxInt64,
+		Stamp: poll.Stamp, Wall: poll.Wall, Watermark: Unbounded, CaughtUp: poll.Stamp,
+		Held: Unbounded, Oldest: Unbounded, QuietFor: math.MaxInt64,
 	}
 }
 
@@ -47,6 +51,7 @@ func (p *Progress) limit(other Progress) {
 	p.Watermark = min(p.Watermark, other.Watermark)
 	p.CaughtUp = min(p.CaughtUp, other.CaughtUp)
 	p.Held = min(p.Held, other.Held)
+	p.Oldest = min(p.Oldest, other.Oldest)
 	p.QuietFor = min(p.QuietFor, other.QuietFor)
 	p.Ahead = max(p.Ahead, other.Ahead)
 	p.Approximate = p.Approximate || other.Approximate

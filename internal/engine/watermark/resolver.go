@@ -152,6 +152,7 @@ func (r *Resolver) resolveInput(group *topology.InputGroup, poll Poll, s *Snapsh
 			floors[i] = p.floor
 			p.advance(&atEnd)
 			p.progress.Held = Unbounded
+			p.progress.Oldest = Unbounded
 			p.progress.QuietFor = poll.Wall - p.busyAt
 		}
 		s.Floors[topic] = floors

@@ -32,8 +32,6 @@ type topicWriters struct {
 // writer is one task that writes the topic.
 type writer struct {
 	Progress
-	// oldest is Held, with what only new input could release.
-	oldest int64
 	// unreported says that the task holds results, and runs format version 1.
 	unreported bool
 	// slowInput and awaitedInput are the internal topics, if any, that keep Watermark and CaughtUp back.
@@ -98,7 +96,7 @@ func (w *topicWriters) resolve(poll Poll, s *Snapshot) *Topic {
 		task.Watermark = Add(task.Watermark, trusted.Min)
 		task.Held = Add(task.Held, shift.Min)
 		task.Ahead = max(0, task.Ahead+shift.Max)
-		task.oldest = task.Held
+		task.Oldest = Add(task.Oldest, shift.Min)
 		task.unreported = false
 		if w.holds && !stalled {
 			w.readHolds(task, committed, poll, s)
@@ -215,7 +213,7 @@ func (w *topicWriters) readHolds(task *writer, committed commit, poll Poll, s *S
 		task.Watermark = held
 		task.slowInput = nil
 	}
-	task.oldest = min(task.oldest, held)
+	task.Oldest = min(task.Oldest, held)
 	// A stream that waited for the rows which a quiet table holds back could wait for ever.
 	if poll.Wall-task.holdMovedAt < w.resolver.idleAfter && held < task.Held {
 		task.Held = held
@@ -259,7 +257,7 @@ func (w *topicWriters) nameHolders(topic *Topic, s *Snapshot) {
 func (w *topicWriters) records() []Record {
 	records := make([]Record, len(w.tasks))
 	for i, task := range w.tasks {
-		records[i] = Record{Writer: int32(i), Watermark: task.Watermark, Held: task.oldest, Idle: task.QuietFor >= w.resolver.idleAfter}
+		records[i] = Record{Writer: int32(i), Watermark: task.Watermark, Held: task.Oldest, Idle: task.QuietFor >= w.resolver.idleAfter}
 		if records[i].Idle {
 			records[i].QuietFor = task.QuietFor
 		}

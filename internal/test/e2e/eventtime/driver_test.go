@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/testutil"
 )
 
@@ -73,4 +74,37 @@ func TestAConstantShiftMakesNoRecordLateAndLetsWindowsClose(t *testing.T) {
 			apptest.Equal(t, total(results(t, d)), 1800)
 		})
 	}
+}
+
+// The order waits in a final window upstream. Its row is replaced meanwhile, for far longer than the table's history.
+func TestAVersionedTableKeepsTheRowsOfRecordsThatAQuietTaskHolds(t *testing.T) {
+	s := scenario{partitions: 1}
+	s.steps = func(b *streams.Builder, orders, prices streams.Topic[string, string]) streams.Stream[string, int64] {
+		counts := b.Stream(orders).GroupByKey().WindowedBy(streams.TumblingWindows(time.Hour)).Count("counts", streams.FinalResults())
+		byKey := counts.Map(func(w streams.Windowed[string], _ int64) (string, string) { return w.Key, "order" })
+		return byKey.LeftJoinTable("priced", b.Table("prices", prices, streams.Versioned(time.Minute)), matched, streams.ValueSerde(textSerde))
+	}
+	d := testutil.NewDriver(t, s.topology(t, "left", "right", "out"))
+	d.PipeRecords(text("right"), at("tea", "price", 0))
+	d.PipeRecords(text("left"), at("tea", "order", time.Minute))
+	d.Advance(time.Minute)
+	d.PipeRecords(text("right"), at("tea", "price", 10*time.Minute), at("tea", "price", 50*time.Minute))
+	d.Advance(time.Minute)
+	d.PipeRecords(text("left"), at("coffee", "order", 2*time.Hour))
+	apptest.Equal(t, results(t, d), map[string]int64{"tea": 1})
+}
+
+// One writer of the repartition topic runs ahead while the user's topic is empty. The other then catches up, as a record arrives there.
+func TestARecordThatWaitsToBeMergedHoldsTheClockBack(t *testing.T) {
+	slow, fast := keyIn(0, 2), keyIn(1, 2)
+	s := scenario{partitions: 2}
+	s.steps = func(b *streams.Builder, direct, rekeyed streams.Topic[string, string]) streams.Stream[string, int64] {
+		return hourly(b.Stream(direct).Merge(b.Stream(rekeyed).SelectKey(byValue).Repartition("by-value")))
+	}
+	d := testutil.NewDriver(t, s.topology(t, "left", "right", "out"), testutil.Partitions(2))
+	d.PipeRecords(text("right"), at(fast, slow, 2*time.Hour))
+	d.Queue(text("left"), at(slow, "sale", 10*time.Minute))
+	d.Queue(text("right"), at(slow, fast, 90*time.Minute))
+	d.Commit()
+	apptest.Equal(t, total(results(t, d)), 3)
 }

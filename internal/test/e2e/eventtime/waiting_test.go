@@ -189,6 +189,14 @@ func TestTheStartWarnsOfResultsThatDependOnTimingOnKafka(t *testing.T) {
 			b.Stream(left).To(right)
 			return byWindow(b.Stream(right).GroupByKey().WindowedBy(streams.TumblingWindows(time.Second)).Count("counts"))
 		},
+		"the held rows of another table": func(b *streams.Builder, left, right streams.Topic[string, string]) streams.Stream[string, int64] {
+			rows := b.Table("rows", left)
+			changes := rows.ToStream()
+			held := changes.LeftJoin("pairs", changes, streams.JoinWithin(time.Minute),
+				func(row string, _ streams.Optional[string]) string { return row })
+			events := b.Stream(right)
+			return events.LeftJoinTable("plain", rows, matched).Merge(events.LeftJoinTable("later", held.ToTable("held"), matched))
+		},
 		"its own input fills": func(b *streams.Builder, left, _ streams.Topic[string, string]) streams.Stream[string, int64] {
 			events := b.Stream(left)
 			return events.LeftJoinTable("lookup", events.SelectKey(byValue).ToTable("rows"), matched)

@@ -76,6 +76,7 @@ func Evaluate(p Program) (Expected, error) {
 
 // readsAhead reports whether one lookup's table is filled, through an internal topic, from an input of another lookup. That input
 // cannot wait for the records that wait for the table, so merging by timestamp may not keep later rows from a lookup.
+// The same goes for the input of a table that also releases the held rows of another.
 func readsAhead(p Program, nodes []node) bool {
 	for i, filled := range p.Steps {
 		for j, other := range p.Steps {
@@ -84,6 +85,9 @@ func readsAhead(p Program, nodes []node) bool {
 			}
 			stream := nodes[other.In[0]].placed()
 			if nodes[filled.In[1]].crossed&(stream.reads|nodes[other.In[1]].reads) != 0 {
+				return true
+			}
+			if held := nodes[filled.In[1]]; held.heldForTime && held.reads&nodes[other.In[1]].reads != 0 {
 				return true
 			}
 		}
