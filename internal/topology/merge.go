@@ -317,9 +317,9 @@ func (m *mergePlan) warnOfSharedInputs() {
 		for _, store := range n.Tables() {
 			for _, input := range m.groupsOf(store.Owner.Drivers) {
 				if !store.Versioned && !heldAbove(store) && slices.Contains(releasing, input) {
-					m.warnings = appendNew(m.warnings, fmt.Sprintf("%s may meet rows that are later than its records, because topic %q must "+
-						"be read ahead to release the held rows of another table: if that matters, make the table Versioned",
-						n.Label(), input.Topics[0]))
+					m.warnings = appendNew(m.warnings, fmt.Sprintf("%s may meet rows that are later than its records, "+
+						"because topic %q must be read ahead to release the held rows of another table: "+
+						"if that matters, make the table Versioned", n.Label(), input.Topics[0]))
 				}
 			}
 		}

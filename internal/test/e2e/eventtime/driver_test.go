@@ -82,7 +82,8 @@ func TestAVersionedTableKeepsTheRowsOfRecordsThatAQuietTaskHolds(t *testing.T) {
 	s.steps = func(b *streams.Builder, orders, prices streams.Topic[string, string]) streams.Stream[string, int64] {
 		counts := b.Stream(orders).GroupByKey().WindowedBy(streams.TumblingWindows(time.Hour)).Count("counts", streams.FinalResults())
 		byKey := counts.Map(func(w streams.Windowed[string], _ int64) (string, string) { return w.Key, "order" })
-		return byKey.LeftJoinTable("priced", b.Table("prices", prices, streams.Versioned(time.Minute)), matched, streams.ValueSerde(textSerde))
+		history := b.Table("prices", prices, streams.Versioned(time.Minute))
+		return byKey.LeftJoinTable("priced", history, matched, streams.ValueSerde(textSerde))
 	}
 	d := testutil.NewDriver(t, s.topology(t, "left", "right", "out"))
 	d.PipeRecords(text("right"), at("tea", "price", 0))

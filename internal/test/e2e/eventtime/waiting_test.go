@@ -134,7 +134,8 @@ func TestMaxUpstreamWaitDoesNotCutShortABacklogThatMovesOnKafka(t *testing.T) {
 			return func(_ context.Context, r record) error { return timers.Set(r.Key, r.Time.Add(time.Second)) }, nil
 		}
 		customers := b.Stream(rows).Filter(func(_, id string) bool { return id != "" }).SelectKey(byValue).Repartition("by-id")
-		return b.Stream(orders).LeftJoinTable("orders", customers.ProcessValues("delay", delay, streams.Stores(due)).ToTable("rows"), matched)
+		delayed := customers.ProcessValues("delay", delay, streams.Stores(due)).ToTable("rows")
+		return b.Stream(orders).LeftJoinTable("orders", delayed, matched)
 	}
 	s.left = append(s.left, at("row", "ann", 0))
 	for i := range others {
@@ -189,7 +190,7 @@ func TestTheStartWarnsOfResultsThatDependOnTimingOnKafka(t *testing.T) {
 			b.Stream(left).To(right)
 			return byWindow(b.Stream(right).GroupByKey().WindowedBy(streams.TumblingWindows(time.Second)).Count("counts"))
 		},
-		"the held rows of another table": func(b *streams.Builder, left, right streams.Topic[string, string]) streams.Stream[string, int64] {
+		"held rows of another": func(b *streams.Builder, left, right streams.Topic[string, string]) streams.Stream[string, int64] {
 			rows := b.Table("rows", left)
 			changes := rows.ToStream()
 			held := changes.LeftJoin("pairs", changes, streams.JoinWithin(time.Minute),
