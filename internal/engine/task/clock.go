@@ -65,13 +65,13 @@ func (c *Clock) Lenient() { c.lenient = true }
 // connect runs once all steps have started.
 func (c *Clock) connect() {
 	t := c.step.task
-	c.upstream = t.upstreamOf(c.step.Node)
-	c.awaited = len(c.step.hooks.holds) > 0 && slices.ContainsFunc(t.sinks, func(sink *sinkProgress) bool {
+	c.upstream = t.time.upstreamOf(c.step.Node)
+	c.awaited = len(c.step.hooks.holds) > 0 && slices.ContainsFunc(t.time.sinks, func(sink *sinkProgress) bool {
 		return slices.Contains(sink.upstream.steps, c.step)
 	})
 	for _, reader := range t.steps {
 		if reader.Node.LooksUp && slices.Contains(reader.Node.Reads, c.trailed) {
-			c.readers = append(c.readers, t.upstreamOf(reader.Node))
+			c.readers = append(c.readers, t.time.upstreamOf(reader.Node))
 		}
 	}
 }
@@ -126,7 +126,7 @@ func (c *Clock) limit() int64 {
 	}
 	limit := c.upstream.watermark()
 	for _, reader := range c.readers {
-		limit = min(limit, reader.nextRecord(c.step.task.merger.lastArrival))
+		limit = min(limit, reader.nextRecord(c.step.task.time.merger.lastArrival))
 	}
 	return limit
 }
@@ -185,11 +185,11 @@ func (c *Clock) timeElsewhere() int64 {
 // a single task would have seen it: after all that was written before it.
 func (c *Clock) followSiblings() {
 	t := c.step.task
-	if c.next.stamp == 0 && t.snapshot != nil {
-		seen, found := t.snapshot.Shared[c.seenNumber]
+	if c.next.stamp == 0 && t.time.snapshot != nil {
+		seen, found := t.time.snapshot.Shared[c.seenNumber]
 		if found && seen > c.siblings {
 			c.next.seen = seen
-			c.next.stamp = t.snapshot.Stamp
+			c.next.stamp = t.time.snapshot.Stamp
 		}
 	}
 	if c.next.stamp == 0 || !c.upstream.hasReadPoll(c.next.stamp) {
@@ -197,7 +197,7 @@ func (c *Clock) followSiblings() {
 	}
 	// A timer or a held record may look rows up when the clock moves.
 	moment := watermark.Arrival{Stamp: c.next.stamp - 1, Wall: t.wall}
-	if t.merger.tablesReach(c.upstream.groups, watermark.Add(c.next.seen, -c.upstream.shift.Min), moment) {
+	if t.time.merger.tablesReach(c.upstream.groups, watermark.Add(c.next.seen, -c.upstream.shift.Min), moment) {
 		c.siblings = c.next.seen
 		c.next.stamp = 0
 	}

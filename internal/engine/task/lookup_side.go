@@ -25,9 +25,9 @@ func (m *merger) connectLookups() {
 		if !step.Node.LooksUp {
 			continue
 		}
-		stream := m.task.upstreamOf(step.Node)
+		stream := m.task.time.upstreamOf(step.Node)
 		for _, store := range step.Node.Tables() {
-			table := m.task.upstreamOf(store.Owner)
+			table := m.task.time.upstreamOf(store.Owner)
 			if m.task.config.Layout.AwaitsHeldRows(step.Node, store) {
 				m.addSide(&lookupSide{own: stream, other: table, table: store})
 			} else if table.makesCalls() {
@@ -78,7 +78,7 @@ func (s *lookupSide) check(in *input, moment watermark.Arrival) (first *inputGro
 func (s *lookupSide) caughtUp(moment watermark.Arrival) bool {
 	for in := range s.other.inputs {
 		if in.oldestToCome(moment, false) < watermark.Unbounded {
-			s.other.task.merger.waitFor(in, moment)
+			s.other.task.time.merger.waitFor(in, moment)
 			return false
 		}
 	}
@@ -143,7 +143,7 @@ func (s *lookupSide) quiet() bool {
 	knownAt := t.wall
 	for in := range s.other.inputs {
 		if in.oldestToCome(s.moved, true) < watermark.Unbounded {
-			t.merger.waitFor(in, s.moved)
+			t.time.merger.waitFor(in, s.moved)
 			return false
 		}
 		if in.writers != nil {

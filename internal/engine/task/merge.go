@@ -71,7 +71,7 @@ func (m *merger) open(t *Task) {
 
 func (m *merger) applyShifts() {
 	t := m.task
-	m.offsets = watermark.OffsetsOf(t.config.Layout, t.config.Spec.Subtopology, t.shifts.learnt)
+	m.offsets = watermark.OffsetsOf(t.config.Layout, t.config.Spec.Subtopology, t.time.shifts.learnt)
 	for _, g := range m.groups {
 		g.offset = m.offsets[g.InputGroup]
 	}

@@ -37,7 +37,7 @@ type delivery struct {
 func (p *processor) run(limit int, interrupt *atomic.Bool) (int, error) {
 	t := p.task
 	for done := range limit {
-		if t.watermarked && t.adoptProgress() {
+		if t.time.watermarked && t.time.adoptProgress() {
 			p.watermarkMoved = true
 		}
 		if (p.unsettled || p.watermarkMoved) && !t.waiting() {
@@ -67,7 +67,7 @@ func (p *processor) next() (progressed bool, err error) {
 			continue
 		case in.prepared:
 		case in.atWatermarkRecord():
-			return true, t.readWatermarkRecord(in)
+			return true, t.time.readWatermarkRecord(in)
 		default:
 			if err := p.prepare(in); err != nil {
 				return true, p.failed(in, err, t.undo.mark())
@@ -81,7 +81,7 @@ func (p *processor) next() (progressed bool, err error) {
 		return false, nil
 	}
 	if next.arrivals != nil {
-		next = t.merger.pick()
+		next = t.time.merger.pick()
 	}
 	if next == nil {
 		return false, nil
@@ -120,7 +120,7 @@ func (p *processor) deliver(in *input) error {
 	in.time = max(in.time, in.headTime)
 	p.unsettled = len(t.hooks.onStreamTime) > 0
 	// Were the clocks to catch up only at commits, those would decide what the next record meets.
-	p.watermarkMoved = p.watermarkMoved || slices.ContainsFunc(t.clocks, (*Clock).heldInTask)
+	p.watermarkMoved = p.watermarkMoved || slices.ContainsFunc(t.time.clocks, (*Clock).heldInTask)
 	t.counters.processed++
 	p.finish(in)
 	return nil
@@ -166,21 +166,21 @@ func (p *processor) mergeAgain() error {
 
 // settle lets the clocks and the stream-time hooks catch up.
 func (p *processor) settle() error {
-	p.task.adoptProgress()
+	p.task.time.adoptProgress()
 	p.watermarkMoved = false
-	if len(p.task.clocks) == 0 && !p.unsettled {
+	if len(p.task.time.clocks) == 0 && !p.unsettled {
 		return nil
 	}
 	return p.task.failures.background(clockWork, p.catchUp)
 }
 
 func (p *processor) catchUp() error {
-	for _, clock := range p.task.clocks {
+	for _, clock := range p.task.time.clocks {
 		if err := clock.catchUp(); err != nil {
 			return err
 		}
 	}
-	for _, side := range p.task.merger.sides {
+	for _, side := range p.task.time.merger.sides {
 		side.noteProgress()
 	}
 	if p.unsettled {

@@ -75,8 +75,8 @@ func (s *shiftSet) observe(shared map[topology.Number]int64) {
 }
 
 func (s *shiftSet) apply() {
-	s.task.merger.applyShifts()
-	for _, u := range s.task.upstreams {
+	s.task.time.merger.applyShifts()
+	for _, u := range s.task.time.upstreams {
 		u.applyShifts()
 	}
 }
@@ -95,9 +95,9 @@ func (s *Step) Redate(from, to int64) error {
 	switch shift := s.shift; {
 	case shift == nil:
 	case !shift.confirmed || by != shift.own.value && shift.own.value != watermark.ShiftVaries:
-		return s.task.shifts.learn(s, by)
+		return s.task.time.shifts.learn(s, by)
 	default:
-		s.task.shifts.countRecord(shift)
+		s.task.time.shifts.countRecord(shift)
 	}
 	return nil
 }
@@ -127,10 +127,10 @@ func (s *shiftSet) learn(step *Step, by int64) error {
 	shift.own.setForGood(by)
 	shift.confirmed = true
 	in := s.task.processor.current.input
-	before := s.task.merger.offsets
+	before := s.task.time.merger.offsets
 	s.countRecord(shift)
 	s.apply()
-	if in != nil && s.task.merger.offsets[in.group.InputGroup] > before[in.group.InputGroup] {
+	if in != nil && s.task.time.merger.offsets[in.group.InputGroup] > before[in.group.InputGroup] {
 		// The record is later than it was merged as, so it has rows to wait for.
 		return s.task.processor.mergeAgain()
 	}
@@ -140,7 +140,7 @@ func (s *shiftSet) learn(step *Step, by int64) error {
 // warn speaks only if a watermark crosses the step. On a direct path a clock follows the new timestamps by itself.
 func (s *shiftSet) warn(step *Step) {
 	t := s.task
-	feedsSink := slices.ContainsFunc(t.sinks, func(sink *sinkProgress) bool { return slices.Contains(sink.upstream.steps, step) })
+	feedsSink := slices.ContainsFunc(t.time.sinks, func(sink *sinkProgress) bool { return slices.Contains(sink.upstream.steps, step) })
 	if feedsSink || slices.ContainsFunc(step.Node.Drivers, func(n *topology.Node) bool { return n.Source.Repartition != nil }) {
 		t.config.Stats.Logger().Warn("a step changes timestamps by varying amounts, so records may be late or windows stay open: "+
 			"declare the bounds with WithTimeShift, or date the records at their source with Topic.WithTimestamp",

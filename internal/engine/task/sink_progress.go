@@ -28,7 +28,7 @@ type sinkProgress struct {
 
 func openSinkProgress(step *Step) *sinkProgress {
 	topic := step.Node.Sink.Repartition
-	s := &sinkProgress{step: step, topic: topic, upstream: step.task.upstreamOf(step.Node)}
+	s := &sinkProgress{step: step, topic: topic, upstream: step.task.time.upstreamOf(step.Node)}
 	if topic.WriterHolds() {
 		// No flush leaves this value, so a task that has never reported commits at once.
 		s.held = step.CommittedInt64(topic.HeldNumber(), math.MinInt64)
@@ -43,7 +43,7 @@ func (s *sinkProgress) report() error {
 		s.held.Set(s.upstream.held())
 		s.pending.Set(s.whatIsPending())
 	}
-	if snapshot := s.step.task.snapshot; snapshot != nil && snapshot.RecordsWanted && s.topic.WatermarkRecords {
+	if snapshot := s.step.task.time.snapshot; snapshot != nil && snapshot.RecordsWanted && s.topic.WatermarkRecords {
 		return s.sendRecords(snapshot)
 	}
 	return nil

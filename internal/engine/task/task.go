@@ -91,14 +91,7 @@ type Task struct {
 	failures  failureHandler
 	commit    commitState
 
-	merger    merger
-	shifts    shiftSet
-	clocks    []*Clock
-	upstreams []*upstream
-	sinks     []*sinkProgress
-	// snapshot is the last poll that the task has taken in, and watermarked says that an input needs it.
-	snapshot    *watermark.Snapshot
-	watermarked bool
+	time eventTime
 
 	counters counters
 	hotKeys  taskstats.KeySampler
@@ -171,8 +164,7 @@ func (t *Task) start() error {
 	for i, node := range t.config.Spec.Subtopology.Nodes {
 		t.steps = append(t.steps, &Step{Node: node, task: t, index: int32(i)})
 	}
-	t.shifts.open(t)
-	t.merger.open(t)
+	t.time.open(t)
 	// Downstream first, so that each step finds its receivers ready.
 	for _, step := range slices.Backward(t.steps) {
 		step.MarkActive()
@@ -182,7 +174,7 @@ func (t *Task) start() error {
 	}
 	t.caches = slices.DeleteFunc(t.caches, func(c typedstore.Cache) bool { return c == nil })
 	t.hooks.collect(t.steps)
-	if err := t.connectTime(); err != nil {
+	if err := t.time.connect(); err != nil {
 		return err
 	}
 	// What the task starts from is committed.
@@ -246,7 +238,7 @@ func (t *Task) noteArrival(in *input, end int64) {
 // for what an error means.
 func (t *Task) Process(limit int, interrupt *atomic.Bool) (int, error) {
 	t.readWallClock()
-	t.readSnapshot()
+	t.time.readSnapshot()
 	return t.processor.run(limit, interrupt)
 }
 
@@ -257,7 +249,7 @@ func (t *Task) Tick() error {
 	if t.waiting() {
 		return nil
 	}
-	t.readSnapshot()
+	t.time.readSnapshot()
 	if len(t.hooks.onTick) > 0 {
 		if err := t.failures.background(tickWork, t.hooks.tick); err != nil || t.waiting() {
 			return err
@@ -269,7 +261,7 @@ func (t *Task) Tick() error {
 // FollowWatermarks runs the work that the latest poll has made due. Tick does that too.
 func (t *Task) FollowWatermarks() error {
 	t.readWallClock()
-	t.readSnapshot()
+	t.time.readSnapshot()
 	if t.waiting() {
 		return nil
 	}
@@ -314,7 +306,7 @@ func (t *Task) FlushTo(send func(*Output)) error {
 			}
 		}
 	}
-	for _, sink := range t.sinks {
+	for _, sink := range t.time.sinks {
 		if err := sink.report(); err != nil {
 			return err
 		}
@@ -428,6 +420,10 @@ func (t *Task) ActiveCalls() (total int) {
 	}
 	return total
 }
+
+// WatermarkHolders names the upstream tasks that a record waits for, or that keep this task's clocks
+// behind the records which it has seen. It also names an open transaction that a record waits for.
+func (t *Task) WatermarkHolders() []string { return t.time.holders() }
 
 // Activity names the step last entered and the offset last taken up. Any goroutine may call it.
 func (t *Task) Activity() (step string, offset int64) {

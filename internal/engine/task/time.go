@@ -7,14 +7,37 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/engine/watermark"
+	"github.com/millrace/millrace/internal/topology"
 )
 
-// connectTime joins the inputs, the holds, the clocks and the sinks, once all steps have started.
-func (t *Task) connectTime() error {
+// eventTime is all that carries time through a task: from the shell's polls and the inputs, past the
+// steps' holds, to the clocks and the sinks. Only the goroutine that runs the task uses it.
+type eventTime struct {
+	task      *Task
+	merger    merger
+	shifts    shiftSet
+	clocks    []*Clock
+	upstreams []*upstream
+	sinks     []*sinkProgress
+	// snapshot is the last poll that the task has taken in, and watermarked says that an input needs it.
+	snapshot    *watermark.Snapshot
+	watermarked bool
+}
+
+// open runs before the steps start.
+func (e *eventTime) open(t *Task) {
+	e.task = t
+	e.shifts.open(t)
+	e.merger.open(t)
+}
+
+// connect joins the inputs, the holds, the clocks and the sinks, once all steps have started.
+func (e *eventTime) connect() error {
+	t := e.task
 	for _, in := range t.inputs {
 		if r := in.group.Repartition; r != nil && r.Watermarked {
 			in.writers = newWriters(t.stepOf(r.Reader).CommittedInt64(r.ProgressNumber(), record.NoTime))
-			t.watermarked = true
+			e.watermarked = true
 		}
 	}
 	for _, s := range t.steps {
@@ -22,21 +45,21 @@ func (t *Task) connectTime() error {
 			return fmt.Errorf("step %s holds the watermark, and its node does not declare that", s.Node.Label())
 		}
 		if sink := s.Node.Sink; sink != nil && sink.Repartition != nil && sink.Repartition.Watermarked {
-			t.sinks = append(t.sinks, openSinkProgress(s))
+			e.sinks = append(e.sinks, openSinkProgress(s))
 		}
-		t.clocks = append(t.clocks, s.hooks.clocks...)
+		e.clocks = append(e.clocks, s.hooks.clocks...)
 	}
-	for _, sink := range t.sinks {
+	for _, sink := range e.sinks {
 		for in := range sink.upstream.inputs {
 			// Until its start is committed, a partition whose log has been emptied would seem to lag.
 			in.consumed = in.position > 0 && t.config.Offsets[in.index].Metadata == ""
 		}
 	}
-	for _, c := range t.clocks {
+	for _, c := range e.clocks {
 		c.connect()
 	}
-	t.merger.connectLookups()
-	if merges := len(t.inputs) > 1 || len(t.merger.sides) > 0; merges && !t.config.Spec.Subtopology.Global {
+	e.merger.connectLookups()
+	if merges := len(t.inputs) > 1 || len(e.merger.sides) > 0; merges && !t.config.Spec.Subtopology.Global {
 		for _, in := range t.inputs {
 			in.arrivals = &watermark.Arrivals{}
 		}
@@ -46,12 +69,13 @@ func (t *Task) connectTime() error {
 }
 
 // readSnapshot takes in the latest poll, if it is new.
-func (t *Task) readSnapshot() {
+func (e *eventTime) readSnapshot() {
+	t := e.task
 	snapshot := t.config.Watermarks.Latest()
-	if snapshot == t.snapshot {
+	if snapshot == e.snapshot {
 		return
 	}
-	t.snapshot = snapshot
+	e.snapshot = snapshot
 	for _, in := range t.inputs {
 		if in.writers != nil {
 			in.writers.observe(snapshot.Internal[in.group.Repartition], in.Partition)
@@ -59,11 +83,12 @@ func (t *Task) readSnapshot() {
 			in.floor = max(in.floor, floors[in.Partition])
 		}
 	}
-	t.shifts.observe(snapshot.Shared)
+	e.shifts.observe(snapshot.Shared)
 }
 
 // adoptProgress takes up the watermarks that the inputs' positions have reached, and reports whether there were any.
-func (t *Task) adoptProgress() (adopted bool) {
+func (e *eventTime) adoptProgress() (adopted bool) {
+	t := e.task
 	for _, in := range t.inputs {
 		if in.writers != nil && in.writers.queue.Due(in.position) {
 			in.writers.advance(in.position)
@@ -74,7 +99,8 @@ func (t *Task) adoptProgress() (adopted bool) {
 }
 
 // readWatermarkRecord consumes a record that an instance of format version 1 has written, or needs.
-func (t *Task) readWatermarkRecord(in *input) error {
+func (e *eventTime) readWatermarkRecord(in *input) error {
+	t := e.task
 	r, err := watermark.ParseRecord(in.head())
 	if err != nil {
 		return fmt.Errorf("%s: %w", in.TopicPartition, err)
@@ -89,11 +115,10 @@ func (t *Task) readWatermarkRecord(in *input) error {
 	return nil
 }
 
-// WatermarkHolders names the upstream tasks that a record waits for, or that keep
-// this task's clocks behind the records which it has seen. It also names an open transaction that a record waits for.
-func (t *Task) WatermarkHolders() (names []string) {
-	holders := slices.Clone(t.merger.awaited())
-	for _, c := range t.clocks {
+// holders is [Task.WatermarkHolders].
+func (e *eventTime) holders() (names []string) {
+	holders := slices.Clone(e.merger.awaited())
+	for _, c := range e.clocks {
 		for in := range c.upstream.inputs {
 			if w := in.writers; w != nil && w.latest != nil && w.adopted.value < in.time {
 				holders = append(holders, w.latest.Slowest...)
@@ -104,8 +129,29 @@ func (t *Task) WatermarkHolders() (names []string) {
 	for _, id := range slices.Compact(holders) {
 		names = append(names, id.String())
 	}
-	if in := t.merger.blockedBy; in != nil && in.writers == nil && in.atOpenTransaction() {
+	if in := e.merger.blockedBy; in != nil && in.writers == nil && in.atOpenTransaction() {
 		names = append(names, "an open transaction in "+in.TopicPartition.String())
 	}
 	return names
+}
+
+// upstreamOf returns what feeds a step. All steps must have started.
+func (e *eventTime) upstreamOf(n *topology.Node) *upstream {
+	t := e.task
+	if i := slices.IndexFunc(e.upstreams, func(u *upstream) bool { return u.node == n }); i >= 0 {
+		return e.upstreams[i]
+	}
+	u := &upstream{task: t, node: n, drivers: t.config.Layout.DrivingGroups(n)}
+	for _, driver := range u.drivers {
+		u.groups = append(u.groups, e.merger.groupOf(driver))
+		u.repartitioned = u.repartitioned || driver.Repartition != nil
+	}
+	for _, above := range n.Above() {
+		step := t.stepOf(above)
+		u.steps = append(u.steps, step)
+		u.coalesced = u.coalesced || step.hooks.coalesces
+	}
+	u.applyShifts()
+	e.upstreams = append(e.upstreams, u)
+	return u
 }

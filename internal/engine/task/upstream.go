@@ -45,28 +45,8 @@ type shiftedHold struct {
 	shift int64
 }
 
-// upstreamOf returns what feeds a step. All steps must have started.
-func (t *Task) upstreamOf(n *topology.Node) *upstream {
-	if i := slices.IndexFunc(t.upstreams, func(u *upstream) bool { return u.node == n }); i >= 0 {
-		return t.upstreams[i]
-	}
-	u := &upstream{task: t, node: n, drivers: t.config.Layout.DrivingGroups(n)}
-	for _, driver := range u.drivers {
-		u.groups = append(u.groups, t.merger.groupOf(driver))
-		u.repartitioned = u.repartitioned || driver.Repartition != nil
-	}
-	for _, above := range n.Above() {
-		step := t.stepOf(above)
-		u.steps = append(u.steps, step)
-		u.coalesced = u.coalesced || step.hooks.coalesces
-	}
-	u.applyShifts()
-	t.upstreams = append(t.upstreams, u)
-	return u
-}
-
 func (u *upstream) applyShifts() {
-	paths := watermark.PathsTo(u.node, u.task.shifts.learnt)
+	paths := watermark.PathsTo(u.node, u.task.time.shifts.learnt)
 	u.holds = nil
 	for _, step := range u.steps {
 		for _, h := range step.hooks.holds {
@@ -74,9 +54,9 @@ func (u *upstream) applyShifts() {
 		}
 	}
 	u.shift, _ = paths.From(u.node.Drivers)
-	u.trusted, _ = watermark.PathsTo(u.node, u.task.shifts.trusted).From(u.node.Drivers)
+	u.trusted, _ = watermark.PathsTo(u.node, u.task.time.shifts.trusted).From(u.node.Drivers)
 	// Once a step dates records as it likes, the inputs' timestamps say nothing of them.
-	u.merged = u.shift.Varies || u.shift.Min == u.shift.Max && u.task.merger.offsets.KeepsOrder(u.drivers)
+	u.merged = u.shift.Varies || u.shift.Min == u.shift.Max && u.task.time.merger.offsets.KeepsOrder(u.drivers)
 }
 
 // watermark bounds the timestamps of the records that are still to reach the step, apart
@@ -112,7 +92,7 @@ func (u *upstream) plainWatermark() int64 {
 }
 
 func (u *upstream) mergedTime(g *inputGroup) int64 {
-	m := &u.task.merger
+	m := &u.task.time.merger
 	merged := max(g.idleFloor(), m.offsets.MergedTime(g.InputGroup, u.drivers, m.latest))
 	// Both of those assume that an empty input has kept up. A record that has come since knows better.
 	for _, in := range g.inputs {

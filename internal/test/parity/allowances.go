@@ -97,8 +97,15 @@ func changelogTombstoneTime() Allowance {
 				continue
 			}
 			sameKey := func(in Message) bool { return sameBytes(in.Key, c.Events[event].Input.Key) }
-			if j := slices.IndexFunc(*ours, m.sameRow); j >= 0 && (*ours)[j].Time <= newest(c.Events[:event+1], sameKey) {
-				(*java)[i].Time = max(m.Time, (*ours)[j].Time)
+			j := slices.IndexFunc(*ours, m.sameRow)
+			if j < 0 {
+				continue
+			}
+			// A regrouped row has the time of other keys' input, which shows in the delete that Java forwards.
+			dated := (*ours)[j].Time
+			forwarded := func(out Message) bool { return !out.logged() && sameBytes(out.Key, m.Key) && out.Time == dated }
+			if dated <= newest(c.Events[:event+1], sameKey) || slices.ContainsFunc(*java, forwarded) {
+				(*java)[i].Time = max(m.Time, dated)
 			}
 		}
 	})

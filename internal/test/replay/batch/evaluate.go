@@ -117,6 +117,9 @@ func evaluate(p Program, readAhead bool) (Expected, []node, error) {
 		if readAhead && s.Op == JoinTable {
 			in[1].readInOrder = false
 		}
+		if len(in) == 2 && s.Op != JoinTable && s.Op != JoinGlobal && (in[0].fills(in[1]) || in[1].fills(in[0])) {
+			in[0].loseOrder()
+		}
 		n := p.compute(i, in)
 		if n.history > 0 && !absorbs(n.history, n.disorder) {
 			return Expected{}, nil, fmt.Errorf("step #%d, %v: %w", i, s, ErrLate)

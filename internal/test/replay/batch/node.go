@@ -129,6 +129,10 @@ func (n node) placed() node {
 	return n
 }
 
+// fills reports whether the node's task writes an internal topic that the other's events come through.
+// It then cannot wait for them, so they arrive as another writer's do.
+func (n node) fills(other node) bool { return (n.reads|n.consults)&other.crossed != 0 }
+
 // except leaves the output open, unless the exception is empty.
 func (n *node) except(e Exception) { n.open = cmp.Or(n.open, e) }
 
