@@ -67,35 +67,16 @@ func (op Op) Signatures() [][]Shape { return signatures[op] }
 
 // Evaluate computes a program. It fails if the steps do not fit together, or if records would rightly be late.
 func Evaluate(p Program) (Expected, error) {
-	expected, nodes, err := evaluate(p, false)
-	if err == nil && readsAhead(p, nodes) {
-		expected, _, err = evaluate(p, true)
+	_, routed, err := evaluate(p, nil)
+	if err != nil {
+		return Expected{}, err
 	}
+	expected, _, err := evaluate(p, routed)
 	return expected, err
 }
 
-// readsAhead reports whether one lookup's table is filled, through an internal topic, from an input of another lookup. That input
-// cannot wait for the records that wait for the table, so merging by timestamp may not keep later rows from a lookup.
-// The same goes for the input of a table that also releases the held rows of another.
-func readsAhead(p Program, nodes []node) bool {
-	for i, filled := range p.Steps {
-		for j, other := range p.Steps {
-			if i == j || filled.Op != JoinTable || other.Op != JoinTable {
-				continue
-			}
-			stream := nodes[other.In[0]].placed()
-			if nodes[filled.In[1]].crossed&(stream.reads|nodes[other.In[1]].reads) != 0 {
-				return true
-			}
-			if held := nodes[filled.In[1]]; held.heldForTime && held.reads&nodes[other.In[1]].reads != 0 {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func evaluate(p Program, readAhead bool) (Expected, []node, error) {
+// evaluate takes the nodes of an earlier pass, if any, since what a lookup can wait for depends on later steps too.
+func evaluate(p Program, routed []node) (Expected, []node, error) {
 	expected := Expected{Pauses: true, Skew: true}
 	if slices.ContainsFunc(p.Input, func(in Input) bool { return in.Source < 0 || in.Source >= len(p.Steps) }) {
 		return Expected{}, nil, errors.New("an input record names a step that is not there")
@@ -114,8 +95,9 @@ func evaluate(p Program, readAhead bool) (Expected, []node, error) {
 		if err := admit(s, in); err != nil {
 			return Expected{}, nil, fmt.Errorf("step #%d, %v: %w", i, s, err)
 		}
-		if readAhead && s.Op == JoinTable {
-			in[1].readInOrder = false
+		if routed != nil && s.Op == JoinTable {
+			in[1].readInOrder = in[1].readInOrder && !readsAhead(p, routed)
+			in[1].needsStream = needsOwnInput(p, routed, i)
 		}
 		if len(in) == 2 && s.Op != JoinTable && s.Op != JoinGlobal && (in[0].fills(in[1]) || in[1].fills(in[0])) {
 			in[0].loseOrder()
@@ -133,31 +115,6 @@ func evaluate(p Program, readAhead bool) (Expected, []node, error) {
 		expected.Outputs = append(expected.Outputs, n.output(depth))
 	}
 	return expected, nodes, nil
-}
-
-// route notes how the events of a step, and its rows, are reached from its inputs.
-func (n *node) route(index int, s Step, in []node) {
-	n.suppressed = s.Op == Suppress || (s.Op == Filter || s.Op == MapValues) && in[0].suppressed
-	n.reads = 0
-	n.crossed = 0
-	n.consults = 0
-	if len(in) == 0 {
-		n.reads = 1 << index
-	}
-	for i, from := range in {
-		n.consults |= from.consults
-		if i == 1 && (s.Op == JoinTable || s.Op == JoinGlobal) {
-			n.consults |= from.reads
-			continue
-		}
-		n.crossed |= from.crossed
-		if from.rekeyed && !n.rekeyed || s.Op == Repartition || s.Op == Regroup || s.Op == JoinForeign || s.Combine {
-			n.crossed |= from.reads
-			n.reads |= 1 << index
-		} else {
-			n.reads |= from.reads
-		}
-	}
 }
 
 func admit(s Step, in []node) error {

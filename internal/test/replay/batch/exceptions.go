@@ -87,7 +87,7 @@ func ofOlderRows(s Step, stream, table node) Exception {
 		return ExpiryInFlight
 	case table.suppressed:
 		return SuppressedRow
-	case stream.reads&table.crossed != 0, stream.reads&(table.reads|table.consults) != 0 && table.heldForTime:
+	case table.needsStream, stream.reads&(table.reads|table.consults) != 0 && table.heldForTime:
 		return OwnRow
 	}
 	return ""

@@ -112,6 +112,8 @@ type node struct {
 	racing bool
 	// suppressed is whether a lookup reads through a Suppress.
 	suppressed bool
+	// needsStream is whether the table, as one lookup sees it, waits for an internal topic that the lookup's input fills.
+	needsStream bool
 }
 
 // stream returns a stream of the given events, which arrive as the node's do.
@@ -128,10 +130,6 @@ func (n node) placed() node {
 	}
 	return n
 }
-
-// fills reports whether the node's task writes an internal topic that the other's events come through.
-// It then cannot wait for them, so they arrive as another writer's do.
-func (n node) fills(other node) bool { return (n.reads|n.consults)&other.crossed != 0 }
 
 // except leaves the output open, unless the exception is empty.
 func (n *node) except(e Exception) { n.open = cmp.Or(n.open, e) }
