@@ -65,7 +65,7 @@ func Topologies() []Topology {
 		topology("regroup-count", "table:in-a regroup countRows"+out),
 		topology("regroup-reduce", "table:in-a regroup reduceRows"+out),
 		topology("regroup-aggregate", "table:in-a regroup aggregateRows"+out),
-		topology("regroup-to-null", "table:in-a regroup aggregateRowsOrNull"+out),
+		topology("regroup-to-null", "table:in-a regroup aggregateRowsOrNull"+out, changelogTombstoneTime()),
 		topology("regroup-view", "table:in-a filterRows mapRows regroup aggregateRows"+out),
 		topology("regroup-counts", "stream:in-a groupByKey count regroup countRows"+out, newRowHasNoOldValue()),
 		topology("versioned-table", "table:in-a:$history filterRows mapRows"+out),
