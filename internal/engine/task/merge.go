@@ -16,6 +16,8 @@ type merger struct {
 	task    *Task
 	groups  []*inputGroup
 	offsets watermark.MergeOffsets
+	// shifted says that some offset is not zero.
+	shifted bool
 	// ready holds the groups that have a record, oldest first.
 	ready []*inputGroup
 	sides []*lookupSide
@@ -72,8 +74,10 @@ func (m *merger) open(t *Task) {
 func (m *merger) applyShifts() {
 	t := m.task
 	m.offsets = watermark.OffsetsOf(t.config.Layout, t.config.Spec.Subtopology, t.time.shifts.learnt)
+	m.shifted = false
 	for _, g := range m.groups {
 		g.offset = m.offsets[g.InputGroup]
+		m.shifted = m.shifted || g.offset != 0
 	}
 }
 
@@ -95,9 +99,13 @@ func (m *merger) latest(def *topology.InputGroup) int64 {
 
 // pick returns the input to take a record from, or nil if all must wait.
 // Each input has its first record prepared, or is empty and does not lag.
-func (m *merger) pick() *input {
-	m.ready = m.ready[:0]
+// Oldest is the one whose record has the least timestamp.
+func (m *merger) pick(oldest *input) *input {
 	m.blockedBy = nil
+	if !m.mayWait() {
+		return oldest
+	}
+	m.ready = m.ready[:0]
 	for _, g := range m.groups {
 		g.findHead()
 		if g.head == nil {
@@ -118,6 +126,12 @@ func (m *merger) pick() *input {
 		}
 	}
 	return nil
+}
+
+// mayWait reports whether anything but the timestamps at hand can decide. In a plain join of users' topics, nothing does.
+func (m *merger) mayWait() bool {
+	t := m.task
+	return t.time.watermarked || m.shifted || len(m.sides) > 0 || slices.ContainsFunc(t.inputs, (*input).atOpenTransaction)
 }
 
 // clear returns the head of g if nothing must precede it, or a row that must and can. The record of

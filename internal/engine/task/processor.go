@@ -81,7 +81,7 @@ func (p *processor) next() (progressed bool, err error) {
 		return false, nil
 	}
 	if next.arrivals != nil {
-		next = t.time.merger.pick()
+		next = t.time.merger.pick(next)
 	}
 	if next == nil {
 		return false, nil
