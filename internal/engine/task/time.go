@@ -130,7 +130,7 @@ func (e *eventTime) holders() (names []string) {
 		names = append(names, id.String())
 	}
 	if in := e.merger.blockedBy; in != nil && in.writers == nil && in.atOpenTransaction() {
-		names = append(names, "an open transaction in "+in.TopicPartition.String())
+		names = append(names, "an open transaction in "+in.String())
 	}
 	return names
 }
