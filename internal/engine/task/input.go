@@ -84,6 +84,9 @@ func (in *input) enqueue(batch Batch) {
 
 func (in *input) lagging() bool { return in.end == unknownEnd || in.fetched < in.end }
 
+// awaitsFetch reports whether the input's next record may be in Kafka, and is not yet here.
+func (in *input) awaitsFetch() bool { return len(in.queue) == 0 && in.lagging() }
+
 // atOpenTransaction reports whether all that is left to read lies behind the start of an open transaction.
 func (in *input) atOpenTransaction() bool {
 	return len(in.queue) == 0 && !in.lagging() && in.fetched < in.highWatermark

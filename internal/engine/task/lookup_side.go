@@ -70,14 +70,15 @@ func (s *lookupSide) check(in *input, moment watermark.Arrival) (first *inputGro
 	if first != nil {
 		return first, false
 	}
-	return nil, in.overdue(moment) && s.caughtUp(moment) || s.quiet()
+	// A whole backlog arrives at once, so its records are soon overdue, though the rows that they wait for are on their way.
+	return nil, in.overdue(moment) && s.caughtUp(moment, false) || s.quiet()
 }
 
-// caughtUp reports whether the table has taken all that was in the application's input at a moment. A whole
-// backlog arrives at once, so its records are soon overdue, though the rows that they wait for are on their way.
-func (s *lookupSide) caughtUp(moment watermark.Arrival) bool {
+// caughtUp reports whether the table has taken all that was in the application's input at a moment.
+// WithHeld counts the results that upstream tasks hold back.
+func (s *lookupSide) caughtUp(moment watermark.Arrival, withHeld bool) bool {
 	for in := range s.other.inputs {
-		if in.oldestToCome(moment, false) < watermark.Unbounded {
+		if in.oldestToCome(moment, withHeld) < watermark.Unbounded {
 			s.other.task.time.merger.waitFor(in, moment)
 			return false
 		}
@@ -139,13 +140,12 @@ func (s *lookupSide) noteProgress() {
 // A stream that waited for its held rows then could wait for ever.
 func (s *lookupSide) quiet() bool {
 	s.noteProgress()
+	if !s.caughtUp(s.moved, true) {
+		return false
+	}
 	t := s.other.task
 	knownAt := t.wall
 	for in := range s.other.inputs {
-		if in.oldestToCome(s.moved, true) < watermark.Unbounded {
-			t.time.merger.waitFor(in, s.moved)
-			return false
-		}
 		if in.writers != nil {
 			knownAt = min(knownAt, in.writers.reached.Wall)
 		}

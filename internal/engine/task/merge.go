@@ -171,11 +171,12 @@ func (m *merger) clear(g, turn *inputGroup) *input {
 // check looks at one wait of the head of g. It returns a group to read first, or else whether the wait is over.
 func (m *merger) check(g, turn *inputGroup, wait groupWait, moment watermark.Arrival) (first *inputGroup, ready bool) {
 	other := wait.group
+	if other.clearing { // It is for its sake that g is read.
+		return nil, true
+	}
 	older := other.head != nil && other.precedes(g)
 	if wait.kind != topology.WaitForTable {
 		switch {
-		case other.clearing: // It is for its sake that g is read.
-			return nil, true
 		case older && g != turn && g.SharesTable(other.InputGroup):
 			return other, false
 		case older && other.precedes(turn): // It has had its turn, and waits itself.
@@ -184,8 +185,6 @@ func (m *merger) check(g, turn *inputGroup, wait groupWait, moment watermark.Arr
 		return nil, m.emptyInputsReach(other, min(g.key, turn.key), moment, wait.kind == topology.WaitForStream)
 	}
 	switch table := other.head; {
-	case other.clearing:
-		return nil, true
 	case older:
 		return other, false
 	case other.Ordered || table == nil:
@@ -229,8 +228,7 @@ func (m *merger) tablesReach(groups []*inputGroup, time int64, moment watermark.
 				continue
 			}
 			for _, in := range wait.group.inputs {
-				unfetched := len(in.queue) == 0 && in.lagging()
-				if unfetched || watermark.Add(in.oldestToCome(moment, true), wait.group.offset) < time+g.offset {
+				if in.awaitsFetch() || watermark.Add(in.oldestToCome(moment, true), wait.group.offset) < time+g.offset {
 					return false
 				}
 			}

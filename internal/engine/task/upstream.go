@@ -202,7 +202,7 @@ func (u *upstream) hasReadPoll(stamp int64) bool {
 func (u *upstream) nextRecord(moment watermark.Arrival) int64 {
 	least := int64(watermark.Unbounded)
 	for in := range u.inputs {
-		if len(in.queue) == 0 && in.lagging() {
+		if in.awaitsFetch() {
 			return record.NoTime
 		}
 		least = min(least, in.oldestToCome(moment, true))
