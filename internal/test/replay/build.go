@@ -144,6 +144,9 @@ func (a *application) add(index int, s batch.Step) built {
 	for _, from := range s.In {
 		in = append(in, a.steps[from])
 	}
+	if d, defined := definitions[s.Op]; defined {
+		return d.build(a, name, s, in)
+	}
 	switch s.Op {
 	case batch.Stream:
 		return aStream(a.builder.Stream(a.input(index)))

@@ -3,10 +3,9 @@
 // It composes random topologies, runs each in several ways, and compares every step's output with what package batch computes.
 // It uses only the public API. `make replay-check` and the package's own tests call it.
 //
-// To add an operator:
-//  1. In package batch, give it an Op, its signatures and a case in compute.
-//  2. In build.go, call it in the DSL. It must let sentinels through, and holdsForTime must know it if it waits for event time.
-//  3. List it in operators, and draw its settings in generate_settings.go.
+// To add an operator, write two files named op_NAME.go, each with an init function that calls define:
+//  1. In package batch: its Op, the shapes that it reads, and what it must give.
+//  2. Here: how its settings are drawn, and its call in the DSL.
 package replay
 
 import (

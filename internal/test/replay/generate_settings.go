@@ -20,6 +20,10 @@ func (g *generator) fold() batch.Fold { return pick(g.rng, batch.Count, batch.Re
 // settings draws a step of a kind.
 func (g *generator) settings(op batch.Op, in []int) batch.Step {
 	s := batch.Step{Op: op, In: in}
+	if d, defined := definitions[op]; defined {
+		d.draw(g, &s)
+		return s
+	}
 	switch op {
 	case batch.Table, batch.ToTable:
 		g.tableSettings(&s)

@@ -23,6 +23,7 @@ replay-check-release:
 	@rm -rf build/replay/release && mkdir -p build/replay/release/internal/test
 	@git archive $(REPLAY_RELEASE) | tar -x -C build/replay/release
 	@cp -R internal/test/replay build/replay/release/internal/test
+	@rm -f build/replay/release/internal/test/replay/op_*.go
 	@go build -C build/replay/release -o "$(CURDIR)/build/bin/replay-release" ./internal/test/replay/cmd/replay
 	@rm -rf build/replay/release
 	@for fault in $(REPLAY_FAULTS); do \

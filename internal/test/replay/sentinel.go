@@ -73,7 +73,7 @@ func (s Settings) sentinelKeys() []string {
 
 // holdsForTime reports whether a step has results that leave only when later records reach it.
 func holdsForTime(s batch.Step) bool {
-	return s.Final || s.TTL > 0 || s.Op == batch.Suppress || s.Op == batch.Timers ||
+	return definitions[s.Op].holdsForTime || s.Final || s.TTL > 0 || s.Op == batch.Suppress || s.Op == batch.Timers ||
 		s.Op == batch.JoinStreams && s.Join != batch.Inner || s.Op == batch.JoinTable && s.Grace > 0
 }
 
@@ -91,7 +91,7 @@ func unfinished(steps []batch.Step) []bool {
 			keeps[i] = keeps[i] || keeps[from] || lost[from] && holdsForTime(s)
 		}
 		lost[i] = lost[i] || apart[i] && s.Join == batch.Inner && s.Op != batch.JoinGlobal
-		apart[i] = apart[i] || s.Op == batch.Shift || s.Op == batch.Jitter || s.Op == batch.Timers || s.TTL > 0
+		apart[i] = apart[i] || definitions[s.Op].movesTime || s.Op == batch.Shift || s.Op == batch.Jitter || s.Op == batch.Timers || s.TTL > 0
 	}
 	return keeps
 }

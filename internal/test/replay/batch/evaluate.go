@@ -130,6 +130,9 @@ func admit(s Step, in []node) error {
 	if !slices.ContainsFunc(s.Op.Signatures(), func(wanted []Shape) bool { return slices.Equal(wanted, shapes) }) {
 		return fmt.Errorf("it cannot read %q", shapes)
 	}
+	if d := definitions[s.Op]; d.admit != nil {
+		return d.admit(s, in)
+	}
 	hasGrace := s.Window != "" || s.Op == JoinStreams || s.Op == Timers
 	switch {
 	case hasGrace && !absorbs(s.Grace, disorder), s.Op == Deduplicate && !absorbs(s.Size, disorder):
@@ -148,6 +151,9 @@ func admit(s Step, in []node) error {
 
 func (p Program) compute(index int, in []node) node {
 	s := p.Steps[index]
+	if d, defined := definitions[s.Op]; defined {
+		return d.compute(s, in)
+	}
 	switch s.Op {
 	case Stream:
 		return p.source(index)

@@ -3,8 +3,9 @@
 // It is the reference of the harnesses, and so imports nothing of Millrace. It has no tasks, partitions, clocks or commits.
 // Where the rule of event time leaves a result open, it names the exception instead of a result: exceptions.go has them all.
 //
-// Each operator has an [Op], a signature and a case in compute, whose function says what it gives and how it changes
-// the timing of its input. Times and lengths are milliseconds.
+// Each operator has an [Op], a signature and a function that says what it gives and how it changes
+// the timing of its input: a case in compute, or a definition in a file of its own.
+// Times and lengths are milliseconds.
 package batch
 
 import (

@@ -18,7 +18,7 @@ func (n *node) route(index int, s Step, in []node) {
 			continue
 		}
 		n.crossed |= from.crossed
-		if from.rekeyed && !n.rekeyed || s.Op == Repartition || s.Op == Regroup || s.Op == JoinForeign || s.Combine {
+		if from.rekeyed && !n.rekeyed || s.repartitions() {
 			n.crossed |= from.reads
 			n.reads |= 1 << index
 		} else {
