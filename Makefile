@@ -8,8 +8,17 @@ RACE_PACKAGES := ./internal/runtime/... ./internal/kafka/fetch ./internal/test/c
 # Extra flags for go test, as in `make test-kafka TESTFLAGS='-v -run Restore'`.
 TESTFLAGS :=
 
-# Apache Kafka's jars. A target that starts a broker depends on this directory.
-KAFKA_LIBS := build/kafka/libs
+# The jars of the Apache Kafka that pom.xml names. The comparisons with Kafka Streams always use these.
+DEFAULT_KAFKA_VERSION := 4.4.0
+DEFAULT_KAFKA_LIBS := build/kafka/libs
+# The brokers' version, as in `make test-kafka KAFKA_VERSION=3.9.1`.
+KAFKA_VERSION := $(DEFAULT_KAFKA_VERSION)
+# The brokers' jars. A target that starts a broker depends on this directory.
+KAFKA_LIBS := $(DEFAULT_KAFKA_LIBS)
+ifneq ($(KAFKA_VERSION),$(DEFAULT_KAFKA_VERSION))
+KAFKA_LIBS := build/kafka-$(KAFKA_VERSION)/libs
+export MILLRACE_TEST_KAFKA_VERSION := $(KAFKA_VERSION)
+endif
 # Runs the command that follows it beside a fresh broker.
 WITH_KAFKA := go run ./internal/test/kafkatest/cmd/kafka
 
@@ -44,10 +53,17 @@ test-kafka: $(KAFKA_LIBS)
 kafka-libs: $(KAFKA_LIBS)
 
 # The directory gets its name last, so an interrupted download never counts as done.
-$(KAFKA_LIBS): internal/test/kafkatest/pom.xml
-	rm -rf $@ $@.partial
-	mvn -q -B -f $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$@.partial"
-	mv $@.partial $@
+define copy-kafka-jars
+rm -rf $@ $@.partial
+mvn -q -B -f internal/test/kafkatest/pom.xml dependency:copy-dependencies -Dkafka.version=$(1) -DoutputDirectory="$(CURDIR)/$@.partial"
+mv $@.partial $@
+endef
+
+$(DEFAULT_KAFKA_LIBS): internal/test/kafkatest/pom.xml
+	$(call copy-kafka-jars,$(DEFAULT_KAFKA_VERSION))
+
+build/kafka-%/libs:
+	$(call copy-kafka-jars,$*)
 
 lint: $(GOLANGCI)
 	go vet ./...

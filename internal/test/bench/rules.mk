@@ -7,7 +7,7 @@ BENCH_CLASSES := build/bench/classes
 .PHONY: bench bench-scaling bench-metrics bench-programs
 
 # Run these on a quiet machine.
-bench: bench-programs $(BENCH_CLASSES)
+bench: bench-programs $(BENCH_CLASSES) $(KAFKA_LIBS)
 	@build/bench/bench -workload '$(WORKLOAD)' $(BENCHFLAGS)
 
 bench-scaling: bench-programs $(KAFKA_LIBS)
@@ -20,7 +20,7 @@ bench-metrics: bench-programs $(KAFKA_LIBS)
 bench-programs:
 	CGO_ENABLED=0 go build -o build/bench/ ./internal/test/bench/cmd/...
 
-$(BENCH_CLASSES): internal/test/bench/java/Subject.java $(KAFKA_LIBS)
+$(BENCH_CLASSES): internal/test/bench/java/Subject.java $(DEFAULT_KAFKA_LIBS)
 	rm -rf $@ $@.partial
-	javac -proc:none -cp '$(KAFKA_LIBS)/*' -d $@.partial $<
+	javac -proc:none -cp '$(DEFAULT_KAFKA_LIBS)/*' -d $@.partial $<
 	mv $@.partial $@

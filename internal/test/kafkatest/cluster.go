@@ -205,21 +205,3 @@ func (c *Cluster) Stop() error {
 	}
 	return os.RemoveAll(c.dir)
 }
-
-// Classpath returns the Java classpath of Apache Kafka, its tools and Kafka
-// Streams: the jars in the nearest build/kafka/libs at or above the working directory.
-func Classpath() (string, error) {
-	start, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	for dir := start; ; dir = filepath.Dir(dir) {
-		libs := filepath.Join(dir, "build", "kafka", "libs")
-		if _, err := os.Stat(libs); err == nil {
-			return filepath.Join(libs, "*"), nil
-		}
-		if dir == filepath.Dir(dir) {
-			return "", fmt.Errorf("no build/kafka/libs at or above %s: run `make kafka-libs`", start)
-		}
-	}
-}

@@ -5,7 +5,7 @@ CASES ?= 200
 # Extra flags, as in `make parity PARITYFLAGS='-run session -rocksdb'`.
 PARITYFLAGS :=
 PARITY_CLASSES := build/parity/classes
-PARITY := go run ./internal/test/parity/cmd/parity -classpath '$(PARITY_CLASSES):$(KAFKA_LIBS)/*'
+PARITY := go run ./internal/test/parity/cmd/parity -classpath '$(PARITY_CLASSES):$(DEFAULT_KAFKA_LIBS)/*'
 
 .PHONY: parity record-parity
 
@@ -17,7 +17,7 @@ parity: $(PARITY_CLASSES)
 record-parity: $(PARITY_CLASSES)
 	$(PARITY) -cases 6 -record internal/test/parity/testdata/java.jsonl.gz
 
-$(PARITY_CLASSES): $(wildcard internal/test/parity/java/*.java) $(KAFKA_LIBS)
+$(PARITY_CLASSES): $(wildcard internal/test/parity/java/*.java) $(DEFAULT_KAFKA_LIBS)
 	rm -rf $@ $@.partial
-	javac -proc:none -cp '$(KAFKA_LIBS)/*' -d $@.partial $(filter %.java,$^)
+	javac -proc:none -cp '$(DEFAULT_KAFKA_LIBS)/*' -d $@.partial $(filter %.java,$^)
 	mv $@.partial $@

@@ -2,6 +2,8 @@
 //
 //	kafka                     serve on 127.0.0.1:9092 until interrupted
 //	kafka COMMAND [ARG...]    run COMMAND with MILLRACE_TEST_BROKERS set to a broker on a free port
+//
+// MILLRACE_TEST_KAFKA_VERSION chooses a version other than the default.
 package main
 
 import (
