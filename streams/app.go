@@ -23,7 +23,7 @@ func New(id string, topo *Topology, options ...Option) (*App, error) {
 	if err := (*topology.Handle)(topo).Check(); err != nil {
 		return nil, err
 	}
-	config, err := configure(options)
+	config, err := configure(id, options)
 	if err := errors.Join(topology.CheckName("application id", id),
 		topology.CheckName("internal topic", topology.MetaTopic(id)), err); err != nil {
 		return nil, err

@@ -48,7 +48,7 @@ func defaults() config {
 	return c
 }
 
-func configure(options []Option) (runtime.Config, error) {
+func configure(id string, options []Option) (runtime.Config, error) {
 	c := defaults()
 	var errs []error
 	for _, option := range options {
@@ -60,7 +60,9 @@ func configure(options []Option) (runtime.Config, error) {
 		errs = append(errs, errors.New("no broker was given: pass streams.Brokers(\"host:port\"), or --brokers on the command line"))
 	}
 	own := []kgo.Opt{
-		kgo.SeedBrokers(c.brokers...), kgo.ClientID("millrace"), kgo.DisableClientMetrics(), kgo.DialTimeout(5 * time.Second),
+		kgo.SeedBrokers(c.brokers...), kgo.DisableClientMetrics(), kgo.DialTimeout(5 * time.Second),
+		// Brokers keep quotas by client id, so applications must not share one.
+		kgo.ClientID("millrace-" + id),
 		// A new leader must be found well inside a transaction's timeout.
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(10*time.Millisecond<<min(tries, 6), 500*time.Millisecond) }),

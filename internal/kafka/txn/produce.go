@@ -60,6 +60,11 @@ func (w *Writer) produce(ctx context.Context, b Batch, wanted func(topic string)
 			if !wanted(record.Topic) {
 				continue
 			}
+			for !w.limits.fits(record) {
+				if err := w.send(ctx, b); err != nil {
+					return err
+				}
+			}
 			w.chunk.add(record, place{task: int32(task), index: index, topic: topic}, w.config.ChunkBytes)
 			if w.chunk.bytes >= w.config.ChunkBytes || slices.Contains(part.Suspect, record.Topic) {
 				if err := w.send(ctx, b); err != nil {
@@ -116,6 +121,7 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 	chunk.records = chunk.records[:0]
 	chunk.places = chunk.places[:0]
 	chunk.bytes = 0
+	w.limits.startChunk()
 	return nil
 }
 
@@ -125,7 +131,13 @@ func (c *produceChunk) failure() error {
 	if c.err == nil {
 		return nil
 	}
-	switch code, _ := errors.AsType[*kerr.Error](c.err); code {
+	code, _ := errors.AsType[*kerr.Error](c.err)
+	if code == kerr.MessageTooLarge || code == kerr.RecordListTooLarge {
+		if records, bytes := c.sentWith(c.refused); records > 1 {
+			return &batchTooLargeError{topic: c.refused.Topic, bytes: bytes, err: c.err}
+		}
+	}
+	switch code {
 	case kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp:
 		for i, at := range c.places {
 			if &c.records[i] == c.refused {
@@ -134,4 +146,15 @@ func (c *produceChunk) failure() error {
 		}
 	}
 	return fmt.Errorf("write to topic %q partition %d: %w", c.refused.Topic, c.refused.Partition, c.err)
+}
+
+// sentWith measures what the chunk has for a record's partition, which is all that can have shared its batch.
+func (c *produceChunk) sentWith(r *kgo.Record) (records, bytes int) {
+	for i := range c.records {
+		if other := &c.records[i]; other.Topic == r.Topic && other.Partition == r.Partition {
+			records++
+			bytes += batchedSize(other)
+		}
+	}
+	return records, bytes
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/kafka/cluster"
 )
@@ -43,7 +44,11 @@ type Writer struct {
 	config Config
 	client *kgo.Client
 	chunk  *produceChunk
-	// implicit says that the broker adds partitions to a transaction by itself.
+	limits batchLimits
+	// unanswered belongs to the client.
+	unanswered *unanswered
+	// implicit says that the broker speaks the second transaction protocol. It then adds partitions to a
+	// transaction by itself, and gives each transaction an epoch of its own.
 	implicit  bool
 	lastStage int
 }
@@ -76,19 +81,42 @@ func (w *Writer) commit(ctx context.Context, b Batch, results []TaskResult) erro
 	if _, err := w.config.Offsets.member.Metadata(ctx, b.Epoch, -1); err != nil {
 		return err
 	}
-	if err := w.Connect(ctx); err != nil {
-		return err
-	}
-	err := w.write(ctx, b, results)
-	if err != nil {
+	// Each round halves a topic's limit, so there are few of them.
+	for {
+		if err := w.Connect(ctx); err != nil {
+			return err
+		}
+		err := w.write(ctx, b, results)
+		if err == nil {
+			w.retireDoubtfulEpoch()
+			return nil
+		}
 		// A new client under the same id aborts the transaction, or waits for its
 		// commit. That is the one way out of every state that the old may be in.
 		w.Close()
+		if refused, ok := errors.AsType[*batchTooLargeError](err); ok {
+			w.splitBatches(refused)
+			continue
+		}
 		if w.config.TransactionalID != "" {
 			err = errors.Join(err, w.Connect(ctx))
 		}
+		return err
 	}
-	return err
+}
+
+// retireDoubtfulEpoch makes the next transaction begin under a new producer epoch, if a request of this one may still arrive.
+func (w *Writer) retireDoubtfulEpoch() {
+	if !w.implicit && w.unanswered.mayStillArrive() {
+		w.Close()
+	}
+}
+
+func (w *Writer) splitBatches(refused *batchTooLargeError) {
+	refused.bytes = min(refused.bytes, int(w.config.MaxBatchBytes(refused.topic)))
+	limit := w.limits.halve(refused)
+	w.config.Cluster.Logger.Warn("a topic refused a batch as too large, so it gets smaller ones from now on; check its max.message.bytes",
+		zap.String("topic", refused.topic), zap.Int("batch_bytes", limit), zap.Error(refused.err))
 }
 
 func (w *Writer) write(ctx context.Context, b Batch, results []TaskResult) error {
@@ -124,12 +152,13 @@ func (w *Writer) Connect(ctx context.Context) error {
 		return nil
 	}
 	c := w.config.Cluster
+	w.unanswered = &unanswered{}
 	options := []kgo.Opt{
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(),
 		kgo.ProducerBatchMaxBytesFn(w.config.MaxBatchBytes),
 		kgo.MaxBufferedRecords(math.MaxInt32), // A batch is bounded already.
 		kgo.RecordDeliveryTimeout(0),          // It would count from the event's time.
-		kgo.WithHooks(dialPause{}),
+		kgo.WithHooks(dialPause{}, w.unanswered),
 	}
 	if w.config.TransactionalID == "" {
 		var err error
@@ -168,5 +197,6 @@ func (w *Writer) Close() {
 		w.client.Close()
 		w.client = nil
 		w.chunk = &produceChunk{}
+		w.limits.startChunk()
 	}
 }
