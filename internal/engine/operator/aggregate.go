@@ -13,6 +13,11 @@ import (
 // Fold adds a value to an accumulator, which it leaves unassigned if it fails. All three are pointers.
 type Fold func(ctx context.Context, key, value, acc any) error
 
+// RowFold is a [Fold] that knows which row it changes. It is given the whole record or, in a regrouping,
+// the whole change: Old is what leaves the group, and the value is null if nothing joins it.
+// The accumulator is the zero value unless the row is present.
+type RowFold func(row *typedstore.AnyEntry, acc any, change *record.Ref) error
+
 // Aggregator is a count, a reduce or an aggregate, for any kind of store.
 type Aggregator struct {
 	Kind string
@@ -21,6 +26,9 @@ type Aggregator struct {
 	Add     Fold
 	// Merge adds one accumulator to another. It is nil if only the user could say how.
 	Merge Fold
+	// Open, if set, takes the place of Initial and Add in each task. It is for an aggregate that keeps
+	// rows of its own for each accumulator, which therefore cannot be copied, merged or combined.
+	Open func(*task.Step) RowFold
 	// IgnoresValues spares the values a serde on their way through a repartition.
 	IgnoresValues bool
 	// Functions are the user's, for the check that none is nil.
@@ -59,6 +67,7 @@ type Accumulator struct {
 	step    *task.Step
 	initial func(acc any)
 	add     Fold
+	rowFold RowFold
 	own     func(to, from any) error
 	// owned is where a reduce copies each value. It is nil if passing the value copies it.
 	owned any
@@ -67,7 +76,9 @@ type Accumulator struct {
 // Start prepares the aggregator for accumulators of type t. Own copies one for a store to keep.
 func (a Aggregator) Start(s *task.Step, t *record.Type, own func(to, from any) error) *Accumulator {
 	started := &Accumulator{step: s, initial: a.Initial, add: a.Add, own: own}
-	if a.Initial == nil && !t.Flat {
+	if a.Open != nil {
+		started.rowFold = a.Open(s)
+	} else if a.Initial == nil && !t.Flat {
 		started.owned = t.New()
 	}
 	return started
@@ -95,6 +106,9 @@ func (a *Accumulator) FoldInto(rows *typedstore.AnyKV, row *typedstore.AnyEntry,
 	time := r.Time
 	if row.Present {
 		time = max(time, row.Time)
+	}
+	if a.rowFold != nil {
+		return Settle(rows, row, a.rowFold(row, rows.Value(row), r), time, r.Headers)
 	}
 	err := a.Fold(r.Key, r.Value, rows.Value(row), row.Present)
 	return Settle(rows, row, err, time, r.Headers)

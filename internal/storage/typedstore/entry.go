@@ -24,6 +24,9 @@ type AnyEntry struct {
 	headers []serde.Header
 }
 
+// RowKey returns the key of the entry's row in its store.
+func (e *AnyEntry) RowKey() string { return e.raw }
+
 // Entry is the whole of a row, in one allocation.
 type Entry[K, V any] struct {
 	AnyEntry

@@ -144,7 +144,13 @@ func keyComparer[K any](codec typedstore.Codec[K]) func(a, b K) (bool, error) {
 func Aggregate[A, K, V any](
 	g Grouped[K, V], name string, options []operator.Option, add, subtract operator.Aggregator,
 ) operator.Table[K, A] {
-	step := g.changes.Builder.Step("table-"+add.Kind, name, options).Uses(add.Functions...).Uses(subtract.Functions...)
+	return AggregateIn[A](g.changes.Builder.Step("table-"+add.Kind, name, options), g, add, subtract)
+}
+
+// AggregateIn is [Aggregate] for a step that the caller has begun. If add has an Open, that is
+// given each whole change, and subtract is not used.
+func AggregateIn[A, K, V any](step *operator.Step, g Grouped[K, V], add, subtract operator.Aggregator) operator.Table[K, A] {
+	step.Uses(add.Functions...).Uses(subtract.Functions...)
 	in := g.deltas(step, add.IgnoresValues)
 	var inherited serde.Serde[A]
 	if !add.IgnoresValues {
@@ -175,11 +181,18 @@ type groups struct {
 	step          *task.Step
 	rows          *typedstore.AnyKV
 	add, subtract *operator.Accumulator
+	// wholeChanges says that add also takes out what leaves a group.
+	wholeChanges bool
+	// change is the one in hand. Pointing here allocates nothing.
+	change record.Ref
 }
 
 func startGroups(s *task.Step, rows *typedstore.AnyKV, add, subtract operator.Aggregator) *groups {
 	t := rows.EntryType().Value
-	return &groups{step: s, rows: rows, add: add.Start(s, t, rows.CopyValue), subtract: subtract.Start(s, t, rows.CopyValue)}
+	return &groups{
+		step: s, rows: rows, add: add.Start(s, t, rows.CopyValue), subtract: subtract.Start(s, t, rows.CopyValue),
+		wholeChanges: add.Open != nil,
+	}
 }
 
 // apply takes a change's old value out of its key's group, and puts its new value in.
@@ -188,6 +201,10 @@ func (g *groups) apply(c record.Ref) error {
 	row, err := g.rows.Edit(c.Key)
 	if err != nil {
 		return err
+	}
+	if g.wholeChanges {
+		g.change = c
+		return g.add.FoldInto(g.rows, row, &g.change)
 	}
 	acc, present := g.rows.Value(row), row.Present
 	if present {
