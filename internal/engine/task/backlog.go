@@ -11,9 +11,16 @@ import (
 // backlogRows bounds the results that leave a [Backlog] at once.
 const backlogRows = 10_000
 
-// Batches paces what a step releases, so that the task can commit in between. A
-// batch ends at its size, or as soon as a step downstream in the task is full.
+// largestBatch is the most bytes that a batch adds to a task's memory. The shell may ask for less.
+const largestBatch = 8 << 20
+
+// Batches paces what a step releases, so that the task can commit in between. A batch ends
+// at its size in results or in bytes, or as soon as a step downstream in the task is full.
 // A tick follows when the next one can start.
+//
+// The task measures the bytes itself: the output, store writes and cached rows of the step
+// and of all downstream. A batch may be empty, so a step must be able to stop before any
+// result, and to go on from there after a commit and a restart.
 type Batches struct {
 	step *Step
 	size int
@@ -23,8 +30,17 @@ type Batches struct {
 	behind *Int64State
 
 	// The rest is about the batch in progress.
-	left        int
+	left int
+	// fullAt is the task's growth at which the batch ends.
+	fullAt      int
 	yields, cut bool
+}
+
+// batchLimit bounds one batch.
+type batchLimit struct {
+	rows, bytes int
+	// yields ends it when a step downstream is full.
+	yields bool
 }
 
 // Batches returns a pacer for work that the step does on each tick.
@@ -35,11 +51,16 @@ func (s *Step) Batches(size int) *Batches {
 }
 
 // Run runs one batch. Release must ask [Batches.Take] before each result.
-func (b *Batches) Run(release func() error) error { return b.run(b.size, true, release) }
+func (b *Batches) Run(release func() error) error { return b.run(b.usualLimit(), release) }
 
-func (b *Batches) run(size int, yields bool, release func() error) error {
-	b.left = size
-	b.yields = yields
+func (b *Batches) usualLimit() batchLimit {
+	return batchLimit{rows: b.size, bytes: b.step.task.batchBytes, yields: true}
+}
+
+func (b *Batches) run(limit batchLimit, release func() error) error {
+	b.left = limit.rows
+	b.fullAt = b.step.task.growth() + limit.bytes
+	b.yields = limit.yields
 	b.cut = false
 	if err := release(); err != nil {
 		return err
@@ -54,7 +75,7 @@ func (b *Batches) run(size int, yields bool, release func() error) error {
 
 // Take reports whether the batch has room for one more result. No is final.
 func (b *Batches) Take() bool {
-	b.cut = b.cut || b.left == 0 || b.yields && b.blocked()
+	b.cut = b.cut || b.left == 0 || b.step.task.growth() >= b.fullAt || b.yields && b.blocked()
 	b.left--
 	return !b.cut
 }
@@ -146,12 +167,18 @@ func (b *Backlog) Before(time int64, strict bool, release func() error) error {
 	b.clock.Observe(time)
 	switch {
 	case !movable && strict:
-		return b.run(math.MaxInt, false, release)
+		return b.run(batchLimit{rows: math.MaxInt, bytes: math.MaxInt / 2}, release)
+	case !movable && b.Behind():
+		return nil
 	case !movable:
-		return b.Run(release)
+		return b.run(batchLimit{rows: b.size, bytes: largestBatch, yields: true}, release)
 	}
-	// Undoing a record may cost a replay, which a full step downstream is not worth.
-	if err := b.run(b.size, untouched, release); err != nil || !b.cut {
+	limit := b.usualLimit()
+	if !untouched {
+		// Undoing a record may cost a replay, which neither a full step downstream nor a smaller commit is worth.
+		limit = batchLimit{rows: b.size, bytes: largestBatch}
+	}
+	if err := b.run(limit, release); err != nil || !b.cut {
 		return err
 	}
 	d.requeued = true

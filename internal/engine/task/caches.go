@@ -20,18 +20,27 @@ func (s cacheSet) clean() bool {
 	return rows == 0
 }
 
-// trim evicts unchanged rows until the caches together fit in size bytes.
+// trim evicts unchanged rows until they fit in size bytes. Changed rows count towards the commit instead.
 func (s cacheSet) trim(size int) {
-	total := 0
+	var unchanged, changed int
 	for _, cache := range s {
-		total += cache.Size()
+		cleanBytes, dirtyBytes := sizesOf(cache)
+		unchanged += cleanBytes
+		changed += dirtyBytes
 	}
-	if total <= size {
+	// A sweep also passes over the changed rows, so it waits until there is enough to evict.
+	if unchanged <= size+changed/8 {
 		return
 	}
 	// A little below the limit, so that sweeps are rare.
-	keep := 0.9 * float64(size) / float64(total)
+	keep := 0.9 * float64(size) / float64(unchanged)
 	for _, cache := range s {
-		cache.Trim(int(keep * float64(cache.Size())))
+		cleanBytes, dirtyBytes := sizesOf(cache)
+		cache.Trim(dirtyBytes + int(keep*float64(cleanBytes)))
 	}
+}
+
+func sizesOf(cache typedstore.Cache) (clean, dirty int) {
+	_, dirty = cache.Dirty()
+	return max(cache.Size()-dirty, 0), dirty
 }

@@ -36,28 +36,54 @@ type Origin struct {
 	Offset int64
 }
 
+// Overflow takes a task's output in the middle of a call, so that no call has to hold all that it forwards.
+type Overflow interface {
+	// Add is what the shell gives to Drain.
+	Add(*Output)
+	// DropLast takes back so many of the records added since the last Drain, as the work that made them has failed.
+	DropLast(count int)
+}
+
 // outputChunk is outputs, with the memory that holds their contents.
 type outputChunk struct {
 	outputs []Output
+	// bytes is the latest block of their contents. The outputs keep the earlier ones alive.
 	bytes   []byte
 	headers []serde.Header
+	weight  int
 }
+
+const (
+	// A chunk overflows at so many outputs, or at that weight.
+	overflowRecords = 256
+	overflowBytes   = 256 << 10
+	// outputOverhead is the weight of an output apart from its contents.
+	outputOverhead = 64
+)
 
 // keep copies bytes. Nil stays nil, and empty stays empty.
 func (c *outputChunk) keep(data []byte) []byte {
 	if len(data) == 0 {
 		return data[:0:0]
 	}
+	if len(data) > cap(c.bytes)-len(c.bytes) { // Append would copy what the outputs still point to.
+		c.bytes = make([]byte, 0, max(len(data), min(2*cap(c.bytes), 2*overflowBytes)))
+	}
 	c.bytes = append(c.bytes, data...)
 	return slices.Clip(c.bytes[len(c.bytes)-len(data):])
 }
 
-func (c *outputChunk) reset() {
+// moveTo passes the outputs on, and empties the chunk.
+func (c *outputChunk) moveTo(send func(*Output)) {
+	for i := range c.outputs {
+		send(&c.outputs[i])
+	}
 	clear(c.outputs)
 	clear(c.headers)
 	c.outputs = c.outputs[:0]
 	c.bytes = c.bytes[:0]
 	c.headers = c.headers[:0]
+	c.weight = 0
 }
 
 // outputBuffer holds what a task has to produce until its shell drains it: the records that
@@ -77,11 +103,12 @@ type outputBuffer struct {
 	spare *sync.Pool
 	// produced says that a record has been sent since the last seal.
 	produced bool
-	// overflow, when set, takes the outputs whenever there are overflowAt of them.
-	overflow func(*Output)
+	// sentBytes is the weight of all that was ever sent.
+	sentBytes int
+	// overflow may be nil. overflowed counts the outputs that it has taken since the last drain.
+	overflow   Overflow
+	overflowed int
 }
-
-const overflowAt = 256
 
 func (b *outputBuffer) openChangelogs(describe func(topic string) (*Destination, error)) error {
 	b.changelogs = map[*bytestore.Store]*Destination{}
@@ -107,7 +134,8 @@ func (b *outputBuffer) send(to *Destination, partition int32, r *record.Raw, ori
 	if r.Time < 0 || r.Time > record.MaxTime {
 		return fmt.Errorf("the timestamp %d ms cannot be written to topic %q: use a time between 1970 and 2262", r.Time, to.Topic)
 	}
-	if size := record.WireSize(r.Key, r.Value, r.Headers); to.MaxRecordBytes > 0 && size > to.MaxRecordBytes {
+	size := record.WireSize(r.Key, r.Value, r.Headers)
+	if to.MaxRecordBytes > 0 && size > to.MaxRecordBytes {
 		return &record.TooLargeError{Topic: to.Topic, Size: size, Limit: to.MaxRecordBytes}
 	}
 	if b.chunk == nil {
@@ -126,23 +154,33 @@ func (b *outputBuffer) send(to *Destination, partition int32, r *record.Raw, ori
 	}
 	c.outputs = append(c.outputs, out)
 	b.produced = true
-	if b.overflow != nil && len(c.outputs) >= overflowAt {
-		b.drain(b.overflow)
+	b.sentBytes += outputOverhead + size
+	c.weight += outputOverhead + size
+	if b.overflow != nil && (len(c.outputs) >= overflowRecords || c.weight >= overflowBytes) {
+		b.overflowed += len(c.outputs)
+		c.moveTo(b.overflow.Add)
 	}
 	return nil
 }
 
+// len counts the outputs sent since the last drain.
 func (b *outputBuffer) len() int {
 	if b.chunk == nil {
 		return 0
 	}
-	return len(b.chunk.outputs)
+	return b.overflowed + len(b.chunk.outputs)
 }
 
+// truncate takes back the outputs that were sent since len returned length.
 func (b *outputBuffer) truncate(length int) {
-	if b.chunk != nil {
-		b.chunk.outputs = b.chunk.outputs[:length]
+	if b.chunk == nil {
+		return
 	}
+	if length < b.overflowed {
+		b.overflow.DropLast(b.overflowed - length)
+		b.overflowed = length
+	}
+	b.chunk.outputs = b.chunk.outputs[:length-b.overflowed]
 }
 
 func (b *outputBuffer) drain(send func(*Output)) {
@@ -150,10 +188,8 @@ func (b *outputBuffer) drain(send func(*Output)) {
 	if b.chunk == nil {
 		return
 	}
-	for i := range b.chunk.outputs {
-		send(&b.chunk.outputs[i])
-	}
-	b.chunk.reset()
+	b.chunk.moveTo(send)
+	b.overflowed = 0
 	b.spare.Put(b.chunk)
 	b.chunk = nil
 }

@@ -36,6 +36,7 @@ type delivery struct {
 // run is [Task.Process].
 func (p *processor) run(limit int, interrupt *atomic.Bool) (int, error) {
 	t := p.task
+	fullAt := t.growth() + t.batchBytes
 	for done := range limit {
 		if t.time.watermarked && t.time.adoptProgress() {
 			p.watermarkMoved = true
@@ -45,7 +46,7 @@ func (p *processor) run(limit int, interrupt *atomic.Bool) (int, error) {
 				return done, err
 			}
 		}
-		if t.waiting() || t.hooks.backpressured() || interrupt.Load() {
+		if t.waiting() || t.hooks.backpressured() || interrupt.Load() || done > 0 && t.growth() >= fullAt {
 			return done, nil
 		}
 		if progressed, err := p.next(); err != nil || !progressed {

@@ -48,6 +48,8 @@ type Config struct {
 	Tracing Tracing
 	// Spare, if set, lets tasks share the memory in which output waits for Drain.
 	Spare *sync.Pool
+	// Overflow, if set, takes output whenever much of it waits for Drain.
+	Overflow Overflow
 	// Replay is what an earlier incarnation of the task asked for, if anything.
 	Replay *Replay
 	// AtLeastOnce says that changelog records can outlive the commit that made them.
@@ -86,6 +88,8 @@ type Task struct {
 	numbers *numberSet
 	output  outputBuffer
 	undo    undoLog
+	// batchBytes is the growth after which the task returns to its shell.
+	batchBytes int
 
 	processor processor
 	failures  failureHandler
@@ -125,7 +129,10 @@ func New(config Config) (*Task, error) {
 	t.readWallClock()
 	t.startedAt = t.wall
 	t.scope.WriteThrough = config.Replay != nil
-	t.output = outputBuffer{state: config.State, partition: config.Spec.ID.Partition, spare: cmp.Or(config.Spare, &sync.Pool{})}
+	t.batchBytes = largestBatch
+	t.output = outputBuffer{
+		state: config.State, partition: config.Spec.ID.Partition, spare: cmp.Or(config.Spare, &sync.Pool{}), overflow: config.Overflow,
+	}
 	t.undo = undoLog{scope: &t.scope, state: config.State, output: &t.output, numbers: t.numbers}
 	t.processor = processor{task: t, streamTime: record.NoTime}
 	t.failures = failureHandler{task: t, replay: config.Replay, retries: retries{failedAt: t.wall}}
@@ -233,9 +240,9 @@ func (t *Task) noteArrival(in *input, end int64) {
 	}
 }
 
-// Process handles up to limit records, and stops early once interrupt is set or
-// an input must be waited for. It returns how many it handled. See [Failure]
-// for what an error means.
+// Process handles up to limit records. It stops early once interrupt is set, an input must be
+// waited for, or the records have taken a batch's worth of memory. It returns how many it
+// handled. See [Failure] for what an error means.
 func (t *Task) Process(limit int, interrupt *atomic.Bool) (int, error) {
 	t.readWallClock()
 	t.time.readSnapshot()
@@ -282,21 +289,11 @@ func (t *Task) activeStep() *Step { return t.steps[t.activity.step.Load()] }
 // Committing.
 
 // Flush empties the caches into the output, from upstream to downstream.
-func (t *Task) Flush() error { return t.FlushTo(nil) }
-
-// FlushTo is Flush, and may Drain into send as it goes. After an error, what it
-// has drained must not be committed.
-func (t *Task) FlushTo(send func(*Output)) error {
-	if t.scope.WriteThrough { // A failure may take outputs back.
-		send = nil
-	}
+func (t *Task) Flush() error {
 	t.readWallClock()
 	for again := true; again; again = !t.caches.clean() {
 		for _, cache := range t.caches {
-			t.output.overflow = send
-			err := Protect(cache.Flush)
-			t.output.overflow = nil
-			if err != nil {
+			if err := Protect(cache.Flush); err != nil {
 				return t.failures.flushFailed(err)
 			}
 		}
@@ -386,7 +383,16 @@ func (t *Task) UncommittedBytes() int {
 	return t.config.State.LogBytes() - t.commit.sealedBytes + t.commit.storedInput + dirty
 }
 
-// TrimCaches evicts unchanged rows until the caches together fit in size bytes.
+// LimitBatches sets how much memory one call of Process, or one batch of a step's held results,
+// may take before it ends. With zero, held results stay where they are, and the task asks for a tick.
+func (t *Task) LimitBatches(bytes int) { t.batchBytes = min(bytes, largestBatch) }
+
+// growth rises with the memory that the task's work takes. Only its change within one call of the shell has a meaning.
+func (t *Task) growth() int {
+	return t.output.sentBytes + t.config.State.LogBytes() + t.scope.CacheGrowth
+}
+
+// TrimCaches evicts unchanged rows until those of all caches together fit in size bytes. It may be called between any two records.
 func (t *Task) TrimCaches(size int) { t.caches.trim(size) }
 
 // Failures.

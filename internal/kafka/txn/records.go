@@ -18,10 +18,14 @@ type Records struct {
 	// Spare holds blocks between commits. It may be shared.
 	Spare *sync.Pool
 
+	// The oldest records may be in spill, which is nil until they are. The rest are in blocks.
+	spill        *spillFile
 	blocks       [][]byte
 	topics       []string
 	ends         []int64
 	count, bytes int
+	// unused is the room that was left at the ends of blocks.
+	unused int
 }
 
 const blockSize = 32 << 10
@@ -31,9 +35,9 @@ type block = [blockSize]byte
 // Len returns the number of records.
 func (r *Records) Len() int { return r.count }
 
-// Weight returns the memory that they take, and something for the work of
+// Weight returns the room that they take, in memory or not, and something for the work of
 // sending each, so that a commit of tiny records is not a very long one.
-func (r *Records) Weight() int { return r.bytes + recordOverhead/4*r.count }
+func (r *Records) Weight() int { return r.bytes + r.unused + recordOverhead/4*r.count }
 
 // Add copies a record. Its offset is ignored.
 func (r *Records) Add(topic string, partition int32, rec *record.Raw) {
@@ -64,7 +68,7 @@ func (r *Records) room(size int) *[]byte {
 		if free >= size {
 			return &r.blocks[n-1]
 		}
-		r.bytes += free
+		r.unused += free
 	}
 	var next []byte
 	if size > blockSize/4 {
@@ -76,6 +80,73 @@ func (r *Records) room(size int) *[]byte {
 	}
 	r.blocks = append(r.blocks, next)
 	return &r.blocks[len(r.blocks)-1]
+}
+
+// DropLast takes back the latest records. If some of them cannot be read back from the disk, the commit fails.
+func (r *Records) DropLast(count int) {
+	for count > 0 {
+		if len(r.blocks) == 0 {
+			data := r.spill.takeLast()
+			if data == nil {
+				return
+			}
+			r.blocks = append(r.blocks, data)
+		}
+		last := &r.blocks[len(r.blocks)-1]
+		var starts []int
+		for in := (kbin.Reader{Src: *last}); len(in.Src) > 0; {
+			starts = append(starts, len(*last)-len(in.Src))
+			r.read(&in, &kgo.Record{})
+		}
+		dropped := min(count, len(starts))
+		end := starts[len(starts)-dropped]
+		count -= dropped
+		r.count -= dropped
+		r.bytes -= len(*last) - end
+		*last = (*last)[:end]
+		if end == 0 {
+			r.blocks = slices.Delete(r.blocks, len(r.blocks)-1, len(r.blocks))
+		}
+	}
+}
+
+// InMemory returns the bytes of the records that have not been spilled.
+func (r *Records) InMemory() int { return r.bytes - r.spill.bytes() }
+
+// Spill moves the records that are in memory to a temporary file in dir. After an error, the rest are still in memory.
+func (r *Records) Spill(dir string) (err error) {
+	if r.spill == nil {
+		r.spill, err = newSpillFile(dir)
+		if err != nil {
+			return err
+		}
+	}
+	moved := 0
+	for _, data := range r.blocks {
+		err = r.spill.add(data)
+		if err != nil {
+			break
+		}
+		r.recycle(data)
+		moved++
+	}
+	r.blocks = slices.Delete(r.blocks, 0, moved)
+	return err
+}
+
+// Err says that spilled records could not be read back, so the records must not be committed.
+func (r *Records) Err() error {
+	if r.spill == nil {
+		return nil
+	}
+	return r.spill.err
+}
+
+// Close removes the temporary file, if there is one. It may follow a failed commit.
+func (r *Records) Close() {
+	if r.spill != nil {
+		r.spill.close()
+	}
 }
 
 // End returns the offset after the last record for a topic, once that is written.
@@ -90,37 +161,59 @@ func (r *Records) End(topic string) (offset int64, written bool) {
 // Reset forgets the records. It must not follow a failed commit, whose client may still read them.
 func (r *Records) Reset() {
 	for _, data := range r.blocks {
-		if cap(data) == blockSize {
-			r.Spare.Put((*block)(data[:blockSize]))
-		}
+		r.recycle(data)
 	}
 	clear(r.blocks)
+	r.Close()
 	*r = Records{Spare: r.Spare, blocks: r.blocks[:0], topics: r.topics[:0], ends: r.ends[:0]}
 }
 
+func (r *Records) recycle(data []byte) {
+	if cap(data) == blockSize {
+		r.Spare.Put((*block)(data[:blockSize]))
+	}
+}
+
 // all yields each record with its topic's index. The struct is reused, and the bytes are not.
+// It ends early if [Records.Err] is set.
 func (r *Records) all() iter.Seq2[int32, *kgo.Record] {
 	return func(yield func(int32, *kgo.Record) bool) {
 		var record kgo.Record
-		for _, data := range r.blocks {
-			for in := (kbin.Reader{Src: data}); len(in.Src) > 0; {
-				topic := in.Varint()
-				record.Topic = r.topics[topic]
-				record.Partition = in.Varint()
-				record.Timestamp = time.UnixMilli(in.Varlong())
-				record.Key = in.VarintBytes()
-				record.Value = in.VarintBytes()
-				record.Headers = nil
-				if count := in.Varint(); count > 0 {
-					record.Headers = make([]kgo.RecordHeader, count)
-				}
-				for i := range record.Headers {
-					record.Headers[i] = kgo.RecordHeader{Key: in.VarintString(), Value: in.VarintBytes()}
-				}
+		spilled := r.spill.len()
+		for i := range spilled + len(r.blocks) {
+			var in kbin.Reader
+			if i < spilled {
+				in.Src = r.spill.read(i)
+			} else {
+				in.Src = r.blocks[i-spilled]
+			}
+			if r.Err() != nil {
+				return
+			}
+			for len(in.Src) > 0 {
+				topic := r.read(&in, &record)
 				if !yield(topic, &record) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// read unpacks the next record of a block, and returns its topic's index.
+func (r *Records) read(in *kbin.Reader, record *kgo.Record) (topic int32) {
+	topic = in.Varint()
+	record.Topic = r.topics[topic]
+	record.Partition = in.Varint()
+	record.Timestamp = time.UnixMilli(in.Varlong())
+	record.Key = in.VarintBytes()
+	record.Value = in.VarintBytes()
+	record.Headers = nil
+	if count := in.Varint(); count > 0 {
+		record.Headers = make([]kgo.RecordHeader, count)
+	}
+	for i := range record.Headers {
+		record.Headers[i] = kgo.RecordHeader{Key: in.VarintString(), Value: in.VarintBytes()}
+	}
+	return topic
 }

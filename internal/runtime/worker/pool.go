@@ -41,6 +41,8 @@ type Config struct {
 	CommitBytes int
 	// CacheBytes is shared by the caches of all tasks.
 	CacheBytes int
+	// SpillDir takes the output that one call makes beyond CommitBytes, until it is committed. If it is empty, all stays in memory.
+	SpillDir string
 	// RevokeGrace is how long a function may take to return, once its task is revoked,
 	// before its context ends.
 	RevokeGrace time.Duration

@@ -40,7 +40,7 @@ type Stores interface {
 
 // Job is a task that has been recovered, and is to be run.
 type Job struct {
-	// Task lacks its Context, Wake and Spare, which the pool gives it.
+	// Task lacks its Context, Wake, Spare and Overflow, which the pool gives it.
 	Task   task.Config
 	Epoch  group.MembershipEpoch
 	Owner  Owner
@@ -65,7 +65,7 @@ type ActiveTask struct {
 	// state is the owner's as last seen. Only a revocation changes that unseen, and sets revoked.
 	state lifecycle.State
 
-	// open gathers the next commit, while sealed is being committed.
+	// open gathers the next commit, while sealed is being committed. A seal swaps their contents.
 	open, sealed   *outbox
 	sealedOffsets  []task.Offset
 	checkpointedAt time.Time
@@ -80,11 +80,13 @@ func (p *Pool) Start(ctx context.Context, job Job) (*ActiveTask, error) {
 	calls, cancelCalls := context.WithCancel(p.shared.ctx)
 	t := &ActiveTask{
 		pool: &p.shared, worker: w, owner: job.Owner, stores: job.Stores, gate: job.Gate, logger: job.Logger, cancelCalls: cancelCalls,
-		open: newOutbox(&w.blocks), sealed: newOutbox(&w.blocks), checkpointedAt: time.Now(), done: make(chan struct{}),
+		open: newOutbox(&w.blocks, p.shared.SpillDir, job.Logger), sealed: newOutbox(&w.blocks, p.shared.SpillDir, job.Logger),
+		checkpointedAt: time.Now(), done: make(chan struct{}),
 	}
 	config := job.Task
 	config.Context = calls
 	config.Spare = &w.outputs
+	config.Overflow = t.open
 	config.Wake = func() {
 		t.tickWanted.Store(true)
 		w.wakeUp.Raise()
@@ -127,6 +129,8 @@ func (t *ActiveTask) Run(ctx context.Context) (unfinished *task.Replay) {
 	t.feeder.Close()
 	t.task.Close()
 	t.gate.Close()
+	t.open.Close()
+	t.sealed.Close()
 	return unfinished
 }
 
@@ -185,8 +189,19 @@ func (t *ActiveTask) turn(interrupt *atomic.Bool) bool {
 	if err != nil {
 		t.report(lifecycle.ProcessingFailed{Err: err})
 	}
-	t.task.Drain(t.open.add)
+	t.task.Drain(t.open.Add)
+	t.trimCaches()
 	return more
+}
+
+// allow bounds the memory of the task's next turn or seal: each batch of its work, and the output that it keeps off the disk.
+func (t *ActiveTask) allow(batchBytes, outputBytes int) {
+	t.task.LimitBatches(batchBytes)
+	t.open.allow(outputBytes)
+}
+
+func (t *ActiveTask) trimCaches() {
+	t.task.TrimCaches(t.pool.CacheBytes / int(max(t.pool.caching.Load(), 1)))
 }
 
 func (t *ActiveTask) unsealedBytes() int { return t.task.UncommittedBytes() + t.open.Weight() }
@@ -205,8 +220,8 @@ func (t *ActiveTask) seal(epoch group.MembershipEpoch, paused bool) (txn.TaskBat
 	if actions.Do != lifecycle.Send {
 		return txn.TaskBatch{}, false
 	}
-	t.task.Drain(t.open.add)
-	t.open, t.sealed = t.sealed, t.open
+	t.task.Drain(t.open.Add)
+	*t.open, *t.sealed = *t.sealed, *t.open
 	t.sealedOffsets = t.task.Seal()
 	t.feeder.redriver.seal(t.sealedOffsets)
 	batch := t.stores.NewBatch(&t.sealed.Records, t.sealedOffsets)
@@ -226,12 +241,12 @@ func (t *ActiveTask) flush(paused bool) error {
 			return err
 		}
 	}
-	return t.task.FlushTo(t.open.add)
+	return t.task.Flush()
 }
 
 // afterSeal does what a running task needs now and then, while its commit is in flight.
 func (t *ActiveTask) afterSeal(now time.Time) {
-	t.task.TrimCaches(t.pool.CacheBytes / int(max(t.pool.caching.Load(), 1)))
+	t.trimCaches()
 	err := errors.Join(t.checkpointIfIdle(now), t.stores.SaveIfDue(now))
 	if err != nil {
 		t.report(lifecycle.ProcessingFailed{Err: err})
@@ -282,7 +297,7 @@ func (t *ActiveTask) commitSucceeded(result txn.TaskResult, sealedAt time.Time) 
 // recordRejected reports what is known of a sealed record that the broker has refused.
 func (t *ActiveTask) recordRejected(err *txn.RejectedError, sentAlone bool) {
 	event := lifecycle.RecordRejected{Err: err, Isolated: sentAlone && t.task.WriteThrough(), Replay: t.task.NextReplay()}
-	if origin, known := t.sealed.origins[err.Index]; known {
+	if origin, known := t.sealed.originOf(err.Index); known {
 		event.Origin = &origin
 	}
 	t.report(event)

@@ -50,6 +50,8 @@ type pendingCommit struct {
 	tasks    []*ActiveTask
 	batch    txn.Batch
 	sealedAt time.Time
+	// load is what the tasks held for it.
+	load int
 }
 
 // commitResult is all that a commit's goroutine gives back. It touches no task.
@@ -140,6 +142,7 @@ func (w *worker) process() (more bool) {
 		t := w.tasks[w.next]
 		before := t.state.Phase
 		load.bytes -= t.unsealedBytes()
+		t.allow(w.batchBytes(load), w.roomForOutput(load))
 		w.setCurrent(t)
 		worked := t.turn(&w.interrupt)
 		w.setCurrent(nil)
@@ -214,8 +217,19 @@ func (w *worker) load() (total load) {
 	return total
 }
 
-// exceeds reports whether a load is as much as one commit may have. Each recent failure halves that.
-func (w *worker) exceeds(l load) bool { return l.bytes >= w.pool.CommitBytes>>l.failures }
+// limit returns the load that one commit may have. Each recent failure halves it.
+func (w *worker) limit(l load) int { return w.pool.CommitBytes >> l.failures }
+
+func (w *worker) exceeds(l load) bool { return l.bytes >= w.limit(l) }
+
+// largestTurn keeps a commit close to its limit, which is checked only between turns.
+const largestTurn = 1 << 20
+
+func (w *worker) batchBytes(l load) int { return min(w.limit(l)/4+1, largestTurn) }
+
+// roomForOutput returns how much output a task may add in memory to a load. Only
+// work that cannot be split over commits makes more, and the rest of that goes to disk.
+func (w *worker) roomForOutput(l load) int { return 2*w.pool.CommitBytes - l.bytes }
 
 // startCommit seals every task that has changed, and sends their work as one batch.
 func (w *worker) startCommit() {
@@ -224,10 +238,20 @@ func (w *worker) startCommit() {
 		commit.batch.Epoch = max(commit.batch.Epoch, t.state.WorkEpoch)
 	}
 	paused := w.pool.Paused.Load()
+	load := w.load()
+	commit.load = load.bytes
 	for _, t := range w.tasks {
+		// A seal moves the clocks, and may make results due in every task at once.
+		batchBytes := w.batchBytes(load)
+		if w.exceeds(load) {
+			batchBytes = 0
+		}
+		before := t.unsealedBytes()
+		t.allow(batchBytes, w.roomForOutput(load)+before) // Its changed rows are about to become output.
 		w.setCurrent(t)
 		batch, changed := t.seal(commit.batch.Epoch, paused)
 		if changed {
+			load.bytes += max(t.sealed.Weight()-before, 0)
 			commit.batch.Tasks = append(commit.batch.Tasks, batch)
 			commit.tasks = append(commit.tasks, t)
 		}

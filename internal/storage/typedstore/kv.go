@@ -26,6 +26,8 @@ type Scope struct {
 	WriteThrough bool
 	// UnrecoverableWrites grows whenever something changes that the task could not undo.
 	UnrecoverableWrites uint64
+	// CacheGrowth grows by the memory of each row that is cached, or is changed for the first time since a flush.
+	CacheGrowth int
 }
 
 // Stamped is a stored value with its timestamp.
@@ -59,7 +61,8 @@ type AnyKV struct {
 	dirty      []*AnyEntry
 	dirtyCount int
 	spilled    int // dirty[:spilled] is already in bytes
-	size       int
+	// size is the footprint of all entries, and dirtySize that of the dirty ones.
+	size, dirtySize int
 	// expiry is nil unless rows have a time to live.
 	expiry        Expiry
 	skipTransient bool
@@ -158,6 +161,7 @@ func (s *AnyKV) entry(prefix []byte, key any, load bool) (*AnyEntry, error) {
 	if !s.scope.WriteThrough {
 		s.entries[e.raw] = e
 		s.size += s.footprint(e)
+		s.scope.CacheGrowth += s.footprint(e)
 	}
 	return e, nil
 }
@@ -285,6 +289,9 @@ func (s *AnyKV) Save(e *AnyEntry, time int64, headers []serde.Header) error {
 	e.Present = true
 	e.decoded = true
 	e.encoded = nil
+	if e.slot == 0 { // Once a flush is enough for a hot key, whose growth the task estimates from its input.
+		s.expect(e, weigh(s.Value(e)))
+	}
 	return s.changed(e, time, headers)
 }
 
@@ -323,12 +330,16 @@ func (s *AnyKV) put(prefix []byte, key, value any, time int64, headers []serde.H
 	}
 	if data == nil {
 		values.Assign(s.Value(e), value)
+		if e.slot != 0 {
+			s.expect(e, weigh(value))
+		}
 		return s.Save(e, time, headers)
 	}
 	values.Clear(s.Value(e))
 	e.Present = true
 	e.decoded = false
 	e.encoded = data
+	s.expect(e, len(data))
 	return s.changed(e, time, headers)
 }
 

@@ -1,6 +1,7 @@
 package typedstore
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/millrace/millrace/internal/base/record"
@@ -26,6 +27,27 @@ const mapSlotSize = 40
 func (s *AnyKV) footprint(e *AnyEntry) int {
 	// Keys and values may each be held both encoded and decoded.
 	return s.entryType.size + mapSlotSize + 2*len(e.raw) + 2*int(e.size)
+}
+
+// resize notes the size of a cached entry's value.
+func (s *AnyKV) resize(e *AnyEntry, size int) {
+	if s.scope.WriteThrough { // Nothing is cached.
+		return
+	}
+	growth := 2 * (size - int(e.size))
+	e.size = int32(size)
+	s.size += growth
+	if e.slot != 0 {
+		s.dirtySize += growth
+		s.scope.CacheGrowth += max(growth, 0)
+	}
+}
+
+// expect allows for a new value of about so many bytes, until it is encoded.
+func (s *AnyKV) expect(e *AnyEntry, size int) {
+	if size > int(e.size) {
+		s.resize(e, min(size, math.MaxInt32))
+	}
 }
 
 func (s *AnyKV) changed(e *AnyEntry, time int64, headers []serde.Header) error {
@@ -55,6 +77,8 @@ func (s *AnyKV) markDirty(e *AnyEntry) {
 	switch slot := int(e.slot); {
 	case slot == 0:
 		s.dirtyCount++
+		s.dirtySize += s.footprint(e)
+		s.scope.CacheGrowth += s.footprint(e)
 	case slot == len(s.dirty) && slot > s.spilled:
 		return
 	default:
@@ -78,10 +102,7 @@ func (s *AnyKV) write(e *AnyEntry) error {
 	if err != nil {
 		return err
 	}
-	if !s.scope.WriteThrough {
-		s.size += 2 * (len(data) - int(e.size))
-		e.size = int32(len(data))
-	}
+	s.resize(e, len(data))
 	return s.bytes.Put(s.keyBuf, data, e.Time)
 }
 
@@ -146,6 +167,7 @@ func (s *AnyKV) Flush() error {
 		s.dirty[i] = nil
 		e.slot = 0
 		s.dirtyCount--
+		s.dirtySize -= s.footprint(e)
 		if unwritten {
 			if err := s.write(e); err != nil {
 				return err
@@ -168,7 +190,7 @@ func (s *AnyKV) Dirty() (rows, bytes int) {
 	if s.dirtyCount == 0 {
 		return 0, 0
 	}
-	return s.dirtyCount, s.dirtyCount*(s.size/len(s.entries)) + len(s.dirty)*int(unsafe.Sizeof(s.dirty[0]))
+	return s.dirtyCount, s.dirtySize + len(s.dirty)*int(unsafe.Sizeof(s.dirty[0]))
 }
 
 // Size implements [Cache].
