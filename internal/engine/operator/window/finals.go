@@ -49,7 +49,7 @@ func openFinals(w *windows) (*finals, error) {
 	s.HoldWatermark(func() (int64, bool) { return f.first.Get(), f.pending.Get() > 0 })
 	f.backlog = s.Backlog(w.clock, func() error { return f.releaseBatch(nil) }, f.first.Get)
 	if w.idleTimeout > 0 {
-		w.clock.OnIdle(w.idleTimeout, f.closeAll)
+		w.clock.OnIdle(w.idleTimeout, f.closeIdle)
 	}
 	if f.due() {
 		f.backlog.Resume()
@@ -57,7 +57,7 @@ func openFinals(w *windows) (*finals, error) {
 	return f, err
 }
 
-func (f *finals) closedBefore() int64 { return f.clock.Now() - f.lifetime() + 1 }
+func (f *finals) closedBefore() int64 { return f.firstOpen(f.clock.Now()) }
 
 func (f *finals) due() bool {
 	return f.first.Get() < f.closedBefore() || f.first.Get() <= f.emitted.Get()
@@ -145,17 +145,4 @@ func (f *finals) emit(place int64, row bytestore.Row, headers []serde.Header) er
 	f.emittedRows.Add(1)
 	f.pending.Add(-1)
 	return nil
-}
-
-// closeAll moves the clock just far enough to close every window.
-func (f *finals) closeAll() error {
-	layout := f.store.Layout()
-	for row, err := range f.store.Scan(typedstore.Period{First: f.first.Get(), Last: never, Reverse: true}) {
-		if err != nil {
-			return err
-		}
-		f.clock.Jump(layout.Place(layout.Bounds(row.Key)) + f.lifetime())
-		break
-	}
-	return f.release(nil)
 }

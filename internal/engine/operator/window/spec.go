@@ -89,6 +89,12 @@ func (g geometry) lifetime() int64 {
 	return g.size + g.grace + 1 // These include their end.
 }
 
+// firstOpen returns the earliest place whose window is open at a time.
+func (g geometry) firstOpen(now int64) int64 { return now - g.lifetime() + 1 }
+
+// closingTime returns the time at which the window at a place closes.
+func (g geometry) closingTime(place int64) int64 { return place + g.lifetime() }
+
 func (g geometry) leastRetention() int64 {
 	if g.kind == Sliding {
 		// An open window may begin just after the last record of a closed one.

@@ -88,7 +88,7 @@ func (w *windows) forward(window typedstore.Window, c *record.Ref) error {
 
 // openFrom returns the earliest place whose window has not closed.
 func (w *windows) openFrom() int64 {
-	from := w.clock.Now() - w.lifetime() + 1
+	from := w.firstOpen(w.clock.Now())
 	if w.finals != nil {
 		// A longer grace period in a new release must not reopen what was emitted.
 		from = max(from, w.finals.emitted.Get()+1)
