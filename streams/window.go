@@ -11,7 +11,7 @@ import (
 // Windowed is a Key with the Start and the End of its window or session.
 type Windowed[K any] = state.Windowed[K]
 
-// Windows says how event time is cut into windows of one size. Durations are
+// Windows says how event time is cut into windows. Durations are
 // whole milliseconds, and [Builder.Build] checks them.
 //
 // A window closes when its step's event time passes its end and the grace period,
@@ -34,6 +34,36 @@ func HoppingWindows(size, advance time.Duration) Windows {
 // another within reach. Each includes both its ends.
 func SlidingWindows(size time.Duration) Windows {
 	return Windows{window.Spec{Kind: window.Sliding, Size: size}}
+}
+
+// CalendarUnit is the length of [CalendarWindows].
+type CalendarUnit int
+
+// The units. Weeks begin on Monday, and quarters in January, April, July and October.
+const (
+	Days     = CalendarUnit(window.Days)
+	Weeks    = CalendarUnit(window.Weeks)
+	Months   = CalendarUnit(window.Months)
+	Quarters = CalendarUnit(window.Quarters)
+	Years    = CalendarUnit(window.Years)
+)
+
+// CalendarWindows are the days, weeks, months, quarters or years of a time zone. Each begins
+// when the zone's clocks first reach its first date, and ends where the next begins, so a day
+// can have 23 or 25 hours. The times in a [Windowed] key are UTC: use Start.In(location) for the date.
+//
+// The location cannot be [time.Local]. Its name is recorded with the store, and a change is refused
+// at the start. Its rules are not recorded, so give every instance the same time zone database.
+func CalendarWindows(unit CalendarUnit, location *time.Location) Windows {
+	return Windows{window.Spec{Kind: window.Calendar, Unit: window.Unit(unit), Zone: location}}
+}
+
+// WithOffset returns windows that begin later by offset, or earlier if it is negative. For
+// calendar windows it is counted on the zone's clocks: days with an offset of 6 hours begin at 06:00
+// all year, and weeks with one of -24 hours begin on Sunday. Sliding windows cannot have one.
+func (w Windows) WithOffset(offset time.Duration) Windows {
+	w.spec.Offset = offset
+	return w
 }
 
 // WithGrace returns windows that stay open to records that are up to grace out of order.
@@ -59,7 +89,7 @@ func (s Sessions) WithGrace(grace time.Duration) Sessions {
 	return s
 }
 
-// WindowedSerde encodes the keys of tumbling, hopping or sliding windows as Java's
+// WindowedSerde encodes the keys of any [Windows] as Java's
 // TimeWindowedSerde does. The bytes hold only the start, so the end is read from
 // windows. All windows of a key are placed in the key's own partition.
 func WindowedSerde[K any](keys serde.Serde[K], windows Windows) serde.Serde[Windowed[K]] {
@@ -80,7 +110,8 @@ func FinalResults() StepOption { return StepOption(window.FinalResults.Is(true))
 // processor's event-time timers. It does so once the step's input
 // and all that feeds it have had no record and no lag for that long on the wall
 // clock. It never fires while input is waiting. A window that it closes stays
-// closed: records that come for it afterwards are late.
+// closed: records that come for it afterwards are late. It closes one of
+// [CalendarWindows] only once its end and grace period have passed on the wall clock too.
 func IdleTimeout(timeout time.Duration) StepOption {
 	return StepOption(window.IdleTimeout.Is(timeout))
 }

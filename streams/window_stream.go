@@ -16,7 +16,7 @@ type WindowedStream[K, V any] struct {
 	spec window.Spec
 }
 
-// WindowedBy cuts the stream into tumbling, hopping or sliding windows.
+// WindowedBy cuts the stream into tumbling, hopping, sliding or calendar windows.
 func (g GroupedStream[K, V]) WindowedBy[_ onUse](windows Windows) WindowedStream[K, V] {
 	return WindowedStream[K, V]{g.s, windows.spec}
 }

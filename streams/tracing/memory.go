@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/engine/operator/window"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/state"
@@ -142,8 +143,8 @@ func (t *tracer) contributors(hop task.Hop) []trace.SpanContext {
 	return spansOf(t.memory.of(node, key), func(v *visit) bool { return first <= v.time && v.time <= last })
 }
 
-// endsOutside tells tumbling and hopping windows from those that include their end.
-func endsOutside(store *topology.Store) bool { return strings.HasPrefix(store.Shape, "size=") }
+// endsOutside tells tumbling, hopping and calendar windows from those that include their end.
+func endsOutside(store *topology.Store) bool { return window.ExcludesEnd(store.Shape) }
 
 // windowOf takes a [state.Windowed] of any key apart.
 func windowOf(windowed any) (key any, start, end int64, ok bool) {

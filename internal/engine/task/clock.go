@@ -116,6 +116,9 @@ func (c *Clock) OnIdle(timeout time.Duration, hook func() error) {
 	c.onIdle = c.step.whileActive(hook)
 }
 
+// KeepIdlePending is for the hook of [Clock.OnIdle]. It says that some of its work cannot be done yet, so it runs again.
+func (c *Clock) KeepIdlePending() { c.idled.Set(0) }
+
 func (c *Clock) awaitsIdle() bool { return c.onIdle != nil && c.idled.value == 0 }
 
 // limit returns the time that the clock may not pass.

@@ -12,6 +12,9 @@ import (
 // Window is the bounds of a window or a session.
 type Window struct{ Start, End int64 }
 
+// WindowEnds finds the end of a window from its start, which is all that a key holds.
+type WindowEnds interface{ End(start int64) int64 }
+
 // WindowLayout is the key order of a window or session store. A row's place in
 // time is its window's start, or its session's end.
 //
@@ -24,6 +27,8 @@ type WindowLayout struct {
 	Sessions bool
 	// Size is the length of a window. Sessions have none.
 	Size int64
+	// Ends takes the place of Size for windows that differ in length.
+	Ends WindowEnds
 	// Indexed keeps each row by key as well. A store needs that unless its keys
 	// share a few window starts.
 	Indexed bool
@@ -121,6 +126,9 @@ func (l WindowLayout) Bounds(local []byte) (start, end int64) {
 	place := int64(binary.BigEndian.Uint64(times))
 	if l.Sessions {
 		return int64(binary.BigEndian.Uint64(times[timeSize:])), place
+	}
+	if l.Ends != nil {
+		return place, l.Ends.End(place)
 	}
 	return place, place + min(l.Size, math.MaxInt64-place)
 }

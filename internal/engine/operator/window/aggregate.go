@@ -62,9 +62,12 @@ func (p *plan) addStep(step *operator.Step, spec Spec, feeds []operator.Feed) (o
 	p.final = FinalResults.Of(step)
 	p.keys = operator.RequireAnySerde(step, "keys", p.entries.Key, keys.Serde)
 	p.values = operator.RequireAnySerde(step, "values", p.entries.Value, values)
-	p.def = declare(step, step.Node.Name, spec.Layout(), p.shape(), topology.Windows{
+	p.def = declare(step, step.Node.Name, p.layout(), p.shape(), topology.Windows{
 		Clock: step.Node.Name, Advance: p.advance, Sliding: p.kind == Sliding, Lifetime: p.lifetime(), Final: p.final,
 	})
+	if p.uneven() {
+		p.def.Takeover = topology.TakeoverNever // Java has no such windows.
+	}
 	p.hideExpired(operator.AnyReadable(p.def, p.keys, p.values)).Partitioning = keys.QueryPartitioning(p.keys)
 	if p.final {
 		p.idleTimeout = Idle(step)
@@ -106,7 +109,7 @@ func (p *plan) getter(s *task.Step) operator.AnyGetter {
 }
 
 // resultTime dates a result: a session by its end, and a window as it is stored.
-func (g geometry) resultTime(end, stored int64) int64 {
+func (g *geometry) resultTime(end, stored int64) int64 {
 	if g.kind == Session {
 		return end
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/millrace/millrace/internal/engine/operator"
@@ -20,7 +19,9 @@ const timeSize = 8
 type Keys[K any] struct {
 	inner    serde.Serde[K]
 	sessions bool
-	size     int64
+	ends     typedstore.WindowEnds
+	// invalid says why the windows have no ends.
+	invalid error
 }
 
 // Inner returns the serde of the keys without their windows.
@@ -28,8 +29,11 @@ func (k Keys[K]) Inner() any { return k.inner }
 
 // NewKeys returns the serde for the keys of some windows.
 func NewKeys[K any](inner serde.Serde[K], spec Spec) Keys[K] {
-	layout := spec.Layout()
-	return Keys[K]{inner: inner, sessions: layout.Sessions, size: layout.Size}
+	if spec.Kind == Session {
+		return Keys[K]{inner: inner, sessions: true}
+	}
+	ends, err := spec.ends()
+	return Keys[K]{inner: inner, ends: ends, invalid: err}
 }
 
 func (k Keys[K]) suffixSize() int {
@@ -61,6 +65,8 @@ func (k Keys[K]) Decode(c serde.Context, data []byte) (state.Windowed[K], error)
 	at := len(data) - k.suffixSize()
 	if k.inner == nil {
 		return state.Windowed[K]{}, errNoInner
+	} else if k.invalid != nil {
+		return state.Windowed[K]{}, k.invalid
 	} else if at < 0 {
 		return state.Windowed[K]{}, fmt.Errorf("a windowed key has at least %d bytes, and this one has %d", k.suffixSize(), len(data))
 	}
@@ -69,10 +75,7 @@ func (k Keys[K]) Decode(c serde.Context, data []byte) (state.Windowed[K], error)
 	if k.sessions {
 		w.End = int64(binary.BigEndian.Uint64(data[at:]))
 	} else {
-		w.End = w.Start + k.size
-		if w.End < w.Start {
-			w.End = math.MaxInt64
-		}
+		w.End = k.ends.End(w.Start)
 	}
 	return windowed(inner, w), err
 }

@@ -10,7 +10,7 @@ func (spec StoreSpec) HideExpired(readable *storequery.Store) *storequery.Store 
 	return readable
 }
 
-func (g geometry) hideExpired(readable *storequery.Store) *storequery.Store {
+func (g *geometry) hideExpired(readable *storequery.Store) *storequery.Store {
 	readable.Floor = func(numbers storequery.Numbers) int64 {
 		return g.floor(numbers.Time(readable.Owner, readable.Windows.Clock))
 	}

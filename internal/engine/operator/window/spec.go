@@ -1,7 +1,6 @@
 package window
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/millrace/millrace/internal/engine/operator"
@@ -17,6 +16,7 @@ const (
 	Hopping Kind = iota + 1
 	Sliding
 	Session
+	Calendar
 )
 
 // Spec describes windows as the user gave them.
@@ -24,6 +24,11 @@ type Spec struct {
 	Kind Kind
 	// Size is the gap for sessions. Only hopping windows have an Advance.
 	Size, Advance, Grace time.Duration
+	// Offset moves the bounds of hopping and calendar windows.
+	Offset time.Duration
+	// Calendar windows have a Unit and a Zone, and no Size.
+	Unit Unit
+	Zone *time.Location
 }
 
 // The settings of steps that hold results back.
@@ -36,92 +41,83 @@ const (
 // maxOverlap bounds the hopping windows that one record updates.
 const maxOverlap = 10_000
 
-// Layout returns the key order of the windows' store.
-func (spec Spec) Layout() typedstore.WindowLayout {
-	if spec.Kind == Session {
-		return typedstore.WindowLayout{Sessions: true, Indexed: true}
+// fixedGrid returns the grid of hopping windows.
+func (spec Spec) fixedGrid() fixedGrid {
+	g := fixedGrid{size: spec.Size.Milliseconds(), advance: spec.Advance.Milliseconds()}
+	if g.advance > 0 {
+		g.offset = (spec.Offset.Milliseconds()%g.advance + g.advance) % g.advance
 	}
-	return typedstore.WindowLayout{Size: spec.Size.Milliseconds(), Indexed: spec.Kind == Sliding}
+	return g
 }
 
-// geometry is a checked spec, in milliseconds.
-type geometry struct {
-	kind                 Kind
-	size, advance, grace int64
-	retention            int64
+// ends returns what finds the end of a window from its start, for all kinds but sessions.
+// Those of equal specs are deeply equal, which is how serdes are compared.
+func (spec Spec) ends() (typedstore.WindowEnds, error) {
+	if spec.Kind == Calendar {
+		return newCalendar(spec)
+	}
+	g := spec.fixedGrid()
+	if g.offset == 0 {
+		g.advance = 0 // It makes no difference to the ends.
+	}
+	return g, nil
 }
 
 func (spec Spec) check(step *operator.Step) geometry {
 	g := geometry{kind: spec.Kind, grace: Millis(step, "the grace period", spec.Grace, 0)}
 	switch spec.Kind {
 	case Hopping:
-		g.size = Millis(step, "the window size", spec.Size, time.Millisecond)
-		g.advance = g.size
-		if spec.Advance != spec.Size {
-			g.advance = Millis(step, "the advance", spec.Advance, time.Millisecond)
-		}
-		if g.advance > g.size {
-			step.Fail("the advance of %v is over the window size of %v, so records would fall between windows: use a smaller advance",
-				spec.Advance, spec.Size)
-		} else if g.advance > 0 && g.size > maxOverlap*g.advance {
-			step.Fail("each record would be in %d windows, and the limit is %d: use a larger advance, or sliding windows",
-				(g.size-1)/g.advance+1, maxOverlap)
-		}
+		spec.checkHopping(step, &g)
+	case Calendar:
+		spec.checkCalendar(step, &g)
 	case Sliding:
 		g.size = Millis(step, "the window size", spec.Size, time.Millisecond)
+		if spec.Offset != 0 {
+			step.Fail("sliding windows begin at their records, so an offset has no effect: remove WithOffset")
+		}
 	case Session:
 		g.size = Millis(step, "the gap", spec.Size, time.Millisecond)
 	default:
 		step.Fail("the windows are a zero value: make them with TumblingWindows, HoppingWindows, SlidingWindows or SessionWindows")
 	}
+	if spec.Offset%time.Millisecond != 0 {
+		step.Fail("the offset is %v: use whole milliseconds, as Kafka's timestamps do", spec.Offset)
+	}
 	g.retention = g.leastRetention()
 	if given, set := Retention.Get(step); set {
-		g.retention = max(g.retention, Millis(step, "WindowRetention", given, spec.Size+spec.Grace))
+		least := time.Duration(g.size)*time.Millisecond + spec.Grace
+		g.retention = max(g.retention, Millis(step, "WindowRetention", given, least))
 	}
 	return g
 }
 
-// lifetime is how far the clock must pass a row's place to close it.
-func (g geometry) lifetime() int64 {
-	if g.kind == Hopping {
-		return g.size + g.grace
+func (spec Spec) checkHopping(step *operator.Step, g *geometry) {
+	g.size = Millis(step, "the window size", spec.Size, time.Millisecond)
+	g.advance = g.size
+	if spec.Advance != spec.Size {
+		g.advance = Millis(step, "the advance", spec.Advance, time.Millisecond)
 	}
-	return g.size + g.grace + 1 // These include their end.
+	if g.advance > g.size {
+		step.Fail("the advance of %v is over the window size of %v, so records would fall between windows: use a smaller advance",
+			spec.Advance, spec.Size)
+	} else if g.advance > 0 && g.size > maxOverlap*g.advance {
+		step.Fail("each record would be in %d windows, and the limit is %d: use a larger advance, or sliding windows",
+			(g.size-1)/g.advance+1, maxOverlap)
+	}
+	fixed := spec.fixedGrid()
+	g.grid = fixed
+	g.offset = fixed.offset
 }
 
-// firstOpen returns the earliest place whose window is open at a time.
-func (g geometry) firstOpen(now int64) int64 { return now - g.lifetime() + 1 }
-
-// closingTime returns the time at which the window at a place closes.
-func (g geometry) closingTime(place int64) int64 { return place + g.lifetime() }
-
-func (g geometry) leastRetention() int64 {
-	if g.kind == Sliding {
-		// An open window may begin just after the last record of a closed one.
-		return g.lifetime() + g.size + 1
+func (spec Spec) checkCalendar(step *operator.Step, g *geometry) {
+	c, err := newCalendar(spec)
+	if err != nil {
+		step.Fail("%w", err)
+		c.zone = time.UTC
 	}
-	return g.lifetime()
-}
-
-// floor returns the earliest place that is retained at a time. As in Java, it is
-// counted from the latest window that the time falls in.
-func (g geometry) floor(now int64) int64 {
-	if g.kind == Hopping && now > 0 {
-		now -= now % g.advance
-	}
-	return now - g.retention + 1
-}
-
-// shape lists what gives stored rows their meaning.
-func (g geometry) shape() string {
-	switch g.kind {
-	case Session:
-		return fmt.Sprintf("gap=%dms", g.size)
-	case Sliding:
-		return fmt.Sprintf("%s size=%dms", slidingShape, g.size)
-	default:
-		return fmt.Sprintf("size=%dms advance=%dms", g.size, g.advance)
-	}
+	g.grid = &calendarGrid{calendar: c}
+	g.size = c.shortest.Milliseconds()
+	g.offset = spec.Offset.Milliseconds()
 }
 
 // Idle returns a step's idle timeout, or zero if it has none.

@@ -44,8 +44,17 @@ func EmittedNumber(store string) string { return store + ":emitted" }
 // EmittedRowsNumber names the number that counts the rows which have left from that place.
 func EmittedRowsNumber(store string) string { return store + ":emitted-rows" }
 
-// slidingShape starts the shape of a store of sliding windows.
-const slidingShape = "sliding"
+// How the shapes of the kinds of windows start.
+const (
+	fixedShape    = "size="
+	slidingShape  = "sliding"
+	calendarShape = "calendar="
+)
+
+// ExcludesEnd reports whether a recorded shape is that of windows which stop just short of their end.
+func ExcludesEnd(shape string) bool {
+	return strings.HasPrefix(shape, fixedShape) || strings.HasPrefix(shape, calendarShape)
+}
 
 // IsSliding reports whether a recorded shape is that of sliding windows.
 func IsSliding(shape string) bool { return strings.HasPrefix(shape, slidingShape) }

@@ -118,7 +118,7 @@ func (w *windows) add(e *operator.Event) (taken bool, err error) {
 	w.took = false
 	w.missed = false
 	switch w.kind {
-	case Hopping:
+	case Hopping, Calendar:
 		err = w.hop(e)
 	case Sliding:
 		err = w.slide(e)
@@ -139,10 +139,9 @@ func (w *windows) add(e *operator.Event) (taken bool, err error) {
 	return w.took, err
 }
 
-// hop adds an event to each hopping window that holds its time, oldest first.
+// hop adds an event to each window of the grid that holds its time, oldest first.
 func (w *windows) hop(e *operator.Event) error {
-	first := max(0, e.Time-w.size+w.advance) / w.advance * w.advance
-	for start := first; start <= e.Time; start += w.advance {
+	for start := w.grid.earliest(e.Time); start <= e.Time; start = w.grid.after(start) {
 		if err := w.update(e, start); err != nil {
 			return err
 		}
@@ -150,9 +149,9 @@ func (w *windows) hop(e *operator.Event) error {
 	return nil
 }
 
-// from returns the window of the step's size that begins at start.
+// from returns the window that begins at start.
 func (w *windows) from(start int64) typedstore.Window {
-	return typedstore.Window{Start: start, End: start + w.size}
+	return typedstore.Window{Start: start, End: w.end(start)}
 }
 
 // accepts reports whether a window is open, and notes the answer for the record.
