@@ -24,7 +24,9 @@ func merging[A any](merge func(acc, other A) A) operator.Fold {
 
 //go:noinline
 func tryReducer[K, V any](reduce func(ctx context.Context, key K, acc, value V) (V, error)) operator.Aggregator {
-	return operator.Reducer(reduce, tryMerging(reduce))
+	a := operator.Reducer(reduce, tryMerging(reduce))
+	a.MergeMayFail = true
+	return a
 }
 
 //go:noinline

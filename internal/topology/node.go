@@ -112,6 +112,8 @@ type Repartition struct {
 	Settings   TopicSettings
 	// Reply topics take each record back to the task that asked for it, whatever its key.
 	Reply bool
+	// Combined topics hold partial results. Each stands for many records, so no policy may skip one.
+	Combined bool
 
 	Writer, Reader *Node
 	// Watermarked topics have a reader that needs to know how far their writers have come.

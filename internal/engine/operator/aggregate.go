@@ -26,6 +26,8 @@ type Aggregator struct {
 	Add     Fold
 	// Merge adds one accumulator to another. It is nil if only the user could say how.
 	Merge Fold
+	// MergeMayFail says that Merge is a user's function that can return an error.
+	MergeMayFail bool
 	// Open, if set, takes the place of Initial and Add in each task. It is for an aggregate that keeps
 	// rows of its own for each accumulator, which therefore cannot be copied, merged or combined.
 	Open func(*task.Step) RowFold

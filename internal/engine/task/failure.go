@@ -97,6 +97,10 @@ func (f *failureHandler) recordFailed(in *input, cause error, start undoMark) (s
 	if giveUp, err := f.retryOrGiveUp(e, policy, start); !giveUp {
 		return false, err
 	}
+	if from := in.group.Repartition; policy.Skip && from != nil && from.Combined {
+		e.Err = fmt.Errorf("%w; skipping this partial result would lose all the records in it, so correct the cause and restart", e.Err)
+		policy.Skip = false
+	}
 	if !policy.Skip {
 		return false, &Failure{RecordError: e, Clean: true}
 	}

@@ -35,6 +35,16 @@ type move[K, V any] = record.Record[struct{}, struct{ from, to pair[K, V] }]
 func GroupBy[K, V, K2, V2 any](
 	step *operator.Step, in operator.Table[K, V], f func(context.Context, K, V) (K2, V2, error),
 ) Grouped[K2, V2] {
+	g := GroupRows(step, in, f)
+	keys, _ := in.Keys.Serde.(serde.Serde[K2])
+	g.keys = operator.SerdeOption(step, operator.KeySerde, keys)
+	return g
+}
+
+// GroupRows is [GroupBy] for a caller that finds the serde of the groups' keys itself.
+func GroupRows[K, V, K2, V2 any](
+	step *operator.Step, in operator.Table[K, V], f func(context.Context, K, V) (K2, V2, error),
+) Grouped[K2, V2] {
 	in.NeedOld()
 	port := step.Add(func(s *task.Step) error {
 		next := task.Forward[move[K2, V2]](s, 0)
@@ -67,19 +77,13 @@ func GroupBy[K, V, K2, V2 any](
 		})
 		return nil
 	}, in.Port)
-	keys, _ := in.Keys.Serde.(serde.Serde[K2])
 	values, _ := in.Values.(serde.Serde[V2])
-	return Grouped[K2, V2]{
-		changes: port,
-		keys:    operator.SerdeOption(step, operator.KeySerde, keys),
-		values:  operator.SerdeOption(step, operator.ValueSerde, values),
-	}
+	return Grouped[K2, V2]{changes: port, values: operator.SerdeOption(step, operator.ValueSerde, values)}
 }
 
 // deltas sends the groups' changes through <name>-repartition. A row that stays in
 // its group makes one record, so that its aggregate is never seen half updated.
-func (g Grouped[K, V]) deltas(step *operator.Step, ignoresValues bool) operator.Stream[K, delta[V]] {
-	keying := operator.Keying[K]{Serde: operator.SerdeOption(step, operator.KeySerde, g.keys)}
+func (g Grouped[K, V]) deltas(step *operator.Step, keying operator.Keying[K], ignoresValues bool) operator.Stream[K, delta[V]] {
 	topic, keys := step.InternalTopic(step.Node.Name+"-repartition"), &operator.SerdeRef[K]{}
 	// Through reports a missing serde.
 	step.AtBuild(func() {
@@ -151,64 +155,90 @@ func Aggregate[A, K, V any](
 // given each whole change, and subtract is not used.
 func AggregateIn[A, K, V any](step *operator.Step, g Grouped[K, V], add, subtract operator.Aggregator) operator.Table[K, A] {
 	step.Uses(add.Functions...).Uses(subtract.Functions...)
-	in := g.deltas(step, add.IgnoresValues)
-	var inherited serde.Serde[A]
-	if !add.IgnoresValues {
-		inherited, _ = g.values.(serde.Serde[A])
-	}
-	values := operator.SerdeOption(step, operator.ValueSerde, inherited)
-	m := operator.MaterializeAny(step, operator.TableTypeOf[K, A](), operator.EraseKeying(in.Keys), values)
+	in := Send(step, g, operator.SerdeOption(step, operator.KeySerde, g.keys), add.IgnoresValues)
+	m := operator.MaterializeAny(step, operator.TableTypeOf[K, A](), in.Keys, in.AccumulatorSerde(step, record.TypeOf[A]()))
 	step.Add(func(s *task.Step) error {
-		groups := startGroups(s, m.Own(s), add, subtract)
-		// A variable outside the handler, so that taking addresses in it allocates nothing.
-		var inHand record.Record[K, delta[V]]
-		task.Receive(s, 0, func(r record.Record[K, delta[V]]) error {
-			inHand = r
-			change := record.Ref{Key: &inHand.Key, Value: &inHand.Value.fresh, Time: r.Time, Headers: r.Headers}
-			change.NullValue = !r.Value.hasFresh
-			if r.Value.hasOld {
-				change.Old = &inHand.Value.old
+		rows := m.Own(s)
+		groups := StartGroups(s, rows, add, subtract)
+		in.Receive(s, func(change *record.Ref) error {
+			row, err := rows.Edit(change.Key)
+			if err != nil {
+				return err
 			}
-			return groups.apply(change)
+			return groups.Apply(row, change)
 		})
 		return nil
 	}, in.Port)
 	return operator.TypedTable[K, A](m.Table())
 }
 
-// groups is an aggregate of a table in one task.
-type groups struct {
-	step          *task.Step
+// Changes are those of a grouped table, once they have reached the tasks of their groups.
+type Changes struct {
+	operator.Port
+	Keys operator.AnyKeying
+	// Receive makes handle the handler of a step's input. A change has the value that
+	// leaves the group as its Old, and a null value if none joins it.
+	Receive func(s *task.Step, handle func(*record.Ref) error)
+	// values is nil if they have no serde yet, or are ignored.
+	values any
+}
+
+// AccumulatorSerde returns the serde of a step's accumulators, which are of type t, if one is known.
+func (c Changes) AccumulatorSerde(step *operator.Step, t *record.Type) any {
+	return operator.AnySerdeOption(step, operator.ValueSerde, t, operator.Inherit(t, c.values))
+}
+
+// Send brings each group's changes to one task of step. Keys may be nil.
+//
+//go:noinline
+func Send[K, V any](step *operator.Step, g Grouped[K, V], keys serde.Serde[K], ignoresValues bool) Changes {
+	in := g.deltas(step, operator.Keying[K]{Serde: keys}, ignoresValues)
+	changes := Changes{Port: in.Port, Keys: operator.EraseKeying(in.Keys)}
+	if !ignoresValues {
+		changes.values = g.values
+	}
+	changes.Receive = func(s *task.Step, handle func(*record.Ref) error) {
+		// Variables outside the handler, so that taking addresses in it allocates nothing.
+		var inHand record.Record[K, delta[V]]
+		var change record.Ref
+		task.Receive(s, 0, func(r record.Record[K, delta[V]]) error {
+			s.MarkActive()
+			inHand = r
+			change = record.Ref{Key: &inHand.Key, Value: &inHand.Value.fresh, Time: r.Time, Headers: r.Headers}
+			change.NullValue = !r.Value.hasFresh
+			if r.Value.hasOld {
+				change.Old = &inHand.Value.old
+			}
+			return handle(&change)
+		})
+	}
+	return changes
+}
+
+// Groups is an aggregate of a table in one task.
+type Groups struct {
 	rows          *typedstore.AnyKV
 	add, subtract *operator.Accumulator
 	// wholeChanges says that add also takes out what leaves a group.
 	wholeChanges bool
-	// change is the one in hand. Pointing here allocates nothing.
-	change record.Ref
 }
 
-func startGroups(s *task.Step, rows *typedstore.AnyKV, add, subtract operator.Aggregator) *groups {
+// StartGroups prepares two aggregators for the accumulators in rows.
+func StartGroups(s *task.Step, rows *typedstore.AnyKV, add, subtract operator.Aggregator) *Groups {
 	t := rows.EntryType().Value
-	return &groups{
-		step: s, rows: rows, add: add.Start(s, t, rows.CopyValue), subtract: subtract.Start(s, t, rows.CopyValue),
-		wholeChanges: add.Open != nil,
+	return &Groups{
+		rows: rows, add: add.Start(s, t, rows.CopyValue), subtract: subtract.Start(s, t, rows.CopyValue), wholeChanges: add.Open != nil,
 	}
 }
 
-// apply takes a change's old value out of its key's group, and puts its new value in.
-func (g *groups) apply(c record.Ref) error {
-	g.step.MarkActive()
-	row, err := g.rows.Edit(c.Key)
-	if err != nil {
-		return err
-	}
+// Apply takes a change's old value out of its group's row, which is being edited, and puts its new value in.
+func (g *Groups) Apply(row *typedstore.AnyEntry, c *record.Ref) (err error) {
 	if g.wholeChanges {
-		g.change = c
-		return g.add.FoldInto(g.rows, row, &g.change)
+		return g.add.FoldInto(g.rows, row, c)
 	}
-	acc, present := g.rows.Value(row), row.Present
+	acc, present, time := g.rows.Value(row), row.Present, c.Time
 	if present {
-		c.Time = max(c.Time, row.Time)
+		time = max(time, row.Time)
 	}
 	if present && c.Old != nil {
 		present, err = survives(g.subtract.Fold(c.Key, c.Old, acc, true))
@@ -220,9 +250,9 @@ func (g *groups) apply(c record.Ref) error {
 	case err != nil:
 		return err
 	case present:
-		return g.rows.Save(row, c.Time, c.Headers)
+		return g.rows.Save(row, time, c.Headers)
 	default:
-		return g.rows.Remove(row, c.Time, c.Headers)
+		return g.rows.Remove(row, time, c.Headers)
 	}
 }
 
