@@ -127,6 +127,7 @@ func (s *taskSupervisor) recover(ctx context.Context, state lifecycle.State) lif
 	config.State = s.stores.State()
 	config.Offsets = offsets
 	config.Replay = state.Replay
+	config.TornCommit = s.stores.AheadOfCommit()
 	job := worker.Job{Task: config, Epoch: state.WorkEpoch, Owner: s.reporter, Stores: s.stores, Gate: s.gate, Logger: s.logger}
 	s.active, err = s.services.workers.Start(ctx, job)
 	if err != nil {

@@ -90,6 +90,9 @@ func OpenExpiry(s *task.Step, a *TTLSpec, rows *typedstore.AnyKV) (*Expiry, erro
 		e.indexed = s.CommittedInt64(a.indexedNumber(), 0)
 		e.queue, err = timequeue.Open(s, a.age)
 		if err == nil {
+			err = s.Repair(e.addMissingAges)
+		}
+		if err == nil {
 			err = e.index(s)
 		}
 		rows.Expire(e)
@@ -165,6 +168,27 @@ func (e *Expiry) index(s *task.Step) error {
 	return nil
 }
 
+// addMissingAges repairs a torn commit, which can remove a row's age and leave the row.
+func (e *Expiry) addMissingAges() error {
+	if e.indexed.Get() == 0 {
+		return nil
+	}
+	ages := e.step.Bytes(e.age)
+	for row, err := range e.step.Bytes(e.def).Scan(bytestore.Span{}) {
+		if err != nil {
+			return err
+		}
+		_, aged, err := timequeue.Committed(ages, row.Key)
+		if err == nil && !aged {
+			err = e.Written(string(row.Key), true, row.Time)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Sweep removes a batch of the rows that have expired by a time, on behalf of s.
 func (e *Expiry) Sweep(s *task.Step, now int64, batch *task.Batches) error {
 	if e.indexed.Get() == 0 {
@@ -184,7 +208,7 @@ func (e *Expiry) Next() int64 {
 // remove deletes an expired row. Under the wall clock the tombstone keeps the row's
 // timestamp, so that it does not move event time downstream.
 func (e *Expiry) remove(s *task.Step, raw string) error {
-	if err := e.rows.DecodeKey([]byte(raw), e.key); err != nil {
+	if err := e.rows.DecodeStoredKey([]byte(raw), e.key); err != nil {
 		return err
 	}
 	row, err := e.rows.Edit(e.key)

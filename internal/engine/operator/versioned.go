@@ -32,8 +32,9 @@ func (s *Step) VersionedStore(name string, retention time.Duration) *topology.St
 func OpenVersioned(s *task.Step, def *topology.Store, retention time.Duration, keys, values *AnySerdeRef) *typedstore.AnyVersioned {
 	versions := task.Shared(s, def, func() *typedstore.AnyVersioned {
 		return typedstore.NewAnyVersioned(s.Bytes(def),
-			typedstore.NewAnyCodec(keys.Type, keys.Serde, task.StoreContext(s, def, true)),
-			typedstore.NewAnyCodec(values.Type, values.Serde, task.StoreContext(s, def, false)), retention.Milliseconds())
+			typedstore.NewAnyCodec(keys.Type, keys.Serde, task.StoreContext(s, def, true)).ReportTo(s.Scope(), def.Name),
+			typedstore.NewAnyCodec(values.Type, values.Serde, task.StoreContext(s, def, false)).ReportTo(s.Scope(), def.Name),
+			retention.Milliseconds())
 	})
 	if s.Node == def.Owner {
 		clock := s.Clock(historyClock(def.Name))

@@ -30,6 +30,9 @@ type failureHandler struct {
 func (f *failureHandler) classify(in *input, err error) (*RecordError, topology.Policy) {
 	t := f.task
 	node, policies := t.activeStep().Node, t.config.Layout.Policies
+	if row := t.scope.UnreadableRow; row != nil && !fatal.Is(err) {
+		err = fmt.Errorf("%w, after this: %w", err, row)
+	}
 	if fatal.Is(err) {
 		policies = topology.Policies{}
 	}

@@ -175,6 +175,16 @@ func (s *Step) SafeDeleteTime(expired func() int64) func() int64 {
 	return d.get
 }
 
+// Repair runs repair now, if the task starts from a torn commit: one that reached its changelogs, perhaps in part, and not its offsets.
+// That happens only under at-least-once. Each changelog then has some of the commit's values, or all of them and some of its
+// tombstones, and its input comes again. A step whose rows must agree with each other makes them do so here, as it starts.
+func (s *Step) Repair(repair func() error) error {
+	if !s.task.config.TornCommit {
+		return nil
+	}
+	return repair()
+}
+
 // Hooks.
 
 // OnTick runs hook often, between records: at least once a commit interval, and

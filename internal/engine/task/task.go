@@ -54,6 +54,8 @@ type Config struct {
 	Replay *Replay
 	// AtLeastOnce says that changelog records can outlive the commit that made them.
 	AtLeastOnce bool
+	// TornCommit says that some have, so that State is ahead of Offsets. See [Step.Repair].
+	TornCommit bool
 	// Watermarks is where the shell publishes its polls. Nil is an exchange where none ever comes.
 	Watermarks *watermark.Exchange
 	// Waits bounds how long inputs hold time back. An IdleAfter of zero is one second.

@@ -29,6 +29,7 @@ type undoMark struct {
 // begin starts a unit of work. Earlier marks are void from here on.
 func (u *undoLog) begin() undoMark {
 	u.numbers.journal = u.numbers.journal[:0]
+	u.scope.UnreadableRow = nil
 	return u.mark()
 }
 

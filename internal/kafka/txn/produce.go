@@ -46,26 +46,21 @@ func (c *produceChunk) promise(r *kgo.Record, err error) {
 	}
 }
 
-// produce writes the wanted topics' records, and waits for every result.
-func (w *Writer) produce(ctx context.Context, b Batch, wanted func(topic string) bool) error {
+// produce writes the selected records, and waits for every result.
+func (w *Writer) produce(ctx context.Context, b Batch, wanted selection) error {
 	for task, part := range b.Tasks {
 		if len(part.Suspect) > 0 { // Or another task's record could share a request with a suspect.
 			if err := w.send(ctx, b); err != nil {
 				return err
 			}
 		}
-		index := int32(-1)
-		for topic, record := range part.Records.all() {
-			index++
-			if !wanted(record.Topic) {
-				continue
-			}
-			for !w.limits.fits(record) {
+		for record := range wanted(part.Records) {
+			for !w.limits.fits(record.Record) {
 				if err := w.send(ctx, b); err != nil {
 					return err
 				}
 			}
-			w.chunk.add(record, place{task: int32(task), index: index, topic: topic}, w.config.ChunkBytes)
+			w.chunk.add(record.Record, place{task: int32(task), index: record.index, topic: record.topic}, w.config.ChunkBytes)
 			if w.chunk.bytes >= w.config.ChunkBytes || slices.Contains(part.Suspect, record.Topic) {
 				if err := w.send(ctx, b); err != nil {
 					return err

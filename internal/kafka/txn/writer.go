@@ -36,6 +36,7 @@ type Config struct {
 	ChunkBytes int
 	// Stages orders writes that no transaction makes atomic. A topic is written
 	// only after those of lower stages, and one that is left out has stage zero.
+	// The later stages are for changelogs.
 	Stages map[string]int
 }
 
@@ -124,7 +125,11 @@ func (w *Writer) write(ctx context.Context, b Batch, results []TaskResult) error
 	defer cancel()
 	if w.config.TransactionalID == "" {
 		for stage := 0; stage <= w.lastStage; stage++ {
-			if err := w.produce(bounded, b, func(topic string) bool { return w.config.Stages[topic] == stage }); err != nil {
+			records := ofTopics(func(topic string) bool { return w.config.Stages[topic] == stage })
+			if stage > 0 {
+				records = tombstonesLast(records)
+			}
+			if err := w.produce(bounded, b, records); err != nil {
 				return err
 			}
 		}
@@ -133,7 +138,7 @@ func (w *Writer) write(ctx context.Context, b Batch, results []TaskResult) error
 	if err := w.client.BeginTransaction(); err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
 	}
-	if err := w.produce(bounded, b, func(string) bool { return true }); err != nil {
+	if err := w.produce(bounded, b, everything()); err != nil {
 		return err
 	}
 	offsets := b.offsetsToSend(results)

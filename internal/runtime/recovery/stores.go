@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -124,6 +125,13 @@ func (s *Stores) Recover(ctx context.Context, epoch group.MembershipEpoch) ([]ta
 		}
 	}
 	return offsets, nil
+}
+
+// AheadOfCommit reports whether the recovered stores have changelog records of a commit that did not finish.
+func (s *Stores) AheadOfCommit() bool {
+	return s.config.AtLeastOnce && slices.ContainsFunc(s.State().Stores(), func(store *bytestore.Store) bool {
+		return store.Changelog != "" && store.Position.Offset > s.committedEnds.Value(s.config.changelogEntry(store))
+	})
 }
 
 // commitStart commits the offsets at which a task begins. So "latest" means the same

@@ -13,6 +13,9 @@ type AnyCodec struct {
 	Type    *record.Type
 	serde   *record.Serde
 	context serde.Context
+	// scope, if set, hears of unreadable rows, and of their store's name.
+	scope *Scope
+	store string
 }
 
 // NewAnyCodec binds s, which is a serde of type t, to a context.

@@ -21,6 +21,16 @@ func (l WindowLayout) IndexSpan(key []byte, p Period, floor int64) bytestore.Spa
 	return l.spanUnder(appendIndexPrefix(nil, key), p, floor)
 }
 
+// WholeIndex covers the rows of all keys of an indexed store, key by key.
+func (l WindowLayout) WholeIndex(reverse bool) bytestore.Span {
+	return bytestore.Span{From: []byte{indexPrefix}, To: []byte{indexPrefix + 1}, Reverse: reverse}
+}
+
+// RowKey returns the key of a record key's row in a window.
+func (l WindowLayout) RowKey(key []byte, w Window) []byte {
+	return append(l.appendRowPrefix(nil, w), key...)
+}
+
 func (l WindowLayout) spanUnder(prefix []byte, p Period, floor int64) bytestore.Span {
 	if l.Sessions {
 		p.Last = math.MaxInt64

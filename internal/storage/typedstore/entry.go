@@ -14,6 +14,7 @@ type AnyEntry struct {
 	Present bool
 
 	decoded bool // the value is current
+	loaded  bool // the value is as it was read from the store
 	hasOld  bool
 	unborn  bool  // bytes are known to have no such row
 	used    bool  // since the last sweep

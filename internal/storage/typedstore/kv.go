@@ -28,6 +28,9 @@ type Scope struct {
 	UnrecoverableWrites uint64
 	// CacheGrowth grows by the memory of each row that is cached, or is changed for the first time since a flush.
 	CacheGrowth int
+	// UnreadableRow is set when the work in hand meets a stored row that it cannot decode. A processor may
+	// then fail with an error of its own making, and that is still not the record's fault.
+	UnreadableRow error
 }
 
 // Stamped is a stored value with its timestamp.
@@ -84,7 +87,8 @@ type Expiry interface {
 // NewAnyKV puts a cache over bytes. The codecs are those of the entries' key and value.
 func NewAnyKV(bytes *bytestore.Store, scope *Scope, entryType *EntryType, keys, values *AnyCodec) *AnyKV {
 	return &AnyKV{
-		bytes: bytes, scope: scope, entryType: entryType, keys: keys, values: values, entries: map[string]*AnyEntry{},
+		bytes: bytes, scope: scope, entryType: entryType, entries: map[string]*AnyEntry{},
+		keys: keys.ReportTo(scope, bytes.Name), values: values.ReportTo(scope, bytes.Name),
 		keyCopy: keys.Type.New(), valueCopy: values.Type.New(), oldCopy: values.Type.New(),
 	}
 }
@@ -114,6 +118,11 @@ func (s *AnyKV) EntryType() *EntryType { return s.entryType }
 // DecodeKey is the inverse of EncodeKey.
 func (s *AnyKV) DecodeKey(data []byte, key any) error {
 	return describe(s.bytes, "decode a key", s.keys.Decode(data, key))
+}
+
+// DecodeStoredKey is DecodeKey for a key that was read from a store.
+func (s *AnyKV) DecodeStoredKey(data []byte, key any) error {
+	return describe(s.bytes, "decode a stored key", s.keys.DecodeStored(data, key))
 }
 
 // EncodeKey returns the bytes by which a key is ordered.
@@ -185,17 +194,22 @@ func (s *AnyKV) load(e *AnyEntry) error {
 	}
 	e.Time = row.Time
 	e.Present = true
+	e.loaded = true
 	e.size = int32(len(row.Value))
 	if s.values.Type.Clone == nil {
 		e.encoded = append([]byte{}, row.Value...)
 		e.decoded = false
 		return nil
 	}
-	return s.decodeValue(row.Value, s.Value(e))
+	return s.decodeValue(e, row.Value, s.Value(e))
 }
 
-func (s *AnyKV) decodeValue(data []byte, to any) error {
-	return describe(s.bytes, "decode a stored value", s.values.Decode(data, to))
+// decodeValue reads an entry's bytes. If the work in hand has just made them, an error may be that work's fault.
+func (s *AnyKV) decodeValue(e *AnyEntry, data []byte, to any) error {
+	if e.loaded {
+		return describe(s.bytes, "decode a stored value", s.values.DecodeStored(data, to))
+	}
+	return describe(s.bytes, "decode a value just written", s.values.Decode(data, to))
 }
 
 // Value points to the value of an edited row. It may be changed in place, if Save follows.
@@ -214,7 +228,7 @@ func (s *AnyKV) copyValue(to any, e *AnyEntry) error {
 	if err != nil {
 		return err
 	}
-	return s.decodeValue(data, to)
+	return s.decodeValue(e, data, to)
 }
 
 // lend points to a value that someone else may assign from, until the store is next used.
@@ -264,7 +278,7 @@ func (s *AnyKV) Edit(key any) (*AnyEntry, error) { return s.edit(nil, key) }
 func (s *AnyKV) edit(prefix []byte, key any) (*AnyEntry, error) {
 	e, err := s.open(prefix, key, true)
 	if err == nil && !e.decoded {
-		err = s.decodeValue(e.encoded, s.Value(e))
+		err = s.decodeValue(e, e.encoded, s.Value(e))
 		e.decoded = err == nil
 	}
 	return e, err
@@ -388,9 +402,9 @@ func (s *AnyKV) Decode(row bytestore.Row, key, value any) error {
 }
 
 func (s *AnyKV) decode(keyData, valueData []byte, key, value any) error {
-	err := s.keys.Decode(keyData, key)
+	err := s.keys.DecodeStored(keyData, key)
 	if err == nil {
-		err = s.values.Decode(valueData, value)
+		err = s.values.DecodeStored(valueData, value)
 	}
 	return describe(s.bytes, "decode a stored row", err)
 }

@@ -36,8 +36,11 @@ func (c *Codec[T]) Encode(dst []byte, v T) ([]byte, error) {
 	return data, err
 }
 
-// Decode reads a value.
-func (c *Codec[T]) Decode(data []byte) (T, error) { return c.Serde.Decode(*c.Context, data) }
+// Decode reads a value that was stored, as [AnyCodec.DecodeStored] does.
+func (c *Codec[T]) Decode(data []byte) (value T, err error) {
+	defer c.erased.blameStore(&err)
+	return c.Serde.Decode(*c.Context, data)
+}
 
 // Copy returns a value that shares no memory with v that could be changed.
 func (c *Codec[T]) Copy(v T) (T, error) {

@@ -129,7 +129,7 @@ func (s *AnyVersioned) decode(row bytestore.Row) (v Version[any], err error) {
 	v.Deleted = row.Value[0] == deletedVersion
 	if !v.Deleted {
 		v.Value = s.value
-		err = s.values.Decode(row.Value[1:], s.value)
+		err = s.values.DecodeStored(row.Value[1:], s.value)
 	}
 	return v, describe(s.bytes, "decode a stored value", err)
 }
@@ -284,7 +284,7 @@ func (s *AnyVersioned) All(key any, reverse bool) iter.Seq2[Stamped[any], error]
 				continue
 			}
 			if err == nil {
-				err = describe(s.bytes, "decode a stored key", s.keys.Decode(row.Key[1:], key))
+				err = describe(s.bytes, "decode a stored key", s.keys.DecodeStored(row.Key[1:], key))
 			}
 			if !yield(v.Stamped, err) || err != nil {
 				return

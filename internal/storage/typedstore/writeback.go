@@ -52,6 +52,7 @@ func (s *AnyKV) expect(e *AnyEntry, size int) {
 
 func (s *AnyKV) changed(e *AnyEntry, time int64, headers []serde.Header) error {
 	e.Time = time
+	e.loaded = false
 	e.headers = headers
 	if s.expiry != nil {
 		if err := s.expiry.Written(e.raw, e.Present, time); err != nil {

@@ -2,6 +2,7 @@
 package suppress
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/millrace/millrace/internal/base/record"
@@ -71,7 +72,10 @@ func (p *plan[K, V]) getter(s *task.Step, upstream operator.Getter[K, V]) operat
 		}
 		row.Time = record.NoTime
 		row.Value, err = b.values.Decode(change.old)
-		return row, err == nil, err
+		if err != nil {
+			return row, false, fmt.Errorf("store %q: decode a stored row: %w", b.bytes.Name, err)
+		}
+		return row, true, nil
 	}
 }
 
@@ -93,6 +97,9 @@ func (p *plan[K, V]) start(s *task.Step) error {
 	x := &suppressor[K, V]{
 		plan: p, buffer: p.open(s), step: s, clock: s.Clock(p.def.Name), next: task.Forward[record.Change[K, V]](s, 0),
 		first: s.LocalInt64(never), held: s.LocalInt64(0), idled: s.LocalInt64(record.NoTime),
+	}
+	if err := matchQueueToChanges(x.buffer.bytes); err != nil {
+		return err
 	}
 	for queued, err := range x.buffer.queue(0) {
 		if err != nil {

@@ -9,13 +9,18 @@ import (
 
 // Committed returns a key's committed time in a queue's store. Any goroutine may call it.
 func Committed(queue *bytestore.Store, key []byte) (int64, bool, error) {
+	m, found, err := committedMark(queue, key)
+	return m.time, found, err
+}
+
+func committedMark(queue *bytestore.Store, key []byte) (mark, bool, error) {
 	row, found, err := queue.GetCommitted(append([]byte{markPrefix}, key...), new([]byte))
 	if err != nil || !found {
-		return 0, false, err
+		return mark{}, false, err
 	}
 	m, err := markValues{}.Decode(serde.Context{}, row.Value)
 	if err != nil {
-		return 0, false, fmt.Errorf("store %q: %w", queue.Name, err)
+		return mark{}, false, fmt.Errorf("store %q: %w", queue.Name, err)
 	}
-	return m.time, true, nil
+	return m, true, nil
 }

@@ -76,6 +76,9 @@ func Open(s *task.Step, def *topology.Store) (*Queue, error) {
 		earliest: s.LocalInt64(0), stale: s.LocalInt64(1),
 	}
 	q.marks.Any().SkipTransientRows()
+	if err := s.Repair(q.repair); err != nil {
+		return nil, err
+	}
 	return q, q.Refresh()
 }
 

@@ -46,6 +46,11 @@ func (p *plan) start(s *task.Step, placed []operator.Placed) (err error) {
 	w.clock = s.Clock(p.def.Windows.Clock)
 	w.next = p.changes(s)
 	w.late, w.partlyLate = s.Dropped(TooLate), s.Dropped(PartlyLate)
+	if p.kind == Session {
+		if err := s.Repair(w.dropMergedSessions); err != nil {
+			return err
+		}
+	}
 	if p.final {
 		w.finals, err = openFinals(w)
 		if err != nil {
