@@ -3,9 +3,9 @@ package fetch
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -15,11 +15,11 @@ import (
 func TestDeniedTopicDoesNotSlowTheOthers(t *testing.T) {
 	for code, waits := range map[*kerr.Error]bool{kerr.TopicAuthorizationFailed: false, kerr.NotLeaderForPartition: true} {
 		f := &Fetcher{lost: wake.New(), cursors: map[*Cursor]struct{}{}}
+		b := &broker{fetcher: f}
 		c := f.Open(cluster.Topic{Name: "dead"}, 0, 0, func() {})
-		response := &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{
-			Topic: "dead", Partitions: []kmsg.FetchResponseTopicPartition{{ErrorCode: code.Code}},
-		}}}
-		if err := f.deliver([]*Cursor{c}, response, nil, 0); errors.Is(err, code) != waits || errors.Is(c.err, code) == waits {
+		c.route = &route{leader: b, replica: b}
+		err := b.deliver([]ask{{cursor: c, route: c.route}}, []*answer{{ErrorCode: code.Code}}, time.Now())
+		if errors.Is(err, code) != waits || errors.Is(c.err, code) == waits {
 			t.Errorf("%s gave the broker's loop %v, and the cursor %v", code.Message, err, c.err)
 		}
 	}

@@ -174,7 +174,7 @@ func decodeAll(data []byte) (offsets []int64, position int64, err error) {
 
 func TestPositionPassesCompactedGapsAndOldFormats(t *testing.T) {
 	whole, cut := slices.Concat(legacyMessage(0), batch(3, 9, 4, 6), batch(20, 29)), batch(30, 30, 30)
-	length, next, need, err := wholeBatches(slices.Concat(whole, cut[:20]))
+	length, next, need, err := wholeBatches(slices.Concat(whole, cut[:20]), func(record.LeaderEpoch, int64) {})
 	if length != len(whole) || next != 30 || need != len(cut) || err != nil {
 		t.Fatalf("wholeBatches = %d, %d, %d, %v", length, next, need, err)
 	}
@@ -192,7 +192,7 @@ func TestDamagedBatchesAreErrors(t *testing.T) {
 	}
 	short := batch(0, 0, 0)
 	binary.BigEndian.PutUint32(short[lengthAt:], 10)
-	if _, _, _, err := wholeBatches(short); err == nil {
+	if _, _, _, err := wholeBatches(short, func(record.LeaderEpoch, int64) {}); err == nil {
 		t.Error("a batch shorter than its header passed")
 	}
 }

@@ -4,6 +4,12 @@
 // consumer hides: the exact position past markers and aborted records, each
 // partition's last stable offset, and a separate buffer for each partition, so
 // that one which is awaited is never starved by one which is full.
+//
+// It therefore does a consumer's work too. Each cursor is routed to its partition's leader
+// (route.go), which first confirms that its log still holds what was read (epochs.go), and may
+// send the cursor on to a follower in the client's rack (follower.go). One goroutine for each
+// broker fetches (broker.go) in a fetch session (session.go). A cursor that gets nowhere, for
+// whatever reason, is reported (health.go).
 package fetch
 
 import (
@@ -11,17 +17,14 @@ import (
 	"hash/crc32"
 	"slices"
 	"sync"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 )
-
-const noLeader = -1
 
 // Fetcher keeps its cursors' buffers filled. They share the budget equally, and
 // each may exceed its share by one batch.
@@ -29,14 +32,18 @@ type Fetcher struct {
 	cluster *cluster.Cluster
 	budget  int
 	decoder decoder // the pattern for each cursor's
-	ctx     context.Context
-	cancel  context.CancelFunc
-	loops   sync.WaitGroup
-	lost    wake.Signal // some cursor has no leader
+	// rack is the client's, or empty.
+	rack string
+	// sessionless says that the user has turned fetch sessions off.
+	sessionless bool
+	ctx         context.Context
+	cancel      context.CancelFunc
+	loops       sync.WaitGroup
+	lost        wake.Signal // some cursor has no leader
 
 	mu      sync.Mutex
 	cursors map[*Cursor]struct{}
-	brokers map[int32]wake.Signal
+	brokers map[int32]*broker
 	served  uint64
 }
 
@@ -48,10 +55,13 @@ func New(c *cluster.Cluster, budget int) *Fetcher {
 		decoder: newDecoder(),
 		lost:    wake.New(),
 		cursors: map[*Cursor]struct{}{},
-		brokers: map[int32]wake.Signal{},
+		brokers: map[int32]*broker{},
 	}
+	f.rack, _ = c.Client.OptValue(kgo.Rack).(string)
+	f.sessionless, _ = c.Client.OptValue(kgo.DisableFetchSessions).(bool)
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	f.loops.Go(f.findLeaders)
+	f.loops.Go(f.warnOfUnreadable)
 	return f
 }
 
@@ -69,11 +79,18 @@ func (f *Fetcher) Close() {
 // Open starts reading a partition at an offset. Notify is called, and must not
 // block, when the cursor has news: records, an error or a new end.
 func (f *Fetcher) Open(topic cluster.Topic, partition int32, offset int64, notify func()) *Cursor {
+	return f.Resume(topic, partition, cluster.Position{Offset: offset}, notify)
+}
+
+// Resume is [Fetcher.Open] for a reader that has read up to a position before. If the log
+// has since lost some of that, the cursor gives a [TruncatedError] and no record.
+func (f *Fetcher) Resume(topic cluster.Topic, partition int32, from cluster.Position, notify func()) *Cursor {
 	c := &Cursor{
 		TopicPartition: record.TopicPartition{Topic: topic.Name, Partition: partition},
-		fetcher:        f, id: topic.ID, wake: notify, decoder: f.decoder, next: offset, leader: noLeader, observed: Observation{End: -1},
+		fetcher:        f, id: topic.ID, wake: notify, decoder: f.decoder, next: from.Offset, observed: Observation{End: -1},
+		epochs: epochHistory{{epoch: from.Epoch}}, progressAt: time.Now(),
 	}
-	c.decoder.position = offset
+	c.decoder.position = from.Offset
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.cursors[c] = struct{}{}
@@ -86,9 +103,12 @@ func (f *Fetcher) nextSegment(c *Cursor) (*segment, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if c.current != nil {
+		if !f.hasRoom(c) {
+			c.progressAt = time.Now() // Until now it was the reader that held the cursor up.
+		}
 		c.held -= c.current.size
-		if c.leader != noLeader && f.hasRoom(c) {
-			f.brokers[c.leader].Raise()
+		if c.route != nil && f.hasRoom(c) {
+			c.route.replica.work.Raise()
 		}
 	}
 	if len(c.queue) == 0 {
@@ -110,82 +130,3 @@ func (f *Fetcher) fetchSize() int {
 }
 
 func (f *Fetcher) hasRoom(c *Cursor) bool { return c.held <= f.fetchSize() }
-
-func (f *Fetcher) findLeaders() {
-	for f.lost.Wait(f.ctx) {
-		var backoff cluster.Backoff
-		for topics := f.leaderless(); len(topics) > 0; topics = f.leaderless() {
-			described, err := f.cluster.Metadata(f.ctx, topics)
-			err = f.setLeaders(described, err)
-			if err != nil && backoff.Wait(f.ctx, f.cluster.Logger, "find partition leaders", err) != nil {
-				return
-			}
-		}
-	}
-}
-
-func (f *Fetcher) leaderless() (topics []string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for c := range f.cursors {
-		if c.leader == noLeader && c.err == nil && !slices.Contains(topics, c.Topic) {
-			topics = append(topics, c.Topic)
-		}
-	}
-	return topics
-}
-
-// setLeaders returns why some cursor is still without one.
-func (f *Fetcher) setLeaders(topics []kmsg.MetadataResponseTopic, requestErr error) (missing error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for c := range f.cursors {
-		if c.leader != noLeader || c.err != nil {
-			continue
-		}
-		err := requestErr
-		if err == nil {
-			err = c.takeLeader(topics)
-		}
-		if err != nil {
-			missing = err
-			c.failIfPermanent(err)
-			continue
-		}
-		if f.brokers[c.leader] == nil {
-			work, leader := wake.New(), c.leader
-			f.brokers[leader] = work
-			f.loops.Go(func() { f.fetchFrom(leader, work) })
-		}
-		f.brokers[c.leader].Raise()
-	}
-	return missing
-}
-
-// takeLeader treats a deleted or recreated topic as an outage. The application's
-// watch on its topics decides what that means.
-func (c *Cursor) takeLeader(topics []kmsg.MetadataResponseTopic) error {
-	for _, t := range topics {
-		if t.Topic == nil || *t.Topic != c.Topic {
-			continue
-		}
-		if err := kerr.ErrorForCode(t.ErrorCode); err != nil {
-			return err
-		}
-		for _, p := range t.Partitions {
-			if p.Partition == c.Partition && p.Leader >= 0 && t.TopicID == c.id {
-				c.leader = p.Leader
-				c.leaderEpoch = p.LeaderEpoch
-				return nil
-			}
-		}
-	}
-	return kerr.LeaderNotAvailable
-}
-
-func (c *Cursor) failIfPermanent(err error) {
-	c.err = cluster.Permanent("read "+c.String(), err)
-	if c.err != nil {
-		c.wake()
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -21,6 +22,7 @@ import (
 const (
 	lengthAt        = 8
 	lengthEnd       = 12
+	leaderEpochAt   = 12
 	magicAt         = 16
 	checkedFrom     = 21
 	lastDeltaAt     = 23
@@ -36,8 +38,9 @@ type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
 
 // segment is the whole batches of one fetch, still compressed.
 type segment struct {
-	data []byte
-	size int
+	data      []byte
+	size      int
+	arrivedAt time.Time
 	// aborted holds the transactions whose first batch is yet to come, and
 	// aborting the producers that are inside one.
 	aborted  []abortedTransaction
@@ -50,10 +53,12 @@ func newSegment(data []byte, aborted []abortedTransaction) *segment {
 }
 
 // wholeBatches returns the length of data's whole batches, and the offset after
-// them. If there is none, need is the size of the one that was cut off.
-func wholeBatches(data []byte) (length int, next int64, need int, err error) {
+// them. If there is none, need is the size of the one that was cut off. Visit gets the
+// leader epoch of each, and the offset after it.
+func wholeBatches(data []byte, visit func(epoch record.LeaderEpoch, next int64)) (length int, next int64, need int, err error) {
 	for rest := data; len(rest) >= lengthEnd; rest = data[length:] {
 		offset, size := int64(binary.BigEndian.Uint64(rest)), lengthEnd+int(binary.BigEndian.Uint32(rest[lengthAt:]))
+		var epoch record.LeaderEpoch
 		switch {
 		case size > len(rest):
 			return length, next, size, nil
@@ -61,9 +66,11 @@ func wholeBatches(data []byte) (length int, next int64, need int, err error) {
 			return 0, 0, 0, fmt.Errorf("the batch at offset %d claims only %d bytes", offset, size)
 		case rest[magicAt] >= 2:
 			offset += int64(int32(binary.BigEndian.Uint32(rest[lastDeltaAt:])))
+			epoch = record.LeaderEpochOf(int32(binary.BigEndian.Uint32(rest[leaderEpochAt:])))
 		}
 		length += size
 		next = offset + 1
+		visit(epoch, next)
 	}
 	return length, next, 0, nil
 }

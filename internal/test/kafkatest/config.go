@@ -19,6 +19,8 @@ type Config struct {
 	Port int
 	// Properties are broker properties that add to or replace the defaults.
 	Properties map[string]string
+	// Racks puts each broker in a rack named by [Rack], and has consumers read from their own.
+	Racks bool
 	// JVMFlags follow the default flags, which favour a quick start and a small heap, and so override them.
 	JVMFlags []string
 	// Users turns on SASL and the StandardAuthorizer, which denies whatever no ACL allows.
@@ -37,6 +39,9 @@ type User struct {
 	// Super exempts the user from ACLs.
 	Super bool
 }
+
+// Rack returns the rack of a broker, under [Config.Racks].
+func Rack(broker int) string { return "rack-" + strconv.Itoa(broker) }
 
 func (c Config) brokerCount() int { return cmp.Or(c.Brokers, 1) }
 
@@ -81,6 +86,10 @@ func (c Config) properties(n, controller *node) map[string]string {
 	props["process.roles"] = strings.Join(roles, ",")
 	props["listeners"] = strings.Join(listeners, ",")
 
+	if c.Racks {
+		props["broker.rack"] = Rack(n.id)
+		props["replica.selector.class"] = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+	}
 	if len(c.Users) > 0 {
 		c.addSASL(props)
 	}
