@@ -179,6 +179,9 @@ func TestHalfInJavaAndHalfInMillraceEqualsAllInJava(t *testing.T) {
 		"exactly once": classic, "at least once in a streams group": {"group.protocol=streams"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if kafkatest.BeforeKafka4() && slices.Contains(settings, "group.protocol=streams") {
+				t.Skip("Kafka 3 has only classic groups")
+			}
 			s, half := newLegacySite(t), len(input)/2
 			var read atomic.Int64
 			topology := twin(s, &read)

@@ -22,6 +22,9 @@ func (s *Site) JoinAs(groupType string) (leave func()) {
 	if groupType == "streams" && !kafkatest.Real() {
 		s.T.Skip("kfake has no streams groups")
 	}
+	if kafkatest.BeforeKafka4() {
+		s.T.Skip("Kafka 3 has only classic groups")
+	}
 	client, member := kafkatest.Client(s.T, s.Brokers), rand.Text()
 	beat := func(epoch int32) {
 		s.T.Helper()

@@ -4,12 +4,20 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
 // VersionEnv is the environment variable with the version of Apache Kafka to start, such as 3.9.1.
 // Unset, it is the version in pom.xml. The Makefile sets it from KAFKA_VERSION.
 const VersionEnv = "MILLRACE_TEST_KAFKA_VERSION"
+
+// BeforeKafka4 reports whether the tests run against Apache Kafka 3, or earlier.
+func BeforeKafka4() bool {
+	major, _, _ := strings.Cut(os.Getenv(VersionEnv), ".")
+	number, err := strconv.Atoi(major)
+	return Real() && err == nil && number < 4
+}
 
 // Classpath returns the Java classpath of Apache Kafka and its tools: the jars in the nearest
 // build/kafka/libs at or above the working directory, or build/kafka-VERSION/libs under [VersionEnv].
