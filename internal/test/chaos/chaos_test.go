@@ -4,8 +4,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
+	"math/rand/v2"
 	"os"
-	"strings"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 
@@ -13,65 +15,98 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/millrace/millrace/internal/test/chaos"
+	"github.com/millrace/millrace/internal/test/chaos/app"
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	seeds     = flag.Uint64("seeds", 1, "the number of seeds")
-	faults    = flag.Int("faults", 20, "the least number of faults for each seed")
+	seed   = flag.Uint64("seed", 1, "the seed of each run")
+	faults = flag.Int("faults", 20, "the least number of faults in each run")
 )
 
-// simulate calls judge with the outcome of each seed's run.
-func simulate(t *testing.T, config chaos.Config, judge func(*testing.T, chaos.Result, error), options ...kfake.Opt) {
-	t.Parallel()
-	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			dir, err := os.MkdirTemp("", "millrace-chaos-")
-			if err != nil {
-				t.Fatal(err)
-			}
-			var account strings.Builder
-			defer func() {
-				if t.Failed() {
-					t.Logf("the logs are in %s, and the faults were:\n%s", dir, &account)
-				} else if err := os.RemoveAll(dir); err != nil {
-					t.Error(err)
-				}
-			}()
-			synctest.Test(t, func(t *testing.T) {
-				s := newSimulation(t, seed, options...)
-				config.Faults = *faults
-				config.World = s
-				config.Network = s.network
-				config.Seed = seed
-				config.Rate = 60
-				config.Dir = dir
-				config.Out = &account
-				result, err := chaos.Run(t.Context(), config)
-				t.Log(result)
-				judge(t, result, err)
-			})
-		})
+// simulate does one run in virtual time. If the test fails, the logs are kept.
+func simulate(t *testing.T, config chaos.Config) (result chaos.Result, err error) {
+	dir, err := os.MkdirTemp(chaos.ScratchDir(), fmt.Sprintf("millrace-chaos-%d-", *seed))
+	if err != nil {
+		t.Fatal(err)
 	}
-}
-
-func exact(t *testing.T, result chaos.Result, err error) {
-	if err != nil || result.Faults < *faults {
-		t.Errorf("after %d faults: %v", result.Faults, err)
+	account, err := os.Create(filepath.Join(dir, "faults.log"))
+	if err != nil {
+		t.Fatal(err)
 	}
-}
-
-func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) { simulate(t, chaos.Config{}, exact) }
-
-func TestNothingIsLostOrDoubledUnderTheFirstTransactionProtocol(t *testing.T) {
-	simulate(t, chaos.Config{}, exact, kfake.MaxVersions(kversion.V3_9_0()))
-}
-
-// The duplicates also show that the checker catches mistakes.
-func TestAtLeastOnceRepeatsRecordsAndLosesNone(t *testing.T) {
-	simulate(t, chaos.Config{Mode: chaos.Mode{AtLeastOnce: true}, NoZombies: true}, func(t *testing.T, result chaos.Result, err error) {
-		if !errors.Is(err, chaos.ErrWrongResult) || result.Duplicated == 0 || result.Lost > 0 {
-			t.Errorf("found %d lost, %d duplicated, and the error %v", result.Lost, result.Duplicated, err)
+	t.Cleanup(func() {
+		_ = account.Close()
+		if t.Failed() {
+			t.Log("the logs are in", dir)
+		} else if err := os.RemoveAll(dir); err != nil {
+			t.Error(err)
 		}
 	})
+	var options []kfake.Opt
+	if config.FirstProtocol {
+		options = append(options, kfake.MaxVersions(kversion.V3_9_0()))
+	}
+	synctest.Test(t, func(t *testing.T) {
+		s := newSimulation(t, *seed, options...)
+		config.Faults = *faults
+		config.World = s
+		config.Network = s.network
+		config.Seed = *seed
+		config.Batch = 2
+		config.Dir = dir
+		config.Out = account
+		if testing.Verbose() {
+			config.Out = io.MultiWriter(account, os.Stdout)
+		}
+		result, err = chaos.Run(t.Context(), config)
+	})
+	return result, err
+}
+
+func wantExact(t *testing.T, mode app.Mode) chaos.Result {
+	result, err := simulate(t, chaos.Config{Mode: mode, Without: []string{"lost offsets"}})
+	if err != nil || result.Faults < *faults {
+		t.Errorf("%v: %v", result, err)
+	}
+	return result
+}
+
+func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) {
+	t.Parallel()
+	wantExact(t, app.Mode{Families: app.Families(), Partitions: 3})
+}
+
+func TestNothingIsLostOrDoubledUnderTheFirstTransactionProtocol(t *testing.T) {
+	t.Parallel()
+	wantExact(t, app.Mode{Families: app.Families(), Partitions: 2, Speed: 4, FirstProtocol: true})
+}
+
+// The duplicates also show that the checker catches mistakes. The other families must only keep running.
+func TestAtLeastOnceRepeatsRecordsAndLosesNone(t *testing.T) {
+	t.Parallel()
+	result, err := simulate(t, chaos.Config{
+		Mode: app.Mode{Families: app.Families(), Partitions: 2, Speed: 2, AtLeastOnce: true},
+		// These can deliver a write after its task has moved, which only transactions fence.
+		Without: []string{"lost offsets", "zombie", "delayed message", "request sent twice"},
+	})
+	if !errors.Is(err, chaos.ErrWrongResult) || result.Duplicated == 0 || result.Lost > 0 {
+		t.Errorf("%v: %v", result, err)
+	}
+}
+
+// TestSeed is one of the runs of `make simulate`, which reads the line that it prints.
+func TestSeed(t *testing.T) {
+	if flag.Lookup("test.run").Value.String() != "^TestSeed$" {
+		t.Skip("`make simulate` runs it")
+	}
+	fmt.Println(wantExact(t, modeOf(*seed)))
+}
+
+// modeOf gives most runs one family in turn, which costs a third of all and makes the same faults.
+func modeOf(seed uint64) app.Mode {
+	random := rand.New(rand.NewPCG(seed, 0))
+	mode := app.Mode{Families: app.Families(), Partitions: 2, Speed: 4, FirstProtocol: random.IntN(2) == 0}
+	if turn := int(seed % uint64(2*len(mode.Families)+1)); turn < 2*len(mode.Families) {
+		mode.Families = mode.Families[turn/2:][:1]
+	}
+	return mode
 }

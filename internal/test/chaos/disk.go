@@ -88,13 +88,11 @@ func (f *fault) corruptState(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	// A stop writes the tables out, so that there are some to damage.
-	var err error
-	if len(m.taskFiles(d.pattern)) == 0 || f.oneIn(2) {
-		err = m.stop(ctx)
-	} else {
-		_, err = f.crash(ctx)
+	end := f.stopOrCrash
+	if len(m.taskFiles(d.pattern)) == 0 {
+		end = m.stop
 	}
-	if err != nil {
+	if err := end(ctx); err != nil {
 		return "", err
 	}
 	files := m.taskFiles(d.pattern)

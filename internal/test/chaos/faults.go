@@ -29,28 +29,33 @@ type kind struct {
 
 func kinds() []*kind {
 	return []*kind{
-		{name: "kill", share: 20, inflict: (*fault).kill},
-		{name: "zombie", share: 12, inflict: (*fault).zombie},
-		{name: "lost commit reply", share: 18, inflict: (*fault).loseReply},
-		{name: "cut connections", share: 18, inflict: (*fault).cut},
-		{name: "deleted state", share: 7, inflict: (*fault).deleteState},
-		{name: "corrupted state", share: 7, inflict: (*fault).corruptState},
+		{name: "kill", share: 14, inflict: (*fault).kill},
+		{name: "zombie", share: 9, inflict: (*fault).zombie},
+		{name: "lost commit reply", share: 12, inflict: (*fault).loseReply},
+		{name: "cut connections", share: 13, inflict: (*fault).cut},
+		{name: "delayed message", share: 12, inflict: (*fault).delay},
+		{name: "request sent twice", share: 14, inflict: (*fault).sendTwice},
+		{name: "quota", share: 4, inflict: (*fault).quota},
+		{name: "deleted state", share: 4, inflict: (*fault).deleteState},
+		{name: "corrupted state", share: 4, inflict: (*fault).corruptState},
+		{name: "changed topology", share: 4, inflict: (*fault).changeTopology},
 		{
 			name:     "scale up",
-			share:    5,
+			share:    3,
 			resource: "deploy",
 			inflict:  (*fault).scaleUp,
 			possible: func(n int) bool { return n < mostInstances },
 		},
 		{
 			name:     "scale down",
-			share:    5,
+			share:    3,
 			resource: "deploy",
 			inflict:  (*fault).scaleDown,
 			possible: func(n int) bool { return n > fewestInstances },
 		},
-		{name: "rolling restart", share: 4, resource: "deploy", inflict: (*fault).roll},
-		{name: "broker kill", share: 4, resource: "broker", inflict: (*fault).killBroker},
+		{name: "lost offsets", share: 1, resource: "deploy", inflict: (*fault).loseOffsets},
+		{name: "rolling restart", share: 1, resource: "deploy", inflict: (*fault).roll},
+		{name: "broker kill", share: 2, resource: "broker", inflict: (*fault).killBroker},
 	}
 }
 
@@ -98,7 +103,11 @@ const catchWait = 3 * time.Second
 
 // catch holds the victim's next message at a point, if it comes, and says when that was.
 func (f *fault) catch(ctx context.Context, point proxy.Point) (*proxy.Held, string) {
-	ctx, cancel := context.WithTimeout(ctx, catchWait)
+	return f.catchWithin(ctx, f.Scaled(catchWait), point)
+}
+
+func (f *fault) catchWithin(ctx context.Context, limit time.Duration, point proxy.Point) (*proxy.Held, string) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	held := f.victim.life.link.Catch(ctx, point)
 	if held == nil {
@@ -118,6 +127,15 @@ func (f *fault) crash(ctx context.Context) (string, error) {
 	return when, f.victim.kill()
 }
 
+// stopOrCrash ends the victim's life in either way.
+func (f *fault) stopOrCrash(ctx context.Context) error {
+	if f.oneIn(2) {
+		return f.victim.stop(ctx)
+	}
+	_, err := f.crash(ctx)
+	return err
+}
+
 func (f *fault) kill(ctx context.Context) (string, error) {
 	when, err := f.crash(ctx)
 	if err != nil {
@@ -125,7 +143,7 @@ func (f *fault) kill(ctx context.Context) (string, error) {
 	}
 	var down time.Duration
 	if f.oneIn(4) {
-		down = SessionTimeout + f.upTo(time.Second)
+		down = f.SessionTimeout() + f.upTo(f.SessionTimeout()/2)
 	}
 	sleep(ctx, down)
 	return fmt.Sprintf("%s, down for %v", when, down), f.start(ctx, f.victim)
@@ -146,44 +164,10 @@ func (f *fault) zombie(ctx context.Context) (string, error) {
 	if err := f.auditor.AwaitMember(evicting, f.victim.Name, false); err != nil {
 		return "", fmt.Errorf("waiting for the group to evict %s: %w", f.victim.Name, err)
 	}
-	sleep(ctx, max(SessionTimeout-time.Since(frozenAt), 0)+f.upTo(time.Second))
+	sleep(ctx, max(f.SessionTimeout()-time.Since(frozenAt), 0)+f.upTo(f.SessionTimeout()/2))
 	commits := f.Network.Commits.Load()
-	within(ctx, catchWait, func() bool { return f.Network.Commits.Load() > commits }) // The others may be down too.
+	within(ctx, f.Scaled(catchWait), func() bool { return f.Network.Commits.Load() > commits }) // The others may be down too.
 	return fmt.Sprintf("%s, frozen for %v", when, time.Since(frozenAt).Round(100*time.Millisecond)), nil
-}
-
-// loseReply drops the news that a commit has passed. Sometimes the victim cannot
-// ask again until its transaction and its session have timed out.
-func (f *fault) loseReply(ctx context.Context) (string, error) {
-	held, when := f.catch(ctx, proxy.Point{Key: f.commitKey(), Reply: true})
-	if held == nil {
-		return "", nil
-	}
-	if !f.oneIn(6) {
-		held.Drop()
-		return when, nil
-	}
-	_, reconnect := f.victim.life.link.Cut(f.Network.Brokers...)
-	defer reconnect()
-	held.Drop()
-	sleep(ctx, TransactionTimeout)
-	return fmt.Sprintf("%s, then cut off for %v", when, TransactionTimeout), nil
-}
-
-func (f *fault) cut(ctx context.Context) (string, error) {
-	brokers, down := f.Network.Brokers, f.upTo(SessionTimeout*3/2)
-	if f.oneIn(2) {
-		brokers = brokers[f.random.IntN(len(brokers)):][:1]
-	}
-	held, when := f.catch(ctx, f.anyPoint())
-	connections, reconnect := f.victim.life.link.Cut(brokers...)
-	defer reconnect()
-	held.Pass()
-	if connections == 0 {
-		return "", nil
-	}
-	sleep(ctx, down)
-	return fmt.Sprintf("%s, %d connections to %d of the brokers for %v", when, connections, len(brokers), down), nil
 }
 
 // effectWait is how long a fault waits to see its effect. Others may be in its way.
@@ -194,67 +178,8 @@ func (m *member) works(ctx context.Context) bool {
 	return within(ctx, effectWait, func() bool { return m.life.link.Commits.Load() > 0 })
 }
 
-func (f *fault) scaleUp(ctx context.Context) (string, error) {
-	m, err := f.hire()
-	if err != nil {
-		return "", err
-	}
-	defer f.fleet.release(m)
-	if err := f.start(ctx, m); err != nil {
-		return "", err
-	}
-	// It may have to warm up first, and another try would cost a scale down as well.
-	if !within(ctx, 4*effectWait, func() bool { return m.life.link.Commits.Load() > 0 }) {
-		return "", nil
-	}
-	return fmt.Sprintf("%s makes %d", m.Name, len(f.fleet.all())), nil
-}
-
-// reserve waits until a member that accept allows is free, and takes it.
-func (f *fault) reserve(ctx context.Context, accept func(*member) bool) (m *member, err error) {
-	err = insist(ctx, "an instance to be free of other faults", func() bool {
-		m = f.fleet.take(f.random, accept)
-		return m != nil
-	})
-	return m, err
-}
-
-func anyone(*member) bool { return true }
-
-func (f *fault) scaleDown(ctx context.Context) (string, error) {
-	m, err := f.reserve(ctx, anyone)
-	if err == nil {
-		err = m.stop(ctx)
-	}
-	if err != nil {
-		return "", err
-	}
-	f.fleet.remove(m)
-	return fmt.Sprintf("%s leaves %d", m.Name, len(f.fleet.all())), nil
-}
-
-func (f *fault) roll(ctx context.Context) (string, error) {
-	done := map[*member]bool{}
-	for range f.fleet.all() {
-		m, err := f.reserve(ctx, func(m *member) bool { return !done[m] })
-		if err == nil {
-			err = m.stop(ctx)
-		}
-		if err == nil {
-			err = f.start(ctx, m)
-		}
-		if err != nil {
-			return "", err
-		}
-		m.works(ctx)
-		done[m] = true
-		f.fleet.release(m)
-	}
-	return fmt.Sprint(len(done), " instances"), nil
-}
-
 func (f *fault) killBroker(ctx context.Context) (string, error) {
-	broker, down := f.random.IntN(len(f.Network.Brokers)), f.upTo(3*time.Second)
+	broker, down := f.random.IntN(len(f.Network.Brokers)), f.upTo(f.SessionTimeout()*3/2)
 	f.fleet.mu.Lock()
 	links := slices.Collect(maps.Values(f.fleet.links))
 	f.fleet.mu.Unlock()

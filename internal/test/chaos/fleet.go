@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -12,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/millrace/millrace/internal/test/chaos/app"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 )
 
@@ -25,7 +28,7 @@ const (
 // member is an instance through all its lives. Only the fault that has taken it
 // from the fleet may use it.
 type member struct {
-	Instance
+	app.Instance
 	log  *os.File
 	life *life
 }
@@ -96,7 +99,7 @@ func (r *run) hire() (*member, error) {
 	}
 	m := &member{
 		log: log,
-		Instance: Instance{
+		Instance: app.Instance{
 			Mode:     r.Mode,
 			Name:     name,
 			Static:   f.hired%2 == 0,
@@ -111,12 +114,21 @@ func (r *run) hire() (*member, error) {
 
 // start begins a member's next life, and returns once it has reached a broker.
 func (r *run) start(ctx context.Context, m *member) error {
+	if err := r.launch(m, false); err != nil {
+		return err
+	}
+	return insist(ctx, m.Name+" to connect", func() bool { return m.life.link.Dials.Load() > 0 })
+}
+
+// launch begins a member's next life. Unless that is doomed, the run fails if it ends by itself.
+func (r *run) launch(m *member, doomed bool) error {
 	fmt.Fprintln(m.log, "== starting", m.Name)
 	info, err := m.log.Stat()
 	if err != nil {
 		return err
 	}
 	l := &life{link: r.Network.NewLink(), logFrom: info.Size(), ended: make(chan struct{})}
+	l.doomed.Store(doomed)
 	l.Process, err = r.World.Start(m.Instance, l.link, m.log)
 	if err != nil {
 		return fmt.Errorf("start %s: %w", m.Name, err)
@@ -132,7 +144,16 @@ func (r *run) start(ctx context.Context, m *member) error {
 			_ = r.fail(fmt.Errorf("%s ended by itself: %v", m.Name, l.err))
 		}
 	})
-	return insist(ctx, m.Name+" to connect", func() bool { return l.link.Dials.Load() > 0 })
+	return nil
+}
+
+func (l *life) hasEnded() bool {
+	select {
+	case <-l.ended:
+		return true
+	default:
+		return false
+	}
 }
 
 // stop ends a member's life, which must be clean.
@@ -158,23 +179,27 @@ func (m *member) kill() (err error) {
 	return err
 }
 
-// rebuilds counts the times that this life has said that it throws state away.
-func (m *member) rebuilds() int {
-	log, _ := os.ReadFile(m.log.Name())
-	return bytes.Count(log[min(int(m.life.logFrom), len(log)):], []byte("rebuilding from the changelog"))
+// said counts the times that this life has logged some words.
+func (m *member) said(words string) int {
+	log, err := os.Open(m.log.Name())
+	if err != nil {
+		return 0
+	}
+	defer log.Close()
+	text, _ := io.ReadAll(io.NewSectionReader(log, m.life.logFrom, math.MaxInt32))
+	return bytes.Count(text, []byte(words))
 }
+
+// rebuilds counts the times that this life has said that it throws state away.
+func (m *member) rebuilds() int { return m.said("rebuilding from the changelog") }
 
 // dismiss ends whatever still runs, after asking it what it was doing.
 func (r *run) dismiss() (err error) {
 	for _, m := range r.fleet.all() {
-		if m.life != nil {
-			select {
-			case <-m.life.ended:
-			default:
-				m.life.doomed.Store(true)
-				m.life.Dump()
-				err = errors.Join(err, m.kill())
-			}
+		if m.life != nil && !m.life.hasEnded() {
+			m.life.doomed.Store(true)
+			m.life.Dump()
+			err = errors.Join(err, m.kill())
 		}
 		r.fleet.remove(m)
 	}

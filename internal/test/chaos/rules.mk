@@ -1,8 +1,9 @@
 SEED ?= 1
-# Extra flags for the harness, as in `make chaos CHAOSFLAGS=-at-least-once`.
+# Extra flags for the harnesses, as in `make chaos CHAOSFLAGS=-at-least-once` or `make simulate SIMULATEFLAGS='-only 10017'`.
 CHAOSFLAGS :=
+SIMULATEFLAGS :=
 
-.PHONY: chaos chaos-short chaos-programs
+.PHONY: chaos chaos-short chaos-programs simulate
 
 chaos: chaos-programs $(KAFKA_LIBS)
 	@build/bin/chaos -seed $(SEED) $(CHAOSFLAGS)
@@ -11,4 +12,9 @@ chaos-short: chaos-programs $(KAFKA_LIBS)
 	@build/bin/chaos -seed $(SEED) -faults 15 $(CHAOSFLAGS)
 
 chaos-programs:
-	go build -o build/bin/ ./internal/test/chaos/cmd/...
+	go build -o build/bin/ ./internal/test/chaos/cmd/chaos ./internal/test/chaos/cmd/instance
+
+simulate:
+	@go test -c -o build/bin/chaos.test ./internal/test/chaos
+	@go build -o build/bin/ ./internal/test/chaos/cmd/simulate
+	@build/bin/simulate -seed $(SEED) $(SIMULATEFLAGS)

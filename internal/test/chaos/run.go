@@ -11,22 +11,23 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace/millrace/internal/test/chaos/app"
 	"github.com/millrace/millrace/internal/test/chaos/audit"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 )
 
 // Config describes a run.
 type Config struct {
-	Mode
+	app.Mode
 	World   World
 	Network *proxy.Network
 	Seed    uint64
 	// Faults is the least number that must take effect. Each kind that is dealt does at least once.
 	Faults int
-	// NoZombies leaves out the one fault whose late writes at-least-once cannot fence.
-	NoZombies bool
-	// Rate is the input, in payments a second.
-	Rate int
+	// Without names kinds of fault to leave out.
+	Without []string
+	// Batch is the number of input records in each tenth of a second.
+	Batch int
 	// Compacts says that the brokers compact, and must be seen to.
 	Compacts bool
 	// Dir gets each instance's log and state.
@@ -57,6 +58,8 @@ type run struct {
 	lives    sync.WaitGroup
 	cancel   context.CancelCauseFunc
 	saying   sync.Mutex
+	// fed is closed when the input has ended.
+	fed chan struct{}
 }
 
 // fail ends the run if err is not nil, and returns it. The first cause is kept.
@@ -79,12 +82,13 @@ func (r *run) say(format string, args ...any) {
 func Run(ctx context.Context, config Config) (result Result, err error) {
 	r := &run{
 		Config:   config,
+		fed:      make(chan struct{}),
 		fleet:    fleet{taken: map[*member]bool{}, links: map[*member]*proxy.Link{}},
 		schedule: schedule{busyResources: map[string]bool{}, counts: map[string]int{}},
 	}
 	checking, cancel := withWaitLimit(ctx)
 	defer cancel()
-	r.auditor, err = audit.New(checking, kgo.SeedBrokers(r.Network.Brokers...), kgo.Dialer(r.Network.Dial))
+	r.auditor, err = audit.New(checking, r.Subject(), r.Seed, kgo.SeedBrokers(r.Network.Brokers...), kgo.Dialer(r.Network.Dial))
 	if err != nil {
 		return result, err
 	}
@@ -92,21 +96,22 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	r.cancel = stop
-	entries, err := r.play(running)
-	_ = r.fail(err)
+	_ = r.fail(r.play(running))
 	err = errors.Join(context.Cause(running), r.dismiss())
+	result.Faults = r.summarize()
 
 	// Even a run that broke off is checked. What it had yet to process counts as lost.
 	checking, cancel = withWaitLimit(ctx)
 	defer cancel()
+	select {
+	case <-r.fed:
+	case <-checking.Done():
+		return result, errors.Join(err, errors.New("the input is stuck, so nothing can be checked"))
+	}
 	var checkErr error
-	result.Faults = r.summarize()
 	result.Report, checkErr = r.auditor.Check(checking)
 	if err != nil || checkErr != nil {
 		return result, errors.Join(err, checkErr)
-	}
-	if result.Records != entries {
-		return result, fmt.Errorf("the brokers acknowledged %d entries, and hold %d", entries, result.Records)
 	}
 	if result.Lost > 0 || result.Duplicated > 0 {
 		return result, fmt.Errorf("%w:\n%s", ErrWrongResult, strings.Join(result.Findings, "\n"))
@@ -114,40 +119,43 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	return result, nil
 }
 
-// play returns the number of entries that it fed, with every instance stopped.
-func (r *run) play(ctx context.Context) (entries int, err error) {
+// play returns with every instance stopped, unless it fails.
+func (r *run) play(ctx context.Context) error {
+	stop := make(chan struct{})
+	go func() {
+		defer close(r.fed)
+		_ = r.fail(r.auditor.Feed(ctx, r.Batch, stop))
+	}()
+	err := r.startGroup(ctx)
+	if err == nil {
+		err = r.inflictAll(ctx)
+	}
+	close(stop)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := withWaitLimit(ctx)
+	defer cancel()
+	select {
+	case <-r.fed:
+		return r.conclude(ctx)
+	case <-ctx.Done():
+		return fmt.Errorf("write the last input: %w", context.Cause(ctx))
+	}
+}
+
+func (r *run) startGroup(ctx context.Context) error {
 	for range usualInstances {
 		m, err := r.hire()
 		if err == nil {
 			err = r.start(ctx, m)
 		}
 		if err != nil {
-			return 0, err
+			return err
 		}
 		r.fleet.release(m)
 	}
-	stop, fed := make(chan struct{}), make(chan int, 1)
-	go func() {
-		entries, err := r.auditor.Feed(ctx, r.Seed, r.Rate, stop)
-		_ = r.fail(err)
-		fed <- entries
-	}()
-	err = r.catchUp(ctx)
-	if err == nil {
-		err = r.inflictAll(ctx)
-	}
-	close(stop)
-	if err != nil {
-		return 0, err
-	}
-	ctx, cancel := withWaitLimit(ctx)
-	defer cancel()
-	select {
-	case entries = <-fed:
-		return entries, r.conclude(ctx)
-	case <-ctx.Done():
-		return 0, fmt.Errorf("write the closing entries: %w", context.Cause(ctx))
-	}
+	return r.catchUp(ctx)
 }
 
 func (r *run) catchUp(ctx context.Context) error {
@@ -161,23 +169,10 @@ func (r *run) catchUp(ctx context.Context) error {
 	return nil
 }
 
-// lastLooks bounds the wait for the last statements. The word that closes their
-// periods can follow the entries by a commit at each stage.
-const lastLooks = 4
-
 // conclude sees the group through the rest of its input, and stops it.
 func (r *run) conclude(ctx context.Context) error {
-	for range lastLooks {
-		if err := r.catchUp(ctx); err != nil {
-			return err
-		}
-		report, err := r.auditor.Check(ctx)
-		if err != nil {
-			return err
-		} else if report.Lost == 0 {
-			break
-		}
-		sleep(ctx, time.Second)
+	if err := r.auditor.Conclude(ctx); err != nil {
+		return fmt.Errorf("the group does not recover: %w", err)
 	}
 	for _, m := range r.fleet.all() {
 		if err := r.auditor.AwaitMember(ctx, m.Name, true); err != nil {

@@ -30,8 +30,8 @@ type schedule struct {
 }
 
 // deal returns at least so many faults, with each kind among them.
-func deal(random *rand.Rand, faults int, noZombies bool) (deck []*kind) {
-	all := slices.DeleteFunc(kinds(), func(k *kind) bool { return noZombies && k.name == "zombie" })
+func deal(random *rand.Rand, faults int, without []string) (deck []*kind) {
+	all := slices.DeleteFunc(kinds(), func(k *kind) bool { return slices.Contains(without, k.name) })
 	for _, k := range all {
 		deck = append(deck, slices.Repeat([]*kind{k}, max(k.share*faults/100, 1))...)
 	}
@@ -92,10 +92,10 @@ func (r *run) finish(k *kind, number int, effect string) {
 func (r *run) inflictAll(ctx context.Context) error {
 	var faults sync.WaitGroup
 	defer faults.Wait()
-	r.schedule.queue = deal(rand.New(rand.NewPCG(r.Seed, 1)), r.Faults, r.NoZombies)
+	r.schedule.queue = deal(rand.New(rand.NewPCG(r.Seed, 1)), r.Faults, r.Without)
 	for number, limit := 1, 3*len(r.schedule.queue); number <= limit; number++ {
 		f := &fault{run: r, random: rand.New(rand.NewPCG(r.Seed, uint64(1+number)))}
-		sleep(ctx, f.upTo(500*time.Millisecond))
+		sleep(ctx, f.upTo(r.Scaled(200*time.Millisecond)))
 		commits := r.Network.Commits.Load()
 		if err := insist(ctx, "a commit", func() bool { return r.Network.Commits.Load() > commits }); err != nil {
 			return r.fail(err)

@@ -2,10 +2,14 @@ package chaos_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math/rand/v2"
+	"net"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,7 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/millrace/millrace/internal/test/chaos"
-	"github.com/millrace/millrace/internal/test/chaos/ledger"
+	"github.com/millrace/millrace/internal/test/chaos/app"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/streams"
@@ -70,10 +74,16 @@ func (s *simulation) KillBroker(_ context.Context, broker int, down time.Duratio
 	return nil
 }
 
-func (s *simulation) Start(in chaos.Instance, link *proxy.Link, log *os.File) (chaos.Process, error) {
+// SetQuota has the link throttle, since kfake only stores quotas.
+func (s *simulation) SetQuota(_ context.Context, _ string, link *proxy.Link, bytesPerSecond int) error {
+	link.Quota.Store(int64(bytesPerSecond))
+	return nil
+}
+
+func (s *simulation) Start(in app.Instance, link *proxy.Link, log *os.File) (chaos.Process, error) {
 	p := &goroutine{world: s, stateDir: in.StateDir, link: link, log: log, ended: make(chan struct{})}
 	var err error
-	p.app, err = ledger.New(in, link.DialContext, p, streams.PebbleOptions(tunePebble))
+	p.app, err = app.New(in, p.dial, p, streams.PebbleOptions(tunePebble))
 	if err != nil {
 		return nil, err
 	}
@@ -89,6 +99,7 @@ func (s *simulation) Start(in chaos.Instance, link *proxy.Link, log *os.File) (c
 
 func tunePebble(o *pebble.Options) {
 	o.FS = unsynced{o.FS}
+	o.MemTableSize = 128 << 10 // Each flush clears a new one.
 	// After a failure Pebble is paused with its lock held. A second background job
 	// that waited for that lock would keep the bubble's time from moving.
 	o.DisableAutomaticCompactions = true
@@ -136,6 +147,17 @@ type goroutine struct {
 	err      error
 }
 
+// dial hangs in a process that is dead, whose retries would cost more than its life.
+func (p *goroutine) dial(ctx context.Context, network, broker string) (net.Conn, error) {
+	if p.killed.Load() {
+		select {
+		case <-ctx.Done():
+		case <-p.ended:
+		}
+	}
+	return p.link.DialContext(ctx, network, broker)
+}
+
 // Write logs for as long as the process would have lived.
 func (p *goroutine) Write(text []byte) (int, error) {
 	if p.killed.Load() {
@@ -158,10 +180,27 @@ func (p *goroutine) Kill() (image string, err error) {
 		p.killed.Store(true)
 		p.link.Cut(p.world.network.Brokers...)
 		image = p.stateDir + "+"
-		err = os.CopyFS(image, os.DirFS(p.stateDir))
+		err = copyState(p.stateDir, image)
 	})
 	p.cancel()
 	return image, err
+}
+
+// copyState links Pebble's tables, which never change, and copies the other files.
+func copyState(from, to string) error {
+	return fs.WalkDir(os.DirFS(from), ".", func(path string, entry fs.DirEntry, err error) error {
+		source, target := filepath.Join(from, path), filepath.Join(to, path)
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir():
+			return os.Mkdir(target, 0o700)
+		case filepath.Ext(path) == ".sst":
+			return os.Link(source, target)
+		}
+		data, err := os.ReadFile(source)
+		return errors.Join(err, os.WriteFile(target, data, 0o600))
+	})
 }
 
 // Freeze cannot halt goroutines, but nothing that they send arrives until the thaw.

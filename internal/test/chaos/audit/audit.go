@@ -1,12 +1,5 @@
-// Package audit feeds the ledger application and checks what it wrote. It shares
+// Package audit feeds the chaos application, and compares what it wrote with what package batch computes. It shares
 // no code with the library, so that no mistake can cancel itself out.
-//
-// Every key and value is text:
-//
-//	Entries     "pay ID ACCOUNT AMOUNT" or "approve ID", in any partition
-//	Postings    ID: "ACCOUNT AMOUNT", once for each approved payment
-//	Balances    ACCOUNT: "COUNT SUM" of its postings so far
-//	Statements  "ACCOUNT START": "COUNT SUM" of its postings in a period, once
 //
 // Only the fault harnesses call it.
 package audit
@@ -20,58 +13,51 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-)
 
-// The application's id and topics.
-const (
-	App        = "ledger"
-	Entries    = "entries"
-	Postings   = "postings"
-	Balances   = "balances"
-	Statements = "statements"
-
-	balanceChangelog = App + "-balances-changelog"
-	partitions       = 3
-)
-
-// The application's windows, in event time.
-const (
-	// ApprovalWithin is how long after its payment an approval may come.
-	ApprovalWithin = 2 * time.Second
-	// Period is the length of a statement. A posting is dated by its approval.
-	Period = 2 * time.Second
-	// Grace is far shorter than a fault, so a replay must not make records late.
-	Grace = 250 * time.Millisecond
+	"github.com/millrace/millrace/internal/test/replay/batch"
 )
 
 const pollInterval = 200 * time.Millisecond
 
-// Auditor works on one cluster.
+// Auditor works on one cluster. Feed, Conclude and Check must not overlap; the other methods may be called at any time.
 type Auditor struct {
+	subject Subject
 	options []kgo.Opt
 	client  *kgo.Client
 	admin   *kadm.Client
+
+	feed *feed
+	// sent is the input that the brokers have acknowledged, without the sentinels, and written counts those too.
+	sent    []batch.Input
+	written int64
+	// expected is worked out at the first check, by when the input has ended.
+	expected *batch.Expected
+	results  *reader
 }
 
-// New creates the input and output topics.
-func New(ctx context.Context, options ...kgo.Opt) (*Auditor, error) {
-	a := &Auditor{options: append(options, kgo.MetadataMinAge(100*time.Millisecond), kgo.FetchMaxWait(100*time.Millisecond),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }))}
+// New creates the input and output topics, and fills the global tables.
+func New(ctx context.Context, subject Subject, seed uint64, options ...kgo.Opt) (*Auditor, error) {
+	a := &Auditor{subject: subject, feed: newFeed(subject, seed, time.Now())}
+	a.options = append(options, kgo.MetadataMinAge(100*time.Millisecond), kgo.FetchMaxWait(100*time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }))
 	var err error
 	a.client, err = a.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
 	if err != nil {
 		return nil, err
 	}
 	a.admin = kadm.NewClient(a.client)
-	topics := []string{Entries, Postings, Balances, Statements}
-	created, err := a.admin.CreateTopics(ctx, partitions, -1, map[string]*string{"retention.ms": new("-1")}, topics...)
+	topics := append(subject.inputTopics(), results, addedResults)
+	created, err := a.admin.CreateTopics(ctx, int32(subject.Partitions), -1, map[string]*string{"retention.ms": new("-1")}, topics...)
 	err = errors.Join(err, created.Error())
 	if err == nil {
 		_, err = a.ends(ctx, topics...)
 	}
+	if err == nil {
+		err = a.send(ctx, append(a.feed.globalRows(), subject.Program.GlobalSentinels()...))
+	}
 	if err != nil {
 		a.Close()
-		return nil, fmt.Errorf("create the topics: %w", err)
+		return nil, fmt.Errorf("prepare the topics: %w", err)
 	}
 	return a, nil
 }
@@ -81,7 +67,12 @@ func (a *Auditor) connect(options ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // Close ends the auditor's connections, and with them a write that is stuck.
-func (a *Auditor) Close() { a.client.Close() }
+func (a *Auditor) Close() {
+	a.client.Close()
+	if a.results != nil {
+		a.results.client.Close()
+	}
+}
 
 // until repeats try until it passes. If ctx ends first, it returns the last real error.
 func until(ctx context.Context, try func() error) error {
@@ -106,8 +97,8 @@ func (a *Auditor) ends(ctx context.Context, topics ...string) (ends kadm.ListedO
 	err = until(ctx, func() error {
 		ends, err = a.admin.ListEndOffsets(ctx, topics...)
 		for _, topic := range topics {
-			if err == nil && len(ends[topic]) != partitions {
-				err = fmt.Errorf("topic %s has %d partitions", topic, len(ends[topic]))
+			if err == nil && len(ends[topic]) == 0 {
+				err = fmt.Errorf("topic %s has no partitions", topic)
 			}
 		}
 		return errors.Join(err, ends.Error())
@@ -115,98 +106,7 @@ func (a *Auditor) ends(ctx context.Context, topics ...string) (ends kadm.ListedO
 	return ends, err
 }
 
-// CatchUp waits until all the entries so far have passed every stage.
-func (a *Auditor) CatchUp(ctx context.Context) error {
-	stages := [][]string{
-		{Entries}, {App + "-approved-left-repartition", App + "-approved-right-repartition"}, {App + "-accounts-repartition"},
-	}
-	for _, topics := range stages {
-		ends, err := a.ends(ctx, topics...)
-		if err != nil {
-			return err
-		}
-		err = until(ctx, func() error {
-			committed, err := a.admin.FetchOffsets(ctx, App)
-			ends.Each(func(end kadm.ListedOffset) {
-				if at, _ := committed.Lookup(end.Topic, end.Partition); at.At < end.Offset {
-					err = errors.Join(err,
-						fmt.Errorf("%s partition %d is committed up to %d of %d", end.Topic, end.Partition, at.At, end.Offset))
-				}
-			})
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// AwaitMember waits until a client id is in the group, or is not.
-func (a *Auditor) AwaitMember(ctx context.Context, clientID string, present bool) error {
-	return until(ctx, func() error {
-		groups, err := a.admin.DescribeGroups(ctx, App)
-		err = errors.Join(err, groups.Error())
-		if err != nil {
-			return err
-		}
-		if slices.ContainsFunc(groups[App].Members, func(m kadm.DescribedGroupMember) bool { return m.ClientID == clientID }) != present {
-			return fmt.Errorf("that %s is in the group is still %t", clientID, !present)
-		}
-		return nil
-	})
-}
-
-// read returns a topic's records up to its present end, transaction markers included.
-func (a *Auditor) read(ctx context.Context, topic string, level kgo.IsolationLevel) (records []*kgo.Record, offsets int64, err error) {
-	ends, err := a.ends(ctx, topic)
-	if err != nil {
-		return nil, 0, err
-	}
-	client, err := a.connect(kgo.ConsumeTopics(topic), kgo.ConsumeResetOffset(kgo.NewOffset().
-		AtStart()), kgo.FetchIsolationLevel(level), kgo.KeepControlRecords())
-	if err != nil {
-		return nil, 0, err
-	}
-	defer client.Close()
-	positions := map[int32]int64{}
-	for partition, end := range ends[topic] {
-		for offsets += end.Offset; positions[partition] < end.Offset; {
-			fetches := client.PollFetches(ctx)
-			if ctx.Err() != nil {
-				return nil, 0, fmt.Errorf("read %s partition %d, at %d of %d: %w", topic,
-					partition, positions[partition], end.Offset, context.Cause(ctx))
-			}
-			for r := range fetches.RecordsAll() {
-				records = append(records, r)
-				positions[r.Partition] = r.Offset + 1
-			}
-		}
-	}
-	return records, offsets, nil
-}
-
-func (a *Auditor) committed(ctx context.Context, topic string) ([]*kgo.Record, error) {
-	records, _, err := a.read(ctx, topic, kgo.ReadCommitted())
-	return slices.DeleteFunc(records, func(r *kgo.Record) bool { return r.Attrs.IsControl() }), err
-}
-
-// Compacted returns how many offsets of the balances' changelog no longer have a
-// record, and how many it has in all.
-func (a *Auditor) Compacted(ctx context.Context) (removed, offsets int64, err error) {
-	records, offsets, err := a.read(ctx, balanceChangelog, kgo.ReadUncommitted())
-	return offsets - int64(len(records)), offsets, err
-}
-
-// Check compares the committed output and state with the input, as Kafka holds it.
-func (a *Auditor) Check(ctx context.Context) (Report, error) {
-	topics := map[string][]*kgo.Record{}
-	for _, topic := range []string{Entries, Postings, Balances, Statements, balanceChangelog} {
-		var err error
-		topics[topic], err = a.committed(ctx, topic)
-		if err != nil {
-			return Report{}, err
-		}
-	}
-	return compare(topics)
+func sum(ends kadm.ListedOffsets) (offsets int64) {
+	ends.Each(func(end kadm.ListedOffset) { offsets += end.Offset })
+	return offsets
 }

@@ -4,152 +4,155 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/millrace/millrace/internal/test/replay/batch"
 )
 
 // Report is the result of a check.
 type Report struct {
 	// Records is the number of input records.
 	Records int
-	// Lost and Duplicated count payments. One mistake shows in several topics, so
-	// each is the figure of the topic in which it is worst.
+	// Lost and Duplicated count records. A result with a wrong value is one of each, unless it is a count.
+	// One mistake shows in several steps, so each is the figure of the step in which it is worst.
 	Lost, Duplicated int64
-	// Findings describes the first mistakes of each topic.
+	// Findings has a line for each step or changelog that is wrong.
 	Findings []string
 }
 
-const findingsPerTopic = 8
-
-// total sums some postings.
-type total struct{ count, sum int64 }
-
-func (t total) plus(amount int64) total { return total{t.count + 1, t.sum + amount} }
-
-// books is what the input should lead to.
-type books struct {
-	postings             map[string]string
-	balances, statements map[string]total
-}
-
-func expect(entries []*kgo.Record) (books, error) {
-	b := books{postings: map[string]string{}, balances: map[string]total{}, statements: map[string]total{}}
-	approvedAt, last := map[string]int64{}, int64(0)
-	for _, r := range entries {
-		if id, ok := strings.CutPrefix(string(r.Value), "approve "); ok {
-			approvedAt[id], last = r.Timestamp.UnixMilli(), max(last, r.Timestamp.UnixMilli())
-		}
+func (r *Report) add(what string, t tally) {
+	if t.finding == "" {
+		return
 	}
-	for _, r := range entries {
-		fields := strings.Fields(string(r.Value))
-		if len(fields) != 4 {
-			continue
-		}
-		id, account := fields[1], fields[2]
-		amount, err := strconv.ParseInt(fields[3], 10, 64)
-		if err != nil {
-			return b, fmt.Errorf("%s: %w", place(r), err)
-		}
-		at, approved := approvedAt[id]
-		if !approved {
-			continue
-		}
-		b.balances[account] = b.balances[account].plus(amount)
-		b.postings[id] = account + " " + fields[3]
-		if start := at - at%Period.Milliseconds(); start+(Period+Grace).Milliseconds() <= last {
-			key := fmt.Sprint(account, " ", start)
-			b.statements[key] = b.statements[key].plus(amount)
-		}
-	}
-	return b, nil
+	r.Lost = max(r.Lost, t.lost)
+	r.Duplicated = max(r.Duplicated, t.duplicated)
+	r.Findings = append(r.Findings, fmt.Sprintf("%s: %d lost, %d duplicated: %s", what, t.lost, t.duplicated, t.finding))
 }
 
-func place(r *kgo.Record) string {
-	return fmt.Sprintf("%s partition %d offset %d", r.Topic, r.Partition, r.Offset)
-}
-
-// tally counts the mistakes of one topic.
+// tally counts the mistakes of one step, and describes the first.
 type tally struct {
 	lost, duplicated int64
-	findings         []string
+	finding          string
 }
 
 func (t *tally) note(lost, duplicated int64, format string, args ...any) {
 	t.lost += lost
 	t.duplicated += duplicated
-	if len(t.findings) < findingsPerTopic {
-		t.findings = append(t.findings, fmt.Sprintf(format, args...))
+	if t.finding == "" {
+		t.finding = fmt.Sprintf(format, args...)
 	}
 }
 
-func (t *tally) postings(records []*kgo.Record, want map[string]string) {
-	left := maps.Clone(want)
-	for _, r := range records {
-		if value, ok := left[string(r.Key)]; ok && value == string(r.Value) {
-			delete(left, string(r.Key))
-		} else {
-			t.note(0, 1, "%s posts payment %s again, or wrongly, as %q", place(r), r.Key, r.Value)
-		}
-	}
-	for _, id := range slices.Sorted(maps.Keys(left)) {
-		t.note(1, 0, "payment %s was never posted", id)
-	}
-}
-
-// totals compares each key's last total. A running total must grow with each
-// record; any other must appear once.
-func (t *tally) totals(records []*kgo.Record, want map[string]total, running bool) {
-	got := map[string]total{}
-	for _, r := range records {
-		var next total
-		if _, err := fmt.Sscanf(string(r.Value), "%d %d", &next.count, &next.sum); err != nil {
-			t.note(1, 0, "%s holds %q, which is no total", place(r), r.Value)
-			continue
-		}
-		if before, seen := got[string(r.Key)]; seen && (!running || next.count <= before.count) {
-			t.note(0, 1, "%s gives %s as %v after %v", place(r), r.Key, next, before)
-		}
-		got[string(r.Key)] = next
-	}
-	keys := maps.Clone(want)
-	maps.Copy(keys, got)
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		if got[key] == want[key] {
-			continue
-		}
-		lost, duplicated := max(want[key].count-got[key].count, 0), max(got[key].count-want[key].count, 0)
-		if lost == duplicated { // One payment has taken the place of another.
-			lost = 1
-			duplicated = 1
-		}
-		t.note(lost, duplicated, "%s has the count and sum %v, and should have %v", key, got[key], want[key])
-	}
-}
-
-func compare(topics map[string][]*kgo.Record) (Report, error) {
-	report := Report{Records: len(topics[Entries])}
-	want, err := expect(topics[Entries])
-	if err != nil {
-		return report, err
-	}
-	for _, topic := range []string{Postings, Balances, balanceChangelog, Statements} {
-		var t tally
-		switch topic {
-		case Postings:
-			t.postings(topics[topic], want.postings)
-		case Statements:
-			t.totals(topics[topic], want.statements, false)
+// compare takes each step's records, in their order within each key.
+func compare(subject Subject, expected batch.Expected, got [][]batch.Record) (report Report) {
+	for i, step := range subject.Steps {
+		want := expected.Outputs[i]
+		what := fmt.Sprintf("step #%d, %v", i, step)
+		switch {
+		case i < subject.Compared:
+			report.add(what, compareStep(step, want, got[i]))
+		case i >= subject.FirstAdded && counts(step):
+			report.add(what, compareAtMost(want.Rows, got[i]))
 		default:
-			t.totals(topics[topic], want.balances, true)
+			continue
 		}
-		report.Lost = max(report.Lost, t.lost)
-		report.Duplicated = max(report.Duplicated, t.duplicated)
-		if len(t.findings) > 0 {
-			report.Findings = append(report.Findings,
-				fmt.Sprintf("%s: %d lost, %d duplicated:\n  %s", topic, t.lost, t.duplicated, strings.Join(t.findings, "\n  ")))
+		if counts(step) {
+			report.add(what, checkGrowth(got[i]))
 		}
 	}
-	return report, nil
+	return report
+}
+
+// counts reports whether each of a step's results must be a higher count than the last of its key.
+func counts(s batch.Step) bool {
+	return s.Op == batch.Aggregate && s.Fold == batch.Count && s.TTL == 0 && (s.Window == "" || s.Window == batch.Tumbling)
+}
+
+// compareStep leaves the verdict to the batch computation, and counts what is wrong.
+func compareStep(step batch.Step, want batch.Output, got []batch.Record) (t tally) {
+	difference := want.Differs(got)
+	switch {
+	case difference == "":
+		return t
+	case want.Exact && !counts(step):
+		t = compareRecords(want.Records, got)
+	default:
+		t = compareRows(step, want.Rows, got)
+	}
+	// What no count shows, such as a wrong time, still fails the run.
+	if t.lost+t.duplicated == 0 && (!counts(step) || checkGrowth(got).duplicated == 0) {
+		t.lost = 1
+	}
+	t.finding = difference
+	return t
+}
+
+func compareRecords(want, got []batch.Record) (t tally) {
+	surplus := map[batch.Record]int64{}
+	for _, r := range got {
+		surplus[r]++
+	}
+	for _, r := range want {
+		surplus[r]--
+	}
+	for _, count := range surplus {
+		t.lost += max(-count, 0)
+		t.duplicated += max(count, 0)
+	}
+	return t
+}
+
+func lastRows(changes []batch.Record) map[string]int64 {
+	rows := map[string]int64{}
+	for _, c := range changes {
+		rows[c.Key] = c.Value
+		if c.Deleted {
+			delete(rows, c.Key)
+		}
+	}
+	return rows
+}
+
+func compareRows(step batch.Step, want map[string]int64, changes []batch.Record) (t tally) {
+	got := lastRows(changes)
+	keys := maps.Clone(got)
+	maps.Copy(keys, want)
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		wanted, isWanted := want[key]
+		value, isThere := got[key]
+		switch {
+		case isWanted == isThere && wanted == value:
+		case counts(step) && wanted != value:
+			t.note(max(wanted-value, 0), max(value-wanted, 0), "%s has the count %d, and should have %d", key, value, wanted)
+		case !isThere:
+			t.note(1, 0, "%s is missing", key)
+		case !isWanted:
+			t.note(0, 1, "%s is %d, and should not be there", key, value)
+		default:
+			t.note(1, 1, "%s is %d, and should be %d", key, value, wanted)
+		}
+	}
+	return t
+}
+
+// compareAtMost is for counts that may have missed input.
+func compareAtMost(want map[string]int64, changes []batch.Record) (t tally) {
+	got := lastRows(changes)
+	for _, key := range slices.Sorted(maps.Keys(got)) {
+		if got[key] > want[key] {
+			t.note(0, got[key]-want[key], "%s has the count %d, and can have at most %d", key, got[key], want[key])
+		}
+	}
+	return t
+}
+
+// checkGrowth finds a count that comes twice or goes back, which a table's last rows do not show.
+func checkGrowth(changes []batch.Record) (t tally) {
+	last := map[string]int64{}
+	for _, c := range changes {
+		if c.Value <= last[c.Key] {
+			t.note(0, 1, "%v comes after the count %d", c, last[c.Key])
+		}
+		last[c.Key] = c.Value
+	}
+	return t
 }

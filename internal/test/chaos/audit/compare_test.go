@@ -1,71 +1,56 @@
 package audit
 
 import (
-	"go/build"
-	"strings"
+	"slices"
 	"testing"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/millrace/millrace/internal/test/replay/batch"
 )
 
-// records reads "key=value" pairs.
-func records(pairs ...string) (all []*kgo.Record) {
-	for _, pair := range pairs {
-		key, value, _ := strings.Cut(pair, "=")
-		all = append(all, &kgo.Record{Key: []byte(key), Value: []byte(value)})
+func TestMistakesAreCounted(t *testing.T) {
+	const stream, count, windows, table, added = 0, 1, 2, 3, 4
+	subject := Subject{Compared: added, FirstAdded: added, Steps: []batch.Step{
+		stream:  {Op: batch.Stream},
+		count:   {Op: batch.Aggregate, Fold: batch.Count, In: []int{stream}},
+		windows: {Op: batch.Aggregate, Fold: batch.Count, In: []int{stream}, Window: batch.Tumbling, Size: 10, Final: true},
+		table:   {Op: batch.ToTable, In: []int{stream}},
+		added:   {Op: batch.Aggregate, Fold: batch.Count, In: []int{stream}},
+	}}
+	record := func(key string, value, time int64) batch.Record {
+		return batch.Record{Key: key, Value: value, Time: time}
 	}
-	return all
-}
-
-func rightBooks() map[string][]*kgo.Record {
-	entries := records("=pay 1 a 10", "=pay 2 a 20", "=pay 3 a 40", "=approve 1", "=approve 2", "=pay 4 a 80", "=approve 4")
-	for i, millis := range []int64{0, 0, 0, 100, 1999, 20_000, 20_000} {
-		entries[i].Timestamp = time.UnixMilli(millis)
-	}
-	return map[string][]*kgo.Record{
-		Entries: entries, Postings: records("1=a 10", "2=a 20", "4=a 80"), Statements: records("a 0=2 30"),
-		Balances: records("a=2 30", "a=3 110"), balanceChangelog: records("a=3 110"),
-	}
-}
-
-func TestEachKindOfMistakeIsCounted(t *testing.T) {
-	for name, c := range map[string]struct {
-		topic            string
-		records          []*kgo.Record
-		lost, duplicated int64
-	}{
-		"none":                      {Balances, records("a=3 110"), 0, 0},
-		"a missing posting":         {Postings, records("1=a 10", "4=a 80"), 1, 0},
-		"a repeated posting":        {Postings, records("1=a 10", "2=a 20", "2=a 20", "4=a 80"), 0, 1},
-		"a declined payment posted": {Postings, records("1=a 10", "2=a 20", "3=a 40", "4=a 80"), 0, 1},
-		"a changed posting":         {Postings, records("1=a 11", "2=a 20", "4=a 80"), 1, 1},
-		"a low balance":             {Balances, records("a=1 80"), 2, 0},
-		"a high balance":            {Balances, records("a=4 120"), 0, 1},
-		"a swap in a balance":       {Balances, records("a=3 100"), 1, 1},
-		"a balance that goes back":  {Balances, records("a=2 30", "a=1 10", "a=3 110"), 0, 1},
-		"stale state":               {balanceChangelog, records("a=2 30"), 1, 0},
-		"a missing statement":       {Statements, nil, 2, 0},
-		"a repeated statement":      {Statements, records("a 0=2 30", "a 0=2 30"), 0, 1},
-		"an open period's":          {Statements, records("a 0=2 30", "a 20000=1 80"), 0, 1},
-	} {
-		topics := rightBooks()
-		topics[c.topic] = c.records
-		got, err := compare(topics)
-		if err != nil || got.Records != 7 || got.Lost != c.lost || got.Duplicated != c.duplicated {
-			t.Errorf("%s: got %+v and %v, want %d lost and %d duplicated", name, got, err, c.lost, c.duplicated)
-		}
-	}
-}
-
-func TestTheCheckerSharesNoCodeWithTheLibrary(t *testing.T) {
-	pkg, err := build.ImportDir(".", 0)
+	first, second, third := record("a", 7, 1), record("a", 8, 2), record("a", 9, 3)
+	expected, err := batch.Evaluate(batch.Program{Steps: subject.Steps, Input: []batch.Input{{Record: first}, {Record: second}, {Record: third}}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, path := range pkg.Imports {
-		if strings.Contains(path, ".") && !strings.HasPrefix(path, "github.com/twmb/franz-go/") {
-			t.Errorf("it imports %s", path)
+	window := record("a[0,10]", 3, 3)
+	right := [][]batch.Record{stream: {first, second, third}, count: {record("a", 1, 1), record("a", 3, 3)}, windows: {window}, table: {third}, added: nil}
+	for _, c := range []struct {
+		name             string
+		step             int
+		got              []batch.Record
+		lost, duplicated int64
+	}{
+		{"nothing wrong", stream, right[stream], 0, 0},
+		{"lost records", stream, []batch.Record{second}, 2, 0},
+		{"a repeated record", stream, []batch.Record{first, second, second, third}, 0, 1},
+		{"a low count", count, []batch.Record{record("a", 1, 3)}, 2, 0},
+		{"a high count", count, []batch.Record{record("a", 5, 3)}, 0, 2},
+		{"a repeated count", count, []batch.Record{record("a", 3, 3), record("a", 3, 3)}, 0, 1},
+		{"a missing window", windows, nil, 3, 0},
+		{"a repeated window", windows, []batch.Record{window, window}, 0, 1},
+		{"a window with the wrong time", windows, []batch.Record{record(window.Key, 3, 2)}, 1, 0},
+		{"an old row", table, []batch.Record{second}, 1, 1},
+		{"a stray row", table, []batch.Record{third, record("b", 1, 3)}, 0, 1},
+		{"an added step that has missed input", added, []batch.Record{record("a", 2, 3)}, 0, 0},
+		{"an added step that has counted twice", added, []batch.Record{record("a", 4, 3)}, 0, 1},
+	} {
+		got := slices.Clone(right)
+		got[c.step] = c.got
+		report := compare(subject, expected, got)
+		if report.Lost != c.lost || report.Duplicated != c.duplicated || len(report.Findings) > 0 != (c.lost+c.duplicated > 0) {
+			t.Errorf("%s: got %+v, want %d lost and %d duplicated", c.name, report, c.lost, c.duplicated)
 		}
 	}
 }

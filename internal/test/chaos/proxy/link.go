@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Dialer opens a connection.
@@ -32,12 +34,17 @@ type Network struct {
 type Link struct {
 	// Commits counts the commits that brokers have confirmed, and Dials the connections.
 	Commits, Dials atomic.Int64
+	// Quota, if set, is the bytes a second that each connection may produce. It is for brokers that have no quotas.
+	Quota atomic.Int64
+	// Throttled counts the replies to Produce that tell the client to pause.
+	Throttled atomic.Int64
 
 	network *Network
 	mu      sync.Mutex
 	clients map[net.Conn]string // to their brokers
 	// refusals counts the reasons for which each broker is out of reach.
 	refusals map[string]int
+	requests map[kmsg.Key]int
 	trap     *trap
 	// stalled is closed when traffic may move again.
 	stalled chan struct{}
@@ -45,7 +52,20 @@ type Link struct {
 
 // NewLink returns a link that passes everything on.
 func (n *Network) NewLink() *Link {
-	return &Link{network: n, clients: map[net.Conn]string{}, refusals: map[string]int{}}
+	return &Link{network: n, clients: map[net.Conn]string{}, refusals: map[string]int{}, requests: map[kmsg.Key]int{}}
+}
+
+// Requests returns how many of a kind the process has sent.
+func (l *Link) Requests(key kmsg.Key) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.requests[key]
+}
+
+func (l *Link) count(key kmsg.Key) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.requests[key]++
 }
 
 // DialContext connects a client in this process.
@@ -75,7 +95,7 @@ func (l *Link) connect(ctx context.Context, client net.Conn, broker string) erro
 		return err
 	}
 	l.Dials.Add(1)
-	r := &relay{link: l, client: client, server: server, asked: map[int32]request{}}
+	r := &relay{link: l, broker: broker, client: client, server: server, asked: map[int32]request{}}
 	go r.pump(client, server, r.request)
 	go r.pump(server, client, r.reply)
 	return nil

@@ -1,14 +1,15 @@
 package proxy
 
 import (
+	"bufio"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -20,90 +21,103 @@ const (
 // relay is one connection.
 type relay struct {
 	link           *Link
+	broker         string
 	client, server net.Conn
 
 	mu    sync.Mutex
 	asked map[int32]request // by correlation id
+	// mutedUntil is when a connection that is over its quota carries requests again.
+	mutedUntil time.Time
 }
 
-type request struct {
-	key     kmsg.Key
-	version int16
+// readFrame reads a message, with its size, into the memory of the last one.
+func readFrame(from io.Reader, frame []byte) ([]byte, error) {
+	frame = slices.Grow(frame[:0], sizeBytes)[:sizeBytes]
+	if _, err := io.ReadFull(from, frame); err != nil {
+		return nil, err
+	}
+	size := int(binary.BigEndian.Uint32(frame))
+	if size > largestFrame {
+		return nil, fmt.Errorf("a message of %d bytes", size)
+	}
+	frame = slices.Grow(frame, size)[:sizeBytes+size]
+	_, err := io.ReadFull(from, frame[sizeBytes:])
+	return frame, err
 }
 
-// pump copies frames for as long as admit lets them through.
-func (r *relay) pump(from, to net.Conn, admit func(body []byte) bool) {
+// pump copies frames until admit, which returns what to send, returns nil.
+func (r *relay) pump(from, to net.Conn, admit func(frame []byte) []byte) {
 	defer r.server.Close()
 	defer r.link.forget(r.client)
-	frame := make([]byte, sizeBytes)
+	buffered := bufio.NewReader(from)
+	var frame []byte
 	for {
-		if _, err := io.ReadFull(from, frame[:sizeBytes]); err != nil {
+		var err error
+		frame, err = readFrame(buffered, frame)
+		if err != nil {
 			return
 		}
-		size := int(binary.BigEndian.Uint32(frame))
-		if size > largestFrame {
-			return
-		}
-		frame = slices.Grow(frame[:sizeBytes], size)[:sizeBytes+size]
-		if _, err := io.ReadFull(from, frame[sizeBytes:]); err != nil || !admit(frame[sizeBytes:]) {
+		admitted := admit(frame)
+		if admitted == nil {
 			return
 		}
 		r.link.awaitTraffic()
-		if _, err := to.Write(frame); err != nil {
+		if _, err := to.Write(admitted); err != nil {
 			return
 		}
 	}
 }
 
-func (r *relay) request(body []byte) bool {
-	header := kbin.Reader{Src: body}
-	asked := request{key: kmsg.Key(header.Int16()), version: header.Int16()}
+func (r *relay) request(frame []byte) []byte {
+	asked := parseRequest(frame)
 	r.mu.Lock()
-	r.asked[header.Int32()] = asked
+	r.asked[asked.correlationID] = asked
+	wait := max(time.Until(r.mutedUntil), 0)
 	r.mu.Unlock()
+	r.link.count(asked.key)
 	if latency := r.link.network.Latency; latency != nil {
-		time.Sleep(latency())
+		wait += latency()
 	}
-	return r.link.reach(Point{Key: asked.key})
+	time.Sleep(wait)
+	return r.reach(Point{Key: asked.key, Transaction: asked.transaction}, frame)
 }
 
-func (r *relay) reply(body []byte) bool {
-	in := kbin.Reader{Src: body}
-	id := in.Int32()
+func (r *relay) reply(frame []byte) []byte {
+	id := correlationID(frame)
 	r.mu.Lock()
 	asked := r.asked[id]
 	delete(r.asked, id)
 	r.mu.Unlock()
-	if asked.key == kmsg.EndTxn || asked.key == kmsg.OffsetCommit {
-		if !confirms(asked, in) {
-			return true
+	switch asked.key {
+	case kmsg.EndTxn, kmsg.OffsetCommit:
+		if !confirms(asked.parseReply(frame)) {
+			return frame
 		}
 		r.link.Commits.Add(1)
 		r.link.network.Commits.Add(1)
+	case kmsg.Produce:
+		frame = r.throttle(asked, frame)
 	}
-	return r.link.reach(Point{Key: asked.key, Reply: true})
+	return r.reach(Point{Key: asked.key, Reply: true, Transaction: asked.transaction}, frame)
 }
 
-// confirms reports whether the reply to a commit holds no error. The library
-// aborts by taking over its transactional id, so every EndTxn is a commit.
-func confirms(asked request, in kbin.Reader) bool {
-	response := asked.key.Response()
-	response.SetVersion(asked.version)
-	if response.IsFlexible() {
-		kmsg.SkipTags(&in)
+// throttle imposes the link's quota as a broker does (KIP-219): it replies at once with the time for which it
+// will read nothing more. It counts the replies that are throttled, here or by the broker.
+func (r *relay) throttle(asked request, frame []byte) []byte {
+	response, ok := asked.parseReply(frame).(*kmsg.ProduceResponse)
+	if !ok {
+		return frame
 	}
-	if response.ReadFrom(in.Src) != nil {
-		return false
+	if quota := r.link.Quota.Load(); quota > 0 {
+		pause := time.Duration(asked.bytes) * time.Second / time.Duration(quota)
+		r.mu.Lock()
+		r.mutedUntil = time.Now().Add(pause)
+		r.mu.Unlock()
+		response.ThrottleMillis = int32(pause.Milliseconds())
+		frame = asked.frameReply(response)
 	}
-	if end, ok := response.(*kmsg.EndTxnResponse); ok {
-		return end.ErrorCode == 0
+	if response.ThrottleMillis > 0 {
+		r.link.Throttled.Add(1)
 	}
-	for _, topic := range response.(*kmsg.OffsetCommitResponse).Topics {
-		for _, partition := range topic.Partitions {
-			if partition.ErrorCode != 0 {
-				return false
-			}
-		}
-	}
-	return true
+	return frame
 }

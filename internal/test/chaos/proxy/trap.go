@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -12,6 +13,12 @@ import (
 type Point struct {
 	Key   kmsg.Key
 	Reply bool
+	// Transaction is the message's transactional id. A point without one matches any.
+	Transaction string
+}
+
+func (p Point) matches(reached Point) bool {
+	return p.Key == reached.Key && p.Reply == reached.Reply && (p.Transaction == "" || p.Transaction == reached.Transaction)
 }
 
 func (p Point) String() string {
@@ -26,8 +33,30 @@ type trap struct {
 	caught chan *Held
 }
 
-// Held is a message that has been stopped on its way. Its methods do nothing on nil.
-type Held struct{ pass chan bool }
+// Held is a message that has been stopped on its way. Pass and Drop do nothing on nil.
+type Held struct {
+	Point
+	pass    chan bool
+	network *Network
+	broker  string
+	frame   []byte
+}
+
+// Deliver gives the broker a copy of a request, on a connection of its own, and waits for the reply. That is what becomes
+// of a request that is still in the network when its sender gives the connection up.
+func (h *Held) Deliver(ctx context.Context) error {
+	server, err := h.network.Dial(ctx, "tcp", h.broker)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if _, err := server.Write(h.frame); err != nil {
+		return err
+	}
+	_, err = readFrame(server, nil)
+	return err
+}
 
 // Pass sends the message on.
 func (h *Held) Pass() { h.decide(true) }
@@ -65,16 +94,20 @@ func (l *Link) Catch(ctx context.Context, point Point) *Held {
 	return nil
 }
 
-// reach reports whether a message that has come to a point may go on.
-func (l *Link) reach(point Point) bool {
+// reach returns a message that has come to a point once it may go on, or nil if it is lost.
+func (r *relay) reach(point Point, frame []byte) []byte {
+	l := r.link
 	l.mu.Lock()
-	if l.trap == nil || l.trap.point != point {
+	if l.trap == nil || !l.trap.point.matches(point) {
 		l.mu.Unlock()
-		return true
+		return frame
 	}
-	held := &Held{pass: make(chan bool, 1)}
+	held := &Held{Point: point, pass: make(chan bool, 1), network: l.network, broker: r.broker, frame: slices.Clone(frame)}
 	l.trap.caught <- held
 	l.trap = nil
 	l.mu.Unlock()
-	return <-held.pass
+	if !<-held.pass {
+		return nil
+	}
+	return frame
 }

@@ -14,8 +14,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace/millrace/internal/test/chaos"
+	"github.com/millrace/millrace/internal/test/chaos/app"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 	"github.com/millrace/millrace/internal/test/kafkatest"
 )
@@ -24,9 +26,11 @@ import (
 type machine struct {
 	program string
 	cluster *kafkatest.Cluster
+	client  *kgo.Client
+	admin   *kadm.Client
 }
 
-func (m *machine) Start(in chaos.Instance, link *proxy.Link, log *os.File) (chaos.Process, error) {
+func (m *machine) Start(in app.Instance, link *proxy.Link, log *os.File) (chaos.Process, error) {
 	settings, err := json.Marshal(in)
 	if err != nil {
 		return nil, err
@@ -65,27 +69,54 @@ func (m *machine) KillBroker(ctx context.Context, broker int, down time.Duration
 	return m.reinstate(ctx)
 }
 
+func (m *machine) SetQuota(ctx context.Context, clientID string, _ *proxy.Link, bytesPerSecond int) error {
+	quota := []kadm.AlterClientQuotaEntry{{
+		Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: &clientID}},
+		Ops:    []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: float64(bytesPerSecond), Remove: bytesPerSecond == 0}},
+	}}
+	return m.insist(ctx, "set a quota", func(ctx context.Context) error {
+		altered, err := m.admin.AlterClientQuotas(ctx, quota)
+		for _, entry := range altered {
+			err = errors.Join(err, entry.Err)
+		}
+		return err
+	})
+}
+
+// insist repeats a request of the brokers until it passes.
+func (m *machine) insist(ctx context.Context, what string, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkatest.Timeout)
+	defer cancel()
+	for {
+		err := try(ctx)
+		if err == nil {
+			return nil
+		} else if ctx.Err() != nil {
+			return fmt.Errorf("%s: %w", what, err)
+		}
+		time.Sleep(250 * time.Millisecond)
+	}
+}
+
 // reinstate waits until every replica is in sync, so that the next kill leaves a
 // quorum. Then it hands leadership back, or that kill might hit an idle broker.
 func (m *machine) reinstate(ctx context.Context) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(m.cluster.AdminAddrs()...), kgo.MetadataMinAge(100*time.Millisecond))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, kafkatest.Timeout)
-	defer cancel()
-	for admin := kadm.NewClient(client); ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
-		topics, err := admin.ListTopicsWithInternal(ctx)
-		inSync := err == nil
-		topics.EachPartition(func(p kadm.PartitionDetail) { inSync = inSync && len(p.ISR) == len(p.Replicas) })
-		if inSync {
-			if _, err := admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, nil); err == nil {
-				return nil
+	return m.insist(ctx, "wait for the brokers to be in sync", func(ctx context.Context) error {
+		// The admin client's own listing may be from before the kill.
+		metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, m.client)
+		if err != nil {
+			return err
+		}
+		for _, topic := range metadata.Topics {
+			for _, p := range topic.Partitions {
+				if len(p.ISR) < len(p.Replicas) {
+					return fmt.Errorf("%s partition %d has only the replicas %v", *topic.Topic, p.Partition, p.ISR)
+				}
 			}
 		}
-	}
-	return fmt.Errorf("waiting for the brokers to be in sync: %w", context.Cause(ctx))
+		_, err = m.admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, nil)
+		return err
+	})
 }
 
 type process struct {

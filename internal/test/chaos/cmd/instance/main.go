@@ -1,4 +1,4 @@
-// Ledger is one process of the chaos harness's application. Its arguments are the
+// Instance is one process of the chaos harness's application. Its arguments are the
 // address of its link and its settings as JSON.
 package main
 
@@ -12,14 +12,13 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/millrace/millrace/internal/test/chaos"
-	"github.com/millrace/millrace/internal/test/chaos/ledger"
+	"github.com/millrace/millrace/internal/test/chaos/app"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 )
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, "ledger:", err)
+		fmt.Fprintln(os.Stderr, "instance:", err)
 		os.Exit(1)
 	}
 }
@@ -28,11 +27,11 @@ func run(args []string) error {
 	if len(args) != 2 {
 		return errors.New("the harness starts this program: run `make chaos`")
 	}
-	var in chaos.Instance
+	var in app.Instance
 	if err := json.Unmarshal([]byte(args[1]), &in); err != nil {
 		return err
 	}
-	app, err := ledger.New(in, proxy.Through(args[0]), os.Stderr)
+	instance, err := app.New(in, proxy.Through(args[0]), os.Stderr)
 	if err != nil {
 		return err
 	}
@@ -43,8 +42,8 @@ func run(args []string) error {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		stop()
 	}()
-	err = app.Run(ctx)
-	for _, drop := range app.Status().Counts.Dropped {
+	err = instance.Run(ctx)
+	for _, drop := range instance.Status().Counts.Dropped {
 		fmt.Fprintf(os.Stderr, "dropped: %+v\n", drop)
 	}
 	return err

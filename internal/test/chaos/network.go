@@ -1,0 +1,119 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace/millrace/internal/test/chaos/proxy"
+)
+
+// loseReply drops the news that a commit has passed. Sometimes the victim cannot
+// ask again until its transaction and its session have timed out.
+func (f *fault) loseReply(ctx context.Context) (string, error) {
+	held, when := f.catch(ctx, proxy.Point{Key: f.commitKey(), Reply: true})
+	if held == nil {
+		return "", nil
+	}
+	if !f.oneIn(6) {
+		held.Drop()
+		return when, nil
+	}
+	_, reconnect := f.victim.life.link.Cut(f.Network.Brokers...)
+	defer reconnect()
+	held.Drop()
+	sleep(ctx, f.TransactionTimeout())
+	return fmt.Sprintf("%s, then cut off for %v", when, f.TransactionTimeout()), nil
+}
+
+func (f *fault) cut(ctx context.Context) (string, error) {
+	brokers, down := f.Network.Brokers, f.upTo(f.SessionTimeout()*3/2)
+	if f.oneIn(2) {
+		brokers = brokers[f.random.IntN(len(brokers)):][:1]
+	}
+	held, when := f.catch(ctx, f.anyPoint())
+	connections, reconnect := f.victim.life.link.Cut(brokers...)
+	defer reconnect()
+	held.Pass()
+	if connections == 0 {
+		return "", nil
+	}
+	sleep(ctx, down)
+	return fmt.Sprintf("%s, %d connections to %d of the brokers for %v", when, connections, len(brokers), down), nil
+}
+
+// delay holds a message up. One time in four its sender has timed out by then, or has been evicted.
+func (f *fault) delay(ctx context.Context) (string, error) {
+	held, when := f.catch(ctx, f.anyPoint())
+	if held == nil {
+		return "", nil
+	}
+	defer held.Pass()
+	pause := f.upTo(f.SessionTimeout() / 2)
+	if f.oneIn(4) {
+		pause = f.SessionTimeout() + f.upTo(f.TransactionTimeout())
+	}
+	sleep(ctx, pause)
+	return fmt.Sprintf("%s, for %v", when, pause), nil
+}
+
+// sendTwice closes a connection with a request still in the network, so that the client sends it again. The first copy arrives
+// in the middle of that producer's next transaction. A later commit could hide what it has done, so the victim may then die.
+func (f *fault) sendTwice(ctx context.Context) (string, error) {
+	keys := []kmsg.Key{kmsg.Produce, kmsg.TxnOffsetCommit, kmsg.EndTxn}
+	if f.victim.life.link.Requests(kmsg.AddPartitionsToTxn) > 0 { // Only the first protocol has these.
+		keys = append(keys, kmsg.TxnOffsetCommit, kmsg.EndTxn, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn)
+	}
+	first, when := f.catch(ctx, proxy.Point{Key: keys[f.random.IntN(len(keys))]})
+	if first == nil {
+		return "", nil
+	}
+	first.Drop()
+	commit := proxy.Point{Key: kmsg.EndTxn, Reply: true, Transaction: first.Transaction}
+	committed, _ := f.catchWithin(ctx, f.Scaled(effectWait), commit)
+	if committed == nil {
+		return "", nil
+	}
+	committed.Pass()
+	point := f.commitPoint()
+	if point.Key == kmsg.EndTxn {
+		point.Reply = false
+	}
+	point.Transaction = first.Transaction
+	next, _ := f.catchWithin(ctx, f.Scaled(effectWait), point)
+	if next == nil {
+		return "", nil
+	}
+	defer next.Pass()
+	delivering, cancel := context.WithTimeout(ctx, f.Scaled(catchWait))
+	defer cancel()
+	if first.Deliver(delivering) != nil {
+		return "", nil //nolint:nilerr // Another fault has the broker, so this one is tried again.
+	}
+	when = fmt.Sprintf("%s, whose first copy arrives at %s", when, point)
+	if f.oneIn(2) {
+		return when, nil
+	}
+	if err := f.victim.kill(); err != nil {
+		return "", err
+	}
+	next.Pass()
+	return when + ", then killed", f.start(ctx, f.victim)
+}
+
+// quota lets the victim produce less than it has to, for a while.
+func (f *fault) quota(ctx context.Context) (string, error) {
+	link := f.victim.life.link
+	rate := max(f.Speed, 1) * (500 + f.random.IntN(1500))
+	before := link.Throttled.Load()
+	if err := f.World.SetQuota(ctx, f.victim.Name, link, rate); err != nil {
+		return "", err
+	}
+	var effect string
+	if within(ctx, f.Scaled(catchWait), func() bool { return link.Throttled.Load() > before }) {
+		sleep(ctx, f.upTo(f.SessionTimeout()*3/2))
+		effect = fmt.Sprintf("%s at %d bytes a second, throttled %d times", f.victim.Name, rate, link.Throttled.Load()-before)
+	}
+	return effect, f.World.SetQuota(ctx, f.victim.Name, link, 0)
+}
