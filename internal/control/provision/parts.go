@@ -26,8 +26,8 @@ func storeParts(layout *topology.Layout) map[string]meta.Part {
 			encodings := cmp.Or(s.Declarer, s.Owner).Encodings
 			parts[s.Name] = meta.Part{
 				Kind: s.Kind, Shape: s.Shape, Logged: !s.Unlogged, Tasks: layout.TaskCount(g), Inputs: feeders(layout.App, g, s),
-				Keys:   encodingText(encodings, keyDepth, "keys", "foreign keys", "ids"),
-				Values: encodingText(encodings, 0, "values", "left values", "right values"),
+				Keys:   encodingText(encodings, keyDepth, "keys", "foreign keys", "ids", "ranked keys"),
+				Values: encodingText(encodings, 0, "values", "left values", "right values", "ranked values"),
 			}
 		}
 	}

@@ -127,7 +127,7 @@ func New(config Config) (*Task, error) {
 	config.Waits.IdleAfter = cmp.Or(config.Waits.IdleAfter, time.Second)
 	config.Watermarks = cmp.Or(config.Watermarks, watermark.NewExchange())
 	t := &Task{config: config, shared: map[any]any{}, numbers: newNumberSet(), caches: make(cacheSet, len(config.Spec.Stores))}
-	t.ctx, t.cancel = context.WithCancel(config.Context)
+	t.ctx, t.cancel = context.WithCancel(context.WithValue(config.Context, applicationKey{}, config.Layout.App))
 	t.readWallClock()
 	t.startedAt = t.wall
 	t.scope.WriteThrough = config.Replay != nil
