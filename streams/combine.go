@@ -6,13 +6,17 @@ import (
 	"github.com/millrace/millrace/internal/engine/operator"
 )
 
-// Combine makes an unwindowed Count or Reduce work in two stages, so that a hot key
+// Combine makes a Count or Reduce work in two stages, so that a hot key
 // does not load one task with all its records. Each upstream task sends one partial
 // result for each key and commit, through <application>-<name>-combined-repartition.
 // The final results are the same, provided that a reducer is associative.
 //
-// It changes nothing where the keys need no repartition. It excludes a TTL,
-// [ErrTombstone], and error policies that skip or dead-letter.
+// It changes nothing where the keys need no repartition. It excludes a TTL and [ErrTombstone].
+// Tumbling, hopping and calendar windows take it, though not from [StepDefaults], and
+// then have no [GroupedStream.Late].
+//
+// Error policies skip a record before it is combined, or an update of the result, but never a
+// partial result: one that cannot be decoded or merged stops the application.
 func Combine() StepOption { return StepOption(operator.Combine.Is(true)) }
 
 // CombineWith is [Combine] for an Aggregate. Merge adds to acc a partial result, which

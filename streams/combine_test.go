@@ -150,9 +150,10 @@ func TestCombineMistakesFailBuild(t *testing.T) {
 	words.TryAggregate("a", noLength, addLength, streams.Combine())
 	words.TryAggregate("b", noLength, addLength, streams.CombineWith(func(a, _ string) string { return a }))
 	words.Count("c", streams.Combine(), streams.TTL(time.Hour, streams.EventTime))
+	words.TryReduce("d", func(_ context.Context, _, a, _ string) (string, error) { return a, nil }, streams.Combine())
 	_, err := b.Build()
 	wantError(t, err, "Combine has no effect", "two accumulators, of type int64", "TTL needs to see every record",
-		"would lose all the records in it")
+		"would be found too late to skip")
 }
 
 func ExampleCombine() {

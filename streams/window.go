@@ -72,6 +72,14 @@ func (w Windows) WithGrace(grace time.Duration) Windows {
 	return w
 }
 
+// ByWallClock returns windows that take each record at the time when the step processes it, whatever
+// its timestamp, and close on the wall clock with or without traffic. No record is late, so they have
+// no grace period and no [IdleTimeout]. Results are dated by the wall clock too, and a replay gives others.
+func (w Windows) ByWallClock() Windows {
+	w.spec.WallClock = true
+	return w
+}
+
 // Sessions says how a key's records are gathered into bursts of activity.
 type Sessions struct{ spec window.Spec }
 
@@ -86,6 +94,12 @@ func SessionWindows(gap time.Duration) Sessions {
 // WithGrace returns sessions that stay open to records that are up to grace out of order.
 func (s Sessions) WithGrace(grace time.Duration) Sessions {
 	s.spec.Grace = grace
+	return s
+}
+
+// ByWallClock is [Windows.ByWallClock] for sessions.
+func (s Sessions) ByWallClock() Sessions {
+	s.spec.WallClock = true
 	return s
 }
 

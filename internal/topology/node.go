@@ -114,6 +114,9 @@ type Repartition struct {
 	Reply bool
 	// Combined topics hold partial results. Each stands for many records, so no policy may skip one.
 	Combined bool
+	// SameWindows topics regroup a windowed table that is itself regrouped. What the writers of the
+	// earlier topic hold belongs to the same windows, and so counts as held by this one's.
+	SameWindows bool
 
 	Writer, Reader *Node
 	// Watermarked topics have a reader that needs to know how far their writers have come.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"unsafe"
+	"slices"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
@@ -28,6 +28,9 @@ type Combiner struct {
 
 // merger returns what merges the step's partial results, or nil if it makes none.
 func (a Aggregator) merger(step *Step, accType *record.Type) Fold {
+	if a.Open != nil {
+		return nil
+	}
 	if a.Merge != nil {
 		if Combine.Of(step) {
 			return a.Merge
@@ -42,14 +45,24 @@ func (a Aggregator) merger(step *Step, accType *record.Type) Fold {
 	return given.Merge
 }
 
+// AsksToCombine reports whether the step itself, and not the builder's defaults, was given one of the options.
+func AsksToCombine(step *Step) bool {
+	return slices.ContainsFunc(step.options.given, func(o Option) bool { return o.name == string(Combine) || o.name == string(CombineWith) })
+}
+
+// Pane is a stretch of time whose records all fall in the same windows: those that start from First to Last.
+type Pane struct{ First, Last int64 }
+
 // combination sends a partial result for each key and commit through a topic, and merges them there.
 type combination struct {
 	aggregator Aggregator
 	merge      Fold
 	// values is the accumulators' serde, if one is known.
 	values   any
-	table    *TableType
 	partials *RecordType
+	// A step has a table, or else windows. Each of their panes has partial results of its own.
+	table  *TableType
+	paneOf func(time int64) Pane
 }
 
 // countsForSomething reports whether merging the initial accumulator in changes a result.
@@ -80,28 +93,54 @@ func (c *combination) countsForSomething(ctx context.Context, values *typedstore
 	return err == nil && counts
 }
 
+// send brings the partial results of a stream to the tasks of step.
+func (c *combination) send(step *Step, in AnyStream) AnyStream {
+	if c.aggregator.MergeMayFail && step.Builder.Policies.Process.Skip {
+		step.Fail("a partial result begins as a value that TryReduce has not seen, so a bad one would be found too late to skip: " +
+			"use TryAggregate with CombineWith, or let OnProcessError stop")
+	}
+	topic := step.InternalTopic(step.Node.Name + topology.CombinedSuffix)
+	topic.Combined = true
+	port := c.addPartials(step.Part("combine", step.Node.Name), in, topic)
+	return AnyStream{Port: port, Records: c.partials, Keys: in.Keys, Values: c.values}.
+		through(step, repartitionSpec{topic: topic, keys: AnyKeying{Serde: in.Keys.Serde}})
+}
+
+// total returns the aggregator of the partial results.
+func (c *combination) total() Aggregator {
+	return Aggregator{Add: func(ctx context.Context, key, partial, acc any) error {
+		return noTombstone(c.merge(ctx, key, partial, acc))
+	}}
+}
+
+// CombinedInPanes returns a feed of partial results to take the place of f, if step's options ask for
+// that and the keys need a repartition. Partials is the type of a key with its accumulator, and values its serde.
+func (f Feed) CombinedInPanes(step *Step, values any, partials *RecordType, paneOf func(time int64) Pane) (Feed, bool) {
+	in := f.In.withKeySerde(step)
+	merge := f.Aggregator.merger(step, partials.Value)
+	if merge == nil || !in.Keys.RepartitionRequired {
+		return f, false
+	}
+	step.Uses(f.Aggregator.Functions...)
+	c := &combination{aggregator: f.Aggregator, merge: merge, values: values, partials: partials, paneOf: paneOf}
+	return Feed{In: c.send(step, in), Aggregator: c.total(), combined: true}, true
+}
+
+// add adds step to keep each key's total in a table.
 func (c *combination) add(step *Step, in AnyStream) AnyTable {
 	if _, set := TTL.Get(step); set {
 		step.Fail("a TTL needs to see every record, so the step cannot combine them: remove one of the options")
 	}
-	if p := step.Builder.Policies; p.Decode.Skip || p.Process.Skip || p.Produce.Skip {
-		step.Fail("skipping one partial result would lose all the records in it: remove the option, or let the error policies stop")
-	}
-	topic := step.InternalTopic(step.Node.Name + topology.CombinedSuffix)
-	port := c.addPartials(step.Part("combine", step.Node.Name), in, topic)
-	crossed := AnyStream{Port: port, Records: c.partials, Keys: in.Keys, Values: c.values}.
-		through(step, repartitionSpec{topic: topic, keys: AnyKeying{Serde: in.Keys.Serde}})
+	crossed := c.send(step, in)
 	m := MaterializeAny(step, c.table, crossed.Keys, c.values)
-	total := Aggregator{Add: func(ctx context.Context, key, partial, acc any) error {
-		return noTombstone(c.merge(ctx, key, partial, acc))
-	}}
+	m.combined = true
 	// A partial result has just been decoded, so nothing else holds it.
 	take := func(to, from any) error {
 		c.partials.Value.Assign(to, from)
 		return nil
 	}
 	step.Add(func(s *task.Step) error {
-		total.Start(s, c.partials.Value, take).receive(c.partials, m.Own(s))
+		c.total().Start(s, c.partials.Value, take).receive(c.partials, m.Own(s))
 		return nil
 	}, crossed.Port)
 	return m.Table()
@@ -115,10 +154,13 @@ func (c *combination) addPartials(step *Step, in AnyStream, topic *topology.Repa
 		place := serde.Context{Topic: topology.RepartitionTopic(s.Layout().App, topic), Internal: true}.WithContext(s.Context())
 		p := &partials{
 			step:   s,
-			values: typedstore.NewAnyCodec(values.Type, values.Serde, place),
-			next:   c.partials.Forward(s, 0),
-			index:  map[string]int{},
-			single: values.Type.New(),
+			paneOf: c.paneOf,
+			// As in Java, a count in windows takes tombstones too.
+			takesTombstones: c.paneOf != nil && c.aggregator.IgnoresValues,
+			values:          typedstore.NewAnyCodec(values.Type, values.Serde, place),
+			next:            c.partials.Forward(s, 0),
+			index:           map[string]int{},
+			single:          values.Type.New(),
 		}
 		place.IsKey = true
 		p.keys = typedstore.NewAnyCodec(keys.Type, keys.Serde, place)
@@ -143,101 +185,24 @@ func noTombstone(err error) error {
 	return err
 }
 
-// partials holds each key's accumulator until the next flush. None outlives a
-// commit, so they need no store.
-type partials struct {
-	step         *task.Step
-	accumulator  *Accumulator
-	keys, values *typedstore.AnyCodec
-	next         func(*record.Ref) error
-	// index gives each encoded key's place in rows. The rows after those are cleared, and wait for reuse.
-	index  map[string]int
-	rows   []partial
-	bytes  int
-	keyBuf []byte
-	// single is the accumulator of a record that is forwarded by itself.
-	single any
-	out    record.Ref
+// SkipUpdatesAlone adapts the listener of a store that partial results fill. If an update fails downstream and the
+// policy skips, only the update is skipped: the row keeps the records, and its next update includes them.
+// OutputKey turns a row's key into the one that its dead letter is to have.
+//
+// A step that takes old values out of its own state must get every update, so there the failure stops the application.
+func SkipUpdatesAlone(s *task.Step, rows *typedstore.AnyKV, l typedstore.Listener, outputKey func([]byte) []byte) typedstore.Listener {
+	if p := s.Layout().Policies; l.Old || !p.Process.Skip && !p.Produce.Skip {
+		return l
+	}
+	emit := l.Emit
+	l.Emit = func(rowKey string, change *record.Ref) error {
+		time := change.Time
+		return s.Release(func() error { return emit(rowKey, change) }, func() record.Raw {
+			// Only a replay skips, and it has just written the row. An error of the disk stops the task anyway.
+			stored, _ := rows.Bytes()
+			row, _, _ := stored.Get([]byte(rowKey))
+			return record.Raw{Key: outputKey([]byte(rowKey)), Value: row.Value, Time: time}
+		})
+	}
+	return l
 }
-
-type partial struct {
-	key, acc any
-	time     int64
-	headers  []serde.Header
-}
-
-func (p *partials) add(r *record.Ref) (err error) {
-	p.step.MarkActive()
-	switch {
-	case r.NullKey:
-		return Drop(p.step, NullKey)
-	case r.NullValue:
-		return Drop(p.step, NullValue)
-	case p.step.Scope().WriteThrough, p.step.Node.FeedsLookup: // In a replay, nothing may be kept that a failure could not undo.
-		if err := p.accumulator.Fold(r.Key, r.Value, p.single, false); err != nil {
-			return noTombstone(err)
-		}
-		return p.forward(&partial{key: r.Key, acc: p.single, time: r.Time, headers: r.Headers})
-	}
-	p.keyBuf, err = p.keys.Encode(p.keyBuf[:0], r.Key)
-	if err != nil {
-		return err
-	}
-	p.step.Scope().UnrecoverableWrites++
-	i, present := p.index[string(p.keyBuf)]
-	if !present {
-		i = len(p.index)
-		if err := p.begin(i, r.Key); err != nil {
-			return err
-		}
-	}
-	row := &p.rows[i]
-	row.time = max(row.time, r.Time)
-	row.headers = r.Headers
-	return noTombstone(p.accumulator.Fold(r.Key, r.Value, row.acc, present))
-}
-
-// begin gives row i to the key whose bytes are in keyBuf.
-func (p *partials) begin(i int, key any) error {
-	if i == len(p.rows) {
-		p.rows = append(p.rows, partial{key: p.keys.Type.New(), acc: p.values.Type.New()})
-	}
-	if err := p.keys.Copy(p.rows[i].key, key); err != nil {
-		return err
-	}
-	const mapSlot = 40
-	p.bytes += int(unsafe.Sizeof(p.rows[i])+p.keys.Type.Reflect.Size()+p.values.Type.Reflect.Size()) + mapSlot + 2*len(p.keyBuf)
-	p.index[string(p.keyBuf)] = i
-	return nil
-}
-
-func (p *partials) forward(row *partial) error {
-	p.out = record.Ref{Key: row.key, Value: row.acc, Time: row.time, Headers: row.headers}
-	return p.next(&p.out)
-}
-
-// Flush implements [typedstore.Cache], as do the methods below.
-func (p *partials) Flush() error {
-	used := p.rows[:len(p.index)]
-	for i := range used {
-		p.step.MarkActive()
-		p.step.Scope().Time = used[i].time
-		if err := p.forward(&used[i]); err != nil {
-			return err
-		}
-	}
-	for i, row := range used {
-		p.keys.Type.Clear(row.key)
-		p.values.Type.Clear(row.acc)
-		used[i] = partial{key: row.key, acc: row.acc}
-	}
-	clear(p.index)
-	p.bytes = 0
-	return nil
-}
-
-func (p *partials) Dirty() (rows, bytes int) { return len(p.index), p.bytes }
-
-func (*partials) Size() int { return 0 }
-
-func (*partials) Trim(int) {}

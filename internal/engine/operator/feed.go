@@ -15,6 +15,8 @@ type Feed struct {
 	Name       string
 	In         AnyStream
 	Aggregator Aggregator
+	// combined says that the records are partial results.
+	combined bool
 }
 
 // Placed is a [Feed] that has reached the tasks of its step.
@@ -39,6 +41,8 @@ type Target struct {
 // Event is the record in hand, with its feed's way to add it to an accumulator.
 type Event struct {
 	*record.Ref
+	// Records is how many input records it stands for. That is one, unless it is a partial result.
+	Records     int64
 	accumulator *Accumulator
 }
 
@@ -80,7 +84,7 @@ func (f Feed) place(step *Step, keys AnyKeying) Placed {
 // Receive makes a target the handler of one of a step's inputs.
 func (p Placed) Receive(s *task.Step, input int, to Target) {
 	records, a := p.feed.In.Records, p.feed.Aggregator
-	event := &Event{accumulator: a.Start(s, to.Rows.EntryType().Value, to.Rows.CopyValue)}
+	event := &Event{Records: 1, accumulator: a.Start(s, to.Rows.EntryType().Value, to.Rows.CopyValue)}
 	takesTombstones := a.IgnoresValues && to.CountsTombstones
 	untaken := records.Forward(s, input+1)
 	records.Receive(s, input, func(r *record.Ref) error {
@@ -92,6 +96,9 @@ func (p Placed) Receive(s *task.Step, input int, to Target) {
 			return Drop(s, NullValue)
 		}
 		event.Ref = r
+		if p.feed.combined {
+			event.Records = takeRecordCount(r)
+		}
 		if taken, err := to.Add(event); taken || err != nil {
 			return err
 		}

@@ -14,6 +14,8 @@ type AnyMaterialized struct {
 	table        AnyTable
 	keys, values *AnySerdeRef
 	each, old    bool
+	// combined says that partial results fill the store.
+	combined bool
 }
 
 // MaterializeAny gives step a store of its name. The serdes may be nil.
@@ -48,7 +50,11 @@ func (m *AnyMaterialized) Own(s *task.Step) *typedstore.AnyKV {
 	if s.Attached(0) {
 		next := m.types.Changes(s)
 		emit := func(_ string, change *record.Ref) error { return next(change) }
-		rows.Listen(typedstore.Listener{Emit: emit, Each: m.each, Old: m.old})
+		listener := typedstore.Listener{Emit: emit, Each: m.each, Old: m.old}
+		if m.combined {
+			listener = SkipUpdatesAlone(s, rows, listener, func(key []byte) []byte { return key })
+		}
+		rows.Listen(listener)
 		if !m.each && !m.def.Uncoalesced {
 			s.Coalesces()
 		}

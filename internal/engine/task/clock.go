@@ -31,6 +31,9 @@ type Clock struct {
 	lenient bool
 	// awaited says that what the step holds keeps time back in other tasks.
 	awaited bool
+	// heldLimit is set by FollowWriters, and ignoresWatermarks by IgnoreWatermarks.
+	heldLimit         func(oldest int64) int64
+	ignoresWatermarks bool
 
 	onAdvance func() error
 	onIdle    func() error
@@ -61,6 +64,29 @@ func (c *Clock) TrailReaders(store *topology.Store) { c.trailed = store }
 // Lenient declares that the step takes records of any age. Its clock then waits only for
 // what would make it depend on timing: other tasks, caches and calls.
 func (c *Clock) Lenient() { c.lenient = true }
+
+// IgnoreWatermarks declares that only [Clock.Jump] moves the clock.
+func (c *Clock) IgnoreWatermarks() { c.ignoresWatermarks = true }
+
+// FollowWriters is for a step that reads nothing but the windows of another, through an internal topic.
+// Their results are dated before they close, so its own records would close each a window late. The clock
+// goes instead as far as the writers' input has, or to heldLimit of the oldest result that they hold.
+func (c *Clock) FollowWriters(heldLimit func(oldest int64) int64) { c.heldLimit = heldLimit }
+
+// writersTime returns how far [Clock.FollowWriters] lets the clock go.
+func (c *Clock) writersTime() int64 {
+	if c.heldLimit == nil || len(c.upstream.groups[0].inputs) == 0 {
+		return record.NoTime
+	}
+	reached := &c.upstream.groups[0].inputs[0].writers.reached
+	switch {
+	case reached.Approximate || reached.BeforeHolds == watermark.Unbounded:
+		return record.NoTime
+	case reached.Oldest == watermark.Unbounded:
+		return reached.BeforeHolds
+	}
+	return min(reached.BeforeHolds, c.heldLimit(reached.Oldest))
+}
 
 // connect runs once all steps have started.
 func (c *Clock) connect() {
@@ -127,7 +153,7 @@ func (c *Clock) limit() int64 {
 		underWay, _ := c.upstream.underWay()
 		return min(c.upstream.internalWatermark(), underWay)
 	}
-	limit := c.upstream.watermark()
+	limit := max(c.upstream.watermark(), c.writersTime())
 	for _, reader := range c.readers {
 		limit = min(limit, reader.nextRecord(c.step.task.time.merger.lastArrival))
 	}
@@ -157,6 +183,9 @@ func (c *Clock) catchUp() error {
 
 // advance moves the clock as far as it may go, and reports whether it has moved.
 func (c *Clock) advance() bool {
+	if c.ignoresWatermarks {
+		return false
+	}
 	before := c.now.value
 	elsewhere := c.timeElsewhere()
 	if max(c.seen.value, elsewhere) <= before || c.upstream.mayBeCached() {
@@ -190,7 +219,11 @@ func (c *Clock) followSiblings() {
 	t := c.step.task
 	if c.next.stamp == 0 && t.time.snapshot != nil {
 		seen, found := t.time.snapshot.Shared[c.seenNumber]
-		if found && seen > c.siblings {
+		if !found {
+			seen = record.NoTime
+		}
+		seen = max(seen, c.writersTime())
+		if seen > c.siblings {
 			c.next.seen = seen
 			c.next.stamp = t.time.snapshot.Stamp
 		}

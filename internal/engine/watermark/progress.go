@@ -15,6 +15,8 @@ type Progress struct {
 	Stamp, Wall int64
 	// Watermark bounds the timestamps of all records that are still to come.
 	Watermark int64
+	// BeforeHolds is Watermark without the results that the partition's own writers hold, which Oldest covers.
+	BeforeHolds int64
 	// CaughtUp is a stamp. All that was in the application's input by then has been processed
 	// upstream, so that of its results only those which tasks hold back are still to come.
 	CaughtUp int64
@@ -35,13 +37,13 @@ type Progress struct {
 
 // unknown is the progress of a partition that no poll has told of.
 func unknown() Progress {
-	return Progress{Watermark: record.NoTime, Held: record.NoTime, Oldest: record.NoTime}
+	return Progress{Watermark: record.NoTime, BeforeHolds: record.NoTime, Held: record.NoTime, Oldest: record.NoTime}
 }
 
 // finished is the progress of no partition at all, from which [Progress.limit] starts.
 func finished(poll Poll) Progress {
 	return Progress{
-		Stamp: poll.Stamp, Wall: poll.Wall, Watermark: Unbounded, CaughtUp: poll.Stamp,
+		Stamp: poll.Stamp, Wall: poll.Wall, Watermark: Unbounded, BeforeHolds: Unbounded, CaughtUp: poll.Stamp,
 		Held: Unbounded, Oldest: Unbounded, QuietFor: math.MaxInt64,
 	}
 }
@@ -49,6 +51,7 @@ func finished(poll Poll) Progress {
 // limit holds p back to other.
 func (p *Progress) limit(other Progress) {
 	p.Watermark = min(p.Watermark, other.Watermark)
+	p.BeforeHolds = min(p.BeforeHolds, other.BeforeHolds)
 	p.CaughtUp = min(p.CaughtUp, other.CaughtUp)
 	p.Held = min(p.Held, other.Held)
 	p.Oldest = min(p.Oldest, other.Oldest)

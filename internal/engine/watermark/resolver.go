@@ -98,7 +98,8 @@ func (r *Resolver) Resolve(poll Poll) *Snapshot {
 	for _, w := range r.writers {
 		topic := w.resolve(poll, s)
 		s.Internal[w.topic] = topic
-		s.Moved = s.Moved || r.last == nil || r.last.Internal[w.topic].Progress.Watermark != topic.Progress.Watermark
+		s.Moved = s.Moved || r.last == nil || r.last.Internal[w.topic].Progress.Watermark != topic.Progress.Watermark ||
+			r.last.Internal[w.topic].Progress.BeforeHolds != topic.Progress.BeforeHolds
 	}
 	r.last = s
 	return s

@@ -94,6 +94,9 @@ func (w *topicWriters) resolve(poll Poll, s *Snapshot) *Topic {
 		task := &w.tasks[i]
 		stalled := w.readInputs(task, i, offsets, poll)
 		task.Watermark = Add(task.Watermark, trusted.Min)
+		if !w.topic.SameWindows {
+			task.BeforeHolds = task.Watermark
+		}
 		task.Held = Add(task.Held, shift.Min)
 		task.Ahead = max(0, task.Ahead+shift.Max)
 		task.Oldest = Add(task.Oldest, shift.Min)
@@ -113,6 +116,10 @@ func (w *topicWriters) resolve(poll Poll, s *Snapshot) *Topic {
 	if !shift.Known && allLearn && w.alone {
 		// No record has come through yet, so nothing waits. The first may be far older than the input.
 		topic.Progress.Watermark = record.NoTime
+		topic.Progress.BeforeHolds = record.NoTime
+	}
+	if len(topic.Progress.Unreported) > 0 {
+		topic.Progress.BeforeHolds = record.NoTime // Oldest does not cover what they hold.
 	}
 	if !poll.RecordsWanted { // Watermark records would never let the topic be quiet.
 		// Writers also send on the wall clock, with no input.

@@ -73,10 +73,15 @@ func group(name string, s batch.Step, grouped streams.GroupedStream[string, int6
 		return built{windowed: grouped.SessionedBy(sessionsOf(s)).Aggregate(name, zero, add, add, storeOptions(s)...)}
 	case s.Window == batch.Session:
 		return built{windowed: countOrReduce[windowedTable](name, s, grouped.SessionedBy(sessionsOf(s)))}
-	case sum:
-		return built{windowed: grouped.WindowedBy(windowsOf(s)).Aggregate(name, zero, add, storeOptions(s)...)}
 	}
-	return built{windowed: countOrReduce[windowedTable](name, s, grouped.WindowedBy(windowsOf(s)))}
+	return built{windowed: foldWindows(name, s, grouped.WindowedBy(windowsOf(s)))}
+}
+
+func foldWindows(name string, s batch.Step, windowed streams.WindowedStream[string, int64]) windowedTable {
+	if s.Fold == batch.Sum {
+		return windowed.Aggregate(name, zero, add, storeOptions(s)...)
+	}
+	return countOrReduce[windowedTable](name, s, windowed)
 }
 
 func cogroup(name string, s batch.Step, first, second stream) built {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace/millrace/internal/base/record"
+
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/storage/typedstore"
@@ -14,31 +16,45 @@ import (
 // Table is the result of a windowed aggregate.
 type Table[K, A any] struct {
 	operator.Table[state.Windowed[K], A]
-	inputs *inputs
-}
-
-// inputs is what [Late] needs to know of an aggregate.
-type inputs struct {
-	step   *operator.Step
-	keys   operator.AnyKeying
-	feeds  []operator.Feed
-	placed []operator.Placed
+	plan *plan
 }
 
 // plan is what the tasks of one windowed aggregate share.
 type plan struct {
 	geometry
+	spec    Spec
+	builtBy *operator.Step
 	entries *typedstore.EntryType
 	keyType *keyType
 	changes operator.ForwardChanges
 	// merger has the Initial and the Merge that join sessions.
 	merger operator.Aggregator
 
-	def          *topology.Store
-	keys, values *operator.AnySerdeRef
-	final        bool
-	idleTimeout  time.Duration
-	each, old    bool
+	// placement describes the keys without their windows, and windowedKeys with them.
+	placement, windowedKeys operator.AnyKeying
+	def                     *topology.Store
+	keys, values            *operator.AnySerdeRef
+	final                   bool
+	idleTimeout             time.Duration
+	each, old               bool
+
+	// An aggregate of streams has feeds, and one of a windowed table has a regrouping.
+	feeds      []operator.Feed
+	placed     []operator.Placed
+	regrouping *regrouping
+	// combined says that partial results arrive in the place of the feed's records.
+	combined bool
+	early    *earlyPlan
+}
+
+//go:noinline
+func newPlan[K, A any]() *plan {
+	return &plan{entries: typedstore.EntryTypeOf[K, A](), keyType: keyTypeOf[K](), changes: operator.ChangesOf[state.Windowed[K], A]()}
+}
+
+//go:noinline
+func typedTable[K, A any](p *plan, table operator.AnyTable) Table[K, A] {
+	return Table[K, A]{Table: operator.TypedTable[state.Windowed[K], A](table), plan: p}
 }
 
 // Aggregate adds step to fold its feeds into windows, with keys of type K and accumulators
@@ -46,44 +62,107 @@ type plan struct {
 //
 //go:noinline
 func Aggregate[K, A any](step *operator.Step, spec Spec, feeds []operator.Feed, merger operator.Aggregator) Table[K, A] {
-	p := &plan{
-		entries: typedstore.EntryTypeOf[K, A](), keyType: keyTypeOf[K](),
-		changes: operator.ChangesOf[state.Windowed[K], A](), merger: merger,
-	}
-	table, in := p.addStep(step, spec, feeds)
-	return Table[K, A]{Table: operator.TypedTable[state.Windowed[K], A](table), inputs: in}
+	p := newPlan[K, A]()
+	p.merger = merger
+	return typedTable[K, A](p, p.addAggregate(step, spec, feeds, operator.RecordTypeOf[K, A]()))
 }
 
-func (p *plan) addStep(step *operator.Step, spec Spec, feeds []operator.Feed) (operator.AnyTable, *inputs) {
-	step.Node.Keyed = true
-	keys, placed := operator.Gather(step, feeds)
+// addAggregate adds step. Partials is the type of a key with its accumulator.
+func (p *plan) addAggregate(step *operator.Step, spec Spec, feeds []operator.Feed, partials *operator.RecordType) operator.AnyTable {
+	p.setWindows(step, spec)
+	p.feeds = feeds
 	values := operator.AccumulatorSerde(step, p.entries.Value, feeds)
-	p.geometry = spec.check(step)
+	if combined, ok := p.combine(step, values, partials); ok {
+		feeds = []operator.Feed{combined}
+		p.combined = true
+	}
+	keys, placed := operator.Gather(step, feeds)
+	p.placed = placed
+	p.setKeys(step, keys)
 	p.final = FinalResults.Of(step)
-	p.keys = operator.RequireAnySerde(step, "keys", p.entries.Key, keys.Serde)
+	p.readEmitOptions(step)
+	return p.addStep(step, values, operator.Ports(placed), func(w *windows) {
+		for i, feed := range placed {
+			// Java's sliding windows pass over tombstones, and its others do not.
+			feed.Receive(w.step, i, operator.Target{Rows: w.rows, CountsTombstones: p.kind != Sliding, Add: w.add})
+		}
+	})
+}
+
+// combine returns a feed of partial results, if the step is to have one.
+func (p *plan) combine(step *operator.Step, values any, partials *operator.RecordType) (operator.Feed, bool) {
+	// Windows could not be combined at first, so a builder's default must not move their records to another topic.
+	if !operator.AsksToCombine(step) || len(p.feeds) != 1 || p.feeds[0].Name != "" {
+		return operator.Feed{}, false
+	}
+	if p.grid == nil || p.wall {
+		step.Fail("only tumbling, hopping and calendar windows of event time can be combined, " +
+			"as others do not follow from a record's timestamp alone: remove the option")
+	}
+	return p.feeds[0].CombinedInPanes(step, values, partials, func(time int64) operator.Pane {
+		return operator.Pane{First: p.grid.earliest(time), Last: p.grid.latest(time)}
+	})
+}
+
+func (p *plan) setWindows(step *operator.Step, spec Spec) {
+	p.builtBy = step
+	p.spec = spec
+	p.geometry = spec.check(step)
+}
+
+func (p *plan) setKeys(step *operator.Step, placement operator.AnyKeying) {
+	step.Node.Keyed = true
+	p.placement = placement
+	p.keys = operator.RequireAnySerde(step, "keys", p.entries.Key, placement.Serde)
+	p.windowedKeys = p.keyType.keying(step, placement, p.keys, p.spec)
+}
+
+func (p *plan) readEmitOptions(step *operator.Step) {
+	switch {
+	case !p.final:
+		p.each = operator.EmitEveryUpdate.Of(step)
+	case !p.wall:
+		p.idleTimeout = Idle(step)
+	}
+}
+
+// addStep declares the store and adds step. Receive connects the inputs in each task.
+func (p *plan) addStep(step *operator.Step, values any, inputs []operator.Port, receive func(*windows)) operator.AnyTable {
 	p.values = operator.RequireAnySerde(step, "values", p.entries.Value, values)
 	p.def = declare(step, step.Node.Name, p.layout(), p.shape(), topology.Windows{
 		Clock: step.Node.Name, Advance: p.advance, Sliding: p.kind == Sliding, Lifetime: p.lifetime(), Final: p.final,
 	})
-	if p.uneven() {
-		p.def.Takeover = topology.TakeoverNever // Java has no such windows.
+	if p.uneven() || p.wall || p.regrouping != nil {
+		p.def.Takeover = topology.TakeoverNever // Java has no such store.
 	}
-	p.hideExpired(operator.AnyReadable(p.def, p.keys, p.values)).Partitioning = keys.QueryPartitioning(p.keys)
-	if p.final {
-		p.idleTimeout = Idle(step)
-	} else {
-		p.each = operator.EmitEveryUpdate.Of(step)
-	}
-	if p.kind == Session && !p.final {
-		// The tombstone of a session that grows is dated by its old end.
-		step.Node.Shift = &topology.TimeShift{Min: -p.size}
-	}
-	port := step.Add(func(s *task.Step) error { return p.start(s, placed) }, operator.Ports(placed)...)
-	table := operator.AnyTable{
-		Port: port, Keys: p.keyType.keying(step, keys, p.keys, spec), Values: values, Stores: []*topology.Store{p.def},
+	p.hideExpired(operator.AnyReadable(p.def, p.keys, p.values)).Partitioning = p.placement.QueryPartitioning(p.keys)
+	step.Node.Shift = p.timeShift()
+	port := step.Add(func(s *task.Step) error {
+		w, err := p.start(s)
+		if err == nil {
+			receive(w)
+		}
+		return err
+	}, inputs...)
+	return operator.AnyTable{
+		Port: port, Keys: p.windowedKeys, Values: values, Stores: []*topology.Store{p.def},
 		Open: p.getter, NeedOld: func() { p.old = true },
 	}
-	return table, &inputs{step: step, keys: keys, feeds: feeds, placed: placed}
+}
+
+// timeShift bounds how far a result's time is from that of its record. It is nil if they are the same.
+func (p *plan) timeShift() *topology.TimeShift {
+	var shift topology.TimeShift
+	if p.kind == Session && !p.final {
+		shift.Min = -p.size // The tombstone of a session that grows is dated by its old end.
+	}
+	if p.wall {
+		shift.Max = record.MaxTime // A record arrives any time after it was made.
+	}
+	if shift == (topology.TimeShift{}) {
+		return nil
+	}
+	return &shift
 }
 
 // open returns the aggregate in one task. A step downstream that looks rows up
@@ -118,19 +197,25 @@ func (g *geometry) resultTime(end, stored int64) int64 {
 
 // Late returns the records of one of a table's inputs that no window took.
 func Late[K, V, A any](in operator.Stream[K, V], table Table[K, A]) operator.Stream[K, V] {
-	return operator.TypedStream[K, V](table.inputs.late(in.Port, in.Values))
+	return operator.TypedStream[K, V](table.plan.lateRecords(in.Port, in.Values))
 }
 
-func (t *inputs) late(in operator.Port, values any) operator.AnyStream {
-	i := -1
-	if t != nil {
-		i = slices.IndexFunc(t.feeds, func(f operator.Feed) bool { return f.In.Port == in })
-	}
-	if i < 0 {
+func (p *plan) lateRecords(in operator.Port, values any) operator.AnyStream {
+	refuse := func(mistake string) operator.AnyStream {
 		step := in.Builder.Step("late", "", nil)
-		step.Fail("the windowed table was not made from this stream: call Late on the grouped stream that it aggregates")
+		step.Fail("%s", mistake)
 		return operator.AnyStream{Port: step.Add(nil, in)}
 	}
-	t.placed[i].KeepValues()
-	return operator.AnyStream{Port: t.step.Port(i + 1), Records: t.feeds[i].In.Records, Keys: t.keys, Values: values}
+	i := -1
+	if p != nil {
+		i = slices.IndexFunc(p.feeds, func(f operator.Feed) bool { return f.In.Port == in })
+	}
+	switch {
+	case i < 0:
+		return refuse("the windowed table was not made from this stream: call Late on the grouped stream that it aggregates")
+	case p.combined:
+		return refuse("records are combined before they are found to be late, so they cannot be kept: remove Late, or Combine")
+	}
+	p.placed[i].KeepValues()
+	return operator.AnyStream{Port: p.builtBy.Port(i + 1), Records: p.feeds[i].In.Records, Keys: p.placement, Values: values}
 }

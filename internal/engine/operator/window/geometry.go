@@ -9,6 +9,7 @@ import (
 // geometry is a checked spec, in milliseconds.
 type geometry struct {
 	kind Kind
+	wall bool
 	// size is the shortest that a calendar window is, changes of the clocks apart.
 	size, advance, offset, grace int64
 	retention                    int64
@@ -93,6 +94,9 @@ func (g *geometry) shape() (shape string) {
 	}
 	if g.offset != 0 {
 		shape += fmt.Sprintf(" offset=%dms", g.offset)
+	}
+	if g.wall {
+		shape += " wall-clock"
 	}
 	return shape
 }

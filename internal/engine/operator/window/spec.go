@@ -29,6 +29,8 @@ type Spec struct {
 	// Calendar windows have a Unit and a Zone, and no Size.
 	Unit Unit
 	Zone *time.Location
+	// WallClock has the windows go by when records arrive, and not by their timestamps.
+	WallClock bool
 }
 
 // The settings of steps that hold results back.
@@ -64,7 +66,7 @@ func (spec Spec) ends() (typedstore.WindowEnds, error) {
 }
 
 func (spec Spec) check(step *operator.Step) geometry {
-	g := geometry{kind: spec.Kind, grace: Millis(step, "the grace period", spec.Grace, 0)}
+	g := geometry{kind: spec.Kind, wall: spec.WallClock, grace: Millis(step, "the grace period", spec.Grace, 0)}
 	switch spec.Kind {
 	case Hopping:
 		spec.checkHopping(step, &g)
@@ -79,6 +81,9 @@ func (spec Spec) check(step *operator.Step) geometry {
 		g.size = Millis(step, "the gap", spec.Size, time.Millisecond)
 	default:
 		step.Fail("the windows are a zero value: make them with TumblingWindows, HoppingWindows, SlidingWindows or SessionWindows")
+	}
+	if spec.WallClock && spec.Grace != 0 {
+		step.Fail("no record is late by the wall clock, so a grace period has no effect: remove WithGrace")
 	}
 	if spec.Offset%time.Millisecond != 0 {
 		step.Fail("the offset is %v: use whole milliseconds, as Kafka's timestamps do", spec.Offset)

@@ -5,6 +5,7 @@ import (
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/storage/typedstore"
+	"github.com/millrace/millrace/serde"
 )
 
 // The reasons for which a windowed aggregate lets a record go.
@@ -26,47 +27,60 @@ type windows struct {
 	// finals is nil when updates are forwarded.
 	finals           *finals
 	late, partlyLate *task.Int64State
+	// lastArrival is at or after the time of every row, if the windows go by the wall clock.
+	lastArrival int64
 
 	// The rest is about the record in hand.
 	took, missed bool
 	nearby       []neighbour
 	// acc and other point to accumulators that are in no row.
 	acc, other any
-	// out is the change being forwarded, and windowedKey points to its key.
-	out         record.Ref
+	// change is the one being regrouped. out is the one being forwarded, and windowedKey points to its key.
+	change, out record.Ref
 	windowedKey any
 }
 
 // neighbour is a stored window of the key in hand.
 type neighbour struct{ start, end, time int64 }
 
-func (p *plan) start(s *task.Step, placed []operator.Placed) (err error) {
-	w := p.open(s)
+// start readies the aggregate in one task, for all but its inputs.
+func (p *plan) start(s *task.Step) (w *windows, err error) {
+	w = p.open(s)
 	w.step = s
 	w.clock = s.Clock(p.def.Windows.Clock)
 	w.next = p.changes(s)
 	w.late, w.partlyLate = s.Dropped(TooLate), s.Dropped(PartlyLate)
 	if p.kind == Session {
 		if err := s.Repair(w.dropMergedSessions); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if p.final {
 		w.finals, err = openFinals(w)
 		if err != nil {
-			return err
+			return nil, err
 		}
 	} else if s.Attached(0) {
-		w.rows.Listen(typedstore.Listener{Emit: w.changed, Each: p.each, Old: p.old || w.hidesTransients()})
-		if !p.each && !p.def.Uncoalesced {
-			s.Coalesces()
-		}
+		w.forwardUpdates()
 	}
-	for i, feed := range placed {
-		// Java's sliding windows pass over tombstones, and its others do not.
-		feed.Receive(s, i, operator.Target{Rows: w.rows, CountsTombstones: p.kind != Sliding, Add: w.add})
+	if p.wall {
+		w.followWallClock()
 	}
-	return nil
+	if p.early != nil {
+		w.startEarlyResults()
+	}
+	return w, nil
+}
+
+func (w *windows) forwardUpdates() {
+	listener := typedstore.Listener{Emit: w.changed, Each: w.each, Old: w.old || w.hidesTransients()}
+	if w.combined {
+		listener = operator.SkipUpdatesAlone(w.step, w.rows, listener, w.store.Layout().OutputKey)
+	}
+	w.rows.Listen(listener)
+	if !w.each && !w.def.Uncoalesced {
+		w.step.Coalesces()
+	}
 }
 
 // hidesTransients reports whether a row that comes and goes within one commit is
@@ -119,6 +133,9 @@ func (w *windows) Admit(place int64) bool {
 }
 
 func (w *windows) add(e *operator.Event) (taken bool, err error) {
+	if w.wall {
+		e.Time = w.arrive()
+	}
 	w.clock.Observe(e.Time)
 	w.took = false
 	w.missed = false
@@ -134,14 +151,19 @@ func (w *windows) add(e *operator.Event) (taken bool, err error) {
 	case err != nil:
 		return false, err
 	case !w.took:
-		w.late.Add(1)
+		w.late.Add(e.Records)
 	case w.missed:
-		w.partlyLate.Add(1)
+		w.partlyLate.Add(e.Records)
 	}
-	if w.finals != nil {
-		err = w.finals.release(e.Headers)
+	return w.took, w.releaseClosed(e.Headers)
+}
+
+// releaseClosed forwards the final results that are due, if the step has any.
+func (w *windows) releaseClosed(headers []serde.Header) error {
+	if w.finals == nil {
+		return nil
 	}
-	return w.took, err
+	return w.finals.release(headers)
 }
 
 // hop adds an event to each window of the grid that holds its time, oldest first.

@@ -16,7 +16,7 @@ func (b bounds) holds(s Step, time int64) bool {
 	return b.start <= time && time <= b.end
 }
 
-// windowsOf returns the windows that one key's records may fall in, in order. Some may be empty.
+// windowsOf returns the windows that one key's records may fall in. Some may be empty or repeated.
 func windowsOf(s Step, records []event) []bounds {
 	var all []bounds
 	for _, e := range byTime(records) {
@@ -36,15 +36,21 @@ func windowsOf(s Step, records []event) []bounds {
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b bounds) int { return cmp.Compare(a.start, b.start) })
-	return slices.Compact(all)
+	return all
 }
 
 func windowed(s Step, in node) node {
+	return windowedIn(s, in, func(records []event) []bounds { return windowsOf(s, records) })
+}
+
+// windowedIn aggregates in the windows that a function gives for each key's records.
+func windowedIn(s Step, in node, windows func(records []event) []bounds) node {
 	var changes []event
 	groups := byKey(in.events)
 	for _, key := range slices.Sorted(maps.Keys(groups)) {
-		for _, window := range windowsOf(s, groups[key]) {
+		all := windows(groups[key])
+		slices.SortFunc(all, func(a, b bounds) int { return cmp.Compare(a.start, b.start) })
+		for _, window := range slices.Compact(all) {
 			changes = append(changes, updatesOf(s, window, groups[key])...)
 		}
 	}
