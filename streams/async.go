@@ -34,7 +34,7 @@ func Concurrency(calls int) StepOption { return StepOption(async.Concurrency.Is(
 
 // MaxPending sets how many records may wait in an asynchronous step before its task
 // stops taking input, as it also does at 16 MiB of them. The default is 1000, or
-// twice the [Concurrency] if that is more.
+// twice the [Concurrency] times the [BatchSize] if that is more, up to 100,000.
 func MaxPending(records int) StepOption { return StepOption(async.MaxPending.Is(records)) }
 
 // CallTimeout sets how long each try of an asynchronous call may take. The default

@@ -1,4 +1,4 @@
-// Package async maps values through slow calls, beside the task.
+// Package async maps values through slow calls, one record or a batch to a call, beside the task.
 //
 // The store of pending records is the truth. A record is written there and its
 // offset may be committed; its result is forwarded in the same transaction that
@@ -11,73 +11,40 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/typedstore"
-	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 )
-
-// The settings of an asynchronous step.
-const (
-	Concurrency operator.Setting[int]           = "Concurrency"
-	MaxPending  operator.Setting[int]           = "MaxPending"
-	CallTimeout operator.Setting[time.Duration] = "CallTimeout"
-	// CallRetries has only Retries and Backoff set.
-	CallRetries operator.Setting[topology.Policy] = "CallRetries"
-)
-
-const (
-	defaultConcurrency = 16
-	maxConcurrency     = 10_000
-	defaultPending     = 1000
-	mostPending        = 100_000
-	maxPendingBytes    = 16 << 20
-	defaultTimeout     = 30 * time.Second
-)
-
-func bounded(step *operator.Step, setting operator.Setting[int], fallback, most int) int {
-	value, set := setting.Get(step)
-	if !set {
-		return fallback
-	}
-	if value < 1 || value > most {
-		step.Fail("%s is %d: use 1 to %d", setting, value, most)
-	}
-	return value
-}
-
-func limitsOf(step *operator.Step) limits {
-	l := limits{concurrency: bounded(step, Concurrency, defaultConcurrency, maxConcurrency), timeout: defaultTimeout}
-	if timeout, set := CallTimeout.Get(step); set {
-		l.timeout = timeout
-		if timeout < time.Millisecond {
-			step.Fail("CallTimeout is %v: use at least a millisecond", timeout)
-		}
-	}
-	policy, set := CallRetries.Get(step)
-	if !set {
-		policy = step.Builder.Policies.Process
-	} else if policy.Retries < 0 || policy.Backoff < 0 {
-		step.Fail("CallRetries(%d, %v): neither can be negative", policy.Retries, policy.Backoff)
-	}
-	l.retries = policy.Retries
-	l.backoff = policy.Backoff
-	return l
-}
 
 // MapValues adds step to replace each value with what f returns.
 func MapValues[K, V, V2 any](
 	step *operator.Step, in operator.Stream[K, V], f func(context.Context, K, V) (V2, error),
 ) operator.Stream[K, V2] {
+	limits := limitsOf(step, batchLimits{records: 1, bytes: maxPendingBytes})
+	return add(step, in, limits, func(ctx context.Context, records []record.Record[K, V]) ([]Outcome[V2], error) {
+		value, err := f(ctx, records[0].Key, records[0].Value)
+		if err != nil && !errors.Is(err, operator.ErrTombstone) {
+			return nil, err
+		}
+		return []Outcome[V2]{{Value: value, Err: err}}, nil
+	})
+}
+
+// BatchFunc returns an outcome for each record, in order, or one error for all.
+type BatchFunc[K, V, V2 any] func(context.Context, []record.Record[K, V]) ([]Outcome[V2], error)
+
+// MapBatches adds step to replace each value with its outcome from f.
+func MapBatches[K, V, V2 any](step *operator.Step, in operator.Stream[K, V], f BatchFunc[K, V, V2]) operator.Stream[K, V2] {
+	return add(step, in, limitsOf(step, batchLimitsOf(step)), f)
+}
+
+func add[K, V, V2 any](step *operator.Step, in operator.Stream[K, V], limits limits, f BatchFunc[K, V, V2]) operator.Stream[K, V2] {
 	step.Node.Holds = true
 	step.Node.Calls = true
-	limits := limitsOf(step)
-	maxPending := bounded(step, MaxPending, max(defaultPending, 2*limits.concurrency), mostPending)
 	// The store is the only copy of a pending record, so NoChangelog is not on offer.
 	def := step.LoggedStore(step.Node.Name, storeKind(), "")
 	keys := operator.RequireSerde(step, "keys", operator.SerdeOption(step, operator.KeySerde, in.Keys.Serde))
@@ -93,17 +60,18 @@ func MapValues[K, V, V2 any](
 			keys: task.StoreCodec(s, def, keys.Serde, true), values: task.StoreCodec(s, def, values.Serde, false),
 			rows:  task.OpenKV(s, def, serde.Int64(), verbatim{}),
 			count: s.LocalInt64(0), size: s.LocalInt64(0), oldest: s.LocalInt64(math.MaxInt64),
-			pending: map[int64]*call[result[V2]]{}, batches: s.Batches(math.MaxInt),
+			batches: s.Batches(math.MaxInt),
 			results: task.StoreCodec(s, def, copier.Serde, false),
 		}
 		m.results.Context.Topic += "-results" // A registry must not take them for the store's values.
-		m.calls = &calls[result[V2]]{limits: limits, step: s, work: m.work, last: map[string]*call[result[V2]]{}}
+		m.calls = &calls[V2]{limits: limits, step: s, work: m.work, queues: map[string]*keyQueue[V2]{}}
 		m.rows.Any().SkipTransientRows()
 		task.Receive(s, 0, m.receive)
 		s.OnTick(m.tick)
 		s.HoldWatermarkAndIdle(func() (int64, bool) { return m.oldest.Get(), m.oldest.Get() != math.MaxInt64 })
 		s.Calls(func() int { return m.calls.active() + len(m.arrived) })
-		s.PauseWhile(func() bool { return m.count.Get() >= int64(maxPending) || m.size.Get() >= maxPendingBytes })
+		s.PauseWhile(m.full)
+		s.OnClose(m.calls.close)
 		s.ReportPending(m.count)
 		return m.resume()
 	}, in.Port)
@@ -120,16 +88,10 @@ func (verbatim) Encode(_ serde.Context, dst []byte, data string) ([]byte, error)
 
 func (verbatim) Decode(_ serde.Context, data []byte) (string, error) { return string(data), nil }
 
-type result[V any] struct {
-	value V
-	// present is false for a tombstone.
-	present bool
-}
-
 type mapper[K, V, V2 any] struct {
 	step   *task.Step
 	name   string
-	f      func(context.Context, K, V) (V2, error)
+	f      BatchFunc[K, V, V2]
 	next   func(record.Record[K, V2]) error
 	keys   typedstore.Codec[K]
 	values typedstore.Codec[V]
@@ -144,12 +106,14 @@ type mapper[K, V, V2 any] struct {
 	// The rest is not undone with a failure, so a call counts only while its row is
 	// there. No number is used twice, not even that of an undone row.
 	nextNumber int64
-	arrived    []*call[result[V2]]
-	calls      *calls[result[V2]]
-	pending    map[int64]*call[result[V2]]
-	// inherited is the first number that an earlier incarnation did not leave behind.
-	inherited int64
-	buf       []byte
+	arrived    []*pending[V2]
+	calls      *calls[V2]
+	pending    pendingSet
+	buf        []byte
+}
+
+func (m *mapper[K, V, V2]) full() bool {
+	return m.count.Get() >= int64(m.calls.maxPending) || m.size.Get() >= maxPendingBytes
 }
 
 // resume takes up the records that the task's last owner left.
@@ -163,17 +127,19 @@ func (m *mapper[K, V, V2]) resume() error {
 			return fmt.Errorf("store %q: %w", m.name, err)
 		}
 		m.nextNumber = row.Key
-		m.inherited = row.Key + 1
-		m.admit(in, len(row.Value))
+		m.admit(in, len(row.Value), true)
 	}
 	return nil
 }
 
-func (m *mapper[K, V, V2]) admit(in input, size int) {
-	c := &call[result[V2]]{input: in, number: m.nextNumber}
+func (m *mapper[K, V, V2]) admit(in input, size int, inherited bool) {
+	p := &pending[V2]{
+		input: in, place: place{time: in.Time, inherited: inherited},
+		number: m.nextNumber, arrivedAt: m.step.Wall(), batchLimit: math.MaxInt,
+	}
 	m.nextNumber++
-	m.arrived = append(m.arrived, c)
-	m.pending[c.number] = c
+	m.arrived = append(m.arrived, p)
+	m.pending.add(&p.place)
 	m.count.Add(1)
 	m.size.Add(int64(size))
 	m.oldest.Set(min(m.oldest.Get(), in.Time))
@@ -207,26 +173,29 @@ func (m *mapper[K, V, V2]) receive(r record.Record[K, V]) (err error) {
 	if err := m.rows.Save(row, string(m.buf), r.Time, nil); err != nil {
 		return err
 	}
-	m.admit(in, len(m.buf))
+	m.admit(in, len(m.buf), false)
 	return nil
 }
 
-// work runs on a call's goroutine. Each attempt decodes a value of its own.
-func (m *mapper[K, V, V2]) work(ctx context.Context, in *input) (out result[V2], err error) {
-	key, err := m.decodeKey(in)
-	if err != nil {
-		return out, err
+// work runs on a call's goroutine. Each call decodes records of its own.
+func (m *mapper[K, V, V2]) work(ctx context.Context, inputs []*input) ([]Outcome[V2], error) {
+	records := make([]record.Record[K, V], len(inputs))
+	for i, in := range inputs {
+		key, err := m.decodeKey(in)
+		if err != nil {
+			return nil, err
+		}
+		value, err := m.values.Decode(in.Value)
+		if err != nil {
+			return nil, fmt.Errorf("store %q: decode a pending value: %w", m.name, err)
+		}
+		records[i] = record.Record[K, V]{Key: key, Value: value, Time: in.Time, Headers: in.Headers, NullKey: in.Key == nil}
 	}
-	value, err := m.values.Decode(in.Value)
-	if err != nil {
-		return out, fmt.Errorf("store %q: decode a pending value: %w", m.name, err)
+	outcomes, err := m.f(ctx, records)
+	if err == nil && len(outcomes) != len(inputs) {
+		err = fmt.Errorf("the function returned %d results for %d records: return one for each, in order", len(outcomes), len(inputs))
 	}
-	out.value, err = m.f(ctx, key, value)
-	if errors.Is(err, operator.ErrTombstone) {
-		return result[V2]{}, nil
-	}
-	out.present = true
-	return out, err
+	return outcomes, err
 }
 
 func (m *mapper[K, V, V2]) decodeKey(in *input) (key K, err error) {
@@ -239,107 +208,98 @@ func (m *mapper[K, V, V2]) decodeKey(in *input) (key K, err error) {
 	return key, err
 }
 
-// stored keeps the calls whose rows are there.
-func (m *mapper[K, V, V2]) stored(calls []*call[result[V2]]) (kept []*call[result[V2]], err error) {
-	kept = slices.DeleteFunc(calls, func(c *call[result[V2]]) bool {
-		_, found, getErr := m.rows.Get(c.number)
+// stored keeps the records whose rows are there.
+func (m *mapper[K, V, V2]) stored(records []*pending[V2]) (kept []*pending[V2], err error) {
+	kept = slices.DeleteFunc(records, func(p *pending[V2]) bool {
+		_, found, getErr := m.rows.Get(p.number)
 		if found || getErr != nil {
-			m.pending[c.number] = c
+			m.pending.add(&p.place)
 			err = errors.Join(err, getErr)
 			return false
 		}
-		delete(m.pending, c.number)
+		m.pending.remove(&p.place)
 		return true
 	})
 	return kept, err
 }
 
 func (m *mapper[K, V, V2]) tick() (err error) {
-	known := len(m.pending)
 	m.arrived, err = m.stored(m.arrived)
 	if err != nil {
 		return err
 	}
-	for _, c := range m.arrived {
-		m.calls.add(c)
+	for _, p := range m.arrived {
+		m.calls.add(p)
 	}
 	m.arrived = nil
-	m.calls.advance()
-	// A finished call stays until the next tick, in case this one is undone.
+	m.calls.collect()
+	// A finished record stays until the next tick, in case this one is undone.
 	m.calls.finished, err = m.stored(m.calls.finished)
 	if err != nil {
 		return err
 	}
+	m.calls.dispatch(m.full() && len(m.calls.finished) == 0)
 	if err := m.batches.Run(m.releaseFinished); err != nil {
 		return err
 	}
-	if len(m.calls.finished) > 0 || len(m.pending) != known || m.step.Scope().WriteThrough {
-		m.review()
+	// Until now the records just released have held back time, or they would make each other late.
+	m.oldest.Set(m.pending.oldest())
+	// An inherited record's result may be what made the last incarnation fail, however slow the call.
+	if m.pending.inherited > 0 {
+		m.step.ExtendWriteThrough()
 	}
 	return nil
 }
 
 func (m *mapper[K, V, V2]) releaseFinished() error {
-	for _, c := range m.calls.finished {
+	for _, p := range m.calls.finished {
 		if !m.batches.Take() {
 			break
 		}
-		if err := m.release(c); err != nil {
+		if err := m.release(p); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (m *mapper[K, V, V2]) release(c *call[result[V2]]) error {
-	row, err := m.rows.Edit(c.number)
+func (m *mapper[K, V, V2]) release(p *pending[V2]) error {
+	row, err := m.rows.Edit(p.number)
 	if err != nil {
 		return err
 	}
 	m.count.Add(-1)
 	m.size.Add(-int64(len(row.Value)))
-	delete(m.pending, c.number)
-	if err := m.rows.Remove(row, c.Time, nil); err != nil {
+	m.pending.remove(&p.place)
+	if err := m.rows.Remove(row, p.Time, nil); err != nil {
 		return err
 	}
 	m.step.MarkActive()
-	if c.err != nil {
-		return m.step.Reject(c.err, c.from, &c.Raw)
+	if p.failed() {
+		return m.step.Reject(p.outcome.Err, p.from, &p.Raw)
 	}
-	m.step.Scope().Time = c.Time
-	return m.step.Release(func() error {
-		key, err := m.decodeKey(&c.input)
-		if err != nil {
-			return err
-		}
-		// Steps downstream may change what they get, and then fail, and get it again.
-		r := record.Record[K, V2]{
-			Key:       key,
-			Time:      c.Time,
-			Headers:   record.CloneHeaders(c.Headers),
-			NullKey:   c.Key == nil,
-			NullValue: !c.result.present,
-		}
-		if c.result.present {
-			r.Value, err = m.results.Copy(c.result.value)
-			if err != nil {
-				return fmt.Errorf("copy the result: %w", err)
-			}
-		}
-		return m.next(r)
-	}, func() record.Raw { return c.Raw })
+	m.step.Scope().Time = p.Time
+	return m.step.Release(func() error { return m.forward(p) }, func() record.Raw { return p.Raw })
 }
 
-// review finds the oldest pending record. Until then the records just released still
-// hold back time, or they would make each other late.
-func (m *mapper[K, V, V2]) review() {
-	oldest := int64(math.MaxInt64)
-	for number, c := range m.pending {
-		oldest = min(oldest, c.Time)
-		// Its result may be what made the last incarnation fail, however slow the call.
-		if number < m.inherited {
-			m.step.ExtendWriteThrough()
+func (m *mapper[K, V, V2]) forward(p *pending[V2]) error {
+	key, err := m.decodeKey(&p.input)
+	if err != nil {
+		return err
+	}
+	// Steps downstream may change what they get, and then fail, and get it again.
+	r := record.Record[K, V2]{
+		Key:       key,
+		Time:      p.Time,
+		Headers:   record.CloneHeaders(p.Headers),
+		NullKey:   p.Key == nil,
+		NullValue: p.Value == nil || p.outcome.Err != nil,
+	}
+	if !r.NullValue {
+		r.Value, err = m.results.Copy(p.outcome.Value)
+		if err != nil {
+			return fmt.Errorf("copy the result: %w", err)
 		}
 	}
-	m.oldest.Set(oldest)
+	return m.next(r)
 }
