@@ -45,3 +45,13 @@ func (s Stream[K, V]) TryLeftJoinTable[R, O any](
 // time; with an [IdleTimeout], also when traffic stops. The table's history must be
 // at least as long as grace.
 func JoinGrace(grace time.Duration) StepOption { return StepOption(join.Grace.Is(grace)) }
+
+// JoinWait makes a record that finds no row in a [Versioned] table wait for one, such as
+// an order that comes before its customer. It is joined with the key's first row that is
+// dated at most wait after it, as soon as that has come, and keeps its own time and headers.
+//
+// The wait ends when the event time of the stream or of the table has passed it; with an
+// [IdleTimeout], also when traffic stops. The record is then counted as "no row within
+// the wait": an inner join drops it, and a left join forwards it with no row.
+// Add [JoinGrace] if the table's versions can be out of order.
+func JoinWait(wait time.Duration) StepOption { return StepOption(join.Wait.Is(wait)) }

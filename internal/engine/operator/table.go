@@ -13,14 +13,14 @@ import (
 // AnyTable is a [Table] of any types.
 type AnyTable struct {
 	Port
-	Keys        AnyKeying
-	Values      any
-	Stores      []*topology.Store
-	Open        func(*task.Step) AnyGetter
-	NeedOld     func()
-	Versioned   bool
-	History     time.Duration
-	KeepHistory func(s *task.Step, oldest func() int64)
+	Keys      AnyKeying
+	Values    any
+	Stores    []*topology.Store
+	Open      func(*task.Step) AnyGetter
+	NeedOld   func()
+	Versioned bool
+	History   time.Duration
+	Versions  func(*task.Step) *typedstore.AnyVersioned
 }
 
 // AnyGetter is a [Getter] that takes and gives pointers, as [typedstore.AnyKV.Get] does.

@@ -48,8 +48,8 @@ type Table[K, V any] struct {
 	// changes may be superseded.
 	Versioned bool
 	History   time.Duration
-	// KeepHistory makes a versioned table answer, in one task, for times back to oldest.
-	KeepHistory func(s *task.Step, oldest func() int64)
+	// Versions returns, in one task, the store behind a versioned table. Its keys are the table's, and its values may not be.
+	Versions func(*task.Step) *typedstore.AnyVersioned
 }
 
 // Getter returns a copy of a key's row. Only a versioned table heeds asOf.
@@ -99,7 +99,7 @@ func TypedTable[K, V any](t AnyTable) Table[K, V] {
 	open := t.Open
 	return Table[K, V]{
 		Port: t.Port, Keys: TypedKeying[K](t.Keys), Values: values, Stores: t.Stores,
-		NeedOld: t.NeedOld, Versioned: t.Versioned, History: t.History, KeepHistory: t.KeepHistory,
+		NeedOld: t.NeedOld, Versioned: t.Versioned, History: t.History, Versions: t.Versions,
 		Open: func(s *task.Step) Getter[K, V] {
 			get, wanted := open(s), new(K)
 			return func(key K, asOf int64) (typedstore.Stamped[V], bool, error) {

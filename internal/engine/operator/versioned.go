@@ -65,9 +65,9 @@ func (in AnyStream) toVersionedTable(step *Step, table *TableType, retention tim
 	}, in.Port)
 	return AnyTable{
 		Port: port, Keys: in.Keys, Values: in.Values, Stores: []*topology.Store{def}, Versioned: true, History: retention,
-		Open:        func(s *task.Step) AnyGetter { return open(s).Get },
-		NeedOld:     func() { needOld = true },
-		KeepHistory: func(s *task.Step, oldest func() int64) { open(s).KeepHistory(oldest) },
+		Open:     func(s *task.Step) AnyGetter { return open(s).Get },
+		NeedOld:  func() { needOld = true },
+		Versions: open,
 	}
 }
 

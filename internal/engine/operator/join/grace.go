@@ -8,6 +8,7 @@ import (
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/operator/window"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -16,32 +17,41 @@ const Grace operator.Setting[time.Duration] = "JoinGrace"
 
 // graceBuffer delays the records of a stream-table join.
 type graceBuffer[K, V any] struct {
-	def         *topology.Store
-	grace       int64
-	idle        time.Duration
-	keys        *operator.SerdeRef[K]
-	values      *operator.SerdeRef[V]
-	keepHistory func(*task.Step, func() int64)
+	def      *topology.Store
+	grace    int64
+	idle     time.Duration
+	keys     *operator.SerdeRef[K]
+	values   *operator.SerdeRef[V]
+	versions func(*task.Step) *typedstore.AnyVersioned
+}
+
+// graceOf returns a stream-table join's grace period in milliseconds, and whether it has one.
+func graceOf(step *operator.Step, versioned bool, history time.Duration) (int64, bool) {
+	grace, set := Grace.Get(step)
+	switch {
+	case !set:
+		return 0, false
+	case !versioned:
+		step.Fail("JoinGrace needs a table with a history: give the table the option Versioned")
+	case grace > history:
+		step.Fail("JoinGrace is %v, and the table's history is only %v, so a record's row could expire as it waits: "+
+			"lengthen the history", grace, history)
+	}
+	return window.Millis(step, "JoinGrace", grace, 0), true
 }
 
 // newGraceBuffer returns nil if the step has no grace period.
 func newGraceBuffer[K, V, R any](step *operator.Step, in operator.Stream[K, V], rows operator.Table[K, R]) *graceBuffer[K, V] {
-	grace, set := Grace.Get(step)
-	switch {
-	case !set:
+	grace, set := graceOf(step, rows.Versioned, rows.History)
+	if !set {
 		return nil
-	case !rows.Versioned:
-		step.Fail("JoinGrace needs a table with a history: give the table the option Versioned")
-	case grace > rows.History:
-		step.Fail("JoinGrace is %v, and the table's history is only %v, so a record's row could expire as it waits: "+
-			"lengthen the history", grace, rows.History)
 	}
 	step.Node.Clocked = true
 	declareGraceBuffer(step.Node)
 	return &graceBuffer[K, V]{
 		def:   step.Store(step.Node.Name+"-Buffer", queueKind(), ""),
-		grace: window.Millis(step, "JoinGrace", grace, 0), idle: window.Idle(step),
-		keepHistory: rows.KeepHistory, keys: operator.RequireSerde(step, "keys", in.Keys.Serde),
+		grace: grace, idle: window.Idle(step),
+		versions: rows.Versions, keys: operator.RequireSerde(step, "keys", in.Keys.Serde),
 		values: operator.RequireSerde(step, "input values", in.Values),
 	}
 }
@@ -69,7 +79,7 @@ func (g *graceBuffer[K, V]) before(s *task.Step, join func(record.Record[K, V]) 
 			return backlog.Release()
 		})
 	}
-	g.keepHistory(s, q.held) // The table's clock may run on while this one is held.
+	g.versions(s).KeepHistory(q.held) // The table's clock may run on while this one is held.
 	s.HoldWatermark(func() (int64, bool) { return q.held(), q.held() != never })
 	var key, value []byte
 	return func(r record.Record[K, V]) (err error) {

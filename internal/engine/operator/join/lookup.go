@@ -36,6 +36,48 @@ func (l *lookup[K, L, R, O]) keyless(r record.Record[K, L]) error {
 	return l.with(r, Side[R]{})
 }
 
+// awaitingRows connects a waiter to the typed ports, and returns the handler of the stream's records.
+//
+//go:noinline
+func (l *lookup[K, L, R, O]) awaitingRows(w *waiter, get operator.Getter[K, R]) func(record.Record[K, L]) error {
+	var found Side[R]
+	w.find = func(key any, asOf int64) (bool, error) {
+		row, present, err := get(*key.(*K), asOf)
+		found = Side[R]{Value: row.Value, Present: present}
+		return present, err
+	}
+	w.join = func(r *record.Ref, matched bool) error {
+		if !matched {
+			found = Side[R]{}
+		}
+		return l.with(record.Deref[K, L](r), found)
+	}
+	var key K
+	var value L
+	ref := &record.Ref{Key: &key, Value: &value}
+	return func(r record.Record[K, L]) error {
+		key = r.Key
+		value = r.Value
+		ref.Time = r.Time
+		ref.Headers = r.Headers
+		return w.receive(ref)
+	}
+}
+
+//go:noinline
+func waitedTableOf[K, R any](rows operator.Table[K, R]) waitedTable {
+	return waitedTable{
+		port: rows.Port, versioned: rows.Versioned, history: rows.History, versions: rows.Versions,
+		receive: func(s *task.Step, changed func(key any, time int64, deleted bool) error) {
+			var key K
+			task.Receive(s, 0, func(c record.Change[K, R]) error {
+				key = c.Key
+				return changed(&key, c.Time, c.NullValue)
+			})
+		},
+	}
+}
+
 // StreamTable joins each record with its key's row. The table is no input of the
 // step, so its timestamps never move the time of what follows.
 func StreamTable[K, L, R, O any](
@@ -47,7 +89,11 @@ func StreamTable[K, L, R, O any](
 	reads(step, rows.Builder, rows.Stores...)
 	in.Values = operator.SerdeOption(step, operator.ValueSerde, in.Values)
 	in = placeLike(step, in, rows.Keys, name+"-repartition", j.Kind == Left)
-	buffer := newGraceBuffer(step, in, rows)
+	var buffer *graceBuffer[K, L]
+	waiting := newWaitSpec(step, operator.Erase(in), waitedTableOf(rows), j.Kind)
+	if waiting == nil {
+		buffer = newGraceBuffer(step, in, rows)
+	}
 	port := step.Add(func(s *task.Step) error {
 		l, get := newLookup(s, j), rows.Open(s)
 		handle := func(r record.Record[K, L]) error {
@@ -59,6 +105,8 @@ func StreamTable[K, L, R, O any](
 		}
 		if buffer != nil {
 			handle = buffer.before(s, handle)
+		} else if waiting != nil {
+			handle = l.awaitingRows(waiting.open(s), get)
 		}
 		task.Receive(s, 0, func(r record.Record[K, L]) error {
 			s.MarkActive()

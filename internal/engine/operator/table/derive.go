@@ -99,7 +99,7 @@ func (v *view[K, V, V2]) add(step *operator.Step, in operator.Table[K, V]) opera
 	values, _ := in.Values.(serde.Serde[V2])
 	return operator.Table[K, V2]{
 		Port: step.Add(v.run, in.Port), Keys: in.Keys, Values: values, Stores: in.Stores,
-		Versioned: in.Versioned, History: in.History, KeepHistory: in.KeepHistory,
+		Versioned: in.Versioned, History: in.History, Versions: in.Versions,
 		NeedOld: func() {
 			v.needOld = true
 			in.NeedOld()
