@@ -222,19 +222,26 @@ func (m *merger) waitFor(in *input, moment watermark.Arrival) {
 
 // tablesReach reports whether the tables in which the groups' records look rows up have been read up to a time.
 func (m *merger) tablesReach(groups []*inputGroup, time int64, moment watermark.Arrival) bool {
+	return m.tablesReached(groups, moment) >= time
+}
+
+// tablesReached returns the time up to which those tables have been read.
+func (m *merger) tablesReached(groups []*inputGroup, moment watermark.Arrival) int64 {
+	reached := int64(watermark.Unbounded)
 	for _, g := range groups {
 		for _, wait := range g.waits {
 			if wait.kind != topology.WaitForTable {
 				continue
 			}
 			for _, in := range wait.group.inputs {
-				if in.awaitsFetch() || watermark.Add(in.oldestToCome(moment, true), wait.group.offset) < time+g.offset {
-					return false
+				if in.awaitsFetch() {
+					return record.NoTime
 				}
+				reached = min(reached, watermark.Add(in.oldestToCome(moment, true), wait.group.offset-g.offset))
 			}
 		}
 	}
-	return true
+	return reached
 }
 
 // awaited names the upstream tasks that a record waits for.

@@ -278,9 +278,9 @@ func (w *waiter) decode(raw record.Raw) (*record.Ref, error) {
 	r := &w.released
 	r.Time = raw.Time
 	r.Headers = raw.Headers
-	err := w.keyCodec.Decode(raw.Key, r.Key)
+	err := w.keyCodec.DecodeStored(raw.Key, r.Key)
 	if err == nil {
-		err = w.valueCodec.Decode(raw.Value, r.Value)
+		err = w.valueCodec.DecodeStored(raw.Value, r.Value)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("store %q: decode a held record: %w", w.records.Name, err)
