@@ -208,7 +208,7 @@ func (c *Clock) timeElsewhere() int64 {
 	c.followSiblings()
 	elsewhere := c.siblings
 	if c.stranded() {
-		elsewhere = max(elsewhere, u.watermark())
+		elsewhere = max(elsewhere, min(u.watermark(), c.tablesRead()))
 	}
 	return min(elsewhere, u.plainWatermark())
 }
@@ -237,6 +237,17 @@ func (c *Clock) followSiblings() {
 		c.siblings = c.next.seen
 		c.next.stamp = 0
 	}
+}
+
+// tablesRead returns the time up to which the tables that the step looks rows up in have been read.
+// A poll can move the watermark before the task has taken the rows that it lets through.
+func (c *Clock) tablesRead() int64 {
+	t := c.step.task
+	if !c.step.Node.LooksUp || t.time.snapshot == nil {
+		return watermark.Unbounded
+	}
+	moment := watermark.Arrival{Stamp: t.time.snapshot.Stamp - 1, Wall: t.wall}
+	return watermark.Add(t.time.merger.tablesReached(c.upstream.groups, moment), c.upstream.shift.Min)
 }
 
 // stranded reports whether the step holds results that other tasks wait for, and

@@ -201,8 +201,14 @@ func (s *Step) OnStreamTime(hook func() error) {
 // OnClose runs hook when the task closes, after its context has ended.
 func (s *Step) OnClose(hook func()) { s.hooks.onClose = append(s.hooks.onClose, hook) }
 
-// PauseWhile stops the task from taking records while full reports true.
-func (s *Step) PauseWhile(full func() bool) { s.hooks.full = full }
+// PauseWhile stops the task from taking records while full reports true. A step may have several such conditions.
+func (s *Step) PauseWhile(full func() bool) {
+	if earlier := s.hooks.full; earlier != nil {
+		s.hooks.full = func() bool { return earlier() || full() }
+	} else {
+		s.hooks.full = full
+	}
+}
 
 // Calls declares that the step makes calls beside the task. active counts those that
 // will lead to a Wake with no help from the wall clock.

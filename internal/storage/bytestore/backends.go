@@ -17,6 +17,8 @@ type database interface {
 	getOwn(id uint16, key []byte, scratch *[]byte) (Row, bool, error)
 	setLoading(bool)
 	scan(id uint16, span Span) (rowCursor, error)
+	// snapshot is scan for any goroutine. The rows of recent override those of older.
+	snapshot(id uint16, span Span) (recent []Row, older rowCursor, err error)
 	apply(log []Write, m manifest) error
 	drop(ids []uint16, m manifest) error
 	startFlush() error

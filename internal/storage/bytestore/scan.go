@@ -54,15 +54,20 @@ func (s *Store) scan(span Span, uncommitted func(Span) cursor) iter.Seq2[Row, er
 			yield(Row{}, err)
 			return
 		}
-		defer committed.close()
-		wanted := merge(pending, committed.next, span.Reverse, func(row Row, _ error) bool {
-			// A failed cursor looks finished, and pending rows must not paper over the gap.
-			err = committed.failure()
-			return yield(row, err) && err == nil
-		})
-		if wanted && committed.failure() != nil {
-			yield(Row{}, committed.failure())
-		}
+		mergeWithDisk(pending, committed, span.Reverse, yield)
+	}
+}
+
+// mergeWithDisk is [merge] for a cursor that can fail, which it closes.
+func mergeWithDisk(pending cursor, committed rowCursor, reverse bool, yield func(Row, error) bool) {
+	defer committed.close()
+	wanted := merge(pending, committed.next, reverse, func(row Row, _ error) bool {
+		// A failed cursor looks finished, and pending rows must not paper over the gap.
+		err := committed.failure()
+		return yield(row, err) && err == nil
+	})
+	if wanted && committed.failure() != nil {
+		yield(Row{}, committed.failure())
 	}
 }
 

@@ -154,6 +154,9 @@ func (s *State) CommitFirst(count int) error {
 			w.Store.applyInMemory(w)
 		}
 	}
+	for _, store := range s.stores {
+		store.Changes.publish(store, s.log[:count])
+	}
 	all := s.log
 	s.forgetLog()
 	for _, w := range all[count:] {

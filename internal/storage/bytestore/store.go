@@ -24,6 +24,8 @@ type Store struct {
 	Position Position
 	// MaxRecordBytes refuses writes that the changelog would. Zero is no limit.
 	MaxRecordBytes int
+	// Changes tells other goroutines which keys have been committed.
+	Changes ChangeFeed
 
 	state    *State
 	id       uint16

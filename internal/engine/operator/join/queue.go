@@ -11,7 +11,6 @@ import (
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
-	"github.com/millrace/millrace/serde"
 )
 
 // never is the oldest time of an empty queue.
@@ -62,16 +61,7 @@ func (q *queue[K, V]) rowKey(key []byte, time int64, sequence uint32) []byte {
 
 // add holds an encoded record.
 func (q *queue[K, V]) add(r record.Raw, sequence uint32) error {
-	q.valueBuf = binary.AppendUvarint(append(q.valueBuf[:0], formatVersion), uint64(len(r.Headers)))
-	for _, h := range r.Headers {
-		q.valueBuf = appendSized(q.valueBuf, []byte(h.Key))
-		if h.Value == nil {
-			q.valueBuf = append(q.valueBuf, 0)
-		} else {
-			q.valueBuf = appendSized(append(q.valueBuf, 1), h.Value)
-		}
-	}
-	q.valueBuf = append(q.valueBuf, r.Value...)
+	q.valueBuf = appendHeld(q.valueBuf[:0], r)
 	q.oldest.Set(min(q.oldest.Get(), r.Time))
 	q.count.Add(1)
 	return q.rows.Put(q.rowKey(r.Key, r.Time, sequence), q.valueBuf, r.Time)
@@ -79,8 +69,12 @@ func (q *queue[K, V]) add(r record.Raw, sequence uint32) error {
 
 // parseQueued undoes add. Only the value aliases the row.
 func parseQueued(row bytestore.Row) (r record.Raw, err error) {
-	if len(row.Key) < queueKeyStart+2+sequenceSize || len(row.Value) == 0 || row.Value[0] != formatVersion {
+	if len(row.Key) < queueKeyStart+2+sequenceSize {
 		return r, errFormat
+	}
+	r, err = parseHeld(row.Value)
+	if err != nil {
+		return r, err
 	}
 	escaped := row.Key[queueKeyStart : len(row.Key)-2-sequenceSize]
 	r.Key = make([]byte, 0, len(escaped))
@@ -91,26 +85,6 @@ func parseQueued(row bytestore.Row) (r record.Raw, err error) {
 			i++
 		}
 	}
-	count, n := binary.Uvarint(row.Value[1:])
-	if n <= 0 {
-		return r, errFormat
-	}
-	for r.Value = row.Value[1+n:]; count > 0; count-- {
-		name, rest, err := cutSized(r.Value)
-		if err != nil || len(rest) == 0 {
-			return r, errFormat
-		}
-		h := serde.Header{Key: string(name)}
-		r.Value = rest[1:]
-		if rest[0] != 0 {
-			h.Value, r.Value, err = cutSized(r.Value)
-			if err != nil {
-				return r, err
-			}
-		}
-		r.Headers = append(r.Headers, h)
-	}
-	r.Headers = record.CloneHeaders(r.Headers)
 	return r, nil
 }
 

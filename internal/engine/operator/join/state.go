@@ -8,7 +8,7 @@ import (
 
 // StoreKinds lists the kinds of store that this package declares.
 func StoreKinds() []topology.StoreKind {
-	return []topology.StoreKind{sideKind(), queueKind(), subscriptionsKind()}
+	return []topology.StoreKind{sideKind(), queueKind(), subscriptionsKind(), waitingRecordsKind(), waitingKeysKind()}
 }
 
 // sideKind holds the recent records of one side of a stream-stream join.
