@@ -48,6 +48,15 @@ func (s *KeyValue[K, V]) Get(key K) (V, bool, error) {
 	return row.Value, found, err
 }
 
+// GetEntry is [KeyValue.Get] with the timestamp of the record that wrote the value.
+func (s *KeyValue[K, V]) GetEntry(key K) (Entry[K, V], bool, error) {
+	row, found, err := s.kv().Get(key)
+	if !found {
+		return Entry[K, V]{}, false, err
+	}
+	return Entry[K, V]{Key: key, Value: row.Value, Time: time.UnixMilli(row.Time).UTC()}, true, err
+}
+
 // Put sets the value of key.
 func (s *KeyValue[K, V]) Put(key K, value V) error {
 	return s.kv().Put(key, value, s.kv().Scope().Time, nil)

@@ -58,8 +58,13 @@ func startProcessor[K, V, K2, V2 any](start func(*ProcessorContext[K2, V2]) (Pro
 		if err == nil && processor == nil {
 			err = errors.New("its function returned a nil Processor: return one")
 		}
-		return func(r record.Record[K, V]) error { return processor(runner.Step.Context(), publicRecord(r)) }, err
+		return handlerOf(runner, processor), err
 	}
+}
+
+//go:noinline
+func handlerOf[K, V any](runner *process.Runner, processor Processor[K, V]) func(record.Record[K, V]) error {
+	return func(r record.Record[K, V]) error { return processor(runner.Step.Context(), publicRecord(r)) }
 }
 
 // Forward sends a record downstream, and returns when the task's steps have handled
@@ -93,10 +98,25 @@ func (p *ProcessorContext[K, V]) Partition() int32 { return p.runner.Step.TaskPa
 // StreamTime returns the largest timestamp of the task's input so far, or the zero
 // time before its first record.
 func (p *ProcessorContext[K, V]) StreamTime() time.Time {
-	if now := p.runner.Step.StreamTime(); now != record.NoTime {
-		return time.UnixMilli(now).UTC()
+	return timeOrZero(p.runner.Step.StreamTime())
+}
+
+// Watermark returns the processor's clock, by which its event-time timers fire: no
+// older record is still to come, apart from the input's own disorder. It is the largest
+// timestamp seen, held back while upstream may still send older records. It never goes
+// back, even in a restart, and is the zero time at first.
+//
+// A processor with no event-time timers needs [TrackWatermark], or the application stops.
+func (p *ProcessorContext[K, V]) Watermark() time.Time { return timeOrZero(p.runner.Watermark()) }
+
+// TrackWatermark has watermarks flow to a processor, for [ProcessorContext.Watermark].
+func TrackWatermark() StepOption { return StepOption(process.TrackWatermark.Is(true)) }
+
+func timeOrZero(millis int64) time.Time {
+	if millis == record.NoTime {
+		return time.Time{}
 	}
-	return time.Time{}
+	return time.UnixMilli(millis).UTC()
 }
 
 // Now returns the wall clock, which in a test is the driver's.

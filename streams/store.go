@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/operator/process"
+	"github.com/millrace/millrace/internal/engine/operator/table"
 	"github.com/millrace/millrace/internal/engine/operator/window"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/state"
@@ -116,15 +117,25 @@ func (p *ProcessorContext[K, V]) Table[TK, TV any](t Table[TK, TV]) *TableReader
 
 // GlobalTable returns a reader of a connected global table, which sees every row.
 func (p *ProcessorContext[K, V]) GlobalTable[TK, TV any](g GlobalTable[TK, TV]) *TableReader[TK, TV] {
-	return &TableReader[TK, TV]{runner: p.runner, get: process.Opened[operator.Getter[TK, TV]](p.runner, g.processorStore())}
+	rows := process.Opened[*table.GlobalReader[TK, TV]](p.runner, g.processorStore())
+	return &TableReader[TK, TV]{runner: p.runner, get: func(key TK, _ int64) (typedstore.Stamped[TV], bool, error) { return rows.Get(key) }}
 }
 
 // Get returns a copy of a key's row, and whether there is one. It finds what a
 // join with the record in hand would.
 func (r *TableReader[K, V]) Get(key K) (V, bool, error) {
+	row, found, err := r.GetEntry(key)
+	return row.Value, found, err
+}
+
+// GetEntry is [TableReader.Get] with the row's timestamp.
+func (r *TableReader[K, V]) GetEntry(key K) (state.Entry[K, V], bool, error) {
 	row, found, err := r.get(key, r.runner.LookupTime())
 	if err == nil {
 		r.runner.Resume()
 	}
-	return row.Value, found, err
+	if !found {
+		return state.Entry[K, V]{}, false, err
+	}
+	return state.Entry[K, V]{Key: key, Value: row.Value, Time: time.UnixMilli(row.Time).UTC()}, true, err
 }

@@ -5,17 +5,13 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"time"
 
+	"github.com/millrace/millrace/internal/base/fatal"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/operator/timequeue"
 	"github.com/millrace/millrace/internal/engine/task"
-	"github.com/millrace/millrace/serde"
 )
-
-// Start makes a processor's handler in one task.
-type Start[K, V, K2, V2 any] func(r *Runner, forward func(record.Record[K2, V2]) error) (func(record.Record[K, V]) error, error)
 
 // Runner is one processor in one task.
 type Runner struct {
@@ -32,12 +28,12 @@ type Runner struct {
 	// keyInHand is a *heldKey[K] if the processor must keep its keys.
 	keyInHand any
 
-	// clock and backlog are nil unless timers or sweeps follow event time.
-	clock       *task.Clock
-	backlog     *task.Backlog
-	idleTimeout time.Duration
-	timers      []eventTimers
-	sweeps      []expiry
+	// clock and backlog are nil unless timers, sweeps or the processor itself follow event time.
+	clock   *task.Clock
+	backlog *task.Backlog
+	timers  []eventTimers
+	sweeps  []expiry
+	watches []*watch
 	// around is told the event time of a call before it, and flow.NoTime after.
 	around []func(time int64)
 	// punctuations counts the processor's schedules.
@@ -69,88 +65,17 @@ type heldKey[K any] struct {
 	null, held bool
 }
 
-// ChangeKeys adds a processor that may forward any key.
-func ChangeKeys[K, V, K2, V2 any](step *operator.Step, in operator.Stream[K, V], start Start[K, V, K2, V2]) operator.Stream[K2, V2] {
-	stores, in := connect(step, in)
-	idle := idleTimeout(step, stores)
-	port := step.Add(func(s *task.Step) error {
-		r := &Runner{Step: s, idleTimeout: idle}
-		return run(r, stores, func() (func(record.Record[K, V]) error, error) { return start(r, forwarder[K2, V2](r)) })
-	}, in.Port)
-	return operator.Stream[K2, V2]{
-		Port:   port,
-		Keys:   operator.Keying[K2]{Serde: inherited[K2](in.Keys.Serde), RepartitionRequired: true},
-		Values: inherited[V2](in.Values),
-	}
-}
-
-// KeepKeys adds a processor whose results have the key of the record or timer in hand.
-func KeepKeys[K, V, V2 any](step *operator.Step, in operator.Stream[K, V], start Start[K, V, K, V2]) operator.Stream[K, V2] {
-	stores, in := connect(step, in)
-	idle := idleTimeout(step, stores)
-	port := step.Add(func(s *task.Step) error {
-		hand := &heldKey[K]{}
-		r := &Runner{Step: s, idleTimeout: idle, keyInHand: hand}
-		forward := forwarder[K, V2](r)
-		return run(r, stores, func() (func(record.Record[K, V]) error, error) {
-			handle, err := start(r, func(out record.Record[K, V2]) error {
-				if r.calling && !hand.held {
-					return r.Fail(errors.New("a punctuation has no key for ProcessValues to keep: forward from a timer, or use Process"))
-				}
-				out.Key = hand.key
-				out.NullKey = hand.null
-				return forward(out)
-			})
-			return func(in record.Record[K, V]) error {
-				*hand = heldKey[K]{key: in.Key, null: in.NullKey, held: true}
-				defer func() { *hand = heldKey[K]{} }()
-				return handle(in)
-			}, err
-		})
-	}, in.Port)
-	return operator.Stream[K, V2]{Port: port, Keys: in.Keys, Values: inherited[V2](in.Values)}
-}
-
-// inherited returns known if it also serves the results' type.
-func inherited[T, Known any](known serde.Serde[Known]) serde.Serde[T] {
-	s, _ := known.(serde.Serde[T])
-	return s
-}
-
-func run[K, V any](r *Runner, stores []*Store, start func() (func(record.Record[K, V]) error, error)) error {
-	var handle func(record.Record[K, V]) error
-	if err := r.open(stores, func() (err error) {
-		handle, err = start()
-		return err
-	}); err != nil {
-		return err
-	}
-	task.Receive(r.Step, 0, func(in record.Record[K, V]) error {
-		r.Step.MarkActive()
-		if r.clock != nil {
-			if err := r.backlog.Before(in.Time, len(r.timers) > 0, r.releaseDue); err != nil {
-				return err
-			}
-		}
-		if err := r.call(in.Time, onRecord, func() error { return handle(in) }); err != nil {
-			return err
-		}
-		return r.catchUp() // The handler may have set a timer that is already due.
-	})
-	return nil
-}
-
-func (r *Runner) open(stores []*Store, start func() error) error {
+func (r *Runner) open(spec *spec, start func() error) error {
 	r.opened = map[*Store]any{}
 	r.firing = map[timequeue.Domain]int64{timequeue.EventTime: record.NoTime, timequeue.WallClock: record.NoTime}
-	for _, store := range stores {
+	for _, store := range spec.stores {
 		var err error
 		r.opened[store], err = store.open(r)
 		if err != nil {
 			return err
 		}
 	}
-	if len(r.timers)+len(r.sweeps) > 0 {
+	if len(r.timers)+len(r.sweeps) > 0 || spec.tracksWatermark {
 		r.clock = r.Step.Clock(processorClock(r.Step.Node))
 		r.backlog = r.Step.Backlog(r.clock, r.releaseDue, func() int64 {
 			oldest, _ := r.oldestHeld()
@@ -160,8 +85,8 @@ func (r *Runner) open(stores []*Store, start func() error) error {
 			r.backlog.Resume()
 		}
 	}
-	if r.idleTimeout > 0 {
-		r.clock.OnIdle(r.idleTimeout, r.fireAll)
+	if spec.idleTimeout > 0 {
+		r.clock.OnIdle(spec.idleTimeout, r.fireAll)
 	}
 	if err := r.outcome(task.Protect(start)); err != nil {
 		return err
@@ -170,7 +95,24 @@ func (r *Runner) open(stores []*Store, start func() error) error {
 	if len(r.timers) > 0 {
 		r.Step.HoldWatermark(r.oldestHeld)
 	}
-	return r.checkTimersHandled(stores)
+	return r.checkTimersHandled(spec.stores)
+}
+
+// receive runs the handler of a record of either input.
+func (r *Runner) receive(time int64, handle func() error) error {
+	r.Step.MarkActive()
+	if err := r.loadWatched(); err != nil {
+		return err
+	}
+	if r.clock != nil {
+		if err := r.backlog.Before(time, len(r.timers) > 0, r.releaseDue); err != nil {
+			return err
+		}
+	}
+	if err := r.call(time, onRecord, handle); err != nil {
+		return err
+	}
+	return r.catchUp() // The handler may have set a timer that is already due.
 }
 
 func (r *Runner) oldestHeld() (int64, bool) {
@@ -292,6 +234,16 @@ func (r *Runner) Origin() (from record.TopicPartition, offset int64, ok bool) {
 		return from, -1, false
 	}
 	return r.Step.Origin()
+}
+
+// Watermark returns the processor's clock. If it has none, that fails the call in hand.
+func (r *Runner) Watermark() int64 {
+	if r.clock == nil {
+		// No record is to blame, so no policy may skip it.
+		_ = r.Fail(fatal.Mark(errors.New("no watermark reaches this processor: give it the option TrackWatermark")))
+		return record.NoTime
+	}
+	return r.clock.Now()
 }
 
 // LookupTime returns the time as of which tables are read.

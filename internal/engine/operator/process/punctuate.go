@@ -110,6 +110,9 @@ func (g *punctuations) fire() error {
 // release runs a callback that no record is to blame for. A policy that skips
 // gets a record with the callback's key and time, and no value.
 func (r *Runner) release(domain timequeue.Domain, key []byte, time int64, callback func() error) error {
+	if err := r.loadWatched(); err != nil {
+		return err
+	}
 	occasion := onClock
 	if domain == timequeue.EventTime {
 		occasion = onEventTime

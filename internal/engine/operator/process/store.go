@@ -16,6 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
+	"github.com/millrace/millrace/serde"
 )
 
 // Stores is the option that connects stores to a processor.
@@ -106,7 +107,7 @@ func Versioned[K, V any](step *operator.Step, history time.Duration) *Store {
 		}))
 }
 
-// Table returns a table as a store that can only be read, through an ops.Getter.
+// Table returns a table as a store that can only be read, through an [operator.Getter].
 func Table[K, V any](t operator.Table[K, V]) *Store {
 	if t.Builder == nil {
 		return nil
@@ -117,20 +118,14 @@ func Table[K, V any](t operator.Table[K, V]) *Store {
 	}
 }
 
-// Global is [Table] for a global table.
+// Global returns a global table as a store that can only be read, through a [table.GlobalReader].
 func Global[K, V any](g table.Global[K, V]) *Store {
 	if g.Builder == nil {
 		return nil
 	}
 	return &Store{
 		name: g.Store.Name, builder: g.Builder, reads: []*topology.Store{g.Store}, global: true, table: g.Store,
-		open: func(r *Runner) (any, error) {
-			get := g.Open(r.Step)
-			return operator.Getter[K, V](func(key K, _ int64) (typedstore.Stamped[V], bool, error) {
-				value, found, err := get(key)
-				return typedstore.Stamped[V]{Value: value}, found, err
-			}), nil
-		},
+		open: func(r *Runner) (any, error) { return g.Reader(r.Step), nil },
 	}
 }
 
@@ -150,9 +145,8 @@ func Opened[S any](r *Runner, store *Store) (opened S) {
 	return opened
 }
 
-// connect gives step its stores, and brings its input to the tasks that own the keys.
-func connect[K, V any](step *operator.Step, in operator.Stream[K, V]) ([]*Store, operator.Stream[K, V]) {
-	var stores []*Store
+// connect gives step its stores.
+func connect(step *operator.Step) (stores []*Store) {
 	for _, store := range slices.Concat(Stores.All(step.CheckName())...) {
 		switch {
 		case store == nil || store.builder != step.Builder:
@@ -173,20 +167,36 @@ func connect[K, V any](step *operator.Step, in operator.Stream[K, V]) ([]*Store,
 	}
 	step.ClaimName("processor")
 	declareProcessor(step.Node)
-	local := slices.DeleteFunc(slices.Clone(stores), func(s *Store) bool { return s.global })
-	if len(local) == 0 {
-		return stores, in
+	return stores
+}
+
+// placeInput brings a processor's input to the tasks that own its keys, if it has stores that are partitioned.
+func placeInput[K, V any](step *operator.Step, in operator.Stream[K, V], stores []*Store) operator.Stream[K, V] {
+	if !slices.ContainsFunc(stores, func(s *Store) bool { return !s.global }) {
+		return in
 	}
 	step.Node.Keyed = true
-	in = place(step, in, local)
-	for _, store := range local {
-		if store.placed == nil {
-			store.placed = in.Keys
-		} else {
-			checkPlaced(step, in.Keys, store)
+	if in.Keys.RepartitionRequired {
+		keys := storesKeying(stores, in.Keys.Serde)
+		keys.Serde = operator.SerdeOption(step, operator.KeySerde, keys.Serde)
+		in.Values = operator.SerdeOption(step, operator.ValueSerde, in.Values)
+		in = repartition(step, in, "-repartition", keys)
+	}
+	placeStores(step, in.Keys, stores)
+	return in
+}
+
+// placeStores settles which keys each task holds of the stores, or checks it where that is settled.
+func placeStores[K any](step *operator.Step, keys operator.Keying[K], stores []*Store) {
+	for _, store := range stores {
+		switch {
+		case store.global:
+		case store.placed == nil:
+			store.placed = keys
+		default:
+			checkPlaced(step, keys, store)
 		}
 	}
-	return stores, in
 }
 
 // idleTimeout reads the option only where there are event-time timers for it to fire.
@@ -197,21 +207,19 @@ func idleTimeout(step *operator.Step, stores []*Store) time.Duration {
 	return 0
 }
 
-// place repartitions moved keys, as the stores' keys already are if that is settled.
-func place[K, V any](step *operator.Step, in operator.Stream[K, V], stores []*Store) operator.Stream[K, V] {
-	if !in.Keys.RepartitionRequired {
-		return in
-	}
-	keys := operator.Keying[K]{Serde: in.Keys.Serde}
-	for _, store := range slices.Backward(stores) {
+// storesKeying returns how the stores' keys are placed if that is settled, and else the default for a serde.
+func storesKeying[K any](stores []*Store, known serde.Serde[K]) operator.Keying[K] {
+	for _, store := range stores {
 		if placed, ok := store.placed.(operator.Keying[K]); ok {
-			keys = placed
+			return placed
 		}
 	}
-	keys.Serde, in.Values = operator.SerdeOption(step, operator.KeySerde, keys.Serde), operator.SerdeOption(step,
-		operator.ValueSerde, in.Values)
+	return operator.Keying[K]{Serde: known}
+}
+
+func repartition[K, V any](step *operator.Step, in operator.Stream[K, V], suffix string, keys operator.Keying[K]) operator.Stream[K, V] {
 	return operator.RepartitionThrough(step, in, operator.RepartitionSpec[K, V]{
-		Topic: step.InternalTopic(step.Node.Name + "-repartition"), Keys: keys, KeepNullKeys: true,
+		Topic: step.InternalTopic(step.Node.Name + suffix), Keys: keys, KeepNullKeys: true,
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
@@ -41,29 +42,69 @@ func NewGlobal[K, V any](step *operator.Step, topic operator.Topic[K, V]) Global
 	return g
 }
 
-// Open returns the table's getter for a task, which may run on any goroutine. It
-// sees committed rows only.
+// Open returns the table's getter for a task.
 func (g Global[K, V]) Open(s *task.Step) func(key K) (V, bool, error) {
-	bytes, keys, values := s.Bytes(g.Store), task.StoreCodec(s, g.Store, g.keys.Serde, true), task.StoreCodec(s,
-		g.Store, g.values.Serde, false)
-	var keyBuf, scratch []byte
-	return func(key K) (value V, _ bool, err error) {
-		keyBuf, err = keys.Encode(keyBuf[:0], key)
-		if err != nil {
-			return value, false, fmt.Errorf("store %q: encode a key: %w", g.Store.Name, err)
-		}
-		row, found, err := bytes.GetCommitted(keyBuf, &scratch)
-		if err != nil {
-			// This task's own state is sound, so an error policy would skip the record.
-			return value, false, serde.Retryable(err)
-		}
-		if !found {
-			return value, false, nil
-		}
-		value, err = values.Decode(row.Value)
-		if err != nil {
-			return value, false, fmt.Errorf("store %q: decode a stored value: %w", g.Store.Name, err)
-		}
-		return value, true, nil
+	reader := g.Reader(s)
+	return func(key K) (V, bool, error) {
+		row, found, err := reader.Get(key)
+		return row.Value, found, err
 	}
+}
+
+// GlobalReader is a global table as one task sees it: the committed rows, which another goroutine writes.
+type GlobalReader[K, V any] struct {
+	Bytes           *bytestore.Store
+	keys            typedstore.Codec[K]
+	values          typedstore.Codec[V]
+	keyBuf, scratch []byte
+}
+
+// Reader returns the table's reader for a task.
+func (g Global[K, V]) Reader(s *task.Step) *GlobalReader[K, V] {
+	return &GlobalReader[K, V]{
+		Bytes:  s.Bytes(g.Store),
+		keys:   task.StoreCodec(s, g.Store, g.keys.Serde, true),
+		values: task.StoreCodec(s, g.Store, g.values.Serde, false),
+	}
+}
+
+// Get returns a copy of a key's row.
+func (r *GlobalReader[K, V]) Get(key K) (row typedstore.Stamped[V], found bool, err error) {
+	r.keyBuf, err = r.keys.Encode(r.keyBuf[:0], key)
+	if err != nil {
+		return row, false, fmt.Errorf("store %q: encode a key: %w", r.Bytes.Name, err)
+	}
+	return r.Stored(r.keyBuf)
+}
+
+// Stored is Get for an encoded key.
+func (r *GlobalReader[K, V]) Stored(key []byte) (row typedstore.Stamped[V], found bool, err error) {
+	stored, found, err := r.Bytes.GetCommitted(key, &r.scratch)
+	if err != nil {
+		// This task's own state is sound, so an error policy would skip the record.
+		return row, false, serde.Retryable(err)
+	}
+	if !found {
+		return row, false, nil
+	}
+	row, err = r.Decode(stored)
+	return row, err == nil, err
+}
+
+// Decode reads a stored row's value and time.
+func (r *GlobalReader[K, V]) Decode(stored bytestore.Row) (typedstore.Stamped[V], error) {
+	value, err := r.values.Decode(stored.Value)
+	if err != nil {
+		return typedstore.Stamped[V]{}, fmt.Errorf("store %q: decode a stored value: %w", r.Bytes.Name, err)
+	}
+	return typedstore.Stamped[V]{Value: value, Time: stored.Time}, nil
+}
+
+// DecodeKey reads a stored key.
+func (r *GlobalReader[K, V]) DecodeKey(stored []byte) (K, error) {
+	key, err := r.keys.Decode(stored)
+	if err != nil {
+		err = fmt.Errorf("store %q: decode a stored key: %w", r.Bytes.Name, err)
+	}
+	return key, err
 }
