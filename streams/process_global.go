@@ -55,9 +55,9 @@ func globalEntry[K, V any](rows *table.GlobalReader[K, V], stored bytestore.Row)
 //
 // Changes are not kept across restarts: a processor that is made anew starts with load.
 // Load is also called in place of the changes when a task is a mebibyte of keys behind.
-// An error from it stops the application, unless it is marked [serde.Retryable].
 //
-// Both may use stores and timers and, in [Stream.Process], forward. Every task calls its own.
+// Every task calls its own functions. They may use stores and timers and, in [Stream.Process],
+// forward. Their errors stop the application under any policy, unless marked [serde.Retryable].
 func (p *ProcessorContext[K, V]) WatchGlobal[GK, GV any](
 	g GlobalTable[GK, GV], load func(ctx context.Context) error, change Processor[GK, GV],
 ) {

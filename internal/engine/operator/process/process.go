@@ -28,7 +28,7 @@ type Runner struct {
 	// keyInHand is a *heldKey[K] if the processor must keep its keys.
 	keyInHand any
 
-	// clock and backlog are nil unless timers, sweeps or the processor itself follow event time.
+	// backlog is nil unless timers or sweeps follow event time. So is clock, unless the processor tracks the watermark.
 	clock   *task.Clock
 	backlog *task.Backlog
 	timers  []eventTimers
@@ -75,8 +75,11 @@ func (r *Runner) open(spec *spec, start func() error) error {
 			return err
 		}
 	}
-	if len(r.timers)+len(r.sweeps) > 0 || spec.tracksWatermark {
+	releases := len(r.timers)+len(r.sweeps) > 0
+	if releases || spec.tracksWatermark {
 		r.clock = r.Step.Clock(processorClock(r.Step.Node))
+	}
+	if releases {
 		r.backlog = r.Step.Backlog(r.clock, r.releaseDue, func() int64 {
 			oldest, _ := r.oldestHeld()
 			return oldest
@@ -104,10 +107,12 @@ func (r *Runner) receive(time int64, handle func() error) error {
 	if err := r.loadWatched(); err != nil {
 		return err
 	}
-	if r.clock != nil {
+	if r.backlog != nil {
 		if err := r.backlog.Before(time, len(r.timers) > 0, r.releaseDue); err != nil {
 			return err
 		}
+	} else if r.clock != nil {
+		r.clock.Observe(time)
 	}
 	if err := r.call(time, onRecord, handle); err != nil {
 		return err
@@ -145,7 +150,7 @@ func (r *Runner) fireAll() error {
 }
 
 func (r *Runner) catchUp() error {
-	if r.clock == nil {
+	if r.backlog == nil {
 		return nil
 	}
 	return r.backlog.Release()

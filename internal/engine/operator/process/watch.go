@@ -55,18 +55,20 @@ func (r *Runner) loadWatched() error {
 	return nil
 }
 
-// time dates what the processor does for a change. A row's own time would be late downstream, or make the input late.
-func (w *watch) time() int64 { return max(w.runner.Step.StreamTime(), 0) }
+// call runs a function of the user's, dated by the task's input: a row's own time would be late downstream, or make the input late.
+// No policy may skip its failure, or records would be handled by rows that are out of date.
+func (w *watch) call(what string, user func() error) error {
+	err := w.runner.call(max(w.runner.Step.StreamTime(), 0), onClock, user)
+	if _, final := errors.AsType[*task.Failure](err); err == nil || final {
+		return err
+	}
+	return fatal.Mark(fmt.Errorf("%s global table %q: %w", what, w.table.Name, err))
+}
 
 func (w *watch) reload() error {
 	// The position comes first, so a change that the load may miss is still to be heard of.
 	w.next.Set(w.table.Changes.End())
-	err := w.runner.call(w.time(), onClock, w.load)
-	if _, final := errors.AsType[*task.Failure](err); err == nil || final {
-		return err
-	}
-	// No policy may skip it, or records would be handled without the table's rows.
-	return fatal.Mark(fmt.Errorf("load global table %q: %w", w.table.Name, err))
+	return w.call("load", w.load)
 }
 
 func (w *watch) tick() error {
@@ -86,7 +88,7 @@ func (w *watch) tellChanges() error {
 			return w.reload()
 		}
 		w.next.Add(1)
-		if err := w.runner.release(timequeue.WallClock, []byte(key), w.time(), func() error { return w.change([]byte(key)) }); err != nil {
+		if err := w.call("handle a change of", func() error { return w.change([]byte(key)) }); err != nil {
 			return err
 		}
 	}
