@@ -10,6 +10,8 @@ type definition struct {
 	compute func(s Step, in []node) node
 	// repartitions, if set, reports whether the step has an internal topic even when its input has not been rekeyed.
 	repartitions func(s Step) bool
+	// looksUp is whether its first input looks rows up in its second, as that of [JoinTable] does.
+	looksUp bool
 }
 
 // definitions is filled as the package loads.
@@ -28,3 +30,6 @@ func (s Step) repartitions() bool {
 	}
 	return s.Op == Repartition || s.Op == Regroup || s.Op == JoinForeign || s.Combine
 }
+
+// looksUp reports whether a step is a join of a stream with a table.
+func (s Step) looksUp() bool { return s.Op == JoinTable || definitions[s.Op].looksUp }
