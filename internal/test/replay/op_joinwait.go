@@ -6,8 +6,7 @@ import (
 )
 
 func init() {
-	// Most of its draws are refused, as few tables have a history.
-	define(batch.JoinWait, definition{weight: 6, draw: drawJoinWait, build: buildJoinWait, holdsForTime: true})
+	define(batch.JoinWait, definition{weight: 3, draw: drawJoinWait, build: buildJoinWait, holdsForTime: true})
 }
 
 func drawJoinWait(g *generator, s *batch.Step) {
