@@ -13,6 +13,8 @@ func init() {
 			}
 			return nil
 		},
-		compute: func(_ Step, in []node) node { return merge(in[0].placed(), stateless(Step{Op: MapValues}, in[1].placed())) },
+		compute: func(_ Step, in []node) node {
+			return merge(in[0].placed(), stateless(Step{Op: MapValues}, in[1].placed()))
+		},
 	})
 }
