@@ -50,12 +50,7 @@ func (a *App) Resume() { a.core().SetPaused(false) }
 
 // Ready returns nil when the instance is in the group and all its active tasks are
 // running. Use it for a readiness probe.
-func (a *App) Ready() error {
-	if state := a.core().State(); state != runtime.Running {
-		return fmt.Errorf("the application is not ready: it is %s", state)
-	}
-	return nil
-}
+func (a *App) Ready() error { return a.core().Ready() }
 
 // Live returns an error when a restart might help: Run has failed, or a function
 // has not returned for [StallTimeout]. Restores, rebalances and broker outages do

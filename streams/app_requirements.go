@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 )
 
 // Requirements is what an application needs of a cluster.
@@ -25,13 +26,14 @@ type RequiredTopic struct {
 
 // RequiredGrant is the ACLs for one resource.
 type RequiredGrant struct {
-	// Resource is "topic", "group" or "transactional-id".
+	// Resource is "topic", "group", "transactional-id" or "cluster".
 	Resource, Name string
 	// Prefix is true when Name is the start of the resources' names.
 	Prefix bool
 	// Needed and Optional are operations, such as "Read". Without an optional one
 	// the application carries on: with topics that were made beforehand, with no
-	// purging, or with Kafka's default limits assumed.
+	// purging, or with Kafka's default limits assumed. IdempotentWrite is optional
+	// from Apache Kafka 2.8, where Write implies it; other brokers may still need it.
 	Needed, Optional []string
 }
 
@@ -47,7 +49,7 @@ func (a *App) Requirements(ctx context.Context) (Requirements, error) {
 	config := a.core().Config()
 	ctx, cancel := context.WithTimeout(ctx, config.StartTimeout)
 	defer cancel()
-	layout, _, err := provision.Layout(ctx, c, config.Application, false)
+	layout, inputs, err := provision.Layout(ctx, c, config.Application, false)
 	if err != nil {
 		return r, err
 	}
@@ -59,8 +61,18 @@ func (a *App) Requirements(ctx context.Context) (Requirements, error) {
 			Configs:           spec.Configs,
 		})
 	}
-	for _, grant := range provision.Grants(layout, !config.AtLeastOnce) {
+	for _, grant := range provision.Grants(layout, !config.AtLeastOnce, lackIDs(inputs)) {
 		r.Grants = append(r.Grants, RequiredGrant(grant))
 	}
 	return r, nil
+}
+
+// lackIDs reports whether topics come from a broker before Kafka 2.8.
+func lackIDs(topics map[string]cluster.Topic) bool {
+	for _, topic := range topics {
+		if topic.ID == (cluster.TopicID{}) {
+			return true
+		}
+	}
+	return false
 }

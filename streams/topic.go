@@ -18,8 +18,9 @@ func NewTopic[K, V any](name string, keys serde.Serde[K], values serde.Serde[V])
 }
 
 // NewTopicPattern describes every topic whose whole name matches a regular
-// expression, apart from those that the application writes. It can only be read.
-// A topic that appears later is picked up while the application runs.
+// expression, apart from the application's internal topics and those that it names
+// as outputs. It can only be read. A topic that appears later is picked up while the
+// application runs, and while none matches, the application waits.
 func NewTopicPattern[K, V any](pattern string, keys serde.Serde[K], values serde.Serde[V]) Topic[K, V] {
 	return topicOf[K, V](&operator.TopicSpec{Name: pattern, Pattern: true, Keys: keys, Values: values})
 }

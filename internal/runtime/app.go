@@ -32,7 +32,6 @@ import (
 	"github.com/millrace/millrace/internal/runtime/lifecycle"
 	"github.com/millrace/millrace/internal/runtime/queryserver"
 	"github.com/millrace/millrace/internal/runtime/ratelimit"
-	"github.com/millrace/millrace/internal/storage/statedir"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -58,6 +57,8 @@ type process struct {
 	metrics metrics
 	paused  atomic.Bool
 	address atomic.Pointer[string]
+	// waiting says why a start waits for a topic.
+	waiting atomic.Pointer[error]
 	// stateChanged is raised when the application's state may have changed.
 	stateChanged wake.Signal
 	// onRestore calls the user's hook, one call at a time.
@@ -178,28 +179,26 @@ func (a *App) Run(ctx context.Context) error {
 }
 
 func (a *App) runInstances(ctx context.Context) error {
-	dir, err := statedir.Open(a.config.StateDir, a.config.ID)
+	local, err := openLocalState(&a.config)
 	if err != nil {
 		return err
 	}
-	for {
-		in := newInstance(ctx, &a.config, &a.process, dir)
+	for first := true; ; first = false {
+		in := newInstance(ctx, &a.config, &a.process, local, first)
 		a.mu.Lock()
 		a.instance = in
 		a.mu.Unlock()
 		err := in.run(ctx)
-		select {
-		case <-in.closed:
-		default:
+		if !in.hasClosed() {
 			// A function that never returns still has its store open.
 			go func() {
 				<-in.closed
-				_ = dir.Close()
+				_ = local.close()
 			}()
 			return err
 		}
 		if !errors.Is(err, errRestart) {
-			return errors.Join(err, dir.Close())
+			return errors.Join(err, local.close())
 		}
 		a.config.Logger.Info("starting again", zap.Error(err))
 	}
@@ -236,6 +235,18 @@ func (a *App) State() State {
 	}
 	state, _ := in.snapshot()
 	return state
+}
+
+// Ready returns nil when the state is Running, and otherwise says what the application is doing.
+func (a *App) Ready() error {
+	state := a.State()
+	if state == Running {
+		return nil
+	}
+	if reason := a.process.waiting.Load(); reason != nil && *reason != nil {
+		return fmt.Errorf("the application is not ready: it is %s, and waits for a topic: %w", state, *reason)
+	}
+	return fmt.Errorf("the application is not ready: it is %s", state)
 }
 
 // Status returns a snapshot of the application.

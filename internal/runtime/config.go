@@ -40,8 +40,7 @@ type Config struct {
 	Assignment assign.Config
 	Assign     func(assign.Input) (assign.Assignment, error)
 
-	CommitInterval, TransactionTimeout, SessionTimeout time.Duration
-	StartTimeout, ShutdownTimeout, StallTimeout        time.Duration
+	CommitInterval, StartTimeout, ShutdownTimeout, StallTimeout time.Duration
 	// MaintenanceInterval paces purges and checks of the topics.
 	MaintenanceInterval, CleanupDelay time.Duration
 	// Waits bounds how long inputs and upstream tasks hold time back.

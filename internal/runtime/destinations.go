@@ -17,9 +17,6 @@ import (
 const (
 	maxRoutedTopics = 10_000
 	lookupTimeout   = 5 * time.Second
-	// The Kafka client allows no batch outside these sizes.
-	smallestBatch = 512
-	largestBatch  = 64 << 20
 )
 
 // destinations describes the topics that tasks write. It is safe for concurrent use.
@@ -42,8 +39,7 @@ func newDestinations(ctx context.Context, c *cluster.Cluster, catalog *provision
 }
 
 func describe(topic cluster.Topic, configs cluster.Configs) *task.Destination {
-	limit := min(max(configs.Int("max.message.bytes", record.DefaultMaxRecordBytes), smallestBatch), largestBatch)
-	return &task.Destination{Topic: topic.Name, Partitions: topic.Partitions, MaxRecordBytes: int(limit)}
+	return &task.Destination{Topic: topic.Name, Partitions: topic.Partitions, MaxRecordBytes: configs.MaxBatchBytes()}
 }
 
 func (d *destinations) get(name string) (*task.Destination, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -25,8 +26,6 @@ import (
 	"github.com/millrace/millrace/internal/runtime/queryserver"
 	"github.com/millrace/millrace/internal/runtime/recovery"
 	"github.com/millrace/millrace/internal/runtime/worker"
-	"github.com/millrace/millrace/internal/storage/bytestore"
-	"github.com/millrace/millrace/internal/storage/statedir"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -35,7 +34,9 @@ import (
 type instance struct {
 	config  *Config
 	process *process
-	dir     *statedir.Dir
+	local   *localState
+	// first is false once the application has started, and so must wait out any outage.
+	first bool
 
 	// Any goroutine may use these.
 	life     *lifetime
@@ -69,10 +70,10 @@ type resources struct {
 	watermarks   *watermark.Exchange
 }
 
-func newInstance(ctx context.Context, config *Config, p *process, dir *statedir.Dir) *instance {
+func newInstance(ctx context.Context, config *Config, p *process, local *localState, first bool) *instance {
 	return &instance{
-		config: config, process: p, dir: dir, life: newLifetime(ctx), closed: make(chan struct{}),
-		tasks:    newTaskManager(dir, config.Assignment.AcceptableLag, p.stateChanged, config.Logger),
+		config: config, process: p, local: local, first: first, life: newLifetime(ctx), closed: make(chan struct{}),
+		tasks:    newTaskManager(local.dir, config.Assignment.AcceptableLag, p.stateChanged, config.Logger),
 		watchdog: &watchdog{timeout: config.StallTimeout, logger: config.Logger},
 	}
 }
@@ -85,16 +86,26 @@ func (in *instance) run(ctx context.Context) error {
 	<-in.life.alive.Done()
 	stopErr := in.stop(ctx.Err() != nil)
 	failure := in.life.err()
-	if errors.Is(failure, errRestart) && (stopErr != nil || ctx.Err() != nil) {
+	if errors.Is(failure, errRestart) && (ctx.Err() != nil || !in.hasClosed()) {
 		return stopErr
 	}
+	// A last commit that an outage has held up is no reason not to start again.
 	return errors.Join(failure, stopErr)
+}
+
+func (in *instance) hasClosed() bool {
+	select {
+	case <-in.closed:
+		return true
+	default:
+		return false
+	}
 }
 
 // snapshot returns the application's state, and its tasks in no order.
 func (in *instance) snapshot() (State, []taskSnapshot) {
 	state, tasks := in.tasks.snapshot()
-	if state == Stopping && errors.Is(in.life.err(), errRestart) {
+	if state == Stopping && in.life.restarting() {
 		state = Starting
 	}
 	return state, tasks
@@ -108,7 +119,7 @@ func (in *instance) start() error {
 		return err
 	}
 	// The last life of this process may have died in a transaction.
-	in.fence(r.cluster, func(process string) bool { return process == in.dir.Process })
+	in.fence(r.cluster, func(process string) bool { return process == in.local.dir.Process })
 	in.startMaintenance(r)
 	if err := in.startGlobalTables(r); err != nil {
 		return err
@@ -120,17 +131,29 @@ func (in *instance) start() error {
 // make its own topics.
 const prepareTimeout = time.Minute
 
+// startup returns the bounds of the start. Only the first has any, since a wrong address then looks like an outage.
+func (in *instance) startup() (connectTimeout time.Duration, startup provision.Startup) {
+	startup.Waiting = func(reason error) { in.process.waiting.Store(&reason) }
+	if !in.config.AtLeastOnce {
+		startup.TransactionalID = txn.TransactionalID(in.config.ID, in.local.dir.Process, 0)
+	}
+	if !in.first {
+		return math.MaxInt64, startup
+	}
+	startup.Timeout = max(prepareTimeout, in.config.StartTimeout)
+	return in.config.StartTimeout, startup
+}
+
 // prepare connects, and makes sure of the topics.
 func (in *instance) prepare() (*resources, error) {
 	config := in.config
-	c, err := config.connect(in.life.alive)
+	connectTimeout, startup := in.startup()
+	c, err := cluster.Connect(in.life.alive, config.Client, connectTimeout, config.Logger)
 	if err != nil {
 		return nil, err
 	}
 	in.closers = append(in.closers, c.Close)
-	ctx, cancel := context.WithTimeout(in.life.alive, max(prepareTimeout, config.StartTimeout))
-	defer cancel()
-	catalog, err := provision.Prepare(ctx, c, config.Application)
+	catalog, err := provision.Prepare(in.life.alive, c, config.Application, startup)
 	if err != nil {
 		return nil, err
 	}
@@ -139,9 +162,8 @@ func (in *instance) prepare() (*resources, error) {
 	}
 	in.process.limits.Restart(catalog.Control)
 	budget := splitBudget(config.MemoryBytes)
-	engine := bytestore.NewEngine(bytestore.Config{CacheBytes: int64(budget.pebble), Logger: config.Logger, Tune: config.Pebble})
 	fetcher := fetch.New(c, budget.fetched)
-	in.closers = append(in.closers, engine.Close, fetcher.Close)
+	in.closers = append(in.closers, fetcher.Close)
 	globals := newGlobalTables(catalog.Layout, config.Logger)
 	writeBytes := func() int { return budget.writeBytes(in.tasks.databases() + len(globals.tables)) }
 	return &resources{
@@ -149,11 +171,14 @@ func (in *instance) prepare() (*resources, error) {
 		catalog:      catalog,
 		destinations: newDestinations(in.life.alive, c, catalog),
 		logs:         &recovery.KafkaLogs{Cluster: c, Catalog: catalog, Fetcher: fetcher},
-		disk:         &recovery.Disk{Engine: engine, Dir: in.dir, ClusterID: c.ID, ResetEpoch: catalog.Epoch, WriteBytes: writeBytes},
-		redrives:     newRedrives(c, fetcher, catalog),
-		purger:       newPurger(c),
-		globals:      globals,
-		watermarks:   watermark.NewExchange(),
+		disk: &recovery.Disk{
+			Engine: in.local.engine, Dir: in.local.dir, ClusterID: c.ID, ResetEpoch: catalog.Epoch, WriteBytes: writeBytes,
+			Kept: &in.local.kept, Restarting: in.life.restarting,
+		},
+		redrives:   newRedrives(c, fetcher, catalog),
+		purger:     newPurger(c),
+		globals:    globals,
+		watermarks: watermark.NewExchange(),
 	}, nil
 }
 
@@ -236,7 +261,7 @@ func (in *instance) join(r *resources) error {
 		fail:   in.life.fail,
 	}
 	in.queries.Store(queryserver.New(in.life.working, queryserver.Config{
-		Layout: r.catalog.Layout, Process: in.dir.Process, SessionTimeout: in.config.SessionTimeout,
+		Layout: r.catalog.Layout, Process: in.local.dir.Process, SessionTimeout: in.config.SessionTimeout,
 		Group: member, Tasks: in.tasks, Globals: r.globals.gates(),
 	}))
 	in.background.Go(func() { in.watchdog.run(in.life.alive, workers, in.tasks) })
@@ -271,7 +296,7 @@ func (in *instance) startPoller(polls *poller, workers *worker.Pool) {
 	})
 }
 
-func (in *instance) memberName() string { return cmp.Or(in.config.Instance, in.dir.Process) }
+func (in *instance) memberName() string { return cmp.Or(in.config.Instance, in.local.dir.Process) }
 
 func (in *instance) memberConfig(r *resources, polls *poller) group.Config {
 	config := in.config
@@ -279,7 +304,7 @@ func (in *instance) memberConfig(r *resources, polls *poller) group.Config {
 		Cluster: r.cluster, Group: config.ID, Instance: in.memberName(), SessionTimeout: config.SessionTimeout,
 		Settings: config.Assignment, Assign: config.Assign,
 		Profile: group.Profile{
-			Process: in.dir.Process, Workers: config.Workers, Tags: config.Tags, Address: in.process.advertised(),
+			Process: in.local.dir.Process, Workers: config.Workers, Tags: config.Tags, Address: in.process.advertised(),
 			Revision: r.catalog.Revision, Subtopologies: describeSubtopologies(r.catalog.Layout), PollsWatermarks: true,
 		},
 		OwnedTasks: in.tasks.subscribe,
@@ -307,7 +332,7 @@ func (in *instance) workerConfig(r *resources, offsets *txn.Offsets, polls *poll
 	config := in.config
 	budget := splitBudget(config.MemoryBytes)
 	commitBytes := budget.uncommitted / config.Workers
-	process := in.dir.Process
+	process := in.local.dir.Process
 	newWriter := func(number int) worker.Committer {
 		writer := txn.Config{
 			Cluster: r.cluster, Offsets: offsets, Timeout: config.TransactionTimeout,
@@ -340,7 +365,8 @@ func (in *instance) taskServices(r *resources, offsets *txn.Offsets) *taskServic
 		metrics: &in.process.metrics, taskConfig: in.taskConfig(r), onRestore: in.process.onRestore, logger: config.Logger,
 		recovery: &recovery.Config{
 			Catalog: r.catalog, Disk: r.disk, Group: in.member, Offsets: offsets, Logs: r.logs,
-			Limits: in.process.limits, Stats: in.process.stats, Permits: make(chan struct{}, config.Workers),
+			History: provision.NewHistory(r.cluster, r.catalog),
+			Limits:  in.process.limits, Stats: in.process.stats, Permits: make(chan struct{}, config.Workers),
 			StampOffsets: r.catalog.Stamps(r.cluster), AtLeastOnce: config.AtLeastOnce,
 			SessionTimeout: config.SessionTimeout, TransactionTimeout: config.TransactionTimeout,
 		},

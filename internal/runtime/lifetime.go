@@ -45,6 +45,9 @@ func (l *lifetime) err() error {
 	return l.failure
 }
 
+// restarting reports whether the instance is ending so that another can follow.
+func (l *lifetime) restarting() bool { return errors.Is(l.err(), errRestart) }
+
 // sleep reports whether ctx has lasted for a while.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {

@@ -5,16 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/control/provision"
-	"github.com/millrace/millrace/internal/engine/task"
-	"github.com/millrace/millrace/internal/kafka/cluster"
-	"github.com/millrace/millrace/internal/topology"
 )
 
 // maintenanceTimeout bounds periodic work that an outage holds up. The next interval tries again.
@@ -30,7 +25,6 @@ type maintenance struct {
 }
 
 func (m *maintenance) run(ctx context.Context) {
-	mayPurge := true
 	// A change must be seen twice in a row, since one broker's view can lag just after it starts.
 	changesSeen := 0
 	for sleep(ctx, m.config.MaintenanceInterval>>(2*changesSeen)) {
@@ -42,17 +36,26 @@ func (m *maintenance) run(ctx context.Context) {
 			changesSeen++
 		}
 		if changesSeen > 1 {
+			cancel()
 			m.fail(fmt.Errorf("%w: %w", errRestart, change))
+			return
 		}
-		if mayPurge {
-			mayPurge = m.resources.purger.purge(bounded)
-		}
+		m.resources.purger.purge(bounded, time.Now())
 		cancel()
 		m.resources.destinations.forgetRouted()
-		if err := m.tasks.removeUnassigned(m.config.CleanupDelay); err != nil {
+		if err := m.removeUnused(); err != nil {
 			m.config.Logger.Warn("cannot remove unused state", zap.Error(err))
 		}
 	}
+}
+
+// removeUnused closes the stores that the last instance kept for tasks which have not come back, and
+// deletes those that have long been away.
+func (m *maintenance) removeUnused() error {
+	if !m.tasks.isAssigned() {
+		return nil // Any of them may be about to be wanted.
+	}
+	return errors.Join(m.resources.disk.Kept.Close(), m.tasks.removeUnassigned(m.config.CleanupDelay))
 }
 
 // topicChange returns how the topics differ from the catalog, or nil.
@@ -67,48 +70,4 @@ func (m *maintenance) topicChange(ctx context.Context) error {
 		return errors.New("a topic has been added, deleted or resized")
 	}
 	return nil
-}
-
-// purger deletes the records of repartition topics, never past an offset whose commit
-// Kafka has confirmed. It is safe for concurrent use.
-type purger struct {
-	cluster *cluster.Cluster
-
-	mu        sync.Mutex
-	committed kadm.Offsets
-}
-
-func newPurger(c *cluster.Cluster) *purger { return &purger{cluster: c, committed: kadm.Offsets{}} }
-
-func (p *purger) noteCommitted(spec topology.Task, offsets []task.Offset) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for i, input := range spec.Inputs {
-		if input.Sources[0].Source.Repartition != nil {
-			p.committed.AddOffset(input.Topic, input.Partition, offsets[i].At, -1)
-		}
-	}
-}
-
-// purge reports whether it is worth trying again.
-func (p *purger) purge(ctx context.Context) bool {
-	p.mu.Lock()
-	offsets := p.committed
-	p.committed = kadm.Offsets{}
-	p.mu.Unlock()
-	if len(offsets) == 0 {
-		return true
-	}
-	responses, err := p.cluster.Admin.DeleteRecords(ctx, offsets)
-	err = errors.Join(err, responses.Error())
-	if cluster.PermanentErrorHint(err) != "" {
-		p.cluster.Logger.Warn("not allowed to purge repartition topics, so they will grow: grant Delete on them, or give them a retention",
-			zap.Error(err))
-		return false
-	} else if err != nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		offsets.Each(p.committed.Add) // It keeps the later of two.
-	}
-	return true
 }

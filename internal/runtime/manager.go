@@ -359,6 +359,13 @@ func (m *taskManager) Gate(id taskid.ID) *queryserver.Gate {
 	return nil
 }
 
+// isAssigned reports whether the instance has an assignment, and is not stopping.
+func (m *taskManager) isAssigned() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.epoch != 0 && !m.stopping
+}
+
 // databases counts the tasks that have stores on disk.
 func (m *taskManager) databases() (count int) {
 	m.mu.Lock()
@@ -409,7 +416,7 @@ func (m *taskManager) removeUnassigned(delay time.Duration) (err error) {
 	m.mu.Lock() // Held while a directory is moved away, so that its task cannot come back to it.
 	for id, state := range m.unassigned {
 		// Without an assignment, any of them may be about to be wanted.
-		if m.epoch != 0 && time.Since(state.since) > delay {
+		if m.epoch != 0 && !m.stopping && time.Since(state.since) > delay {
 			m.logger.Info("removing the state of a task that has left", zap.Stringer("task", id))
 			err = errors.Join(err, m.dir.Discard(m.dir.Task(id)))
 			delete(m.unassigned, id)

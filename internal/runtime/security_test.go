@@ -128,6 +128,9 @@ func TestManagedClusterNeedsOnlyWhatTheRequirementsList(t *testing.T) {
 
 // allow grants the needed operations, and none of the optional ones.
 func allow(s *apptest.Site, grant streams.RequiredGrant) {
+	if len(grant.Needed) == 0 {
+		return
+	}
 	acls := kadm.NewACLs().Allow("User:service").ResourcePatternType(kadm.ACLPatternLiteral)
 	if grant.Prefix {
 		acls.ResourcePatternType(kadm.ACLPatternPrefixed)

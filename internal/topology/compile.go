@@ -17,16 +17,16 @@ type Plan struct {
 	Policies      Policies
 }
 
-// maxNameLength is Kafka's limit on a topic's name.
-const maxNameLength = 249
+// MaxNameLength is Kafka's limit on a topic's name.
+const MaxNameLength = 249
 
 var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 
 // CheckName refuses text that cannot be a topic's name or part of one. Names
 // that pass are also safe as directory names.
 func CheckName(what, name string) error {
-	if !legalName.MatchString(name) || len(name) > maxNameLength || name == "." || name == ".." {
-		return fmt.Errorf("%s %q is not a valid name: use 1 to %d letters, digits, dots, dashes and underscores", what, name, maxNameLength)
+	if !legalName.MatchString(name) || len(name) > MaxNameLength || name == "." || name == ".." {
+		return fmt.Errorf("%s %q is not a valid name: use 1 to %d letters, digits, dots, dashes and underscores", what, name, MaxNameLength)
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
@@ -80,6 +79,10 @@ func (p *Plan) Layout(app string, existing map[string]int32) (*Layout, error) {
 		}
 	}
 	inputs, outputs := p.UserTopics()
+	if slices.Contains(outputs, MetaTopic(app)) {
+		return nil, fmt.Errorf("topic %q is the application's record of itself, so the topology must not write it: "+
+			"choose another topic", MetaTopic(app))
+	}
 	for _, topic := range l.Internal {
 		if err := CheckName("internal topic", topic.Name); err != nil {
 			return nil, err
@@ -105,7 +108,7 @@ func (l *Layout) resolveSources(existing map[string]int32) error {
 			continue
 		}
 		if len(l.topics[n]) == 0 {
-			errs = append(errs, BuildError(n, fmt.Errorf("no topic matches %q: create one, or correct the pattern", n.Source.Pattern)))
+			errs = append(errs, BuildError(n, &NoMatchError{Pattern: n.Source.Pattern.String()}))
 		}
 		for _, topic := range l.topics[n] {
 			l.partitions[topic] = existing[topic]
@@ -132,20 +135,8 @@ func (l *Layout) match(s *Source, existing map[string]int32) []string {
 	case s.Pattern == nil:
 		return s.Topics
 	}
-	// A pattern that caught the application's own writes would loop them back.
-	_, own := l.UserTopics()
-	own = append(own, MetaTopic(l.App))
-	for _, r := range l.Repartitions {
-		own = append(own, RepartitionTopic(l.App, r))
-	}
-	for _, g := range l.Subtopologies {
-		for _, store := range g.Stores {
-			own = append(own, Changelog(l.App, store))
-		}
-	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(existing)), func(topic string) bool {
-		return !s.Pattern.MatchString(topic) || strings.HasPrefix(topic, "__") || slices.Contains(own, topic)
-	})
+	own := l.ownTopics(l.App)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(existing)), func(topic string) bool { return !s.matches(topic, own) })
 }
 
 // copartitioned joins the sources that must have the same partition count.

@@ -194,9 +194,11 @@ func TestInterruptedResetBlocksTheStartAndCanBeRunAgain(t *testing.T) {
 			s, tap := counted(t, dir), &kafkatest.Tap{}
 			ctx, kill := context.WithCancel(t.Context())
 			defer kill()
-			left := c.nth
+			left, deleting := c.nth, false
 			tap.Rule(func(key kmsg.Key) kafkatest.Fate {
-				if key == c.key {
+				deleting = deleting || key == kmsg.DeleteTopics
+				// The requests to create topics that come earlier only validate them.
+				if key == c.key && (deleting || key != kmsg.CreateTopics) {
 					left--
 				}
 				if left > 0 {

@@ -126,10 +126,6 @@ func (a *resetter) settleTransactions(ctx context.Context) error {
 // topics that are gone. The broker refuses both requests while an instance that
 // has just started is a member, which lasts until it sees the operation in the meta topic.
 func (a *resetter) moveOffsets(ctx context.Context) error {
-	offsets := provision.Offsets{}
-	for _, move := range a.plan.Moves {
-		offsets[record.TopicPartition{Topic: move.Topic, Partition: move.Partition}] = cluster.Committed{At: move.To}
-	}
 	err := a.Retry(ctx, fmt.Sprintf("delete group %q", a.app.ID), func() error {
 		_, err := a.cluster.Admin.DeleteGroup(ctx, a.app.ID)
 		if errors.Is(err, kerr.GroupIDNotFound) {
@@ -140,7 +136,16 @@ func (a *resetter) moveOffsets(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return a.commit(ctx, offsets)
+	return a.commit(ctx, a.plan.offsets())
+}
+
+// offsets returns where the moves end.
+func (p *Plan) offsets() provision.Offsets {
+	offsets := provision.Offsets{}
+	for _, move := range p.Moves {
+		offsets[record.TopicPartition{Topic: move.Topic, Partition: move.Partition}] = cluster.Committed{At: move.To}
+	}
+	return offsets
 }
 
 func (a *resetter) commit(ctx context.Context, offsets provision.Offsets) error {
@@ -179,6 +184,8 @@ func (a *resetter) rewriteRecord(ctx context.Context) error {
 	}
 	writes := record.Forget()
 	maps.Copy(writes, a.plan.catalog.TopicNews(a.cluster, meta.Empty()))
+	// The new offsets, too, can expire before the application starts.
+	maps.Copy(writes, a.plan.catalog.StartedNews(&meta.Meta{Epoch: a.ID}, a.plan.offsets()))
 	maps.Copy(writes, a.contents.Record)
 	writes[meta.EpochKey] = a.ID
 	return a.Write(ctx, writes)

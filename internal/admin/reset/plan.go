@@ -69,7 +69,10 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application,
 	if err != nil {
 		return nil, err
 	}
-	return p, checkRights(ctx, c, app.ID, described, p.Delete)
+	if err := checkRights(ctx, c, app.ID, described, p.Delete); err != nil {
+		return nil, err
+	}
+	return p, app.ProveCreation(ctx, c, catalog.Layout, p.Create)
 }
 
 // Inputs lists the partitions of users' topics in which the group has a position.

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
@@ -99,17 +98,18 @@ func (a *attempt) declare(ctx context.Context) error {
 
 func (a *attempt) configure(ctx context.Context) error {
 	for topic, changes := range a.Configure {
-		var alterations []kadm.AlterConfig
-		for name, value := range changes {
-			alterations = append(alterations, kadm.AlterConfig{Name: name, Value: &value})
-		}
-		err := a.cluster.Retry(ctx, fmt.Sprintf("set %v on topic %q, which needs AlterConfigs", changes, topic), func() error {
-			responses, err := a.cluster.Admin.AlterTopicConfigs(ctx, alterations, topic)
-			for _, response := range responses {
-				err = errors.Join(err, response.Err)
+		required := maps.Clone(changes)
+		limits := map[string]string{}
+		for _, name := range cluster.TimestampLimitConfigs() {
+			if value, changed := changes[name]; changed {
+				limits[name] = value
+				delete(required, name)
 			}
-			return err
-		})
+		}
+		err := a.cluster.SetConfigs(ctx, topic, required)
+		if err == nil {
+			err = a.cluster.SetTimestampLimits(ctx, topic, limits)
+		}
 		a.moved()
 		if err != nil {
 			return err
@@ -220,6 +220,7 @@ func (a *attempt) writeRecord(ctx context.Context) error {
 	}
 	writes := a.record.Forget()
 	maps.Copy(writes, a.catalog.TopicNews(a.cluster, meta.Empty()))
+	maps.Copy(writes, a.catalog.StartedNews(&meta.Meta{Epoch: a.ID}, a.offsets))
 	maps.Copy(writes, deploy)
 	return a.Write(ctx, writes)
 }

@@ -3,6 +3,7 @@
 package takeover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -133,7 +134,7 @@ func NewPlan(
 	if err := p.look(ctx); err != nil || p.Done {
 		return p.Plan, err
 	}
-	for _, step := range []func(context.Context) error{p.planStores, p.planLeftovers, p.planOffsets, p.planConfigs} {
+	for _, step := range []func(context.Context) error{p.planStores, p.planLeftovers, p.planOffsets, p.planConfigs, p.proveCreation} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -232,11 +233,14 @@ func (p *planner) planConfigs(context.Context) error {
 			return fmt.Errorf("cannot read the configs of topic %q: grant DescribeConfigs and AlterConfigs on it", spec.Name)
 		}
 		changes := map[string]string{}
-		for _, name := range []string{
-			"cleanup.policy", "retention.ms", "retention.bytes", "message.timestamp.type", cluster.FutureLimitConfig,
-		} {
+		for _, name := range []string{"cleanup.policy", "retention.ms", "retention.bytes", "message.timestamp.type"} {
 			if now, known := have[name]; known && now != spec.Configs[name] {
 				changes[name] = spec.Configs[name]
+			}
+		}
+		for _, name := range have.TimestampLimits() {
+			if want := cmp.Or(spec.Configs[name], cluster.NoLimit); have[name] != want {
+				changes[name] = want
 			}
 		}
 		if len(changes) > 0 {
@@ -244,4 +248,12 @@ func (p *planner) planConfigs(context.Context) error {
 		}
 	}
 	return nil
+}
+
+// proveCreation makes sure that the cluster will make the topics that are missing or replaced.
+func (p *planner) proveCreation(ctx context.Context) error {
+	specs := slices.DeleteFunc(p.app.DataSpecs(p.catalog.Layout), func(spec cluster.TopicSpec) bool {
+		return p.topics[spec.Name].Partitions > 0 && !slices.Contains(p.Replace, spec.Name)
+	})
+	return p.app.ProveCreation(ctx, p.cluster, p.catalog.Layout, specs)
 }

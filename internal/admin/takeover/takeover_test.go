@@ -306,6 +306,8 @@ func TestInterruptedTakeoverIsRunAgain(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		var seen atomic.Int64
 		tap := &kafkatest.Tap{}
+		plan, err := l.plan(ctx, topology, nil, streams.ClientOptions(tap.Option()))
+		apptest.Must(t, err)
 		tap.Rule(func(key kmsg.Key) kafkatest.Fate {
 			if slices.Contains(writes, key) && seen.Add(1) > allowed || ctx.Err() != nil {
 				cancel()
@@ -313,8 +315,6 @@ func TestInterruptedTakeoverIsRunAgain(t *testing.T) {
 			}
 			return kafkatest.Pass
 		})
-		plan, err := l.plan(ctx, topology, nil, streams.ClientOptions(tap.Option()))
-		apptest.Must(t, err)
 		err = plan.Apply(ctx)
 		if interrupted := ctx.Err() != nil; !interrupted {
 			cancel()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/base/record"
@@ -123,7 +122,10 @@ func (p *planner) planWindows(ctx context.Context, def *topology.Store, javaName
 // mayHaveExpired reports whether a topic's retention can have reached rows dated after a time.
 func (p *planner) mayHaveExpired(topic string, after int64) bool {
 	configs := p.configs[topic]
-	age := configs.Int("retention.ms", -1)
-	return strings.Contains(configs["cleanup.policy"], "delete") && (configs.Int("retention.bytes", -1) >= 0 ||
-		age >= 0 && after < time.Now().UnixMilli()-age)
+	if configs["cleanup.policy"] == "" {
+		return true // The broker will not tell.
+	}
+	age := configs.Limit("retention.ms", cluster.Unlimited)
+	bySize := configs.Limit("retention.bytes", cluster.Unlimited) != cluster.Unlimited
+	return configs.Expires() && (bySize || after < time.Now().UnixMilli()-age)
 }

@@ -22,6 +22,7 @@ const (
 	EpochKey       = "epoch"
 	OperationKey   = "operation"
 	AttemptKey     = "attempt"
+	TrackedKey     = "tracked"
 	// These are followed by a name.
 	TopicPrefix       = "topic/"
 	LayoutPrefix      = "layout/"
@@ -29,12 +30,21 @@ const (
 	TopologyPrefix    = "topology/"
 	StorePrefix       = "store/"
 	RepartitionPrefix = "repartition/"
+	// StartedPrefix is followed by a topic, a slash and a partition.
+	StartedPrefix = "started/"
 )
 
 // Topic is the incarnation of an internal topic that the application last used.
 type Topic struct {
 	ID      string `json:"id"`
 	Cluster string `json:"cluster"`
+}
+
+// Started says that the group has had an offset in a partition. It holds only for
+// this incarnation of the topic and until the next reset, since both end the offset.
+type Started struct {
+	TopicID string `json:"id"`
+	Epoch   string `json:"epoch"`
 }
 
 // Part is a store or a repartition topic as it was last deployed. A repartition
@@ -78,13 +88,16 @@ type Meta struct {
 	Topologies map[string]int64
 	// Stores and Repartitions go by their names without the application id.
 	Stores, Repartitions map[string]Part
+	// Started goes by topic/partition. Tracked is false if only releases that do not write it have run.
+	Started map[string]Started
+	Tracked bool
 }
 
 // Empty returns the record of an application that has never started.
 func Empty() *Meta {
 	return &Meta{
 		Topics: map[string]Topic{}, Layouts: map[string]int64{}, Starts: map[string]map[string]int32{},
-		Topologies: map[string]int64{}, Stores: map[string]Part{}, Repartitions: map[string]Part{},
+		Topologies: map[string]int64{}, Stores: map[string]Part{}, Repartitions: map[string]Part{}, Started: map[string]Started{},
 	}
 }
 
@@ -97,6 +110,7 @@ func (m *Meta) Forget() map[string]any {
 	forget(writes, TopologyPrefix, m.Topologies)
 	forget(writes, StorePrefix, m.Stores)
 	forget(writes, RepartitionPrefix, m.Repartitions)
+	forget(writes, StartedPrefix, m.Started)
 	return writes
 }
 
@@ -124,6 +138,10 @@ func (m *Meta) apply(key string, data []byte) (err error) {
 		m.Operation, err = decode[string](data)
 	case key == AttemptKey:
 		m.Attempt, err = decode[string](data)
+	case key == TrackedKey:
+		m.Tracked, err = decode[bool](data)
+	case strings.HasPrefix(key, StartedPrefix):
+		err = setEntry(m.Started, name, data)
 	case strings.HasPrefix(key, TopicPrefix):
 		err = setEntry(m.Topics, name, data)
 	case strings.HasPrefix(key, LayoutPrefix):

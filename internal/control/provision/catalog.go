@@ -4,14 +4,12 @@
 package provision
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
-	"strconv"
+	"time"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
@@ -27,6 +25,8 @@ type Application struct {
 	Defaults topology.TopicSettings
 	// Accepted names the unsafe changes that may be deployed.
 	Accepted []string
+
+	SessionTimeout, TransactionTimeout time.Duration
 }
 
 // Catalog is an application's topics at one moment. It never changes.
@@ -42,6 +42,10 @@ type Catalog struct {
 	// Revision is higher for a layout that was first deployed later.
 	Revision int64
 	starts   map[string]map[string]int32
+	// onRecord lists the partitions that the meta topic knew to have had offsets.
+	onRecord []record.TopicPartition
+	// awaited holds the patterns that matched no topic when the process first looked.
+	awaited []string
 }
 
 // Layout sizes an application by its input topics. It also returns the topics
@@ -64,8 +68,37 @@ func Layout(
 	for name, topic := range found {
 		sizes[name] = topic.Partitions
 	}
+	if err := leaveOutFormerTopics(ctx, c, app, found, sizes); err != nil {
+		return nil, nil, err
+	}
 	layout, err := app.Plan.Layout(app.ID, sizes)
 	return layout, found, err
+}
+
+// leaveOutFormerTopics keeps patterns from matching the internal topics of the application's
+// other topologies: those that were left behind, and those of a newer one in a rolling deploy.
+func leaveOutFormerTopics(
+	ctx context.Context, c *cluster.Cluster, app Application, found map[string]cluster.Topic, sizes map[string]int32,
+) error {
+	var suspects []string
+	for name := range found {
+		if app.Plan.MayBeFormerTopic(app.ID, name) {
+			suspects = append(suspects, name)
+		}
+	}
+	if len(suspects) == 0 {
+		return nil
+	}
+	record, err := meta.Read(ctx, c, found[topology.MetaTopic(app.ID)])
+	if err != nil {
+		return err
+	}
+	for _, name := range suspects {
+		if record.Topics[name].ID == found[name].ID.String() {
+			delete(sizes, name)
+		}
+	}
+	return nil
 }
 
 // Survey looks up an application's topics, and changes nothing.
@@ -119,47 +152,9 @@ func (c *Catalog) AllInputs() (partitions []record.TopicPartition) {
 
 const defaultTombstoneMillis = 24 * 60 * 60 * 1000
 
-// TombstoneMillis returns how long a compacted topic keeps a tombstone.
+// TombstoneMillis returns how long a compacted topic keeps a tombstone, which may be [cluster.Unlimited].
 func (c *Catalog) TombstoneMillis(topic string) int64 {
-	return c.Configs[topic].Int("delete.retention.ms", defaultTombstoneMillis)
-}
-
-// repartitionSegmentBytes is small, because only whole segments are purged.
-const repartitionSegmentBytes = 50 << 20
-
-// InternalTopics describes all the topics that the application owns, its meta topic first.
-func (app Application) InternalTopics(layout *topology.Layout) []cluster.TopicSpec {
-	return append([]cluster.TopicSpec{app.MetaSpec()}, app.DataSpecs(layout)...)
-}
-
-// MetaSpec describes the application's meta topic.
-func (app Application) MetaSpec() cluster.TopicSpec {
-	return app.spec(topology.InternalTopic{Name: topology.MetaTopic(app.ID), Partitions: 1, Changelog: true})
-}
-
-// DataSpecs describes the application's repartition and changelog topics.
-func (app Application) DataSpecs(layout *topology.Layout) []cluster.TopicSpec {
-	var specs []cluster.TopicSpec
-	for _, topic := range layout.Internal {
-		specs = append(specs, app.spec(topic))
-	}
-	return specs
-}
-
-func (app Application) spec(topic topology.InternalTopic) cluster.TopicSpec {
-	// Records keep their events' times, so no age and no date may count against them.
-	configs := map[string]string{
-		"cleanup.policy": "compact", "retention.ms": "-1", "retention.bytes": "-1",
-		"message.timestamp.type": "CreateTime", cluster.FutureLimitConfig: strconv.FormatInt(math.MaxInt64, 10),
-	}
-	if !topic.Changelog {
-		configs["cleanup.policy"] = "delete"
-		configs["segment.bytes"] = strconv.Itoa(repartitionSegmentBytes)
-	}
-	maps.Copy(configs, app.Defaults.Configs)
-	maps.Copy(configs, topic.Settings.Configs)
-	replication := cmp.Or(topic.Settings.Replication, app.Defaults.Replication)
-	return cluster.TopicSpec{Name: topic.Name, Partitions: topic.Partitions, Replication: replication, Configs: configs}
+	return c.Configs[topic].Limit("delete.retention.ms", defaultTombstoneMillis)
 }
 
 // CheckOutputs refuses missing output and dead-letter topics.

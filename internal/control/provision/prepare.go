@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/record"
@@ -15,74 +17,169 @@ import (
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// Prepare makes the cluster ready for an application to run, or says why it must not.
-func Prepare(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog, error) {
-	catalog, err := awaitUserTopics(ctx, c, app)
-	if err != nil {
-		return nil, err
-	}
-	// Offsets are read before topics, so that what another instance has created
-	// and already committed to cannot look lost.
-	committed, err := catalog.committedInputs(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	record, err := catalog.readMeta(ctx, c, app)
-	if err != nil {
-		return nil, err
-	}
-	catalog, err = Survey(ctx, c, app)
-	if err != nil {
-		return nil, err
-	}
-	catalog.Control, err = catalog.ReadControl(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	if err := catalog.checkNotJava(ctx, c, record, committed); err != nil {
-		return nil, err
-	}
-	review, err := catalog.review(ctx, c, record, app.Accepted)
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(catalog.checkSizes(), catalog.checkLosses(ctx, c, record, committed), review.refusal()); err != nil {
-		return nil, err
-	}
-	for _, spec := range app.InternalTopics(catalog.Layout) {
-		if err := catalog.create(ctx, c, spec); err != nil {
-			return nil, err
-		}
-	}
-	catalog.Configs, err = c.Configs(ctx, catalog.Names())
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(catalog.checkSizes(), catalog.checkConfigs(c.Logger)); err != nil {
-		return nil, err
-	}
-	if record.Application != "" { // On a first start everything is new.
-		review.log(c.Logger)
-	}
-	return catalog, catalog.register(ctx, c, record, review.news)
+// Startup is what is particular to one start.
+type Startup struct {
+	// Timeout bounds the checks, but for a wait for a pattern's first topic. Zero is no bound.
+	Timeout time.Duration
+	// Waiting, if set, hears why the start waits for a topic, and then nil.
+	Waiting func(error)
+	// TransactionalID is one that the instance will use, or empty if it uses none.
+	TransactionalID string
 }
 
-// topicLooks take about a second together.
-const topicLooks = 9
+// Prepare makes the cluster ready for an application to run, or says why it must not.
+// It writes nothing until every check has passed.
+func Prepare(ctx context.Context, c *cluster.Cluster, app Application, startup Startup) (*Catalog, error) {
+	awaited, err := awaitPatterns(ctx, c, app, startup)
+	if err != nil {
+		return nil, err
+	}
+	if len(awaited) > 0 {
+		startup.Timeout = 0
+	}
+	ctx, cancel := startup.bound(ctx)
+	defer cancel()
+	found, err := inspect(ctx, c, app)
+	if err != nil {
+		return nil, err
+	}
+	if err := found.refusal(ctx); err != nil {
+		return nil, err
+	}
+	if err := found.checkAdmission(ctx, startup.TransactionalID); err != nil {
+		return nil, err
+	}
+	found.catalog.awaited = awaited
+	return found.catalog, found.deploy(ctx)
+}
 
-// awaitUserTopics looks more than once, because a broker may not yet have heard of a
-// topic whose creation the controller has confirmed.
-func awaitUserTopics(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog, error) {
-	var backoff cluster.Backoff
-	for look := 1; ; look++ {
-		catalog, err := Survey(ctx, c, app)
-		if err == nil {
-			err = catalog.CheckOutputs()
+func (s Startup) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if s.Timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, s.Timeout)
+}
+
+// inspection is what a start finds on the cluster.
+type inspection struct {
+	cluster   *cluster.Cluster
+	app       Application
+	catalog   *Catalog
+	record    *meta.Meta
+	committed Offsets
+	review    *review
+	// missing holds the internal topics to create, as the cluster will take them.
+	missing []cluster.TopicSpec
+}
+
+// inspect changes nothing.
+func inspect(ctx context.Context, c *cluster.Cluster, app Application) (*inspection, error) {
+	first, err := Survey(ctx, c, app)
+	if err != nil {
+		return nil, err
+	}
+	in := &inspection{cluster: c, app: app}
+	// Offsets are read before the record and the topics, so that a topic which another
+	// instance has created and already committed to cannot look lost.
+	in.committed, err = c.Committed(ctx, app.ID, first.AllInputs(), false)
+	if err != nil {
+		return nil, err
+	}
+	metaTopic, err := findMeta(ctx, c, app)
+	if err != nil {
+		return nil, err
+	}
+	in.record, err = meta.Read(ctx, c, metaTopic)
+	if err != nil {
+		return nil, err
+	}
+	in.catalog, err = Survey(ctx, c, app)
+	if err != nil {
+		return nil, err
+	}
+	in.catalog.Control, err = meta.ReadControl(ctx, c, metaTopic)
+	if err != nil {
+		return nil, err
+	}
+	in.catalog.Configs, err = c.Configs(ctx, in.catalog.Names())
+	if err != nil {
+		return nil, err
+	}
+	in.review, err = in.catalog.review(ctx, c, in.record, app.Accepted)
+	return in, err
+}
+
+// findMeta returns the zero topic only if the controller, too, knows of none. A broker's
+// view can lag, and without its record an application would take itself for new.
+func findMeta(ctx context.Context, c *cluster.Cluster, app Application) (topic cluster.Topic, err error) {
+	spec := app.MetaSpec()
+	err = c.Retry(ctx, fmt.Sprintf("look up topic %q", spec.Name), func() error {
+		found, err := c.Topics(ctx, []string{spec.Name})
+		topic = found[spec.Name]
+		if err != nil || topic.Partitions > 0 {
+			return err
 		}
-		if err == nil || look == topicLooks || backoff.Wait(ctx, c.Logger, "look up topics", err) != nil {
-			return catalog, err
+		if _, err := c.Validate(ctx, spec); errors.Is(err, kerr.TopicAlreadyExists) {
+			return kerr.UnknownTopicOrPartition
+		}
+		return ctx.Err() // A refusal to create it is reported with those of the other topics.
+	})
+	return topic, err
+}
+
+// refusal says why the application must not start, or is nil.
+func (in *inspection) refusal(ctx context.Context) error {
+	if err := in.checkOwnership(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(in.checkTopics(ctx), in.review.refusal()); err != nil {
+		return err
+	}
+	if err := in.checkPositions(ctx); err != nil {
+		return err
+	}
+	return in.planTopics(ctx)
+}
+
+// checkOwnership refuses an application that a tool or Kafka Streams has in hand. No other check means anything then.
+func (in *inspection) checkOwnership(ctx context.Context) error {
+	if err := in.catalog.checkOperation(in.record); err != nil {
+		return err
+	}
+	return in.catalog.checkNotJava(ctx, in.cluster, in.record, in.committed)
+}
+
+func (in *inspection) checkTopics(ctx context.Context) error {
+	c := in.catalog
+	return errors.Join(c.CheckOutputs(), c.checkSizes(), c.checkLosses(ctx, in.cluster, in.record, in.committed), c.checkConfigs())
+}
+
+// deploy makes the start's writes.
+func (in *inspection) deploy(ctx context.Context) (err error) {
+	c := in.catalog
+	for _, spec := range in.missing {
+		if err := c.create(ctx, in.cluster, spec); err != nil {
+			return err
 		}
 	}
+	if len(in.missing) > 0 {
+		c.Configs, err = in.cluster.Configs(ctx, c.Names())
+		if err != nil {
+			return err
+		}
+		// Someone else may have made one of them first.
+		if err := errors.Join(c.checkSizes(), c.checkConfigs()); err != nil {
+			return err
+		}
+	}
+	c.warnOfConfigs(in.cluster.Logger)
+	if err := c.liftTimestampLimits(ctx, in.cluster); err != nil {
+		return err
+	}
+	if in.record.Application != "" { // On a first start everything is new.
+		in.review.log(in.cluster.Logger)
+	}
+	return c.register(ctx, in.cluster, in.record, in.committed, in.review.news)
 }
 
 // Report is what Prepare would find.
@@ -96,36 +193,24 @@ type Report struct {
 
 // Check makes the checks of Prepare, and changes nothing.
 func Check(ctx context.Context, c *cluster.Cluster, app Application) (report Report, err error) {
-	catalog, err := Survey(ctx, c, app)
+	in, err := inspect(ctx, c, app)
 	if err != nil {
 		return report, err
 	}
-	committed, err := catalog.committedInputs(ctx, c)
-	if err != nil {
-		return report, err
+	problems := in.checkOwnership(ctx)
+	if problems != nil && in.record.Operation == "" {
+		return Report{Problems: []string{problems.Error()}}, ctx.Err()
 	}
-	record, err := catalog.Record(ctx, c)
-	if err != nil {
-		return report, err
+	report = Report{Deployed: len(in.record.Topologies) > 0, Changes: in.review.changes}
+	problems = errors.Join(problems, in.checkTopics(ctx))
+	if problems == nil {
+		problems = in.checkPositions(ctx)
 	}
-	catalog.Configs, err = c.Configs(ctx, catalog.Names())
-	if err != nil {
-		return report, err
+	// Whoever checks a deploy need not have the application's rights.
+	if err := in.planTopics(ctx); !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		problems = errors.Join(problems, err)
 	}
-	catalog.Control, err = catalog.ReadControl(ctx, c)
-	if err != nil {
-		return report, err
-	}
-	if err := catalog.checkNotJava(ctx, c, record, committed); err != nil && record.Operation == "" {
-		return Report{Problems: []string{err.Error()}}, ctx.Err()
-	}
-	review, err := catalog.review(ctx, c, record, app.Accepted)
-	if err != nil {
-		return report, err
-	}
-	report = Report{Deployed: len(record.Topologies) > 0, Changes: review.changes}
-	problems := errors.Join(catalog.checkOperation(record), catalog.CheckOutputs(), catalog.checkSizes(),
-		catalog.checkLosses(ctx, c, record, committed), catalog.checkConfigs(c.Logger))
+	in.catalog.warnOfConfigs(c.Logger)
 	if problems != nil {
 		report.Problems = strings.Split(problems.Error(), "\n")
 	}
@@ -138,11 +223,6 @@ func (c *Catalog) create(ctx context.Context, cl *cluster.Cluster, spec cluster.
 		cl.Logger.Info("creating an internal topic", zap.String("topic", spec.Name), zap.Int32("partitions", spec.Partitions))
 	}
 	return err
-}
-
-// committedInputs returns the group's offsets in all that the tasks read.
-func (c *Catalog) committedInputs(ctx context.Context, cl *cluster.Cluster) (Offsets, error) {
-	return cl.Committed(ctx, c.Layout.App, c.AllInputs(), false)
 }
 
 // started reports whether a sub-topology has committed some input.
@@ -161,18 +241,6 @@ func (c *Catalog) EnsureMeta(ctx context.Context, cl *cluster.Cluster, app Appli
 	spec := app.MetaSpec()
 	err := c.create(ctx, cl, spec)
 	return c.Topics[spec.Name], err
-}
-
-func (c *Catalog) readMeta(ctx context.Context, cl *cluster.Cluster, app Application) (*meta.Meta, error) {
-	topic, err := c.EnsureMeta(ctx, cl, app)
-	if err != nil {
-		return nil, err
-	}
-	record, err := meta.Read(ctx, cl, topic)
-	if err != nil {
-		return nil, err
-	}
-	return record, c.checkOperation(record)
 }
 
 func (c *Catalog) checkOperation(record *meta.Meta) error {
@@ -274,37 +342,4 @@ func (c *Catalog) checkLosses(ctx context.Context, cl *cluster.Cluster, record *
 func isEmpty(ctx context.Context, cl *cluster.Cluster, partitions []record.TopicPartition) (bool, error) {
 	ends, err := cl.Offsets(ctx, cluster.End, partitions)
 	return !slices.ContainsFunc(partitions, func(tp record.TopicPartition) bool { return ends[tp] > 0 }), err
-}
-
-func (c *Catalog) checkConfigs(logger *zap.Logger) error {
-	var errs []error
-	var unread []string
-	for _, topic := range c.Layout.Internal {
-		configs := c.Configs[topic.Name]
-		policy := configs["cleanup.policy"]
-		compacts, expires := strings.Contains(policy, "compact"), strings.Contains(policy, "delete") &&
-			(configs.Int("retention.ms", -1) >= 0 || configs.Int("retention.bytes", -1) >= 0)
-		switch {
-		case c.Topics[topic.Name].Partitions == 0:
-		case configs == nil:
-			unread = append(unread, topic.Name)
-		case configs["message.timestamp.type"] == "LogAppendTime":
-			errs = append(errs, fmt.Errorf("internal topic %q would replace events' times with the broker's: "+
-				"set its message.timestamp.type to CreateTime", topic.Name))
-		case topic.Changelog && expires && !compacts:
-			errs = append(errs,
-				fmt.Errorf("changelog %q would delete live state when it grows old: set its cleanup.policy to compact", topic.Name))
-		case !topic.Changelog && compacts:
-			errs = append(errs, fmt.Errorf("repartition topic %q would compact away unread records: "+
-				"set its cleanup.policy to delete, and its retention.ms to -1", topic.Name))
-		case expires:
-			logger.Warn("retention can delete records of an internal topic that are still needed; "+
-				"set its retention.ms and retention.bytes to -1", zap.String("topic", topic.Name))
-		}
-	}
-	if len(unread) > 0 {
-		logger.Warn("not allowed to read the configs of internal topics, so they are unchecked and Kafka's default limits are assumed",
-			zap.Strings("topics", unread))
-	}
-	return errors.Join(errs...)
 }

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -34,7 +35,7 @@ func TestEveryMissingTopicIsNamedAtOnce(t *testing.T) {
 	}
 	topics := []string{"in1", "in2", "out1", "out2", "dead"}
 	for created, next := range topics {
-		_, err := Prepare(t.Context(), c, Application{ID: "billing", Plan: plan})
+		_, err := Prepare(t.Context(), c, Application{ID: "billing", Plan: plan}, Startup{})
 		for i, topic := range topics {
 			if err == nil || strings.Contains(err.Error(), strconv.Quote(topic)) != (i >= created) {
 				t.Fatalf("with %q missing, got: %v", topics[created:], err)
@@ -62,7 +63,7 @@ func TestATopicThatTheBrokerHasNotYetHeardOfIsWaitedFor(t *testing.T) {
 	}
 	for _, late := range []string{"in", "out"} {
 		fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: late, Err: kerr.UnknownTopicOrPartition, Count: 3})
-		if _, err := Prepare(t.Context(), c, Application{ID: "billing", Plan: plan}); err != nil {
+		if _, err := Prepare(t.Context(), c, Application{ID: "billing", Plan: plan, SessionTimeout: time.Minute}, Startup{}); err != nil {
 			t.Errorf("with %q late: %v", late, err)
 		}
 	}

@@ -16,8 +16,14 @@ import (
 
 // register adds to the meta topic what is new about this start, and takes from it
 // what earlier ones have settled.
-func (c *Catalog) register(ctx context.Context, cl *cluster.Cluster, record *meta.Meta, news map[string]any) error {
+func (c *Catalog) register(ctx context.Context, cl *cluster.Cluster, record *meta.Meta, committed Offsets, news map[string]any) error {
 	maps.Copy(news, c.TopicNews(cl, record))
+	maps.Copy(news, c.StartedNews(record, committed))
+	for tp, offset := range committed {
+		if offset.At >= 0 {
+			c.onRecord = append(c.onRecord, tp)
+		}
+	}
 	c.Epoch = record.Epoch
 	c.starts = record.Starts
 	fingerprint := c.fingerprint()
@@ -56,8 +62,11 @@ func (c *Catalog) TopicNews(cl *cluster.Cluster, record *meta.Meta) map[string]a
 			continue
 		}
 		sizes := map[string]int32{}
-		for _, topic := range c.Layout.Topics(n.Subtopology) {
-			sizes[topic] = c.Layout.Partitions(topic)
+		// All of a topic that the source has waited for is new.
+		if !slices.Contains(c.awaited, sourceName(n.Source)) {
+			for _, topic := range c.Layout.Topics(n.Subtopology) {
+				sizes[topic] = c.Layout.Partitions(topic)
+			}
 		}
 		record.Starts[sourceName(n.Source)] = sizes
 		news[meta.StartPrefix+sourceName(n.Source)] = sizes

@@ -8,7 +8,7 @@ import (
 
 // Grant is the operations that an application needs on one resource.
 type Grant struct {
-	// Resource is "topic", "group" or "transactional-id".
+	// Resource is "topic", "group", "transactional-id" or "cluster".
 	Resource, Name string
 	Prefix         bool
 	// Needed are essential. Without an Optional one the application carries on.
@@ -16,7 +16,8 @@ type Grant struct {
 }
 
 // Grants lists the ACLs of an application whose topics exist. Read and Write imply Describe.
-func Grants(layout *topology.Layout, transactional bool) []Grant {
+// Before Kafka 2.8, Write does not imply IdempotentWrite, which every producer without a transaction needs.
+func Grants(layout *topology.Layout, transactional, before28 bool) []Grant {
 	grants := []Grant{{Resource: "group", Name: layout.App, Needed: []string{"Read"}}}
 	if transactional {
 		grants = append(grants, Grant{Resource: "transactional-id", Name: layout.App + "-", Prefix: true, Needed: []string{"Write"}})
@@ -49,5 +50,9 @@ func Grants(layout *topology.Layout, transactional bool) []Grant {
 		topic(internal.Name, "Read")
 		topic(internal.Name, "Write", optional...)
 	}
-	return grants
+	idempotence := Grant{Resource: "cluster", Name: "kafka-cluster", Optional: []string{"IdempotentWrite"}}
+	if before28 {
+		idempotence.Needed, idempotence.Optional = idempotence.Optional, nil
+	}
+	return append(grants, idempotence)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace/millrace/internal/base/fatal"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/engine/watermark"
@@ -109,6 +110,7 @@ func ToEach(step *Step, in Port, records *RecordType, route func(*record.Ref) *T
 	step.Node.Sink = &topology.Sink{}
 	step.Add(func(s *task.Step) error {
 		w := newWriter(s.Context(), s, records, &TopicSpec{})
+		routes := s.Layout().NewRoutes(s.Node)
 		records.Receive(s, 0, func(r *record.Ref) error {
 			s.MarkActive()
 			topic := route(r)
@@ -118,6 +120,10 @@ func ToEach(step *Step, in Port, records *RecordType, route func(*record.Ref) *T
 			to, err := s.Topic(topic.Name)
 			if err != nil {
 				return err
+			}
+			from, _, _ := s.Origin()
+			if err := routes.Check(from.Topic, topic.Name); err != nil {
+				return fatal.Mark(err)
 			}
 			w.codec.keys.Use(topic.Keys)
 			w.codec.values.Use(topic.Values)

@@ -25,19 +25,6 @@ const (
 	recordCost = 256
 )
 
-// MaxMessageConfig is the setting that bounds a topic's batches, and so its records.
-const MaxMessageConfig = "max.message.bytes"
-
-// MaxMessageBytes returns the topic's limit on a batch, or Kafka's default if that is unknown.
-func (c Configs) MaxMessageBytes() int {
-	return int(c.Int(MaxMessageConfig, record.DefaultMaxRecordBytes))
-}
-
-// MaxBatchBytes returns the size up to which a producer may fill a batch for the topic.
-func (c Configs) MaxBatchBytes() int {
-	return min(max(c.MaxMessageBytes(), smallestBatch), batchCeiling)
-}
-
 // BulkOptions size a [BulkProducer].
 type BulkOptions struct {
 	// Configs are the topic's.

@@ -5,8 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -60,97 +58,4 @@ func (c *Cluster) Topics(ctx context.Context, names []string) (found map[string]
 		return err
 	})
 	return found, err
-}
-
-// Configs are a topic's settings. They are nil when the broker will not tell.
-type Configs map[string]string
-
-// Int returns a numeric setting, or fallback if it is unknown.
-func (c Configs) Int(name string, fallback int64) int64 {
-	if value, err := strconv.ParseInt(c[name], 10, 64); err == nil {
-		return value
-	}
-	return fallback
-}
-
-// Configs returns the settings of existing topics, but for those that the user may not describe.
-func (c *Cluster) Configs(ctx context.Context, names []string) (found map[string]Configs, err error) {
-	err = c.Retry(ctx, "read topic configs", func() error {
-		found = map[string]Configs{}
-		request := kmsg.NewPtrDescribeConfigsRequest()
-		for _, name := range names {
-			request.Resources = append(request.Resources,
-				kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name})
-		}
-		response, err := request.RequestWith(ctx, c.Client)
-		if err != nil {
-			return err
-		}
-		for _, resource := range response.Resources {
-			// A broker may not yet know a new topic, and a guessed limit would do harm.
-			if err := kerr.ErrorForCode(resource.ErrorCode); kerr.IsRetriable(err) {
-				return fmt.Errorf("topic %q: %w", resource.ResourceName, err)
-			} else if err != nil {
-				continue
-			}
-			found[resource.ResourceName] = Configs{}
-			for _, config := range resource.Configs {
-				if config.Value != nil {
-					found[resource.ResourceName][config.Name] = *config.Value
-				}
-			}
-		}
-		return nil
-	})
-	return found, err
-}
-
-// TopicSpec describes a topic to create.
-type TopicSpec struct {
-	Name       string
-	Partitions int32
-	// Replication is zero for the broker's default.
-	Replication int16
-	Configs     map[string]string
-}
-
-// FutureLimitConfig bounds how far ahead a record may be dated. Brokers before
-// Kafka 3.6 have no such limit, and refuse the name.
-const FutureLimitConfig = "message.timestamp.after.max.ms"
-
-// Create makes a topic unless it exists, and waits until it can be looked up.
-func (c *Cluster) Create(ctx context.Context, spec TopicSpec) (topic Topic, err error) {
-	configs := map[string]*string{}
-	for name, value := range spec.Configs {
-		configs[name] = &value
-	}
-	replication := spec.Replication
-	if replication == 0 {
-		replication = -1
-	}
-	create := func(configs map[string]*string) error {
-		response, err := c.Admin.CreateTopic(ctx, spec.Partitions, replication, configs, spec.Name)
-		if err != nil && response.ErrMessage != "" {
-			err = fmt.Errorf("%w (%s)", err, response.ErrMessage)
-		}
-		return err
-	}
-	err = c.Retry(ctx, fmt.Sprintf("create topic %q", spec.Name), func() error {
-		err := create(configs)
-		if errors.Is(err, kerr.InvalidConfig) {
-			older := maps.Clone(configs)
-			delete(older, FutureLimitConfig)
-			err = create(older)
-		}
-		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-			return err
-		}
-		found, err := c.Topics(ctx, []string{spec.Name})
-		topic = found[spec.Name]
-		if err == nil && topic.Partitions == 0 {
-			return kerr.UnknownTopicOrPartition
-		}
-		return err
-	})
-	return topic, err
 }

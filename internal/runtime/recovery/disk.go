@@ -21,20 +21,14 @@ type Disk struct {
 	ClusterID, ResetEpoch string
 	// WriteBytes returns how much a database that is opened now may keep outside its files.
 	WriteBytes func() int
+	// Kept has the stores that the last instance left open. They go there again if Restarting says so.
+	Kept       *Kept
+	Restarting func() bool
 }
 
 // Open opens a task's stores, emptied if they are of another cluster or from before a reset.
 func (d *Disk) Open(directory string, spec topology.Task, logger *zap.Logger) (*bytestore.State, error) {
-	writeBytes := d.WriteBytes()
-	state, err := d.Engine.Open(directory, spec.Stores, writeBytes)
-	if err != nil && !rebuildCannotHelp(err) {
-		// Missing and cut files fail in many ways, and few are called corruption.
-		logger.Warn("the task's files cannot be opened; rebuilding from the changelog", zap.Error(err))
-		err = d.Delete(directory)
-		if err == nil {
-			state, err = d.Engine.Open(directory, spec.Stores, writeBytes)
-		}
-	}
+	state, err := d.openFiles(directory, spec, logger)
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +53,38 @@ func (d *Disk) Open(directory string, spec topology.Task, logger *zap.Logger) (*
 	return state, nil
 }
 
-// Delete removes the files of stores that are closed.
+func (d *Disk) openFiles(directory string, spec topology.Task, logger *zap.Logger) (*bytestore.State, error) {
+	if state := d.Kept.take(directory); state != nil {
+		return state, nil
+	}
+	writeBytes := d.WriteBytes()
+	state, err := d.Engine.Open(directory, spec.Stores, writeBytes)
+	if err == nil || rebuildCannotHelp(err) {
+		return state, err
+	}
+	// Missing and cut files fail in many ways, and few are called corruption.
+	logger.Warn("the task's files cannot be opened; rebuilding from the changelog", zap.Error(err))
+	if err := d.Delete(directory); err != nil {
+		return nil, err
+	}
+	return d.Engine.Open(directory, spec.Stores, writeBytes)
+}
+
+// Close closes stores, or leaves them open for the next instance.
+func (d *Disk) Close(directory string, state *bytestore.State) error {
+	if !d.Restarting() || state.Err() != nil {
+		return state.Close()
+	}
+	state.Discard()
+	d.Kept.put(directory, state)
+	return nil
+}
+
+// Delete removes the files of stores that have been given to Close.
 func (d *Disk) Delete(directory string) error {
+	if state := d.Kept.take(directory); state != nil {
+		_ = state.Close() // Whatever it fails to write would be deleted.
+	}
 	return errors.Join(d.Dir.Discard(directory), d.Dir.EmptyTrash())
 }
 
@@ -113,14 +137,14 @@ func (f *files) reportUsage() {
 	f.observer.NoteUsage(usage)
 }
 
-func (f *files) close() error {
+func (f *files) close(disk *Disk, directory string) error {
 	if f.state == nil {
 		return nil
 	}
 	if f.state.Err() == nil {
 		f.reportUsage()
 	}
-	err := f.state.Close()
+	err := disk.Close(directory, f.state)
 	f.state = nil
 	return err
 }

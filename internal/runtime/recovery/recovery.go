@@ -5,7 +5,7 @@
 // Local files are never trusted as they are. Each store's checkpoint must show it to be a
 // prefix of its changelog, or the store is emptied and rebuilt.
 //
-// Only package runtime calls it. It reaches Kafka through [Group], [OffsetCommitter] and [Logs].
+// Only package runtime calls it. It reaches Kafka through [Group], [OffsetCommitter], [History] and [Logs].
 package recovery
 
 import (
@@ -35,6 +35,14 @@ type Group interface {
 // OffsetCommitter is what recovery needs of [txn.Offsets].
 type OffsetCommitter interface {
 	Commit(context.Context, group.MembershipEpoch, []txn.Offset) error
+}
+
+// History knows the partitions in which the group has had an offset. [provision.History] is the real one.
+type History interface {
+	// CheckNeverStarted refuses partitions, which have no offset now, if any of them has had one.
+	CheckNeverStarted(context.Context, []record.TopicPartition) error
+	// NoteStarted takes partitions that have offsets.
+	NoteStarted(context.Context, []record.TopicPartition) error
 }
 
 // Logs reads the partitions of inputs and changelogs. [KafkaLogs] is the real one.
@@ -80,6 +88,7 @@ type Config struct {
 	Disk    *Disk
 	Group   Group
 	Offsets OffsetCommitter
+	History History
 	Logs    Logs
 	Limits  *ratelimit.Limits
 	Stats   *taskstats.Stats

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace/millrace/internal/base/throttle"
 	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 	"github.com/millrace/millrace/internal/runtime/queryserver"
@@ -75,16 +76,13 @@ type changelog struct {
 // errRecheck makes a restore look at its changelogs' ranges again.
 var errRecheck = errors.New("the changelog has changed under the restore")
 
-// errShort may come from a deposed leader, which soon finds out, or mean a loss.
-var errShort = errors.New("the changelog lacks records that were committed")
-
 func (r *restore) run(ctx context.Context) error {
 	var backoff cluster.Backoff
 	since := time.Now()
 	for {
 		err := r.attempt(ctx)
 		_, outOfRange := errors.AsType[*fetch.OutOfRangeError](err)
-		mayPass := errors.Is(err, errShort) && time.Since(since) <= 3*r.config.SessionTimeout
+		mayPass := errors.Is(err, provision.ErrShortChangelog) && time.Since(since) <= provision.Patience(r.config.SessionTimeout)
 		if !outOfRange && !errors.Is(err, errRecheck) && !mayPass {
 			return err
 		}
@@ -176,10 +174,8 @@ func (r *restore) checkChangelogs(ctx context.Context) ([]*changelog, error) {
 	for _, log := range logs {
 		held := ranges[log.TopicPartition]
 		position := &log.store.Position
-		if committed := r.ends.Value(r.config.changelogEntry(log.store)); held.End < committed {
-			return nil, fmt.Errorf("%w: %s ends at offset %d, and the group's last commit reached %d: "+
-				"bring back the broker that has them, or reset the application",
-				errShort, log.TopicPartition, held.End, committed)
+		if err := provision.CheckChangelogEnd(log.TopicPartition, held.End, r.ends.Value(r.config.changelogEntry(log.store))); err != nil {
+			return nil, err
 		}
 		if position.Offset == held.End || position.Offset+1 == held.End && !r.config.AtLeastOnce {
 			position.CaughtUp = now // At most a commit marker follows, so no tombstone was missed.

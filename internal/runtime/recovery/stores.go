@@ -61,7 +61,7 @@ func (s *Stores) State() *bytestore.State { return s.files.state }
 
 // Close closes the stores, if they are open, and keeps their files.
 func (s *Stores) Close() {
-	if err := s.files.close(); err != nil {
+	if err := s.files.close(s.config.Disk, s.directory()); err != nil {
 		s.logger.Warn("cannot write the task's latest state to disk; the next start restores it", zap.Error(err))
 	}
 }
@@ -95,7 +95,7 @@ func (s *Stores) Recover(ctx context.Context, epoch group.MembershipEpoch) ([]ta
 	if err := s.newRestore(active).run(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.checkOffsetsExist(committed); err != nil {
+	if err := s.checkOffsetsExist(ctx, committed); err != nil {
 		return nil, cmp.Or(s.offsets.checkNotOvertaken(ctx, epoch, committed), err)
 	}
 	if err := s.checkUnloggedStores(committed); err != nil {
@@ -124,7 +124,8 @@ func (s *Stores) Recover(ctx context.Context, epoch group.MembershipEpoch) ([]ta
 			return nil, err
 		}
 	}
-	return offsets, nil
+	// This comes before any record is processed, so that no output can outlive the knowledge of it.
+	return offsets, s.config.History.NoteStarted(ctx, InputPartitions(s.spec))
 }
 
 // AheadOfCommit reports whether the recovered stores have changelog records of a commit that did not finish.
@@ -159,13 +160,18 @@ func somePurged(committed committedOffsets, ranges map[record.TopicPartition]Ran
 	return false
 }
 
-// checkOffsetsExist refuses restored state for which the group has no offsets.
-func (s *Stores) checkOffsetsExist(committed committedOffsets) error {
-	for _, offset := range committed {
-		if offset.At >= 0 {
-			return nil
+// checkOffsetsExist refuses a task whose offsets have been lost since the instance started.
+func (s *Stores) checkOffsetsExist(ctx context.Context, committed committedOffsets) error {
+	missing := slices.DeleteFunc(InputPartitions(s.spec), func(tp record.TopicPartition) bool { return committed[tp].At >= 0 })
+	if len(missing) == len(s.spec.Inputs) {
+		if err := s.checkEmpty(); err != nil {
+			return err
 		}
 	}
+	return s.config.History.CheckNeverStarted(ctx, missing)
+}
+
+func (s *Stores) checkEmpty() error {
 	for _, store := range s.State().Stores() {
 		if store.Changelog == "" {
 			continue
@@ -174,9 +180,8 @@ func (s *Stores) checkOffsetsExist(committed committedOffsets) error {
 			if err != nil {
 				return err
 			}
-			return fmt.Errorf("changelog %q partition %d holds state, but group %q has no offset for %s, so its "+
-				"records could be counted twice: the offsets have expired or been deleted; commit the right ones, or reset the application",
-				store.Changelog, s.spec.ID.Partition, s.config.Catalog.Layout.App, s.spec.Inputs[0].TopicPartition)
+			changelog := record.TopicPartition{Topic: store.Changelog, Partition: s.spec.ID.Partition}
+			return s.config.Catalog.StateWithoutOffsets(changelog, s.spec.Inputs[0].TopicPartition)
 		}
 	}
 	return nil
@@ -212,17 +217,12 @@ func (s *Stores) checkUnloggedStores(committed committedOffsets) error {
 func (s *Stores) startOffset(ctx context.Context, input topology.Input, committed int64, held Range) (int64, error) {
 	source := input.Sources[0]
 	start := source.Source.Start
+	if err := s.config.Catalog.CheckInRange(input, committed, held.Start, held.End); err != nil {
+		return 0, err
+	}
 	switch {
-	case committed > held.End:
-		return 0, fmt.Errorf("group %q is at offset %d of %s, which ends at %d: the topic has been truncated or replaced; "+
-			"reset the application",
-			s.config.Catalog.Layout.App, committed, input.TopicPartition, held.End)
 	case committed >= held.Start:
 		return committed, nil
-	case committed >= 0 && !start.SkipLost:
-		return 0, fmt.Errorf("offsets %d-%d of %s were deleted before they were processed: "+
-			"reset the application, or give the source SkipLostInput to carry on without them",
-			committed, held.Start-1, input.TopicPartition)
 	case committed >= 0:
 		s.logger.Warn("input was deleted before it was processed; carrying on without it",
 			zap.Stringer("input", input.TopicPartition), zap.Int64("first", committed), zap.Int64("last", held.Start-1))

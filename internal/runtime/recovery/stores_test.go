@@ -42,6 +42,8 @@ type coordinator struct {
 	outdated *cluster.Committed
 	// afterRead runs after each answer.
 	afterRead func()
+	// started says that the offset is on record.
+	started bool
 }
 
 func (c *coordinator) Metadata(context.Context, group.MembershipEpoch, int32) (group.Metadata, error) {
@@ -62,6 +64,18 @@ func (c *coordinator) Committed(_ context.Context, inputs []record.TopicPartitio
 
 func (c *coordinator) Commit(_ context.Context, _ group.MembershipEpoch, offsets []txn.Offset) error {
 	c.committed = offsets[0].Committed
+	return nil
+}
+
+func (c *coordinator) CheckNeverStarted(_ context.Context, missing []record.TopicPartition) error {
+	if c.started && len(missing) > 0 {
+		return errors.New("it has had an offset")
+	}
+	return nil
+}
+
+func (c *coordinator) NoteStarted(context.Context, []record.TopicPartition) error {
+	c.started = c.committed.At >= 0
 	return nil
 }
 
@@ -94,8 +108,9 @@ func newSite(t *testing.T, committed int64) *site {
 		Catalog: &provision.Catalog{Layout: layout, Topics: map[string]cluster.Topic{input: {Name: input}, changelog: {Name: changelog}}},
 		Disk: &recovery.Disk{
 			Engine: runtimetest.NewEngine(t), Dir: dir, ClusterID: "one", WriteBytes: func() int { return runtimetest.WriteBytes },
+			Kept: &recovery.Kept{}, Restarting: func() bool { return false },
 		},
-		Group: &s.coordinator, Offsets: &s.coordinator, Logs: &s.logs, Limits: limits,
+		Group: &s.coordinator, Offsets: &s.coordinator, History: &s.coordinator, Logs: &s.logs, Limits: limits,
 		Permits: make(chan struct{}, 1), TransactionTimeout: time.Minute,
 	}
 	s.Stores = recovery.NewStores(s.config, spec, &queryserver.Gate{}, s, zap.NewNop())
@@ -194,6 +209,10 @@ func TestARecoveryRefusesWhatWouldLoseOrDoubleRecords(t *testing.T) {
 	for refusal, change := range map[string]func(*site){
 		"counted twice": func(s *site) {
 			s.logs.Append(changelog, "a")
+			s.coordinator.committed.At = -1
+		},
+		"it has had an offset": func(s *site) {
+			s.wantRecovered(2, "")
 			s.coordinator.committed.At = -1
 		},
 		"lacks records that were committed": func(s *site) {

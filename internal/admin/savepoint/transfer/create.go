@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
@@ -104,7 +106,7 @@ func Create(ctx context.Context, c *cluster.Cluster, app, dir string, limits Lim
 		total += span.to - span.from
 	}
 	meter.Begin("save", total)
-	err = x.save()
+	err = cmp.Or(x.save(), x.checkPositioned())
 	// An instance that has started explains a failure best, since it purges what is being read.
 	if changed := snapshot.checkCurrent(meter.Context, c); err == nil || errors.Is(changed, operation.ErrRunning) ||
 		errors.Is(changed, errChanged) {
@@ -223,6 +225,18 @@ func (x *capture) checkOffsetsExist(store savepoint.Store) error {
 			return fmt.Errorf("partition %d of store %q has rows, but group %q has no offset there for %q, so their "+
 				"input could be counted twice: the offsets have expired or been deleted; commit the right ones, or reset the application",
 				file.Partition, store.Name, x.app, store.Inputs)
+		}
+	}
+	return nil
+}
+
+// checkPositioned refuses a group that has lost all its offsets. A restore would take every input for new.
+func (x *capture) checkPositioned() error {
+	for name, started := range x.record.Started {
+		topic, _, _ := strings.Cut(name, "/")
+		if len(x.committed) == 0 && started == (meta.Started{TopicID: x.topics[topic].ID.String(), Epoch: x.record.Epoch}) {
+			return fmt.Errorf("the application has run, but group %q has no offsets to save: "+
+				"they have expired or been deleted; commit the right ones, or reset the application", x.app)
 		}
 	}
 	return nil

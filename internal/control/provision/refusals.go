@@ -1,0 +1,61 @@
+package provision
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+// A start makes these checks for every task, and a task makes them again whenever it is recovered.
+
+// Patience is how long an answer may come from a broker that has been deposed and does not know it.
+func Patience(sessionTimeout time.Duration) time.Duration { return 3 * sessionTimeout }
+
+const lostOffsetsRemedy = "the offsets have expired or been deleted; commit the right ones, or reset the application"
+
+// offsetsLost refuses partitions that have had offsets and have none now. It is nil for no partitions.
+func (c *Catalog) offsetsLost(lost []record.TopicPartition) error {
+	if len(lost) == 0 {
+		return nil
+	}
+	place := lost[0].String()
+	if len(lost) > 1 {
+		place += fmt.Sprintf(" and %d more partitions", len(lost)-1)
+	}
+	return fmt.Errorf("the application has run, but group %q has no offset for %s, so records could be skipped or counted twice: %s",
+		c.Layout.App, place, lostOffsetsRemedy)
+}
+
+// StateWithoutOffsets refuses a task that has rows in a changelog, and no offset in any input.
+func (c *Catalog) StateWithoutOffsets(changelog, input record.TopicPartition) error {
+	return fmt.Errorf("changelog %q partition %d holds state, but group %q has no offset for %s, so its records could be counted twice: %s",
+		changelog.Topic, changelog.Partition, c.Layout.App, input, lostOffsetsRemedy)
+}
+
+// CheckInRange refuses a committed offset from which an input cannot be read on. With none, it is -1.
+func (c *Catalog) CheckInRange(input topology.Input, committed, start, end int64) error {
+	switch {
+	case committed > end:
+		return fmt.Errorf("group %q is at offset %d of %s, which ends at %d: the topic has been truncated or replaced; "+
+			"reset the application", c.Layout.App, committed, input.TopicPartition, end)
+	case committed >= 0 && committed < start && !input.Sources[0].Source.Start.SkipLost:
+		return fmt.Errorf("offsets %d-%d of %s were deleted before they were processed: "+
+			"reset the application, or give the source SkipLostInput to carry on without them", committed, start-1, input.TopicPartition)
+	}
+	return nil
+}
+
+// ErrShortChangelog may come from a deposed leader, which soon finds out, or mean a loss.
+var ErrShortChangelog = errors.New("the changelog lacks records that were committed")
+
+// CheckChangelogEnd refuses a changelog that ends before the offset which the last commit reached in it.
+func CheckChangelogEnd(changelog record.TopicPartition, end, committed int64) error {
+	if end >= committed {
+		return nil
+	}
+	return fmt.Errorf("%w: %s ends at offset %d, and the group's last commit reached %d: "+
+		"bring back the broker that has them, or reset the application", ErrShortChangelog, changelog, end, committed)
+}
