@@ -97,7 +97,7 @@ func (c Case) expected() (batch.Expected, error) {
 	case c.Pauses && !expected.Pauses, c.Feed.skews() && (c.Pauses || !expected.Skew):
 		return expected, errors.New("the rule does not cover this way to send the program's input")
 	}
-	for i, keeps := range unfinished(c.Steps) {
+	for i, keeps := range unfinished(c.Steps, c.Ending) {
 		if keeps {
 			expected.Outputs[i] = batch.Output{Open: "no sentinel may reach the step"}
 		}

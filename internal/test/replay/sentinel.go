@@ -79,18 +79,23 @@ func holdsForTime(s batch.Step) bool {
 
 // unfinished reports for each step whether it may rightly keep some results for good. That is so where it, or a step before it,
 // waits for time behind an inner join in which sentinels may find no partner.
-func unfinished(steps []batch.Step) []bool {
+func unfinished(steps []batch.Step, ending Ending) []bool {
 	// apart is whether a step's sentinels may have other times than the sources', or rows that have expired.
 	apart := make([]bool, len(steps))
+	// gathered is whether they all have one key. A lookup of such a table finds a row in one partition only.
+	gathered := make([]bool, len(steps))
 	lost := make([]bool, len(steps))
 	keeps := make([]bool, len(steps))
 	for i, s := range steps {
 		for _, from := range s.In {
 			apart[i] = apart[i] || apart[from]
+			gathered[i] = gathered[i] || gathered[from]
 			lost[i] = lost[i] || lost[from]
 			keeps[i] = keeps[i] || keeps[from] || lost[from] && holdsForTime(s)
 		}
 		lost[i] = lost[i] || apart[i] && s.Join == batch.Inner && s.Op != batch.JoinGlobal
+		lost[i] = lost[i] || s.LooksUp() && s.Join == batch.Inner && gathered[s.In[1]] && !gathered[s.In[0]]
+		gathered[i] = gathered[i] || ending == OneKey && (s.Op == batch.Rekey || s.Op == batch.Regroup)
 		apart[i] = apart[i] || definitions[s.Op].movesTime || s.Op == batch.Shift || s.Op == batch.Jitter || s.Op == batch.Timers || s.TTL > 0
 	}
 	return keeps

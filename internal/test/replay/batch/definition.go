@@ -31,5 +31,5 @@ func (s Step) repartitions() bool {
 	return s.Op == Repartition || s.Op == Regroup || s.Op == JoinForeign || s.Combine
 }
 
-// looksUp reports whether a step is a join of a stream with a table.
-func (s Step) looksUp() bool { return s.Op == JoinTable || definitions[s.Op].looksUp }
+// LooksUp reports whether a step is a join of a stream with a table.
+func (s Step) LooksUp() bool { return s.Op == JoinTable || definitions[s.Op].looksUp }

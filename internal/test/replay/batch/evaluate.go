@@ -95,11 +95,11 @@ func evaluate(p Program, routed []node) (Expected, []node, error) {
 		if err := admit(s, in); err != nil {
 			return Expected{}, nil, fmt.Errorf("step #%d, %v: %w", i, s, err)
 		}
-		if routed != nil && s.looksUp() {
+		if routed != nil && s.LooksUp() {
 			in[1].readInOrder = in[1].readInOrder && !readsAhead(p, routed)
 			in[1].needsStream = needsOwnInput(p, routed, i)
 		}
-		if len(in) == 2 && !s.looksUp() && s.Op != JoinGlobal && (in[0].fills(in[1]) || in[1].fills(in[0])) {
+		if len(in) == 2 && !s.LooksUp() && s.Op != JoinGlobal && (in[0].fills(in[1]) || in[1].fills(in[0])) {
 			in[0].loseOrder()
 		}
 		n := p.compute(i, in)
@@ -219,7 +219,7 @@ func (p Program) source(index int) node {
 func (e *Expected) restrictFeed(s Step, in []node) {
 	switch {
 	case s.Op == JoinGlobal:
-	case s.looksUp():
+	case s.LooksUp():
 		e.Skew = false
 		e.Pauses = e.Pauses && !in[1].heldForTime
 	case len(in) == 2 && in[0].shift != in[1].shift, s.Op == ToStream && in[0].expires && !in[0].settled:

@@ -13,7 +13,7 @@ func (n *node) route(index int, s Step, in []node) {
 	}
 	for i, from := range in {
 		n.consults |= from.consults
-		if i == 1 && (s.looksUp() || s.Op == JoinGlobal) {
+		if i == 1 && (s.LooksUp() || s.Op == JoinGlobal) {
 			n.consults |= from.reads
 			continue
 		}
@@ -37,7 +37,7 @@ func (n node) fills(other node) bool { return (n.reads|n.consults)&other.crossed
 func readsAhead(p Program, nodes []node) bool {
 	for i, filled := range p.Steps {
 		for j, other := range p.Steps {
-			if i == j || !filled.looksUp() || !other.looksUp() {
+			if i == j || !filled.LooksUp() || !other.LooksUp() {
 				continue
 			}
 			stream := nodes[other.In[0]].placed()
@@ -58,7 +58,7 @@ func needsOwnInput(p Program, nodes []node, lookup int) bool {
 	direct, throughTopic := table.reads, table.crossed
 	for range p.Steps {
 		for i, s := range p.Steps {
-			if !s.looksUp() || i == lookup {
+			if !s.LooksUp() || i == lookup {
 				continue
 			}
 			other := nodes[s.In[1]]
