@@ -45,9 +45,32 @@ func (c *Cluster) Truncations(ctx context.Context, read map[record.TopicPartitio
 				truncations[tp] = answer.At
 			}
 		}
-		return nil
+		return c.keepEndedEpochs(ctx, truncations, read)
 	})
-	return truncations, err
+	if err != nil {
+		return nil, err
+	}
+	return truncations, nil
+}
+
+// keepEndedEpochs drops the truncations of epochs that are still current. The end of such an epoch is merely
+// the log's. A position past it is of a replaced topic or was set by hand, and does not tell where a loss begins.
+func (c *Cluster) keepEndedEpochs(
+	ctx context.Context, truncations map[record.TopicPartition]int64, read map[record.TopicPartition]Position,
+) error {
+	if len(truncations) == 0 {
+		return nil
+	}
+	topics, err := c.Metadata(ctx, slices.Collect(maps.Keys(byTopic(slices.Collect(maps.Keys(truncations))))))
+	for _, t := range topics {
+		for i := 0; t.Topic != nil && i < len(t.Partitions); i++ {
+			tp := record.TopicPartition{Topic: *t.Topic, Partition: t.Partitions[i].Partition}
+			if t.Partitions[i].LeaderEpoch <= read[tp].Epoch.Number {
+				delete(truncations, tp)
+			}
+		}
+	}
+	return err
 }
 
 // EpochQuery asks a leader whether its log holds all that was read up to a position.

@@ -55,8 +55,9 @@ type broker struct {
 // broker returns the broker of a node id, which it starts if need be. The caller holds the lock.
 func (f *Fetcher) broker(id int32) *broker {
 	if f.brokers[id] == nil {
-		f.brokers[id] = &broker{fetcher: f, id: id, work: wake.New(), readMillis: firstReadMillis, followers: followers{endsWanted: wake.New()}}
-		f.loops.Go(f.brokers[id].run)
+		b := &broker{fetcher: f, id: id, work: wake.New(), readMillis: firstReadMillis, followers: followers{endsWanted: wake.New()}}
+		f.brokers[id] = b
+		f.loops.Go(b.run)
 	}
 	return f.brokers[id]
 }

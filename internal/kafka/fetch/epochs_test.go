@@ -54,6 +54,10 @@ func TestNewLeaderMustHaveAllThatWasRead(t *testing.T) {
 	if !first.Known || second.Number != first.Number+1 {
 		t.Fatalf("the epochs around the election are %v and %v", first, second)
 	}
+	past := map[record.TopicPartition]cluster.Position{c.TopicPartition: {Offset: 500, Epoch: second}}
+	if cuts, err := s.cluster.Truncations(t.Context(), past); err != nil || len(cuts) > 0 {
+		t.Fatalf("for an offset past the end of the current epoch, Truncations = %v, %v", cuts, err)
+	}
 	// As a release that commits no epochs leaves it.
 	bare := s.Open(s.topic, 0, 100, func() {})
 	kafkatest.Eventually(t, "the end", func() bool { return bare.Observed().End == 100 })
@@ -70,7 +74,9 @@ func TestNewLeaderMustHaveAllThatWasRead(t *testing.T) {
 func TestBrokerThatCannotCheckEpochsIsStillRead(t *testing.T) {
 	without := kversion.Stable()
 	without.SetMaxKeyVersion(kmsg.OffsetForLeaderEpoch.Int16(), -1)
-	for name, limits := range map[string][2]*kversion.Versions{"broker": {without, kversion.Stable()}, "client": {kversion.Stable(), without}} {
+	for name, limits := range map[string][2]*kversion.Versions{
+		"broker": {without, kversion.Stable()}, "client": {kversion.Stable(), without},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			fake := kafkatest.Fake(t, kfake.NumBrokers(2), kfake.MaxVersions(limits[0]))

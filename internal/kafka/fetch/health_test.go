@@ -35,6 +35,7 @@ func TestSlowRemoteReadsMakeProgress(t *testing.T) {
 
 func TestPartitionThatGivesNothingIsReported(t *testing.T) {
 	const after = 300 * time.Millisecond
+	empty := func(r *kmsg.FetchRequest) *kmsg.FetchResponse { return &kmsg.FetchResponse{Version: r.Version} }
 	refuse := func(code *kerr.Error) func(*kmsg.FetchRequest) *kmsg.FetchResponse {
 		return func(request *kmsg.FetchRequest) *kmsg.FetchResponse {
 			return withoutRecords(request, -1, func(a *answer) { a.ErrorCode = code.Code })
@@ -45,7 +46,7 @@ func TestPartitionThatGivesNothingIsReported(t *testing.T) {
 		want   error
 	}{
 		"no records":       {func(r *kmsg.FetchRequest) *kmsg.FetchResponse { return withoutRecords(r, 10, nil) }, errNoRecords},
-		"left out":         {func(r *kmsg.FetchRequest) *kmsg.FetchResponse { return &kmsg.FetchResponse{Version: r.Version} }, errNoAnswer},
+		"left out":         {empty, errNoAnswer},
 		"a failed disk":    {refuse(kerr.KafkaStorageError), kerr.KafkaStorageError},
 		"an unknown id":    {refuse(kerr.UnknownTopicID), kerr.UnknownTopicID},
 		"a failed read":    {refuse(kerr.UnknownServerError), kerr.UnknownServerError},

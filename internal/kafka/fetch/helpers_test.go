@@ -105,7 +105,8 @@ func (s *site) failure(c *Cursor) (err error) {
 	s.t.Helper()
 	kafkatest.Eventually(s.t, "an error from "+c.String(), func() bool {
 		var ok bool
-		if _, ok, err = c.Next(); ok {
+		_, ok, err = c.Next()
+		if ok {
 			s.t.Fatalf("%s has read on to %d", c, c.Position())
 		}
 		return err != nil
