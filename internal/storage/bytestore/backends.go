@@ -22,6 +22,7 @@ type database interface {
 	apply(log []Write, m manifest) error
 	drop(ids []uint16, m manifest) error
 	startFlush() error
+	fitShare() error
 	size() int64
 	close() error
 }

@@ -1,9 +1,11 @@
 package bytestore
 
 import (
+	"cmp"
 	"encoding/json/v2"
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"time"
@@ -24,6 +26,9 @@ type Config struct {
 	// CacheBytes is the block cache that all tasks share. Their memtables and
 	// write buffers are charged to it too.
 	CacheBytes int64
+	// WriteBytes bounds what all open states together keep outside their files, whatever
+	// each was given when it was opened. Zero is no bound.
+	WriteBytes int
 	// FS is nil for the real disk.
 	FS     vfs.FS
 	Logger *zap.Logger
@@ -36,6 +41,7 @@ type Engine struct {
 	config Config
 	blocks *pebble.Cache
 	files  *pebble.FileCache
+	shares writeShares
 }
 
 // NewEngine returns an engine, which must be closed after its states.
@@ -48,6 +54,7 @@ func NewEngine(config Config) *Engine {
 	}
 	return &Engine{
 		config: config,
+		shares: writeShares{total: cmp.Or(config.WriteBytes, math.MaxInt)},
 		blocks: pebble.NewCache(config.CacheBytes),
 		files:  pebble.NewFileCache(min(4, runtime.GOMAXPROCS(0)), openFiles),
 	}
@@ -80,7 +87,7 @@ var ErrNewerFormat = errors.New("a newer release of Millrace wrote it")
 
 // Open opens or creates the state in dir, which is untouched if every store is
 // in memory. Stores on disk that the specs no longer describe are deleted.
-// WriteBytes is its share of the cache for rows that are not yet in files.
+// WriteBytes is its share of the cache for rows that are not yet in files, which shrinks as others open.
 func (e *Engine) Open(dir string, specs []Spec, writeBytes int) (*State, error) {
 	state := &State{flushedAt: time.Now()}
 	for _, spec := range specs {
@@ -89,12 +96,13 @@ func (e *Engine) Open(dir string, specs []Spec, writeBytes int) (*State, error) 
 	if !slices.ContainsFunc(specs, func(s Spec) bool { return !s.InMemory }) {
 		return state, nil
 	}
-	shape := shapeFor(specs, writeBytes)
+	shape := e.shares.join(shapeFor(specs, writeBytes))
 	d, err := openDisk(dir, e.options(shape), e.config.Logger)
 	if err != nil {
+		e.shares.leave(shape)
 		return nil, err
 	}
-	state.disk = newWriteBuffer(d, e.blocks, shape.writeBuffer)
+	state.disk = newWriteBuffer(d, e, shape)
 	if err := adoptManifest(state, d); err != nil {
 		return nil, errors.Join(err, state.Close())
 	}

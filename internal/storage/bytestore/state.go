@@ -186,8 +186,11 @@ func (s *State) Clear(store *Store) error {
 // FlushEvery starts writing recent commits to disk if the last such write is
 // older than interval. That bounds the changelog tail replayed after a crash.
 func (s *State) FlushEvery(now time.Time, interval time.Duration) error {
-	if !s.unflushed || now.Sub(s.flushedAt) < interval {
+	if s.disk == nil {
 		return nil
+	}
+	if !s.unflushed || now.Sub(s.flushedAt) < interval {
+		return s.disk.fitShare() // An idle state has no commit at which to give memory back.
 	}
 	s.flushedAt = now
 	s.unflushed = false

@@ -27,12 +27,37 @@ type writeBuffer struct {
 	blocks  *pebble.Cache
 	charged int
 	refund  func()
+	// shares is nil once the database has closed. Its shape is what it took from them.
+	shares *writeShares
+	shape  shape
 }
 
 const restingCommits = 100
 
-func newWriteBuffer(d *disk, blocks *pebble.Cache, limit int) *writeBuffer {
-	return &writeBuffer{disk: d, blocks: blocks, table: table{limit: limit, seed: maphash.MakeSeed()}, refund: func() {}}
+func newWriteBuffer(d *disk, e *Engine, s shape) *writeBuffer {
+	return &writeBuffer{
+		disk: d, table: table{limit: s.writeBuffer, seed: maphash.MakeSeed()},
+		blocks: e.blocks, refund: func() {}, shares: &e.shares, shape: s,
+	}
+}
+
+// fitShare sizes the table to its share as that is now, and empties one that has outgrown it.
+func (b *writeBuffer) fitShare() error {
+	if b.shares == nil {
+		return nil
+	}
+	b.table.limit = b.shares.writeBuffer(b.shape)
+	if b.table.size() <= b.table.limit {
+		return nil
+	}
+	if err := b.spill(nil); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.table = table{limit: b.table.limit, seed: b.table.seed}
+	b.charge()
+	return nil
 }
 
 func (b *writeBuffer) get(store uint16, key []byte, scratch *[]byte) (Row, bool, error) {
@@ -63,6 +88,9 @@ func (b *writeBuffer) find(store uint16, key []byte, scratch *[]byte, onDisk fun
 
 func (b *writeBuffer) apply(log []Write, m manifest) error {
 	b.closeSeeker()
+	if err := b.fitShare(); err != nil {
+		return err
+	}
 	if b.resting > 0 {
 		b.resting--
 		return b.commitLog(b.db.NewBatch(), log, m)
@@ -166,5 +194,9 @@ func (b *writeBuffer) close() error {
 	}
 	b.refund()
 	b.refund = func() {}
+	if b.shares != nil {
+		b.shares.leave(b.shape)
+		b.shares = nil
+	}
 	return b.disk.close()
 }
