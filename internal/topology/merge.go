@@ -152,7 +152,7 @@ func (m *mergePlan) writesInOrder(sink *Node) bool {
 	}
 	shifts, merges := false, false
 	for _, n := range sink.Above() {
-		if n.Holds || n.Shift != nil && n.Shift.Min != n.Shift.Max {
+		if n.Holds && !n.Pauses || n.Shift != nil && n.Shift.Min != n.Shift.Max {
 			return false
 		}
 		shifts = shifts || n.ShiftsTime

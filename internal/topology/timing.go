@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Timing is what a step has to do with event time. Its operator declares the first six
+// Timing is what a step has to do with event time. Its operator declares the first seven
 // fields, and [Compile] works out the rest.
 type Timing struct {
 	// Clocked steps act on event time, so a watermark must reach them on every path.
@@ -14,6 +14,8 @@ type Timing struct {
 	Holds bool
 	// Calls says that it keeps them only until a call returns, and not until event time moves on.
 	Calls bool
+	// Pauses says that its task takes no input while it keeps any, so they stay in order.
+	Pauses bool
 	// LooksUp says that what the step finds in its Reads must be as of each record's time.
 	LooksUp bool
 	// ShiftsTime says that a user's function dates the step's results.

@@ -102,20 +102,11 @@ func (b *Batches) blocked() bool {
 	return slices.ContainsFunc(b.below, func(full func() bool) bool { return full() })
 }
 
-// Backlog is [Batches] for results that fall due on event time. While it is behind,
-// the task takes no record, and time stands still downstream, in this task too.
-type Backlog struct {
-	*Batches
-	clock   *Clock
-	release func() error
-	// delivery is the last of the task's deliveries to have reached the step.
-	delivery int64
-}
-
-// Backlog returns the step's backlog, of which it may have one. Release passes on what
-// is due by clock, and oldest returns a lower bound of the timestamps of what is left.
-func (s *Step) Backlog(clock *Clock, release func() error, oldest func() int64) *Backlog {
-	b := &Backlog{Batches: s.Batches(backlogRows), clock: clock, release: release}
+// FanOut is [Batches] for results that must all leave before the task's next record. While it is behind,
+// the task takes no record, and time stands still downstream, in this task too. Release passes on what is
+// left, and oldest returns a lower bound of its timestamps. A step may have one, or else a [Backlog].
+func (s *Step) FanOut(release func() error, oldest func() int64) *Batches {
+	b := s.Batches(backlogRows)
 	s.HoldWatermarkAndIdle(func() (int64, bool) {
 		if !b.Behind() {
 			return math.MaxInt64, false
@@ -127,8 +118,31 @@ func (s *Step) Backlog(clock *Clock, release func() error, oldest func() int64) 
 		if !b.Behind() {
 			return nil
 		}
-		return b.Batches.Run(release)
+		return b.Run(release)
 	})
+	return b
+}
+
+// SharesGroupWithVersion1 reports whether an instance of the first release was in the group at the latest poll.
+// Such an instance may be the task's next owner, and knows only the unfinished work that it could leave itself.
+func (s *Step) SharesGroupWithVersion1() bool {
+	snapshot := s.task.time.snapshot
+	return snapshot != nil && snapshot.RecordsWanted
+}
+
+// Backlog is a [Step.FanOut] for results that fall due on event time.
+type Backlog struct {
+	*Batches
+	clock   *Clock
+	release func() error
+	// delivery is the last of the task's deliveries to have reached the step.
+	delivery int64
+}
+
+// Backlog returns the step's backlog, of which it may have one. Release passes on what
+// is due by clock, and oldest returns a lower bound of the timestamps of what is left.
+func (s *Step) Backlog(clock *Clock, release func() error, oldest func() int64) *Backlog {
+	b := &Backlog{Batches: s.FanOut(release, oldest), clock: clock, release: release}
 	clock.OnAdvance(b.Release)
 	return b
 }

@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/millrace/millrace/internal/base/fatal"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/operator/table"
 	"github.com/millrace/millrace/internal/engine/task"
-	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
@@ -48,6 +46,8 @@ func Foreign[K, L, FK, R, O any](
 	joinable(answer, right, false)
 	checkPlacedAlike(answer, right.Keys, right.Keys)
 	answer.Node.Keyed = true
+	answer.Node.Holds = true
+	answer.Node.Pauses = true
 	f := &foreign[K, L, FK, R, O]{
 		Joiner: j, left: left, right: right, keyOf: keyOf,
 		leftKeys:      operator.RequireSerde(step, "keys", left.Keys.Serde),
@@ -176,6 +176,22 @@ func (f *foreign[K, L, FK, R, O]) answer(s *task.Step) error {
 		rowKey = appendSized(rowKey[:0], encoded)
 		return nil
 	}
+	// changed is the right row whose subscribers are being answered.
+	var changed Side[R]
+	subscribers, err := openSubscribers(s, subscriptions, func(foreignKey []byte) error {
+		key, err := foreignKeys.Decode(foreignKey)
+		if err != nil {
+			return fmt.Errorf("decode a foreign key: %w", err)
+		}
+		changed, _, err = current(get, key, 0)
+		return err
+	}, func(o fanOut, leftKey []byte, partition int32) error {
+		value := response[R]{foreignKey: o.foreignKey, row: changed, partition: partition}
+		return next(record.Record[[]byte, response[R]]{Key: leftKey, Value: value, Time: o.time, Headers: o.headers})
+	})
+	if err != nil {
+		return err
+	}
 	task.Receive(s, 0, func(r record.Record[FK, request]) (err error) {
 		s.MarkActive()
 		what := r.Value.instruction
@@ -217,23 +233,8 @@ func (f *foreign[K, L, FK, R, O]) answer(s *task.Step) error {
 		if err := prefix(c.Key); err != nil {
 			return err
 		}
-		out := record.Record[[]byte, response[R]]{Time: c.Time, Headers: c.Headers}
-		out.Value.foreignKey = encoded
-		out.Value.row = Side[R]{Value: c.Value, Present: !c.NullValue}
-		for row, err := range subscriptions.Scan(bytestore.PrefixSpan(rowKey)) {
-			if err != nil {
-				return err
-			}
-			out.Value.partition, err = parseSubscription(row.Value)
-			if err != nil {
-				return fatal.Mark(fmt.Errorf("store %q: %w", subscriptions.Name, err))
-			}
-			out.Key = row.Key[len(rowKey):]
-			if err := next(out); err != nil {
-				return err
-			}
-		}
-		return nil
+		changed = Side[R]{Value: c.Value, Present: !c.NullValue}
+		return subscribers.announce(fanOut{foreignKey: encoded, time: c.Time, headers: c.Headers})
 	})
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/serde"
 )
@@ -77,6 +78,41 @@ func parseSubscription(data []byte) (partition int32, err error) {
 		return 0, errFormat
 	}
 	return int32(binary.BigEndian.Uint32(data[1:])), nil
+}
+
+// fanOutPrefix starts the key of each unfinished fan-out in the store of subscriptions. It is a zero
+// written as a varint of two bytes, so no subscription's key starts with it, and the first release never reads it.
+const fanOutPrefix = "\x80\x00"
+
+// fanOut is a change to a right row, which each of its subscribers is to hear of.
+type fanOut struct {
+	foreignKey []byte
+	time       int64
+	headers    []serde.Header
+	// next is at or before the left key of the first subscriber that has not.
+	next []byte
+}
+
+// rowKey orders fan-outs by time.
+func (o *fanOut) rowKey() []byte {
+	return append(appendTime([]byte(fanOutPrefix), o.time), o.foreignKey...)
+}
+
+func (o *fanOut) rowValue() []byte {
+	return appendHeld(nil, record.Raw{Headers: o.headers, Value: o.next})
+}
+
+// parseFanOut returns a fan-out that does not alias the row.
+func parseFanOut(key, value []byte) (o fanOut, err error) {
+	held, err := parseHeld(value)
+	if err != nil || len(key) < len(fanOutPrefix)+timeSize {
+		return o, errFormat
+	}
+	o.time = int64(binary.BigEndian.Uint64(key[len(fanOutPrefix):]))
+	o.foreignKey = bytes.Clone(key[len(fanOutPrefix)+timeSize:])
+	o.headers = held.Headers
+	o.next = bytes.Clone(held.Value)
+	return o, nil
 }
 
 // response is the value of a record in the response topic, whose key is the left row's.
