@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace/millrace/internal/base/taskid"
@@ -21,6 +22,8 @@ type Commits struct {
 	Succeeded, Failed int64
 	Duration          time.Duration
 	Last              time.Time
+	// Throttled is how long brokers' quotas have made the workers' producers wait, in all.
+	Throttled time.Duration
 	// Within counts those that took no longer than each of the CommitBounds.
 	Within [commitBuckets]int64
 }
@@ -38,10 +41,12 @@ type storeID struct {
 	name string
 }
 
-// metrics keeps the numbers that only Status reads. It is safe for concurrent use.
+// metrics keeps the numbers that Status reads. It is safe for concurrent use.
 type metrics struct {
 	mu      sync.Mutex
 	commits Commits
+	// lastThrottle is nil until a broker has throttled a commit. Workers read it often, so it needs no lock.
+	lastThrottle atomic.Pointer[time.Time]
 	// stores has at most an entry for each store and partition of the topology.
 	stores map[storeID]StoreStatus
 }
@@ -62,6 +67,20 @@ func (m *metrics) noteCommit(took time.Duration, err error) {
 			c.Within[i]++
 		}
 	}
+}
+
+func (m *metrics) noteThrottle(wait time.Duration) {
+	m.lastThrottle.Store(new(time.Now()))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.commits.Throttled += wait
+}
+
+func (m *metrics) throttledAt() time.Time {
+	if at := m.lastThrottle.Load(); at != nil {
+		return *at
+	}
+	return time.Time{}
 }
 
 func (m *metrics) commitsSoFar() Commits {

@@ -42,13 +42,13 @@ type collector struct {
 	steps []string
 	descs []*prometheus.Desc
 
-	state, paused, stalled, tasks                        metric
-	processed, dropped, deadLettered                     metric
-	commitDuration, commitFailures, lastCommit           metric
-	stepReceived, stepForwarded, stepPending             metric
-	stepDropped, stepDeadLettered                        metric
-	taskRunning, taskProcessed, taskStreamTime, taskDisk metric
-	inputLag, restoreLag, storeDisk, storeRows           metric
+	state, paused, stalled, tasks                         metric
+	processed, dropped, deadLettered                      metric
+	commitDuration, commitFailures, throttled, lastCommit metric
+	stepReceived, stepForwarded, stepPending              metric
+	stepDropped, stepDeadLettered                         metric
+	taskRunning, taskProcessed, taskStreamTime, taskDisk  metric
+	inputLag, restoreLag, storeDisk, storeRows            metric
 }
 
 func (c *collector) define(application string) {
@@ -73,6 +73,7 @@ func (c *collector) define(application string) {
 
 	c.commitDuration = family(prometheus.UntypedValue)("commit_duration_seconds", "Time from the start of a commit to its result.")
 	c.commitFailures = family(counter)("commit_failures_total", "Commits that failed, and whose work is done again.")
+	c.throttled = family(counter)("commit_throttled_seconds_total", "Time that brokers' quotas have made commits wait, over all workers.")
 	c.lastCommit = family(gauge)("last_commit_timestamp_seconds", "When a commit last succeeded.")
 
 	c.stepReceived = family(counter, "step")("step_records_received_total", "Records that reached a step.")
@@ -156,6 +157,7 @@ func (c *collector) collectCommits(out samples, commits runtime.Commits) {
 	out <- prometheus.MustNewConstHistogram(c.commitDuration.desc, uint64(commits.Succeeded+commits.Failed),
 		commits.Duration.Seconds(), buckets)
 	out.add(c.commitFailures, commits.Failed)
+	out.add(c.throttled, commits.Throttled.Seconds())
 	if !commits.Last.IsZero() {
 		out.add(c.lastCommit, seconds(commits.Last.UnixMilli()))
 	}

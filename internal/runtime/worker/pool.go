@@ -39,6 +39,10 @@ type Config struct {
 	CommitInterval time.Duration
 	// CommitBytes is what one worker's tasks may hold for one commit.
 	CommitBytes int
+	// CommitTimeout is how long a commit may take. If it is set, commits are also sized to the rate at which Kafka takes them.
+	CommitTimeout time.Duration
+	// ThrottledAt returns when a broker last throttled a commit. It goes with CommitTimeout.
+	ThrottledAt func() time.Time
 	// CacheBytes is shared by the caches of all tasks.
 	CacheBytes int
 	// SpillDir takes the output that one call makes beyond CommitBytes, until it is committed. If it is empty, all stays in memory.

@@ -43,6 +43,9 @@ type worker struct {
 	next  int // the task whose turn it is
 	// pending is the commit in flight, if any.
 	pending *pendingCommit
+	rate    commitRate
+	// commitBytes is what the next commit may have, by the memory budget and the rate.
+	commitBytes int
 }
 
 // pendingCommit is a commit on its way to Kafka. Its batch has an entry for each task, in order.
@@ -93,9 +96,11 @@ func (w *worker) run() {
 		w.notify()
 	})
 	defer timer.Stop()
+	w.rate.sealed(time.Now())
 	for ctx.Err() == nil {
 		w.interrupt.Store(false)
 		w.takeChanges()
+		w.sizeCommit()
 		if w.shouldCommit() {
 			w.commitDue.Store(false)
 			timer.Reset(w.pool.CommitInterval)
@@ -217,8 +222,15 @@ func (w *worker) load() (total load) {
 	return total
 }
 
+func (w *worker) sizeCommit() {
+	w.commitBytes = w.pool.CommitBytes
+	if w.pool.CommitTimeout > 0 {
+		w.commitBytes = min(w.commitBytes, w.rate.limit(time.Now(), w.pool.ThrottledAt(), w.pool.CommitTimeout))
+	}
+}
+
 // limit returns the load that one commit may have. Each recent failure halves it.
-func (w *worker) limit(l load) int { return w.pool.CommitBytes >> l.failures }
+func (w *worker) limit(l load) int { return w.commitBytes >> l.failures }
 
 func (w *worker) exceeds(l load) bool { return l.bytes >= w.limit(l) }
 
@@ -239,7 +251,7 @@ func (w *worker) startCommit() {
 	}
 	paused := w.pool.Paused.Load()
 	load := w.load()
-	commit.load = load.bytes
+	w.rate.sealed(commit.sealedAt)
 	for _, t := range w.tasks {
 		// A seal moves the clocks, and may make results due in every task at once.
 		batchBytes := w.batchBytes(load)
@@ -256,6 +268,7 @@ func (w *worker) startCommit() {
 			commit.tasks = append(commit.tasks, t)
 		}
 	}
+	commit.load = load.bytes
 	if len(commit.tasks) > 0 {
 		w.send(commit, func() commitResult {
 			results, err := w.committer.Commit(w.pool.ctx, commit.batch)
@@ -297,6 +310,7 @@ func (w *worker) finishCommit(result commitResult) {
 		w.commitFailed(commit, result.err)
 		return
 	}
+	w.rate.committed(time.Now(), commit.load)
 	for i, t := range commit.tasks {
 		w.setCurrent(t)
 		t.commitSucceeded(result.tasks[i], commit.sealedAt)

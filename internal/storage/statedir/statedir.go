@@ -82,6 +82,9 @@ func (d *Dir) loadProcess() error {
 // Close releases the lock.
 func (d *Dir) Close() error { return d.lock.Close() }
 
+// Scratch returns a directory for temporary files.
+func (d *Dir) Scratch() string { return d.path }
+
 // Task returns a task's directory.
 func (d *Dir) Task(id taskid.ID) string { return filepath.Join(d.path, tasksFolder, id.String()) }
 
