@@ -73,10 +73,12 @@ func splitBudget(total int) budget {
 
 const fewestWriteBytes, mostWriteBytes = 256 << 10, 128 << 20
 
-// writeBytes is what one of so many databases may keep outside its files. The rest
-// of the cache stays free for blocks.
+// allWriteBytes is what the databases together may keep outside their files. The rest of the cache stays free for blocks.
+func (b budget) allWriteBytes() int { return b.pebble * 3 / 5 }
+
+// writeBytes is the share of one of so many databases.
 func (b budget) writeBytes(databases int) int {
-	return min(max(b.pebble*3/5/max(databases, 1), fewestWriteBytes), mostWriteBytes)
+	return min(max(b.allWriteBytes()/max(databases, 1), fewestWriteBytes), mostWriteBytes)
 }
 
 const defaultMemory = 256 << 20

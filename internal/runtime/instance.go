@@ -337,6 +337,7 @@ func (in *instance) workerConfig(r *resources, offsets *txn.Offsets, polls *poll
 		writer := txn.Config{
 			Cluster: r.cluster, Offsets: offsets, Timeout: config.TransactionTimeout,
 			MaxBatchBytes: r.destinations.maxBatchBytes, ChunkBytes: max(commitBytes/4, smallestChunk),
+			OnThrottle: in.process.metrics.noteThrottle,
 		}
 		if config.AtLeastOnce {
 			writer.Stages = changelogStages(r.catalog.Layout)
@@ -347,6 +348,7 @@ func (in *instance) workerConfig(r *resources, offsets *txn.Offsets, polls *poll
 	}
 	return worker.Config{
 		Workers: config.Workers, CommitInterval: config.CommitInterval, CommitBytes: commitBytes, CacheBytes: budget.decoded,
+		CommitTimeout: config.TransactionTimeout, ThrottledAt: in.process.metrics.throttledAt, SpillDir: in.local.dir.Scratch(),
 		RevokeGrace:  min(revokeGrace, config.ShutdownTimeout/4),
 		NewCommitter: newWriter, Inputs: r.logs, Redrives: r.redrives, ConfirmedAt: in.member.ConfirmedAt,
 		Limits: in.process.limits, Paused: &in.process.paused, Stats: in.process.stats, Logger: config.Logger,

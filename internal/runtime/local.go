@@ -20,8 +20,10 @@ func openLocalState(config *Config) (*localState, error) {
 	if err != nil {
 		return nil, err
 	}
-	cacheBytes := int64(splitBudget(config.MemoryBytes).pebble)
-	engine := bytestore.NewEngine(bytestore.Config{CacheBytes: cacheBytes, Logger: config.Logger, Tune: config.Pebble})
+	budget := splitBudget(config.MemoryBytes)
+	engine := bytestore.NewEngine(bytestore.Config{
+		CacheBytes: int64(budget.pebble), WriteBytes: budget.allWriteBytes(), Logger: config.Logger, Tune: config.Pebble,
+	})
 	return &localState{dir: dir, engine: engine}, nil
 }
 

@@ -67,6 +67,9 @@ func (w *Writer) produce(ctx context.Context, b Batch, wanted selection) error {
 				}
 			}
 		}
+		if err := part.Records.Err(); err != nil {
+			return err
+		}
 	}
 	return w.send(ctx, b)
 }

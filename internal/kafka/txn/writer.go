@@ -38,6 +38,8 @@ type Config struct {
 	// only after those of lower stages, and one that is left out has stage zero.
 	// The later stages are for changelogs.
 	Stages map[string]int
+	// OnThrottle, if set, hears from any goroutine of each wait that a broker's quota imposes.
+	OnThrottle func(wait time.Duration)
 }
 
 // Writer commits one batch at a time, for one goroutine at a time.
@@ -46,6 +48,8 @@ type Writer struct {
 	client *kgo.Client
 	chunk  *produceChunk
 	limits batchLimits
+	// throttle outlasts the client, as the broker's count does.
+	throttle throttle
 	// unanswered belongs to the client.
 	unanswered *unanswered
 	// implicit says that the broker speaks the second transaction protocol. It then adds partitions to a
@@ -57,6 +61,7 @@ type Writer struct {
 // NewWriter returns a writer, which connects when it is first needed.
 func NewWriter(config Config) *Writer {
 	w := &Writer{config: config, chunk: &produceChunk{}}
+	w.throttle = throttle{logger: config.Cluster.Logger, report: config.OnThrottle}
 	for _, stage := range config.Stages {
 		w.lastStage = max(w.lastStage, stage)
 	}
@@ -79,6 +84,9 @@ func (w *Writer) commit(ctx context.Context, b Batch, results []TaskResult) erro
 		// The client ends no transaction that has only offsets in it.
 		return w.config.Offsets.Commit(ctx, b.Epoch, b.offsetsToSend(results))
 	}
+	if err := w.throttle.await(ctx); err != nil {
+		return err
+	}
 	if _, err := w.config.Offsets.member.Metadata(ctx, b.Epoch, -1); err != nil {
 		return err
 	}
@@ -87,7 +95,8 @@ func (w *Writer) commit(ctx context.Context, b Batch, results []TaskResult) erro
 		if err := w.Connect(ctx); err != nil {
 			return err
 		}
-		err := w.write(ctx, b, results)
+		began := time.Now()
+		err := w.throttle.explain(w.write(ctx, b, results), began)
 		if err == nil {
 			w.retireDoubtfulEpoch()
 			return nil
@@ -163,7 +172,7 @@ func (w *Writer) Connect(ctx context.Context) error {
 		kgo.ProducerBatchMaxBytesFn(w.config.MaxBatchBytes),
 		kgo.MaxBufferedRecords(math.MaxInt32), // A batch is bounded already.
 		kgo.RecordDeliveryTimeout(0),          // It would count from the event's time.
-		kgo.WithHooks(dialPause{}, w.unanswered),
+		kgo.WithHooks(dialPause{}, w.unanswered, &w.throttle),
 	}
 	if w.config.TransactionalID == "" {
 		var err error
