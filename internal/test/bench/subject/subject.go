@@ -77,7 +77,7 @@ func Serve(jobs io.Reader, reports io.Writer) error {
 			run = job.runBare
 		}
 		// The limit that docs/deployment.md advises.
-		debug.SetMemoryLimit(int64(job.BudgetMiB*5/4+64) << 20)
+		debug.SetMemoryLimit(int64(job.BudgetMiB*5/4+48) << 20)
 		fmt.Fprintln(reports, "begun")
 		took, err := run()
 		if err := errors.Join(err, stopProfile()); err != nil {

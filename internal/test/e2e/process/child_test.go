@@ -31,6 +31,10 @@ type job struct {
 	Brokers                      []string
 	Dir, Instance                string
 	Budget, Standbys             int
+	// Results is how many a workload makes of one record, if it is such a one.
+	Results int
+	// These are zero for the defaults.
+	IntervalMs, TimeoutMs int
 	// StopAfter ends the process once it has committed so many records.
 	StopAfter int64
 	// Serve answers queries on loopback, with a short session.
@@ -53,13 +57,13 @@ type report struct {
 const session = 6 * time.Second
 
 func TestMain(m *testing.M) {
-	text := os.Getenv(childEnv)
-	if text == "" {
+	encoded := os.Getenv(childEnv)
+	if encoded == "" {
 		os.Exit(m.Run())
 	}
 	stopProfile := profile()
 	var j job
-	err := json.Unmarshal([]byte(text), &j)
+	err := json.Unmarshal([]byte(encoded), &j)
 	if err == nil {
 		err = j.run()
 	}
@@ -81,10 +85,11 @@ func profile() (stop func()) {
 	return func() {}
 }
 
+func text(name string) streams.Topic[string, string] {
+	return streams.NewTopic(name, serde.String(), serde.String())
+}
+
 func (j job) topology() (*streams.Topology, error) {
-	text := func(name string) streams.Topic[string, string] {
-		return streams.NewTopic(name, serde.String(), serde.String())
-	}
 	length := func(value string) int64 { return int64(len(value)) }
 	b := streams.NewBuilder()
 	in, out := b.Stream(text(j.In)), streams.NewTopic(j.Out, serde.String(), serde.Int64())
@@ -101,6 +106,8 @@ func (j job) topology() (*streams.Topology, error) {
 		in.OuterJoin("pairs", b.Stream(text(j.Other)), streams.JoinWithin(time.Hour), func(left, right streams.Optional[string]) int64 {
 			return length(left.Value) + length(right.Value)
 		}).To(out)
+	default:
+		j.addBulkyWorkload(b, in)
 	}
 	return b.Build()
 }
@@ -132,6 +139,12 @@ func (j job) run() error {
 	}
 	if j.Budget != 0 {
 		options = append(options, streams.MemoryBudget(j.Budget))
+	}
+	if j.IntervalMs != 0 {
+		options = append(options, streams.CommitInterval(time.Duration(j.IntervalMs)*time.Millisecond))
+	}
+	if j.TimeoutMs != 0 {
+		options = append(options, streams.TransactionTimeout(time.Duration(j.TimeoutMs)*time.Millisecond))
 	}
 	var tap kafkatest.Tap
 	if j.Serve {

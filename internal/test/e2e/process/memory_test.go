@@ -19,6 +19,11 @@ func wantLiveWithinBudget(t *testing.T, j job) {
 	j.Budget = smallBudget
 	p := start(t, j)
 	p.wait()
+	wantLittleAlive(t, p)
+}
+
+func wantLittleAlive(t *testing.T, p *process) {
+	t.Helper()
 	live := p.latest.Load().PeakLive
 	t.Logf("at most %d MiB were alive", live>>20)
 	if live == 0 || live > 2*smallBudget {
@@ -66,7 +71,7 @@ func BenchmarkMemory(b *testing.B) {
 				j.Budget = 256 << 20
 				j.StopAfter = int64(mib << 10)
 				load(b, brokers, j.In, mib<<10, func(i int) (string, []byte) { return key(i), noise.bytes(1 << 10) })
-				p := start(b, j, "GOMEMLIMIT=384MiB")
+				p := start(b, j, "GOMEMLIMIT=368MiB")
 				p.wait()
 				b.ReportMetric(float64(p.peakKiB.Load()>>10), "peak-rss-MiB")
 				b.ReportMetric(float64(p.latest.Load().PeakLive>>20), "peak-live-MiB")

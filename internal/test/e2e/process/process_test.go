@@ -153,13 +153,21 @@ func newJob(t testing.TB, brokers []string, workload string, partitions int32) j
 // load writes records, placed by key, and waits until Kafka has them.
 func load(t testing.TB, brokers []string, topic string, count int, record func(i int) (key string, value []byte), options ...kgo.Opt) {
 	t.Helper()
+	loadAt(t, brokers, topic, count, time.Time{}, record, options...)
+}
+
+// loadAt is load with a timestamp. The zero time is the present.
+func loadAt(
+	t testing.TB, brokers []string, topic string, count int, at time.Time, record func(i int) (key string, value []byte), options ...kgo.Opt,
+) {
+	t.Helper()
 	client := kafkatest.Client(t, brokers,
 		append(options, kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), kgo.MaxBufferedBytes(64<<20))...)
 	defer client.Close()
 	var written kgo.FirstErrPromise
 	for i := range count {
 		key, value := record(i)
-		client.Produce(t.Context(), &kgo.Record{Topic: topic, Key: []byte(key), Value: value}, written.Promise())
+		client.Produce(t.Context(), &kgo.Record{Topic: topic, Key: []byte(key), Value: value, Timestamp: at}, written.Promise())
 	}
 	apptest.Must(t, written.Err())
 }
@@ -177,9 +185,12 @@ func (n noise) bytes(size int) []byte {
 	return value
 }
 
-// fastBroker starts Apache Kafka with its optimizing compiler on.
+// fastBroker starts Apache Kafka with its optimizing compiler on, unless the environment names brokers.
 func fastBroker(b *testing.B) []string {
 	b.Helper()
+	if kafkatest.Real() {
+		return kafkatest.Brokers(b)
+	}
 	if _, err := kafkatest.Classpath(); err != nil {
 		b.Skip(err)
 	}
