@@ -92,7 +92,7 @@ func (all *globalTables) close() {
 		if g.state == nil {
 			continue
 		}
-		err := g.state.Close()
+		err := g.config.disk.Close(g.directory(), g.state)
 		if lifecycle.Damaged(err) || lifecycle.Damaged(g.state.Err()) {
 			_ = g.config.disk.Delete(g.directory())
 		}

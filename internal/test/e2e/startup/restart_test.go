@@ -54,6 +54,7 @@ func TestARestartKeepsTheStoresOpen(t *testing.T) {
 		in := b.Stream(text(s.In))
 		in.GroupByKey().Count("volatile", streams.InMemory())
 		s.count(in)
+		b.GlobalTable("rows", text(s.Topic("rows", 1)))
 	})
 	in := s.Start(topology,
 		streams.PebbleOptions(func(*pebble.Options) { opened.Add(1) }),
@@ -67,7 +68,7 @@ func TestARestartKeepsTheStoresOpen(t *testing.T) {
 	in.Runs(4)
 	s.Send("c")
 	s.WantCounts(in, counts{"b": 2, "c": 1})
-	if first < 2 || opened.Load() != first || restored.Load() != 0 {
+	if first < 3 || opened.Load() != first || restored.Load() != 0 {
 		t.Errorf("%d databases were opened at first and %d in all, and %d records restored", first, opened.Load(), restored.Load())
 	}
 	in.Stop()
