@@ -43,7 +43,11 @@ func TestRecordedTopicsAndOffsetsResume(t *testing.T) {
 		// Unknown keys of the meta topic are skipped, so a renamed one shows only by being
 		// written anew. Fingerprints hold only under the recorded id.
 		if app == recordedApp {
-			apptest.Equal(t, deployment(s), deployed)
+			now := deployment(s)
+			if deployed["tracked"] == "" { // The recording is from before the record of started partitions, which the start adds.
+				maps.DeleteFunc(now, func(key, _ string) bool { return key == "tracked" || strings.HasPrefix(key, "started/") })
+			}
+			apptest.Equal(t, now, deployed)
 		}
 	})
 }
