@@ -139,6 +139,24 @@ func TestWaitingRecordsKeepWindowsOpenAndTheTableClosesNone(t *testing.T) {
 	wantJoined(t, d, "a1@10", "b2@160")
 }
 
+// Other keys' orders move the watermark, while the row that is waited for is still in its queue.
+func TestATaskWithNoNewOrdersReadsItsRowsBeforeItGivesUp(t *testing.T) {
+	b := streams.NewBuilder()
+	sameKey := func(key, _ string) string { return key }
+	results := b.Stream(orders).SelectKey(sameKey).TryLeftJoinTable("j", customerTable(b), pair, streams.JoinWait(100*time.Millisecond))
+	results.To(joined)
+	results.SelectKey(sameKey).GroupByKey().WindowedBy(streams.TumblingWindows(time.Second)).Count("counts")
+	d := start(t, b, testutil.Partitions(2), testutil.CommitEvery(1000))
+	const quiet, busy = "a", "d"
+	d.PipeRecords(orders, at(10, quiet, "o1"))
+	d.Advance(2 * time.Second)
+	d.Advance(2 * time.Second)
+	d.Queue(orders, at(500, busy, "o2"))
+	d.Queue(customers, at(50, quiet, "A"))
+	d.Advance(2 * time.Second)
+	wantJoined(t, d, "o1+A@10")
+}
+
 func TestAFailingJoinerLosesOnlyItsOwnRecord(t *testing.T) {
 	d := start(t, leftJoin(streams.NewBuilder(streams.OnProcessError(streams.DeadLetter("dead")))))
 	d.PipeRecords(orders, at(10, "a", "o1"), at(11, "a", "bad"), at(12, "a", "o2"))
