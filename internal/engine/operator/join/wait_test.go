@@ -221,7 +221,7 @@ func TestBadWaitsAreBuildErrors(t *testing.T) {
 
 // Orders come once a millisecond, so as many wait as the wait is long. With many keys, half of them get their row.
 func BenchmarkGrowthJoinWait(b *testing.B) {
-	const records = 20_000
+	const records = 10_000
 	for _, size := range []struct{ keys, wait int }{{1000, 500}, {10_000, 500}, {10_000, 5000}, {1, 500}, {1, 5000}} {
 		b.Run(fmt.Sprintf("keys=%d/wait=%d", size.keys, size.wait), func(b *testing.B) {
 			wait := streams.JoinWait(time.Duration(size.wait) * time.Millisecond)
