@@ -1,6 +1,7 @@
 package window_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -99,4 +100,24 @@ func TestEarlyResultMistakes(t *testing.T) {
 		describe(b)
 		wantMistake(t, b, want)
 	}
+}
+
+func TestAnEarlyResultThatFailsIsSkippedAlone(t *testing.T) {
+	windows := streams.TumblingWindows(10 * time.Millisecond)
+	b, out := deadLettering(), results("out", windows)
+	streams.EarlyResults(summing(b, windows, streams.FinalResults()), time.Minute).
+		TryMapValues(func(_ context.Context, _ streams.Windowed[string], r streams.WindowResult[int64]) (int64, error) {
+			if r.Value < 0 {
+				return 0, errBad
+			}
+			return r.Value, nil
+		}).To(out)
+	d := testutil.NewDriver(t, build(t, b))
+	for key, value := range map[string]int64{"a": 1, "b1": -1, "c": 3} {
+		d.PipeAt(sales, key, value, ms(1))
+	}
+	d.Advance(time.Minute)
+	d.Advance(time.Minute) // The replay that the failure causes starts the interval again.
+	wantResults(t, d, out, "a 0-10 1", "c 0-10 3")
+	wantDeadLetters(t, d, "b1 ffffffffffffffff")
 }
