@@ -6,8 +6,10 @@ import (
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/operator/async"
 	"github.com/millrace/millrace/internal/engine/operator/dedup"
+	"github.com/millrace/millrace/internal/engine/operator/distinct"
 	"github.com/millrace/millrace/internal/engine/operator/join"
 	"github.com/millrace/millrace/internal/engine/operator/process"
+	"github.com/millrace/millrace/internal/engine/operator/rank"
 	"github.com/millrace/millrace/internal/engine/operator/suppress"
 	"github.com/millrace/millrace/internal/engine/operator/window"
 	"github.com/millrace/millrace/internal/topology"
@@ -20,8 +22,10 @@ func storeKinds() []topology.StoreKind {
 		operator.StoreKinds(),
 		async.StoreKinds(),
 		dedup.StoreKinds(),
+		distinct.StoreKinds(),
 		join.StoreKinds(),
 		process.StoreKinds(),
+		rank.StoreKinds(),
 		suppress.StoreKinds(),
 		window.StoreKinds(),
 	)

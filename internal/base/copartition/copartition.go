@@ -40,6 +40,14 @@ func With(ctx context.Context, topics []Topic) context.Context {
 	return context.WithValue(ctx, contextKey{}, &Set{Name: strings.Join(names, ","), Topics: topics})
 }
 
+// Without returns a context that carries no set, for a key that is inside a record's value and so places nothing.
+func Without(ctx context.Context) context.Context {
+	if From(ctx) == nil {
+		return ctx
+	}
+	return context.WithValue(ctx, contextKey{}, (*Set)(nil))
+}
+
 // From returns the context's set, or nil if no step depends on the keys' partitions.
 func From(ctx context.Context) *Set {
 	set, _ := ctx.Value(contextKey{}).(*Set)

@@ -149,7 +149,16 @@ func (a *Accumulator) receive(records *RecordType, rows *typedstore.AnyKV) {
 
 // aggregate keeps one accumulator for each key. Partials is the type of a key with its accumulator.
 func (in AnyStream) aggregate(name string, options []Option, a Aggregator, table *TableType, partials *RecordType) AnyTable {
-	step := in.Builder.Step(a.Kind, name, options).Uses(a.Functions...)
+	return in.aggregateIn(in.Builder.Step(a.Kind, name, options), a, table, partials)
+}
+
+// AggregateIn is [Aggregate] for a step that the caller has begun.
+func AggregateIn[K, A any](step *Step, in AnyStream, a Aggregator) Table[K, A] {
+	return TypedTable[K, A](in.aggregateIn(step, a, TableTypeOf[K, A](), RecordTypeOf[K, A]()))
+}
+
+func (in AnyStream) aggregateIn(step *Step, a Aggregator, table *TableType, partials *RecordType) AnyTable {
+	step.Uses(a.Functions...)
 	accType := table.Entries.Value
 	var inherited any
 	if a.IgnoresValues {
@@ -159,11 +168,15 @@ func (in AnyStream) aggregate(name string, options []Option, a Aggregator, table
 	}
 	in = in.withKeySerde(step)
 	values := AnySerdeOption(step, ValueSerde, accType, inherited)
-	if merge := a.merger(step, accType); merge != nil && in.Keys.RepartitionRequired {
+	var merge Fold
+	if a.Open == nil {
+		merge = a.merger(step, accType)
+	}
+	if merge != nil && in.Keys.RepartitionRequired {
 		c := &combination{aggregator: a, merge: merge, values: values, table: table, partials: partials}
 		return c.add(step, in)
 	}
-	in = in.byKey(step, name)
+	in = in.byKey(step, step.Node.Name)
 	m := MaterializeAny(step, table, in.Keys, values)
 	step.Add(func(s *task.Step) error {
 		rows := m.Own(s)
