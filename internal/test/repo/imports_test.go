@@ -28,7 +28,9 @@ var layers = []struct {
 	{"the runtime", []string{"internal/runtime"}},
 	{"the admin tools", []string{"internal/admin"}},
 	{"the DSL", []string{"streams"}},
-	{"the optional parts", []string{"streams/admin", "streams/cli", "streams/metrics", "streams/query", "streams/tracing", "streams/web"}},
+	{"the optional parts", []string{
+		"streams/admin", "streams/cli", "streams/metrics", "streams/query", "streams/sketch", "streams/tracing", "streams/web",
+	}},
 	{"the test tools", []string{"testutil"}},
 	{"the examples and harnesses", []string{"examples", "internal/test"}},
 }
@@ -113,7 +115,7 @@ func TestTheCoreLinksNoOptionalDependency(t *testing.T) {
 	optional := []string{
 		"github.com/spf13", "go.opentelemetry.io", "github.com/twmb/franz-go/pkg/kfake", "github.com/linkedin/goavro",
 		"google.golang.org/protobuf", "github.com/golang/protobuf", "github.com/gogo/protobuf",
-		"github.com/bufbuild", "github.com/dlclark", "github.com/prometheus",
+		"github.com/bufbuild", "github.com/dlclark", "github.com/prometheus", "github.com/axiomhq",
 	}
 	comesWithPebble := map[string]bool{}
 	for _, p := range list(t, "-deps", "github.com/cockroachdb/pebble/v2") {
