@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/millrace/millrace/examples/internal/flightfile"
 )
 
 // maxAirportBytes bounds the file, which is read whole.
@@ -46,7 +48,7 @@ func readAirports(in io.Reader, visit func(code, state string) error) error {
 	var header columns
 	var rows strings.Builder
 	found := false
-	err := eachLine(in, func(line string) error {
+	err := flightfile.EachLine(in, func(line string) error {
 		if c, isHeader := parseHeader(line); !found || isHeader && c == header {
 			header = c
 			found = isHeader
@@ -89,11 +91,11 @@ func (c columns) add(states map[string]string, row []string, visit func(code, st
 		return fmt.Errorf("it has %d fields and the header has %d: fill in the row, and quote any field with a %q in it",
 			len(row), c.count, c.separator)
 	}
-	code, err := name("iata code", row[c.code])
+	code, err := flightfile.Name("iata code", row[c.code])
 	if err != nil {
 		return err
 	}
-	state, err := name("state", row[c.state])
+	state, err := flightfile.Name("state", row[c.state])
 	switch earlier, repeated := states[code]; {
 	case err != nil || earlier == state:
 		return err

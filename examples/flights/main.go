@@ -27,10 +27,13 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/examples/internal/demo"
+	"github.com/millrace/millrace/examples/internal/flightfile"
 	"github.com/millrace/millrace/streams"
 )
 
 const partitions = 4
+
+var epoch = time.Unix(0, 0)
 
 //go:embed sample
 var sample embed.FS
@@ -38,7 +41,7 @@ var sample embed.FS
 // input says where the files are, and how to read them.
 type input struct {
 	flights, airports string
-	dates             dateOrder
+	dates             flightfile.DateOrder
 	open              func(name string) (fs.File, error)
 }
 
@@ -49,7 +52,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	flags := flag.NewFlagSet("flights", flag.ExitOnError)
 	flags.StringVar(&in.flights, "flights", "", "the flights, a `file` of JSON lines in order of time")
 	flags.StringVar(&in.airports, "airports", "", "the airports, a CSV `file`")
-	flags.Func("dates", "the `order` of dates such as 01/02/2001: dmy or mdy", in.dates.set)
+	flags.Func("dates", "the `order` of dates such as 01/02/2001: dmy or mdy", in.dates.Set)
 	brokers := flags.String("brokers", "", "Kafka's `HOST:PORT`; without it, an embedded broker")
 	switch err := flags.Parse(args); {
 	case err != nil:
@@ -122,9 +125,9 @@ func send(ctx context.Context, d *demo.Demo, t topics, in input) (airports, flig
 		return 0, 0, err
 	}
 	err = in.read(in.flights, func(text io.Reader) error {
-		return readFlights(text, in.dates, func(f flight) error {
+		return flightfile.Read(text, in.dates, flightfile.Delay, func(f flightfile.Flight) error {
 			flights++
-			return d.Send(ctx, t.flights, streams.Record[string, int64]{Key: f.origin, Value: f.delay, Time: f.time})
+			return d.Send(ctx, t.flights, streams.Record[string, int64]{Key: f.Origin, Value: f.Delay, Time: f.Time})
 		})
 	})
 	return airports, flights, err

@@ -60,21 +60,6 @@ func TestSampleRunsOnTheEmbeddedBroker(t *testing.T) {
 	}
 }
 
-func TestTimesAreReadAsPeopleSpellThem(t *testing.T) {
-	for _, text := range []string{
-		"2001-02-13T18:05:00Z", "2001-02-13 18:05", "2001/02/13 18:05:00.000", "2001-02-13t13:05:00-05:00", "2001-02-13 23:35:00 +0530",
-		"13.02.2001 18:05", "2/13/2001 6:05 PM", "13/02/2001 18:05", "Tue, 13 Feb 2001 18:05:00 GMT",
-		"February 13, 2001 6:05pm", "982087500", "982087500000",
-	} {
-		at, err := parseTime(text, "")
-		check(t, err)
-		want(t, text+" "+at.UTC().Format(time.RFC3339), text+" 2001-02-13T18:05:00Z")
-	}
-	at, err := parseTime("01/02/2001", "dmy")
-	check(t, err)
-	want(t, at.Format(time.DateOnly), "2001-02-01")
-}
-
 func TestAirportsAreReadAsSpreadsheetsSaveThem(t *testing.T) {
 	for _, file := range []string{
 		"iata,name,state\nQMA,\"Weir,\nUpper\",OR\nQMC,,VT",
@@ -91,21 +76,7 @@ func TestAirportsAreReadAsSpreadsheetsSaveThem(t *testing.T) {
 	}
 }
 
-func TestAnOriginIsSpeltAsItsAirportIs(t *testing.T) {
-	for origin, code := range map[string]string{"qma": "QMA", "QMA.": "QMA", "ＱＭＡ": "QMA", "qme\u0301": "QM\u00c9"} {
-		f, err := parseFlight(`{"time":"2001-02-03","delay":1,"origin":"`+origin+`"}`, "")
-		check(t, err)
-		want(t, f.origin, code)
-	}
-}
-
-func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
-	mentions := func(err error, text string) {
-		t.Helper()
-		if err == nil || !strings.Contains(err.Error(), text) {
-			t.Errorf("got %v, want an error with %q", err, text)
-		}
-	}
+func TestABadAirportNamesTheLineAndTheCause(t *testing.T) {
 	for file, cause := range map[string]string{
 		"code,state\nQMA,OR":                   "no line names the columns",
 		"iata,name,state\n\nQMA,Weir,Upper,OR": "line 3: it has 4 fields",
@@ -113,21 +84,9 @@ func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
 		"iata,state\n":                         "there are no airports",
 		"iata,state\nQMA,":                     "line 2: the state is missing",
 	} {
-		mentions(readAirports(strings.NewReader(file), func(string, string) error { return nil }), cause)
-	}
-	mentions(readFlights(strings.NewReader("\n"), "", func(flight) error { return nil }), "there are no flights")
-	for line, cause := range map[string]string{
-		`{"time":"01/02/2001 10:00","origin":"QMA","delay":1}`:     "pass -dates dmy or -dates mdy",
-		`{"time":"2001-02-30","origin":"QMA","delay":1}`:           "is not understood",
-		`{"time":"2001-02-03 10:00 EST","origin":"QMA","delay":1}`: "is not understood",
-		`{"time":"2201-02-03","origin":"QMA","delay":1}`:           "check the year",
-		`{"time":"2001-02-03","origin":"QMA","delay":null}`:        "the delay is missing",
-		`{"time":"2001-02-03","origin":"QMA","delay":1.5}`:         "use whole minutes",
-		`{"time":"2001-02-03","delay":1}`:                          "the origin is missing",
-		`{"time":"2001-02-03",`:                                    "not one JSON object",
-	} {
-		err := readFlights(strings.NewReader("\r\n"+line), "", func(flight) error { return nil })
-		mentions(err, "line 2: ")
-		mentions(err, cause)
+		err := readAirports(strings.NewReader(file), func(string, string) error { return nil })
+		if err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want an error with %q", err, cause)
+		}
 	}
 }

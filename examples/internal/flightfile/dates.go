@@ -1,4 +1,4 @@
-package main
+package flightfile
 
 import (
 	"cmp"
@@ -10,16 +10,15 @@ import (
 	"time"
 )
 
-var epoch = time.Unix(0, 0)
+// DateOrder settles dates such as 01/02/2001. Empty refuses those that are ambiguous.
+type DateOrder string
 
-// dateOrder settles dates such as 01/02/2001. Empty refuses those that are ambiguous.
-type dateOrder string
-
-func (o *dateOrder) set(text string) error {
+// Set takes the value of a flag.
+func (o *DateOrder) Set(text string) error {
 	if text != "dmy" && text != "mdy" {
 		return errors.New("use dmy or mdy")
 	}
-	*o = dateOrder(text)
+	*o = DateOrder(text)
 	return nil
 }
 
@@ -32,7 +31,7 @@ var (
 )
 
 // parseTime reads a time, which is UTC unless it gives an offset.
-func parseTime(text string, order dateOrder) (time.Time, error) {
+func parseTime(text string, order DateOrder) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, errors.New("the time is missing")
 	}
@@ -42,7 +41,7 @@ func parseTime(text string, order dateOrder) (time.Time, error) {
 		return at, fmt.Errorf("the time %q could have the day or the month first: pass -dates dmy or -dates mdy", text)
 	case err != nil:
 		return at, fmt.Errorf("the time %q is not understood: write it as 2001-01-31T18:05:00Z, with a year of four digits", text)
-	case at.UnixMilli() <= epoch.UnixMilli() || at.After(time.Now()):
+	case at.UnixMilli() <= 0 || at.After(time.Now()):
 		return at, fmt.Errorf("the time %q is not between 1970 and now, as a Kafka timestamp must be: check the year", text)
 	}
 	return at, nil
@@ -53,7 +52,7 @@ var (
 	errSpelling  = errors.New("unknown spelling")
 )
 
-func spelledTime(text string, order dateOrder) (time.Time, error) {
+func spelledTime(text string, order DateOrder) (time.Time, error) {
 	if unixTime.MatchString(text) {
 		number, err := strconv.ParseInt(text, 10, 64)
 		if len(text) <= 10 {
@@ -78,7 +77,7 @@ func spelledTime(text string, order dateOrder) (time.Time, error) {
 	return time.Parse(time.DateOnly+" "+layout+"-0700", whole)
 }
 
-func parseDay(text string, order dateOrder) (time.Time, error) {
+func parseDay(text string, order DateOrder) (time.Time, error) {
 	fields := strings.FieldsFunc(weekday.ReplaceAllString(text, ""), func(r rune) bool { return strings.ContainsRune(" -/.,", r) })
 	plain := strings.Join(fields, " ")
 	for _, layout := range []string{"2006 1 2", "20060102", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006"} {

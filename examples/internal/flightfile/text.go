@@ -1,4 +1,4 @@
-package main
+package flightfile
 
 import (
 	"bufio"
@@ -18,9 +18,9 @@ import (
 
 const maxLine = 1 << 20
 
-// eachLine passes on the lines of a text in UTF-8 or, with a byte-order mark,
+// EachLine passes on the lines of a text in UTF-8 or, with a byte-order mark,
 // UTF-16, whichever way they end. It adds the line's number to an error.
-func eachLine(in io.Reader, visit func(line string) error) error {
+func EachLine(in io.Reader, visit func(line string) error) error {
 	scanner := bufio.NewScanner(transform.NewReader(in, utf.BOMOverride(encoding.Nop.NewDecoder())))
 	scanner.Buffer(nil, maxLine)
 	scanner.Split(splitLines)
@@ -52,9 +52,9 @@ func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	}
 }
 
-// name gives an airport's code or a state one spelling, in capitals and with no dots,
+// Name gives an airport's code or a state one spelling, in capitals and with no dots,
 // so that "n.y." and "NY" are one group. It must fit in one column of the output.
-func name(what, text string) (string, error) {
+func Name(what, text string) (string, error) {
 	if !utf8.ValidString(text) {
 		return "", fmt.Errorf("the %s %q is not UTF-8: save the file as UTF-8", what, text)
 	}
