@@ -131,16 +131,17 @@ func (in *instance) start() error {
 // make its own topics.
 const prepareTimeout = time.Minute
 
-// startup returns the bounds of the start. Only the first has any, since a wrong address then looks like an outage.
+// startup returns the bounds of the start. Only the first gives up, since a wrong address then looks like an outage.
 func (in *instance) startup() (connectTimeout time.Duration, startup provision.Startup) {
 	startup.Waiting = func(reason error) { in.process.waiting.Store(&reason) }
 	if !in.config.AtLeastOnce {
 		startup.TransactionalID = txn.TransactionalID(in.config.ID, in.local.dir.Process, 0)
 	}
-	if !in.first {
+	startup.Timeout = max(prepareTimeout, in.config.StartTimeout)
+	startup.Patient = !in.first
+	if startup.Patient {
 		return math.MaxInt64, startup
 	}
-	startup.Timeout = max(prepareTimeout, in.config.StartTimeout)
 	return in.config.StartTimeout, startup
 }
 

@@ -108,7 +108,7 @@ func (a *attempt) configure(ctx context.Context) error {
 		}
 		err := a.cluster.SetConfigs(ctx, topic, required)
 		if err == nil {
-			err = a.cluster.SetTimestampLimits(ctx, topic, limits)
+			a.cluster.SetTimestampLimits(ctx, topic, limits)
 		}
 		a.moved()
 		if err != nil {

@@ -18,34 +18,38 @@ const (
 	patternWarnings = 30 * time.Second
 )
 
-// awaitPatterns returns once every source has a topic, with the patterns for which it had to wait.
-func awaitPatterns(ctx context.Context, c *cluster.Cluster, app Application, startup Startup) (awaited []string, _ error) {
-	report := startup.Waiting
-	if report == nil {
-		report = func(error) {}
+// patternWait is a start's wait for topics that match its patterns.
+type patternWait struct {
+	// report may be nil.
+	report   func(error)
+	logger   *zap.Logger
+	warnedAt time.Time
+	// patterns holds all that it has waited for.
+	patterns []string
+}
+
+// pause makes the reason known, and returns when it is time to look again.
+func (w *patternWait) pause(ctx context.Context, reason error) error {
+	patterns := unmatched(reason)
+	w.patterns = slices.Compact(slices.Sorted(slices.Values(append(w.patterns, patterns...))))
+	if w.report != nil {
+		w.report(reason)
 	}
-	defer report(nil)
-	var warnedAt time.Time
-	for {
-		bounded, cancel := startup.bound(ctx)
-		err := awaitUserTopics(bounded, c, app)
-		cancel()
-		patterns := unmatched(err)
-		if len(patterns) == 0 {
-			return awaited, err
-		}
-		awaited = slices.Compact(slices.Sorted(slices.Values(append(awaited, patterns...))))
-		report(err)
-		if time.Since(warnedAt) >= patternWarnings {
-			warnedAt = time.Now()
-			c.Logger.Warn("waiting for a topic, as none matches a pattern", zap.Strings("patterns", patterns))
-		}
-		startup.Timeout = 0 // The brokers have answered, so any outage from now on is waited out.
-		select {
-		case <-time.After(patternInterval):
-		case <-ctx.Done():
-			return nil, errors.Join(ctx.Err(), err)
-		}
+	if time.Since(w.warnedAt) >= patternWarnings {
+		w.warnedAt = time.Now()
+		w.logger.Warn("waiting for a topic, as none matches a pattern", zap.Strings("patterns", patterns))
+	}
+	select {
+	case <-time.After(patternInterval):
+		return nil
+	case <-ctx.Done():
+		return errors.Join(ctx.Err(), reason)
+	}
+}
+
+func (w *patternWait) end() {
+	if w.report != nil {
+		w.report(nil)
 	}
 }
 

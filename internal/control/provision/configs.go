@@ -70,6 +70,9 @@ func (c *Catalog) liftTimestampLimits(ctx context.Context, cl *cluster.Cluster) 
 	if err != nil {
 		return err
 	}
+	// However many topics there are, a cluster that keeps failing must not use up the start's time.
+	bounded, cancel := context.WithTimeout(ctx, 3*cluster.OptionalTimeout)
+	defer cancel()
 	for _, topic := range slices.Sorted(maps.Keys(inherited)) {
 		lifted := map[string]string{}
 		for _, name := range c.Configs[topic].TimestampLimits() {
@@ -80,9 +83,7 @@ func (c *Catalog) liftTimestampLimits(ctx context.Context, cl *cluster.Cluster) 
 					zap.String("topic", topic), zap.String("config", name))
 			}
 		}
-		if err := cl.SetTimestampLimits(ctx, topic, lifted); err != nil {
-			return err
-		}
+		cl.SetTimestampLimits(bounded, topic, lifted)
 	}
-	return nil
+	return ctx.Err()
 }

@@ -19,8 +19,11 @@ import (
 
 // Startup is what is particular to one start.
 type Startup struct {
-	// Timeout bounds the checks, but for a wait for a pattern's first topic. Zero is no bound.
+	// Timeout bounds one attempt at the checks. Zero is no bound.
 	Timeout time.Duration
+	// Patient has an attempt that times out followed by another, so that any outage is waited out.
+	// One endless attempt would not do, as it could be asking about a topic that has since been deleted.
+	Patient bool
 	// Waiting, if set, hears why the start waits for a topic, and then nil.
 	Waiting func(error)
 	// TransactionalID is one that the instance will use, or empty if it uses none.
@@ -30,15 +33,30 @@ type Startup struct {
 // Prepare makes the cluster ready for an application to run, or says why it must not.
 // It writes nothing until every check has passed.
 func Prepare(ctx context.Context, c *cluster.Cluster, app Application, startup Startup) (*Catalog, error) {
-	awaited, err := awaitPatterns(ctx, c, app, startup)
-	if err != nil {
+	waiting := patternWait{report: startup.Waiting, logger: c.Logger}
+	defer waiting.end()
+	for {
+		bounded, cancel := startup.bound(ctx)
+		catalog, err := attempt(bounded, c, app, startup.TransactionalID, &waiting)
+		timedOut := bounded.Err() != nil && ctx.Err() == nil
+		cancel()
+		switch {
+		case len(unmatched(err)) > 0:
+			startup.Patient = true // The brokers have answered, so the addresses are right.
+			if err := waiting.pause(ctx, err); err != nil {
+				return nil, err
+			}
+		case err == nil || !timedOut || !startup.Patient:
+			return catalog, err
+		}
+	}
+}
+
+func attempt(ctx context.Context, c *cluster.Cluster, app Application, transactionalID string, waiting *patternWait) (*Catalog, error) {
+	if err := awaitUserTopics(ctx, c, app); err != nil {
 		return nil, err
 	}
-	if len(awaited) > 0 {
-		startup.Timeout = 0
-	}
-	ctx, cancel := startup.bound(ctx)
-	defer cancel()
+	waiting.end()
 	found, err := inspect(ctx, c, app)
 	if err != nil {
 		return nil, err
@@ -46,10 +64,10 @@ func Prepare(ctx context.Context, c *cluster.Cluster, app Application, startup S
 	if err := found.refusal(ctx); err != nil {
 		return nil, err
 	}
-	if err := found.checkAdmission(ctx, startup.TransactionalID); err != nil {
+	if err := found.checkAdmission(ctx, transactionalID); err != nil {
 		return nil, err
 	}
-	found.catalog.awaited = awaited
+	found.catalog.awaited = waiting.patterns
 	return found.catalog, found.deploy(ctx)
 }
 

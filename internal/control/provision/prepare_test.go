@@ -1,6 +1,8 @@
 package provision
 
 import (
+	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"testing"
@@ -65,6 +67,30 @@ func TestATopicThatTheBrokerHasNotYetHeardOfIsWaitedFor(t *testing.T) {
 		fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: late, Err: kerr.UnknownTopicOrPartition, Count: 3})
 		if _, err := Prepare(t.Context(), c, Application{ID: "billing", Plan: plan, SessionTimeout: time.Minute}, Startup{}); err != nil {
 			t.Errorf("with %q late: %v", late, err)
+		}
+	}
+}
+
+func TestOnlyAPatientStartOutlastsItsTimeout(t *testing.T) {
+	fake := kafkatest.Fake(t)
+	kafkatest.CreateTopic(t, fake.ListenAddrs(), "in", 1)
+	c, err := cluster.Connect(t.Context(), []kgo.Opt{kgo.SeedBrokers(fake.ListenAddrs()...)}, kafkatest.Timeout, zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	plan, err := topology.Compile([]*topology.Node{{Source: &topology.Source{Topics: []string{"in"}}}}, topology.Policies{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	app := Application{ID: "billing", Plan: plan, SessionTimeout: time.Minute}
+	for _, patient := range []bool{false, true} {
+		// The waits between so many failures add up to more than the timeout.
+		outage := fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.RequestTimedOut, Count: 9})
+		_, err := Prepare(t.Context(), c, app, Startup{Timeout: time.Second, Patient: patient})
+		outage.Remove()
+		if errors.Is(err, context.DeadlineExceeded) == patient || patient && err != nil {
+			t.Errorf("patient %v: %v", patient, err)
 		}
 	}
 }

@@ -180,20 +180,19 @@ func (c *Cluster) SetConfigs(ctx context.Context, topic string, changes map[stri
 
 // SetTimestampLimits is [Cluster.SetConfigs] with a warning in place of a refusal, since
 // an application runs under such limits until one of its events is outside them.
-func (c *Cluster) SetTimestampLimits(ctx context.Context, topic string, limits map[string]string) error {
+func (c *Cluster) SetTimestampLimits(ctx context.Context, topic string, limits map[string]string) {
 	if len(limits) == 0 {
-		return nil
+		return
 	}
 	bounded, cancel := context.WithTimeout(ctx, OptionalTimeout)
 	defer cancel()
 	err := c.SetConfigs(bounded, topic, limits)
 	if err == nil {
 		c.Logger.Info("changed an internal topic's limits on timestamps", zap.String("topic", topic), zap.Any("configs", limits))
-	} else if ctx.Err() == nil {
+	} else if !errors.Is(ctx.Err(), context.Canceled) {
 		c.Logger.Warn("an internal topic limits timestamps, so an event outside the limit will stop the application: set these configs",
 			zap.String("topic", topic), zap.Any("configs", limits), zap.Error(err))
 	}
-	return ctx.Err()
 }
 
 // OptionalTimeout bounds a request that the caller can do without.
