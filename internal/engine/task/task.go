@@ -387,7 +387,10 @@ func (t *Task) UncommittedBytes() int {
 
 // LimitBatches sets how much memory one call of Process, or one batch of a step's held results,
 // may take before it ends. With zero, held results stay where they are, and the task asks for a tick.
-func (t *Task) LimitBatches(bytes int) { t.batchBytes = min(bytes, largestBatch) }
+func (t *Task) LimitBatches(bytes int) {
+	t.batchBytes = min(bytes, largestBatch)
+	t.scope.CommitFull = bytes == 0
+}
 
 // growth rises with the memory that the task's work takes. Only its change within one call of the shell has a meaning.
 func (t *Task) growth() int {

@@ -28,6 +28,8 @@ type Scope struct {
 	UnrecoverableWrites uint64
 	// CacheGrowth grows by the memory of each row that is cached, or is changed for the first time since a flush.
 	CacheGrowth int
+	// CommitFull says that the next commit has no room for work that can wait.
+	CommitFull bool
 	// UnreadableRow is set when the work in hand meets a stored row that it cannot decode. A processor may
 	// then fail with an error of its own making, and that is still not the record's fault.
 	UnreadableRow error

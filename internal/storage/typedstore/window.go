@@ -108,7 +108,10 @@ func (s *AnyWindows) Flush() error {
 	if err := s.rows.Flush(); err != nil {
 		return err
 	}
-	budget := sweepRows + s.edits
+	budget := s.edits
+	if !s.rows.scope.CommitFull { // Windows expire in all of a worker's tasks at once.
+		budget += sweepRows
+	}
 	s.edits = 0
 	return s.sweep(budget)
 }
