@@ -238,9 +238,13 @@ func (m *mapper[K, V, V2]) tick() (err error) {
 	if err != nil {
 		return err
 	}
-	m.calls.dispatch(m.full() && len(m.calls.finished) == 0)
+	stalled := m.full() && len(m.calls.finished) == 0
 	if err := m.batches.Run(m.releaseFinished); err != nil {
 		return err
+	}
+	// Results have no known size, so no more are made while some wait to leave.
+	if !m.batches.Cut() {
+		m.calls.dispatch(stalled)
 	}
 	// Until now the records just released have held back time, or they would make each other late.
 	m.oldest.Set(m.pending.oldest())

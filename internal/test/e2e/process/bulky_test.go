@@ -36,14 +36,19 @@ func bulkyCases() []bulkyCase {
 		{"finals", 12_000, 24_000, releaseHeldRows},
 		{"suppress", 8_000, 24_000, releaseHeldRows},
 		{"lookup", 200, 1_000, lookUpAWideRow},
-		{"tables", 150, 1_000, joinTablesToWideRows},
+		{"tables", 600, 1_000, joinTablesToWideRows},
 		{"foreign", 30_000, 200_000, updateAHotRow},
 		{"interval", 50_000, 300_000, lookUpEveryRow},
+		{"async", 300, 1_000, callForWideResults},
+		{"pairs", 10_000, 40_000, joinOneRecordToMany},
 		{"flatmap", 40_000, 200_000, multiplyOneRecord},
 	}
 }
 
-const bulkyPartitions = 2
+const (
+	bulkyPartitions   = 2
+	longTransactionMs = 300_000
+)
 
 // bulkyRun is one run of a case.
 type bulkyRun struct {
@@ -118,6 +123,17 @@ func (r *bulkyRun) onceEach(keys int, want func(key string) string) func(string,
 	}
 }
 
+// inOrder returns a reader of results, which wants them numbered from zero, each with a row after its number.
+func (r *bulkyRun) inOrder(row string) func(string, []byte) {
+	next := 0
+	return func(_ string, value []byte) {
+		if string(value) != key(next)+row {
+			r.t.Fatalf("result %d is %.40q", next, value)
+		}
+		next++
+	}
+}
+
 // finish stops the process, and wants no result that has not been read.
 func (r *bulkyRun) finish() {
 	r.t.Helper()
@@ -138,20 +154,14 @@ func lookUpAWideRow(r *bulkyRun, lookups int) {
 	r.load(r.job.Other, 1, 0, func(int) (string, string) { return "hot", row })
 	r.load(r.job.In, lookups, time.Second, func(i int) (string, string) { return "hot", key(i) })
 	r.start()
-	next := 0
-	r.read(lookups, func(_ string, value []byte) {
-		if string(value) != key(next)+row {
-			r.t.Fatalf("result %d is %.40q", next, value)
-		}
-		next++
-	})
+	r.read(lookups, r.inOrder(row))
 }
 
 func joinTablesToWideRows(r *bulkyRun, rows int) {
 	r.load(r.job.Other, rows, 0, func(i int) (string, string) { return key(i), "right" })
 	r.load(r.job.In, rows, time.Second, func(i int) (string, string) { return key(i), key(i) })
 	r.start()
-	r.read(rows, r.onceEach(rows, func(key string) string { return padded(key+"right", wideBytes) }))
+	r.read(rows, r.onceEach(rows, func(key string) string { return padded(key+"right", r.job.joinedBytes()) }))
 }
 
 // subscribe makes so many left rows refer to one right row, and then updates that. It returns the reader of the update's results.
@@ -176,12 +186,28 @@ func lookUpEveryRow(r *bulkyRun, rows int) {
 	r.read(rows, r.onceEach(rows, func(key string) string { return key }))
 }
 
+func callForWideResults(r *bulkyRun, calls int) {
+	r.load(r.job.In, calls, 0, func(i int) (string, string) { return key(i), key(i) })
+	r.start()
+	r.read(calls, r.onceEach(calls, func(key string) string { return padded(key, wideBytes) }))
+}
+
+// joinOneRecordToMany makes results that must share a transaction, in the order of their partners.
+func joinOneRecordToMany(r *bulkyRun, partners int) {
+	row := padded("row", 2*windowBytes)
+	r.load(r.job.In, partners, 0, func(i int) (string, string) { return "hot", key(i) })
+	r.load(r.job.Other, 1, time.Second, func(int) (string, string) { return "hot", row })
+	r.job.TimeoutMs = longTransactionMs
+	r.start()
+	r.read(partners, r.inOrder(row))
+}
+
 // multiplyOneRecord makes results that must share a transaction.
 func multiplyOneRecord(r *bulkyRun, results int) {
 	row := padded("row", rowBytes)
 	r.load(r.job.In, 1, 0, func(int) (string, string) { return "hot", row })
 	r.job.Results = results
-	r.job.TimeoutMs = 300_000
+	r.job.TimeoutMs = longTransactionMs
 	r.start()
 	r.read(results, func(_ string, value []byte) {
 		if string(value) != row {
