@@ -16,11 +16,12 @@ type load struct {
 }
 
 // benchmarkGrowth reports the cost of a record as each part of the load grows tenfold. A window lasts a day.
+// With ten times the keys it has ten times the records, so that each row is still made, forwarded and expired for as many.
 func benchmarkGrowth(b *testing.B, describe func(builder *streams.Builder, retention streams.StepOption)) {
 	const records, day = 40_000, 24 * time.Hour
 	start := instant("2020-01-01T00:00Z")
 	for _, l := range []load{
-		{"base", 100, 2000, 2}, {"keys-x10", 1000, 2000, 2}, {"window-x10", 100, 20_000, 2},
+		{"base", 100, 2000, 2}, {"keys-x10", 1000, 20_000, 2}, {"window-x10", 100, 20_000, 2},
 		{"state-x10", 100, 2000, 20}, {"hot-key", 1, 2000, 2},
 	} {
 		b.Run(l.name, func(b *testing.B) {
