@@ -49,7 +49,9 @@ func (a *App) Pause() { a.core().SetPaused(true) }
 func (a *App) Resume() { a.core().SetPaused(false) }
 
 // Ready returns nil when the instance is in the group and all its active tasks are
-// running. Use it for a readiness probe.
+// running. It fails, with the partition and the cause, while one that the instance
+// needs has given nothing for ten seconds, as in a broker outage. One that is known
+// to have no new records does not count. Use it for a readiness probe.
 func (a *App) Ready() error { return a.core().Ready() }
 
 // Live returns an error when a restart might help: Run has failed, or a function

@@ -145,8 +145,9 @@ func AcceptChanges(names ...string) Option {
 
 // ClientOptions passes options to every franz-go client that the application
 // makes: for a dialer, hooks, compression, or Kerberos. Those that exactly-once
-// rests on are overridden. Consumer options have no effect, and must not name a
-// group or a topic.
+// rests on are overridden. Of the consumer options, kgo.Rack reads from followers in
+// that rack, and kgo.DisableFetchSessions does as it says. The rest have no effect,
+// and must not name a group or a topic.
 func ClientOptions(options ...kgo.Opt) Option {
 	return setting(func(c *config) { c.escape = append(c.escape, options...) })
 }

@@ -77,7 +77,9 @@ func StartAtLatest() StepOption { return StepOption(operator.StartAtLatest.Is(tr
 func StartAt(at time.Time) StepOption { return StepOption(operator.StartAt.Is(at)) }
 
 // SkipLostInput lets a source carry on, with a warning and a count, when retention
-// has deleted records that it had not read. By default the application stops.
+// has deleted records that it had not read. If a broker loses records that it
+// has read, as in an unclean leader election, it keeps their results and reads on
+// from where the log was cut. By default the application stops in both cases.
 func SkipLostInput() StepOption { return StepOption(operator.SkipLostInput.Is(true)) }
 
 // MaxFuture diverts a source's records that are dated more than limit after the

@@ -237,9 +237,14 @@ func (a *App) State() State {
 	return state
 }
 
-// Ready returns nil when the state is Running, and otherwise says what the application is doing.
+// Ready returns nil when the state is Running and every partition can be read, and otherwise says what the application is doing.
 func (a *App) Ready() error {
 	state := a.State()
+	if _, in, _ := a.current(); in != nil {
+		if err := in.unreadable(); err != nil {
+			return fmt.Errorf("the application is not ready: it is %s, and %w", state, err)
+		}
+	}
 	if state == Running {
 		return nil
 	}

@@ -124,7 +124,7 @@ func (g *globalTable) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := g.clearIfStale(now); err != nil {
+	if err := g.clearIfStale(ctx, now); err != nil {
 		return err
 	}
 	positions := map[string]bytestore.Position{}
@@ -140,15 +140,21 @@ func (g *globalTable) open(ctx context.Context) (err error) {
 }
 
 // clearIfStale empties the stores, unless their checkpoint shows them to be a prefix of the topic.
-func (g *globalTable) clearIfStale(now int64) error {
-	reason := ""
-	known := 0
-	for tp, held := range g.targets {
+func (g *globalTable) clearIfStale(ctx context.Context, now int64) error {
+	positions := map[record.TopicPartition]bytestore.Position{}
+	for tp := range g.targets {
 		if position, ok := g.state.Checkpoint.Inputs[recovery.InputKey(tp)]; ok {
-			known++
-			reason = cmp.Or(reason, held.StaleReason(position, now))
+			positions[tp] = position
 		}
 	}
+	if err := recovery.FindTruncations(ctx, g.config.logs, positions, g.targets); err != nil {
+		return err
+	}
+	reason := ""
+	for tp, position := range positions {
+		reason = cmp.Or(reason, g.targets[tp].StaleReason(position, now))
+	}
+	known := len(positions)
 	if known < len(g.state.Checkpoint.Inputs) {
 		reason = "it was read from another topic"
 	}
@@ -198,7 +204,8 @@ func (g *globalTable) follow(ctx context.Context, replay *task.Replay) error {
 	keys := make([]string, len(g.spec.Inputs))
 	for i, input := range g.spec.Inputs {
 		keys[i] = recovery.InputKey(input.TopicPartition)
-		config.Offsets = append(config.Offsets, task.Offset{At: g.state.Checkpoint.Inputs[keys[i]].Offset})
+		position := g.state.Checkpoint.Inputs[keys[i]]
+		config.Offsets = append(config.Offsets, task.Offset{At: position.Offset, LeaderEpoch: position.LeaderEpoch})
 	}
 	t, err := task.New(config)
 	if err != nil {
@@ -206,7 +213,7 @@ func (g *globalTable) follow(ctx context.Context, replay *task.Replay) error {
 	}
 	defer t.Close()
 	fetched := wake.New()
-	feeder := worker.NewFeeder(t, g.config.logs, g.config.limits, fetched.Raise)
+	feeder := worker.NewFeeder(t, config.Offsets, g.config.logs, g.config.limits, fetched.Raise)
 	defer feeder.Close()
 	// No query comes before the table has loaded, as the instance has yet to join.
 	g.gate.OpenFollower(g.state, fetched.Raise)
@@ -253,10 +260,11 @@ func (g *globalTable) commit(t *task.Task, feeder *worker.Feeder) error {
 	t.Drain(func(*task.Output) {}) // It has no sink and no changelog.
 	positions := g.state.Checkpoint.Inputs
 	loaded := true
-	for i, offset := range t.Seal() {
+	for i, offset := range feeder.Seal() {
 		tp := g.spec.Inputs[i].TopicPartition
 		position := positions[recovery.InputKey(tp)]
 		position.Offset = offset.At
+		position.LeaderEpoch = offset.LeaderEpoch
 		if observed := feeder.Observed(i); observed.End >= 0 && offset.At >= observed.End {
 			position.CaughtUp = observed.At
 		}

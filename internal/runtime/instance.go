@@ -42,6 +42,8 @@ type instance struct {
 	life     *lifetime
 	tasks    *taskManager
 	watchdog *watchdog
+	// fetcher is nil until the instance has its topics.
+	fetcher atomic.Pointer[fetch.Fetcher]
 	// queries is nil until the global tables have loaded.
 	queries atomic.Pointer[queryserver.Server]
 	// closed is closed when every goroutine has ended and every store is closed.
@@ -111,6 +113,15 @@ func (in *instance) snapshot() (State, []taskSnapshot) {
 	return state, tasks
 }
 
+// unreadable says which partition has given nothing for too long, if any has.
+func (in *instance) unreadable() error {
+	fetcher := in.fetcher.Load()
+	if fetcher == nil {
+		return nil
+	}
+	return fetcher.Unreadable(fetch.UnreadableAfter)
+}
+
 // Starting.
 
 func (in *instance) start() error {
@@ -164,6 +175,7 @@ func (in *instance) prepare() (*resources, error) {
 	in.process.limits.Restart(catalog.Control)
 	budget := splitBudget(config.MemoryBytes)
 	fetcher := fetch.New(c, budget.fetched)
+	in.fetcher.Store(fetcher)
 	in.closers = append(in.closers, fetcher.Close)
 	globals := newGlobalTables(catalog.Layout, config.Logger)
 	writeBytes := func() int { return budget.writeBytes(in.tasks.databases() + len(globals.tables)) }

@@ -62,7 +62,9 @@ type Position struct {
 	Partition int32 `json:"partition"`
 	// Offset is zero in a repartition topic, whose saved records are the unread ones.
 	Offset int64 `json:"offset"`
-	Time   int64 `json:"time"`
+	// LeaderEpoch is that of the record before Offset, in an input, if the commit had it.
+	LeaderEpoch record.LeaderEpoch `json:"leaderEpoch,omitzero"`
+	Time        int64              `json:"time"`
 	// Numbers are the task's committed clocks and counters.
 	Numbers map[string]int64 `json:"cells,omitempty"`
 }

@@ -86,6 +86,7 @@ func (p *planner) planOffsets(ctx context.Context) error {
 				// Its records have all been read, or are waived. A new one ends at zero.
 				if input.Repartition() != nil {
 					offset.At = ends[input.TopicPartition]
+					offset.LeaderEpoch = record.LeaderEpoch{}
 					known = true
 				}
 				if !known {

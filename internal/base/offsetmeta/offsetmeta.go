@@ -50,6 +50,10 @@ func ChangelogEntry(clusterID, store string, topicID [16]byte) string {
 	return changelogMark + base64.RawURLEncoding.EncodeToString(topicID[:])
 }
 
+// LostEnd takes the place of the end of a changelog that is known to have lost records. No log
+// reaches it, so every release refuses the changelog as too short, however far it has grown again.
+const LostEnd = 1 << 62
+
 func isChangelogEntry(name string) bool { return strings.Contains(name, changelogMark) }
 
 // IsShellEntry reports whether an entry is a place in some topic, such as a changelog's

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"go.uber.org/zap"
+
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/base/throttle"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -36,7 +39,7 @@ type Control struct {
 	// Takeover is the latest that has begun, if any has.
 	Takeover *Takeover
 
-	next int64
+	next cluster.Position
 	// counted holds the tags of Redrive and of those that it follows.
 	counted []RedriveTag
 }
@@ -75,6 +78,20 @@ func ReadControl(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (
 // Refresh returns the keys with what has been written since. It returns the receiver
 // if nothing has, and with an error.
 func (k *Control) Refresh(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Control, error) {
+	partition := record.TopicPartition{Topic: topic.Name}
+	truncations, err := c.Truncations(ctx, map[record.TopicPartition]cluster.Position{partition: k.next})
+	if err != nil {
+		return k, err
+	}
+	if at, truncated := truncations[partition]; truncated {
+		c.Logger.Warn("the meta topic has been truncated, and is read again: repeat any limit, redrive or deploy that it has lost",
+			zap.String("topic", topic.Name), zap.Int64("first", at), zap.Int64("last", k.next.Offset-1))
+		fresh, err := ReadControl(ctx, c, topic)
+		if err != nil {
+			return k, err
+		}
+		return fresh, nil
+	}
 	fresh, next, err := readFrom(ctx, c, topic, k.next, k.clone)
 	if err != nil || next == k.next {
 		return k, err

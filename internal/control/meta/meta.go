@@ -122,7 +122,7 @@ func forget[T any](writes map[string]any, prefix string, entries map[string]T) {
 
 // Read returns the application's record. The zero topic is one that does not exist.
 func Read(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Meta, error) {
-	m, _, err := readFrom(ctx, c, topic, 0, Empty)
+	m, _, err := readFrom(ctx, c, topic, cluster.Position{}, Empty)
 	return m, err
 }
 

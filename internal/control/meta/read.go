@@ -19,11 +19,11 @@ type view interface {
 	apply(key string, data []byte) error
 }
 
-// readFrom applies the records from an offset up to the topic's end, and returns the
-// view with the offset to go on from. Each try takes a view of its own from begin.
+// readFrom applies the records from a position up to the topic's end, and returns the
+// view with the position to go on from. Each try takes a view of its own from begin.
 func readFrom[V view](
-	ctx context.Context, c *cluster.Cluster, topic cluster.Topic, from int64, begin func() V,
-) (_ V, next int64, err error) {
+	ctx context.Context, c *cluster.Cluster, topic cluster.Topic, from cluster.Position, begin func() V,
+) (_ V, next cluster.Position, err error) {
 	if topic.Partitions == 0 {
 		return begin(), from, nil
 	}
@@ -35,8 +35,10 @@ func readFrom[V view](
 		if err == nil {
 			return into, next, nil
 		}
-		// Compaction can move the topic's start while it is being read.
-		if _, moved := errors.AsType[*fetch.OutOfRangeError](err); !moved {
+		// Compaction can move the topic's start while it is being read. A truncation spoils what earlier reads gave too.
+		_, moved := errors.AsType[*fetch.OutOfRangeError](err)
+		_, truncated := errors.AsType[*fetch.TruncatedError](err)
+		if !moved || truncated && from.Offset > 0 {
 			return none, from, err
 		}
 		if err := backoff.Wait(ctx, c.Logger, fmt.Sprintf("read topic %q", topic.Name), err); err != nil {
@@ -45,25 +47,27 @@ func readFrom[V view](
 	}
 }
 
-func readOnce(ctx context.Context, c *cluster.Cluster, topic cluster.Topic, from int64, into view) (next int64, err error) {
+func readOnce(ctx context.Context, c *cluster.Cluster, topic cluster.Topic, from cluster.Position, into view) (cluster.Position, error) {
 	partition := record.TopicPartition{Topic: topic.Name}
 	ends, err := c.Offsets(ctx, cluster.End, []record.TopicPartition{partition})
-	if err != nil || ends[partition] <= from {
+	if err != nil || ends[partition] <= from.Offset {
 		return from, err
 	}
 	starts, err := c.Offsets(ctx, cluster.Start, []record.TopicPartition{partition})
 	if err != nil {
 		return from, err
 	}
+	if from.Offset < starts[partition] {
+		from = cluster.Position{Offset: starts[partition]}
+	}
 	fetcher := fetch.New(c, readBudget)
 	defer fetcher.Close()
-	err = fetcher.Read(ctx, topic, 0, max(from, starts[partition]), ends[partition], func(r *record.Raw) error {
+	return fetcher.ReadOn(ctx, topic, 0, from, ends[partition], func(r *record.Raw) error {
 		if err := into.apply(string(r.Key), r.Value); err != nil {
 			return fmt.Errorf("%s offset %d: %w", partition, r.Offset, err)
 		}
 		return nil
 	})
-	return ends[partition], err
 }
 
 // envelope is the stored form of every value.

@@ -88,15 +88,19 @@ type positions struct {
 	*inspection
 	offsets      Offsets
 	starts, ends map[record.TopicPartition]int64
+	// truncations holds the first lost offset of each input that has lost processed records.
+	truncations map[record.TopicPartition]int64
 }
 
 func (in *inspection) lookAt(ctx context.Context, tasks []topology.Task, committed Offsets) (p *positions, err error) {
 	var partitions []record.TopicPartition
+	read := Offsets{}
 	for _, task := range tasks {
 		// An input that has no offset has no range to be in, and may not exist yet.
 		for _, tp := range inputsOf(task) {
 			if committed[tp].At >= 0 && in.catalog.Topics[tp.Topic].Partitions > 0 {
 				partitions = append(partitions, tp)
+				read[tp] = committed[tp]
 			}
 		}
 		for _, store := range task.Stores {
@@ -111,6 +115,7 @@ func (in *inspection) lookAt(ctx context.Context, tasks []topology.Task, committ
 	defer cancel()
 	p.starts, _ = in.cluster.Offsets(bounded, cluster.Start, partitions)
 	p.ends, _ = in.cluster.Offsets(bounded, cluster.End, partitions)
+	p.truncations, _ = in.cluster.Truncations(bounded, Positions(read))
 	return p, ctx.Err()
 }
 
@@ -156,7 +161,9 @@ func (p *positions) checkRanges(task topology.Task) error {
 	for _, input := range task.Inputs {
 		committed := p.offsets[input.TopicPartition]
 		reached.Merge(committed.Metadata)
-		if start, end, known := p.rangeOf(input.TopicPartition); known {
+		if at, truncated := p.truncations[input.TopicPartition]; truncated {
+			errs = append(errs, CheckTruncated(input, committed.At, at))
+		} else if start, end, known := p.rangeOf(input.TopicPartition); known {
 			errs = append(errs, p.catalog.CheckInRange(input, committed.At, start, end))
 		}
 	}

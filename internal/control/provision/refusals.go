@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -48,6 +50,30 @@ func (c *Catalog) CheckInRange(input topology.Input, committed, start, end int64
 	return nil
 }
 
+// Positions returns how far a group has read.
+func Positions(committed Offsets) map[record.TopicPartition]cluster.Position {
+	read := make(map[record.TopicPartition]cluster.Position, len(committed))
+	for tp, offset := range committed {
+		read[tp] = offset.Position()
+	}
+	return read
+}
+
+// CheckTruncated refuses an input that has lost processed records from an offset on, unless its source allows that.
+func CheckTruncated(input topology.Input, committed, truncatedAt int64) error {
+	source := input.Sources[0].Source
+	if source.Start.SkipLost {
+		return nil
+	}
+	remedy := fmt.Sprintf("give the source SkipLostInput to keep their results and read on from offset %d, or reset the application",
+		truncatedAt)
+	if source.Repartition != nil {
+		remedy = "restore a savepoint, or reset the application"
+	}
+	return fmt.Errorf("offsets %d-%d of %s were processed and then lost, as in an unclean leader election, "+
+		"and later records at those offsets would be skipped: %s", truncatedAt, committed-1, input.TopicPartition, remedy)
+}
+
 // ErrShortChangelog may come from a deposed leader, which soon finds out, or mean a loss.
 var ErrShortChangelog = errors.New("the changelog lacks records that were committed")
 
@@ -56,6 +82,15 @@ func CheckChangelogEnd(changelog record.TopicPartition, end, committed int64) er
 	if end >= committed {
 		return nil
 	}
+	if committed >= offsetmeta.LostEnd {
+		return LostChangelog(changelog)
+	}
 	return fmt.Errorf("%w: %s ends at offset %d, and the group's last commit reached %d: "+
 		"bring back the broker that has them, or reset the application", ErrShortChangelog, changelog, end, committed)
+}
+
+// LostChangelog is the refusal of a changelog that is known to have been truncated below a commit.
+func LostChangelog(changelog record.TopicPartition) error {
+	return fmt.Errorf("changelog %s has been truncated, as in an unclean leader election, and lacks records that were committed: "+
+		"restore a savepoint, or reset the application", changelog)
 }

@@ -68,6 +68,8 @@ type Config struct {
 type Offset struct {
 	At       int64
 	Metadata string
+	// LeaderEpoch is the shell's. A task neither reads nor sets it.
+	LeaderEpoch record.LeaderEpoch
 }
 
 // Task is a running sub-topology. One goroutine at a time may use it, except where a method
@@ -219,10 +221,13 @@ type End struct {
 	At                    int64
 }
 
-// ObserveEnd tells the task where an input ends. Until it knows, the task treats the input as lagging.
+// ObserveEnd tells the task where an input ends. While that is unknown, at -1, the task treats the input as lagging.
 func (t *Task) ObserveEnd(index int, end End) {
 	in := t.inputs[index]
 	in.end = end.Stable
+	if in.end == unknownEnd {
+		return
+	}
 	in.highWatermark = max(in.highWatermark, end.HighWatermark)
 	t.noteArrival(in, end.Stable)
 	open := in.highWatermark > max(in.fetched, end.Stable)
@@ -359,6 +364,7 @@ func (t *Task) ApplyCommit(c Commit) error {
 	for _, store := range t.config.State.Stores() {
 		if end, written := c.ChangelogEnds[store.Changelog]; written {
 			store.Position.Offset = end
+			store.Position.LeaderEpoch = record.LeaderEpoch{} // A producer is not told it.
 		}
 		store.Position.CaughtUp = max(store.Position.CaughtUp, c.CaughtUp)
 	}

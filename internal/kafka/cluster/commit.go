@@ -24,14 +24,16 @@ func (c *Cluster) CommitOffsets(ctx context.Context, group string, offsets map[r
 	}
 	request := kadm.Offsets{}
 	for tp, offset := range offsets {
-		request.Add(kadm.Offset{Topic: tp.Topic, Partition: tp.Partition, At: offset.At, LeaderEpoch: -1, Metadata: offset.Metadata})
+		request.Add(kadm.Offset{
+			Topic: tp.Topic, Partition: tp.Partition, At: offset.At, LeaderEpoch: offset.LeaderEpoch.Wire(), Metadata: offset.Metadata,
+		})
 	}
 	responses, err := c.Admin.CommitOffsets(ctx, group, request)
 	if err := errors.Join(err, responses.Error()); err != nil {
 		return err
 	}
 	kept, err := c.Committed(ctx, group, slices.Collect(maps.Keys(offsets)), true)
-	if err == nil && !maps.Equal(kept, offsets) {
+	if err == nil && !maps.EqualFunc(kept, offsets, Committed.Same) {
 		return ErrOffsetsNotKept
 	}
 	return err

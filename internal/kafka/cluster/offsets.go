@@ -98,6 +98,16 @@ func complete[T any](answers map[record.TopicPartition]T, asked []record.TopicPa
 type Committed struct {
 	At       int64
 	Metadata string
+	// LeaderEpoch is that of the record before At, if whoever committed had read it.
+	LeaderEpoch record.LeaderEpoch
+}
+
+// Position returns how far the group has read.
+func (c Committed) Position() Position { return Position{Offset: c.At, Epoch: c.LeaderEpoch} }
+
+// Same compares two commits, but for their leader epochs, which not every broker keeps.
+func (c Committed) Same(other Committed) bool {
+	return c.At == other.At && c.Metadata == other.Metadata
 }
 
 // Committed returns a group's offsets. With stable, it first waits for the
@@ -155,8 +165,10 @@ func readCommitted(g kmsg.OffsetFetchResponseGroup, asked []record.TopicPartitio
 				return fmt.Errorf("%s: %w", tp, err)
 			}
 			committed := Committed{At: p.Offset}
-			if p.Metadata != nil {
+			// An offset with no metadata was set by a tool, and some tools send an epoch of zero for none.
+			if p.Metadata != nil && *p.Metadata != "" {
 				committed.Metadata = *p.Metadata
+				committed.LeaderEpoch = record.LeaderEpochOf(p.LeaderEpoch)
 			}
 			into[tp] = committed
 		}

@@ -46,7 +46,10 @@ type Cursor struct {
 type Source interface {
 	Next() (records []record.Raw, ok bool, err error)
 	Position() int64
+	EpochAt(offset int64) record.LeaderEpoch
+	ArrivedAt() time.Time
 	Observed() Observation
+	ObservedSince(time.Time) Observation
 	Close()
 }
 

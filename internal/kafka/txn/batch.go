@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/millrace/millrace/internal/base/offsetmeta"
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/kafka/group"
 )
 
@@ -43,6 +44,9 @@ type TaskResult struct {
 	// Sent is the offsets as they went to the coordinator, which may hold them
 	// even if the commit failed.
 	Sent []Offset
+	// Truncated says that a changelog has lost records. The commit is right all the same, as the task's
+	// state has them, but nothing could restore that state. Sent marks that for good, and the task must stop.
+	Truncated error
 }
 
 // offsetsToSend fills in the results of a batch whose records are all written, and
@@ -60,9 +64,17 @@ func (t TaskBatch) result() TaskResult {
 	entries := map[string]int64{}
 	for _, changelog := range t.Changelogs {
 		entries[changelog.Entry] = changelog.End
-		if end, written := t.Records.End(changelog.Topic); written {
-			entries[changelog.Entry] = end
-			result.ChangelogEnds[changelog.Topic] = end
+		landed := t.Records.landing(changelog.Topic)
+		if !landed.written {
+			continue
+		}
+		entries[changelog.Entry] = landed.end
+		result.ChangelogEnds[changelog.Topic] = landed.end
+		if at, truncated := landed.truncation(changelog.End); truncated {
+			entries[changelog.Entry] = offsetmeta.LostEnd
+			tp := record.TopicPartition{Topic: changelog.Topic, Partition: t.Offsets[0].Partition}
+			result.Truncated = fmt.Errorf("changelog %s has been truncated or replaced: a record got offset %d, which an earlier one had. "+
+				"The state could not be restored from it: restore a savepoint, or reset the application", tp, at)
 		}
 	}
 	result.Sent[0].Metadata = offsetmeta.Add(result.Sent[0].Metadata, entries)

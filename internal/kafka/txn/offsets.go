@@ -77,6 +77,7 @@ func (o *Offsets) Commit(ctx context.Context, epoch group.MembershipEpoch, offse
 				p := kmsg.NewOffsetCommitRequestTopicPartition()
 				p.Partition = offset.Partition
 				p.Offset = offset.At
+				p.LeaderEpoch = offset.LeaderEpoch.Wire()
 				p.Metadata = &offset.Metadata
 				t.Partitions = append(t.Partitions, p)
 			}
@@ -139,6 +140,7 @@ func (o *Offsets) inTransaction(
 				p := kmsg.NewTxnOffsetCommitRequestTopicPartition()
 				p.Partition = offset.Partition
 				p.Offset = offset.At
+				p.LeaderEpoch = offset.LeaderEpoch.Wire()
 				p.Metadata = &offset.Metadata
 				t.Partitions = append(t.Partitions, p)
 			}

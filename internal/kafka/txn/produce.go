@@ -113,7 +113,7 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 		return fmt.Errorf("no broker took the records in %v: %w", w.config.Timeout, flushErr)
 	}
 	for i, at := range chunk.places {
-		b.Tasks[at.task].Records.ends[at.topic] = chunk.records[i].Offset + 1
+		b.Tasks[at.task].Records.landings[at.topic].add(chunk.records[i].Offset)
 	}
 	clear(chunk.records)
 	chunk.records = chunk.records[:0]

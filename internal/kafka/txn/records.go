@@ -22,7 +22,7 @@ type Records struct {
 	spill        *spillFile
 	blocks       [][]byte
 	topics       []string
-	ends         []int64
+	landings     []landing // one for each topic
 	count, bytes int
 	// unused is the room that was left at the ends of blocks.
 	unused int
@@ -48,7 +48,7 @@ func (r *Records) Add(topic string, partition int32, rec *record.Raw) {
 	if index < 0 {
 		index = len(r.topics)
 		r.topics = append(r.topics, topic)
-		r.ends = append(r.ends, -1)
+		r.landings = append(r.landings, landing{})
 	}
 	last := r.room(record.WireSize(rec.Key, rec.Value, rec.Headers))
 	data := kbin.AppendVarlong(kbin.AppendVarint(kbin.AppendVarint(*last, int32(index)), partition), rec.Time)
@@ -149,15 +149,6 @@ func (r *Records) Close() {
 	}
 }
 
-// End returns the offset after the last record for a topic, once that is written.
-// It is for topics of which the task writes one partition.
-func (r *Records) End(topic string) (offset int64, written bool) {
-	if i := slices.Index(r.topics, topic); i >= 0 && r.ends[i] >= 0 {
-		return r.ends[i], true
-	}
-	return 0, false
-}
-
 // Reset forgets the records. It must not follow a failed commit, whose client may still read them.
 func (r *Records) Reset() {
 	for _, data := range r.blocks {
@@ -165,7 +156,7 @@ func (r *Records) Reset() {
 	}
 	clear(r.blocks)
 	r.Close()
-	*r = Records{Spare: r.Spare, blocks: r.blocks[:0], topics: r.topics[:0], ends: r.ends[:0]}
+	*r = Records{Spare: r.Spare, blocks: r.blocks[:0], topics: r.topics[:0], landings: r.landings[:0]}
 }
 
 func (r *Records) recycle(data []byte) {

@@ -20,6 +20,9 @@ type Range struct {
 	Start, End int64
 	// TombstoneMillis is how long compaction keeps a tombstone.
 	TombstoneMillis int64
+	// Truncated says that the partition has lost records which a store reflects, from TruncatedAt on. [FindTruncations] sets them.
+	Truncated   bool
+	TruncatedAt int64
 }
 
 // StaleReason says why rows that reflect the partition up to a position cannot be
@@ -30,6 +33,8 @@ func (r Range) StaleReason(p bytestore.Position, now int64) string {
 		return ""
 	case p.TopicID != r.Topic.ID.String():
 		return "the topic has been deleted and made again"
+	case r.Truncated:
+		return fmt.Sprintf("the topic was truncated to offset %d after it had been read up to %d", r.TruncatedAt, p.Offset)
 	case p.Offset > r.End:
 		return "the state is ahead of the topic"
 	case p.Offset < r.Start:
@@ -53,8 +58,15 @@ type KafkaLogs struct {
 }
 
 // Open implements [Logs].
-func (k *KafkaLogs) Open(tp record.TopicPartition, offset int64, notify func()) fetch.Source {
-	return k.Fetcher.Open(k.Catalog.Topics[tp.Topic], tp.Partition, offset, notify)
+func (k *KafkaLogs) Open(tp record.TopicPartition, from cluster.Position, notify func()) fetch.Source {
+	return k.Fetcher.Resume(k.Catalog.Topics[tp.Topic], tp.Partition, from, notify)
+}
+
+// Truncations implements [Logs].
+func (k *KafkaLogs) Truncations(
+	ctx context.Context, read map[record.TopicPartition]cluster.Position,
+) (map[record.TopicPartition]int64, error) {
+	return k.Cluster.Truncations(ctx, read)
 }
 
 // Ranges implements [Logs].

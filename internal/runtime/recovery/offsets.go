@@ -59,7 +59,7 @@ func (o *offsetReader) read(ctx context.Context, epoch group.MembershipEpoch) (c
 		if err != nil {
 			return nil, err
 		}
-		if epoch != o.sentEpoch || metadata.Generation > o.sentGeneration || maps.Equal(committed, o.lastSent) {
+		if epoch != o.sentEpoch || metadata.Generation > o.sentGeneration || maps.EqualFunc(committed, o.lastSent, cluster.Committed.Same) {
 			o.lastSent = committed
 			return committed, nil
 		}

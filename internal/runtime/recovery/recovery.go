@@ -52,8 +52,10 @@ type Logs interface {
 	// OffsetAt returns the first offset at or after a time. With none, or for the zero
 	// time, it returns the last stable offset, so that an open transaction is read whole.
 	OffsetAt(context.Context, record.TopicPartition, time.Time) (int64, error)
-	// Open starts reading at an offset. Notify is called when there is more to read.
-	Open(tp record.TopicPartition, offset int64, notify func()) fetch.Source
+	// Truncations returns the first lost offset of each partition that has lost records before a position.
+	Truncations(context.Context, map[record.TopicPartition]cluster.Position) (map[record.TopicPartition]int64, error)
+	// Open starts reading at a position. Notify is called when there is more to read.
+	Open(tp record.TopicPartition, from cluster.Position, notify func()) fetch.Source
 }
 
 // Observer hears how one task's stores stand, from the goroutine that has them.

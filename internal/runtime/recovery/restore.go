@@ -102,7 +102,7 @@ func (r *restore) attempt(ctx context.Context) error {
 	defer r.config.Limits.EndRestore(r.id)
 	for _, log := range logs {
 		if r.role == standby || log.from < log.target {
-			log.source = r.config.Logs.Open(log.TopicPartition, log.from, fetched.Raise)
+			log.source = r.config.Logs.Open(log.TopicPartition, readPosition(log.store.Position), fetched.Raise)
 			defer log.source.Close()
 			log.reader = r.config.Limits.Restore.Reader(log.source, fetched.Raise)
 		}
@@ -159,22 +159,27 @@ func (r *restore) follow(ctx context.Context, logs []*changelog, fetched wake.Si
 func (r *restore) checkChangelogs(ctx context.Context) ([]*changelog, error) {
 	var logs []*changelog
 	var partitions []record.TopicPartition
+	positions := map[record.TopicPartition]bytestore.Position{}
 	for _, store := range r.files.state.Stores() {
 		if store.Changelog != "" {
 			tp := record.TopicPartition{Topic: store.Changelog, Partition: r.id.Partition}
 			logs = append(logs, &changelog{TopicPartition: tp, store: store})
 			partitions = append(partitions, tp)
+			positions[tp] = store.Position
 		}
 	}
 	now := time.Now().UnixMilli()
 	ranges, err := r.config.Logs.Ranges(ctx, partitions)
+	if err == nil {
+		err = FindTruncations(ctx, r.config.Logs, positions, ranges)
+	}
 	if err != nil {
 		return nil, err
 	}
 	for _, log := range logs {
 		held := ranges[log.TopicPartition]
 		position := &log.store.Position
-		if err := provision.CheckChangelogEnd(log.TopicPartition, held.End, r.ends.Value(r.config.changelogEntry(log.store))); err != nil {
+		if err := checkChangelog(log.TopicPartition, held, r.ends.Value(r.config.changelogEntry(log.store))); err != nil {
 			return nil, err
 		}
 		if position.Offset == held.End || position.Offset+1 == held.End && !r.config.AtLeastOnce {
@@ -258,6 +263,7 @@ func (log *changelog) readBatch(state *bytestore.State) (bytestore.Position, err
 		log.records += int64(len(records))
 	}
 	position.Offset = log.reader.Position()
+	position.LeaderEpoch = log.source.EpochAt(position.Offset)
 	if observed.End >= 0 && position.Offset >= observed.End {
 		position.CaughtUp = max(position.CaughtUp, observed.At)
 		log.rebuilt = false

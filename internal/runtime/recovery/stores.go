@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -84,6 +85,9 @@ func (s *Stores) newRestore(role restoreRole) *restore {
 // matters: once the offsets are stable, no earlier owner can commit any more, so
 // the changelogs' ends read after that include all that it did.
 func (s *Stores) Recover(ctx context.Context, epoch group.MembershipEpoch) ([]task.Offset, error) {
+	if err := s.checkSentEnds(); err != nil {
+		return nil, err
+	}
 	committed, err := s.offsets.read(ctx, epoch)
 	if err != nil {
 		return nil, err
@@ -101,8 +105,12 @@ func (s *Stores) Recover(ctx context.Context, epoch group.MembershipEpoch) ([]ta
 	if err := s.checkUnloggedStores(committed); err != nil {
 		return nil, err
 	}
+	truncations, err := s.config.Logs.Truncations(ctx, provision.Positions(committed))
+	if err != nil {
+		return nil, err
+	}
 	ranges, err := s.config.Logs.Ranges(ctx, InputPartitions(s.spec))
-	if err == nil && somePurged(committed, ranges) {
+	if err == nil && (len(truncations) > 0 || somePurged(committed, ranges)) {
 		err = s.offsets.checkNotOvertaken(ctx, epoch, committed)
 	}
 	if err != nil {
@@ -112,12 +120,19 @@ func (s *Stores) Recover(ctx context.Context, epoch group.MembershipEpoch) ([]ta
 	moved := false
 	for i, input := range s.spec.Inputs {
 		saved := committed[input.TopicPartition]
-		start, err := s.startOffset(ctx, input, saved.At, ranges[input.TopicPartition])
+		from, err := s.rewindIfTruncated(input, saved.At, truncations)
 		if err != nil {
 			return nil, err
 		}
-		offsets[i] = task.Offset{At: start, Metadata: saved.Metadata}
-		moved = moved || start != saved.At
+		start, err := s.startOffset(ctx, input, from, ranges[input.TopicPartition])
+		if err != nil {
+			return nil, err
+		}
+		offsets[i] = task.Offset(saved)
+		if start != saved.At {
+			offsets[i] = task.Offset{At: start, Metadata: saved.Metadata}
+			moved = true
+		}
 	}
 	if moved {
 		if err := s.commitStart(ctx, epoch, offsets); err != nil {

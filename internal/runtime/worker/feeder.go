@@ -2,19 +2,21 @@ package worker
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/throttle"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 	"github.com/millrace/millrace/internal/runtime/ratelimit"
 )
 
 // Inputs reads the partitions that tasks process.
 type Inputs interface {
-	// Open starts reading at an offset. Notify is called when there is more to read.
-	Open(tp record.TopicPartition, offset int64, notify func()) fetch.Source
+	// Open starts reading at a position. Notify is called when there is more to read.
+	Open(tp record.TopicPartition, from cluster.Position, notify func()) fetch.Source
 }
 
 // Feeder moves fetched records into a task, one batch an input at a time. It belongs to
@@ -39,11 +41,11 @@ type input struct {
 	done func()
 }
 
-// NewFeeder starts fetching at the task's positions. Notify is called when there is more to feed.
-func NewFeeder(t *task.Task, inputs Inputs, limits *ratelimit.Limits, notify func()) *Feeder {
+// NewFeeder starts fetching at the offsets that the task was made with. Notify is called when there is more to feed.
+func NewFeeder(t *task.Task, from []task.Offset, inputs Inputs, limits *ratelimit.Limits, notify func()) *Feeder {
 	f := &Feeder{task: t, limits: limits}
 	for i, spec := range t.Spec().Inputs {
-		in := &input{source: inputs.Open(spec.TopicPartition, t.Position(i), notify)}
+		in := &input{source: inputs.Open(spec.TopicPartition, cluster.Committed(from[i]).Position(), notify)}
 		switch {
 		case t.Spec().Subtopology.Global:
 			f.loadingFrom = append(f.loadingFrom, t.Position(i))
@@ -73,6 +75,15 @@ func (f *Feeder) Close() {
 // Observed returns the latest word on an input's end.
 func (f *Feeder) Observed(index int) fetch.Observation { return f.inputs[index].source.Observed() }
 
+// Seal is [task.Task.Seal], with the leader epoch of each offset.
+func (f *Feeder) Seal() []task.Offset {
+	offsets := f.task.Seal()
+	for i, in := range f.inputs {
+		offsets[i].LeaderEpoch = in.source.EpochAt(offsets[i].At)
+	}
+	return offsets
+}
+
 // TurnRecords is the most that a task handles before the next has its turn.
 const TurnRecords = 512
 
@@ -101,15 +112,28 @@ func (f *Feeder) fill() (filled bool, err error) {
 		}
 	}
 	// The ends come last, so that none is older than another input's records.
-	for i, in := range f.inputs {
-		if observed := in.source.Observed(); observed.End >= 0 {
-			f.task.ObserveEnd(i, task.End{Stable: observed.End, HighWatermark: observed.HighWatermark, At: observed.At})
-		}
-	}
+	f.observeEnds()
 	if f.loadingFrom != nil {
 		f.reportLoading()
 	}
 	return filled, nil
+}
+
+// observeEnds tells the task where its inputs end. One whose end is older than the records
+// of another has none for now, so the task waits for it as for one that lags.
+func (f *Feeder) observeEnds() {
+	var arrived time.Time
+	if len(f.inputs) > 1 && !f.task.Spec().Subtopology.Global {
+		for _, in := range f.inputs {
+			if at := in.source.ArrivedAt(); at.After(arrived) {
+				arrived = at
+			}
+		}
+	}
+	for i, in := range f.inputs {
+		observed := in.source.ObservedSince(arrived)
+		f.task.ObserveEnd(i, task.End{Stable: observed.End, HighWatermark: observed.HighWatermark, At: observed.At})
+	}
 }
 
 // feed gives an empty input a dead letter or else its next batch, and reports whether there was either.

@@ -100,7 +100,7 @@ func (p *Pool) Start(ctx context.Context, job Job) (*ActiveTask, error) {
 		return nil, err
 	}
 	t.task = started
-	t.feeder = NewFeeder(started, p.shared.Inputs, p.shared.Limits, w.wakeUp.Raise)
+	t.feeder = NewFeeder(started, config.Offsets, p.shared.Inputs, p.shared.Limits, w.wakeUp.Raise)
 	t.feeder.redriver = newRedriver(calls, &p.shared, config.Spec, config.Offsets, w.wakeUp.Raise)
 	t.gate.OpenActive(config.State, job.Epoch, config.Offsets, w.wakeUp.Raise)
 	return t, nil
@@ -222,7 +222,7 @@ func (t *ActiveTask) seal(epoch group.MembershipEpoch, paused bool) (txn.TaskBat
 	}
 	t.task.Drain(t.open.Add)
 	*t.open, *t.sealed = *t.sealed, *t.open
-	t.sealedOffsets = t.task.Seal()
+	t.sealedOffsets = t.feeder.Seal()
 	t.feeder.redriver.seal(t.sealedOffsets)
 	batch := t.stores.NewBatch(&t.sealed.Records, t.sealedOffsets)
 	if t.isolating() {
@@ -285,7 +285,7 @@ func (t *ActiveTask) commitSucceeded(result txn.TaskResult, sealedAt time.Time) 
 	err := t.task.ApplyCommit(task.Commit{
 		ChangelogEnds: result.ChangelogEnds, CaughtUp: sealedAt.UnixMilli(), Inputs: t.stores.InputPositions(t.sealedOffsets),
 	})
-	if err != nil {
+	if err := errors.Join(err, result.Truncated); err != nil {
 		t.report(lifecycle.ProcessingFailed{Err: err})
 	}
 	t.gate.Committed(t.sealedOffsets)

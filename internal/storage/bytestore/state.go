@@ -90,6 +90,8 @@ type Position struct {
 	TopicID string `json:"topicId"`
 	// Offset is the first offset that is not yet reflected.
 	Offset int64 `json:"offset"`
+	// LeaderEpoch is that of the record before Offset, if it is known.
+	LeaderEpoch record.LeaderEpoch `json:"leaderEpoch,omitzero"`
 	// CaughtUp is the last wall time, in Unix milliseconds, at which no older
 	// record was left unread. Compaction may since have removed tombstones.
 	CaughtUp int64 `json:"caughtUp"`

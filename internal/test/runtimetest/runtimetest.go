@@ -67,6 +67,8 @@ type log struct {
 	id      cluster.TopicID
 	start   int64
 	records []record.Raw
+	// epochEnds holds where each earlier leader epoch ended.
+	epochEnds []int64
 }
 
 func (l *Logs) change(topic string, change func(*log)) {
@@ -107,6 +109,31 @@ func (l *Logs) Recreate(topic string) {
 	l.change(topic, func(old *log) { *old = log{id: cluster.TopicID{old.id[0] + 1}} })
 }
 
+// Truncate has a new leader take a topic over, with the records before an offset.
+func (l *Logs) Truncate(topic string, offset int64) {
+	l.change(topic, func(log *log) {
+		log.records = log.records[:offset]
+		log.epochEnds = append(log.epochEnds, offset)
+	})
+}
+
+// Truncations implements [recovery.Logs].
+func (l *Logs) Truncations(_ context.Context, read map[record.TopicPartition]cluster.Position) (map[record.TopicPartition]int64, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	truncations := map[record.TopicPartition]int64{}
+	for tp, position := range read {
+		ends := l.log(tp.Topic).epochEnds
+		if !position.Epoch.Known || int(position.Epoch.Number) >= len(ends) {
+			continue
+		}
+		if end := slices.Min(ends[position.Epoch.Number:]); end < position.Offset {
+			truncations[tp] = end
+		}
+	}
+	return truncations, nil
+}
+
 // Ranges implements [recovery.Logs].
 func (l *Logs) Ranges(_ context.Context, partitions []record.TopicPartition) (map[record.TopicPartition]recovery.Range, error) {
 	l.mu.Lock()
@@ -129,11 +156,11 @@ func (l *Logs) OffsetAt(ctx context.Context, tp record.TopicPartition, _ time.Ti
 }
 
 // Open implements [recovery.Logs].
-func (l *Logs) Open(tp record.TopicPartition, offset int64, notify func()) fetch.Source {
+func (l *Logs) Open(tp record.TopicPartition, from cluster.Position, notify func()) fetch.Source {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.notifies = append(l.notifies, notify)
-	return &source{logs: l, log: l.log(tp.Topic), position: offset}
+	return &source{logs: l, log: l.log(tp.Topic), position: from.Offset}
 }
 
 type source struct {
@@ -156,6 +183,16 @@ func (s *source) Observed() fetch.Observation {
 	s.logs.mu.Lock()
 	defer s.logs.mu.Unlock()
 	return fetch.Observation{End: int64(len(s.log.records)), At: time.Now().UnixMilli()}
+}
+
+func (s *source) ObservedSince(time.Time) fetch.Observation { return s.Observed() }
+
+func (s *source) ArrivedAt() time.Time { return time.Time{} }
+
+func (s *source) EpochAt(int64) record.LeaderEpoch {
+	s.logs.mu.Lock()
+	defer s.logs.mu.Unlock()
+	return record.LeaderEpochOf(int32(len(s.log.epochEnds)))
 }
 
 func (s *source) Close() {}

@@ -151,6 +151,7 @@ func (x *capture) saveRepartition(name string, topic cluster.Topic) error {
 	saved := savepoint.Repartition{Name: name, Positions: x.positions(topic.Name), Log: savepoint.Log{Partitions: topic.Partitions}}
 	for i := range saved.Positions {
 		saved.Positions[i].Offset = 0
+		saved.Positions[i].LeaderEpoch = record.LeaderEpoch{}
 	}
 	for _, tp := range cluster.Partitions(topic) {
 		err := x.writer.Write(&saved.Log, savepoint.Repartitions, name, tp.Partition, func(add func(*record.Raw) error) error {

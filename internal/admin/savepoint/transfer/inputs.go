@@ -78,14 +78,26 @@ func (p *Plan) topicOffsets(
 	if !known {
 		p.note("Topic %q is not in the savepoint, and is read as on a first start.", topic.Name)
 	}
+	truncations, err := c.Truncations(ctx, readPositions(topic, saved))
+	if err != nil {
+		return err
+	}
 	for _, tp := range cluster.Partitions(topic) {
 		position, started := positionIn(saved.Positions, tp.Partition)
+		cut, truncated := truncations[tp]
 		_, given := p.request.Offsets[tp]
 		switch {
 		case given:
 		case known && (saved.ID != topic.ID.String() || p.Saved.Cluster != c.ID):
 			return fmt.Errorf("topic %q has been made again, or is on another cluster, so the savepoint's offsets mean nothing in it: "+
 				"give an offset for each of its partitions", topic.Name)
+		case truncated && !start.SkipLost:
+			return fmt.Errorf("offsets %d-%d of %s, which the savepoint counts, have been lost in a truncation: "+
+				"use an earlier savepoint, or give the partition offset %[1]d to carry on from there", cut, position.Offset-1, tp)
+		case truncated:
+			into[tp] = max(cut, starts[tp])
+			p.note("Offsets %d-%d of %s have been lost in a truncation, and what has taken their place is read.",
+				cut, position.Offset-1, tp)
 		case started && position.Offset >= starts[tp]:
 			into[tp] = position.Offset
 		case started && !start.SkipLost:
@@ -104,6 +116,16 @@ func (p *Plan) topicOffsets(
 		}
 	}
 	return nil
+}
+
+// readPositions returns how far a savepoint had read each partition that a topic still has.
+func readPositions(topic cluster.Topic, saved savepoint.Input) map[record.TopicPartition]cluster.Position {
+	read := map[record.TopicPartition]cluster.Position{}
+	for _, tp := range cluster.Partitions(topic) {
+		position, _ := positionIn(saved.Positions, tp.Partition)
+		read[tp] = cluster.Position{Offset: position.Offset, Epoch: position.LeaderEpoch}
+	}
+	return read
 }
 
 // firstOffset returns where a source that has no offset begins.

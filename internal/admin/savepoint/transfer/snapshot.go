@@ -138,14 +138,28 @@ func (s *snapshot) findSpans(ctx context.Context, c *cluster.Cluster) error {
 		entries[changelog.Name] = offsetmeta.ChangelogEntry(c.ID, store, changelog.ID)
 	}
 	for _, tp := range changelogs {
-		if reached := written[tp.Partition].Value(entries[tp.Topic]); ends[tp] < reached {
+		if reached := written[tp.Partition].Value(entries[tp.Topic]); reached >= offsetmeta.LostEnd {
+			return provision.LostChangelog(tp)
+		} else if ends[tp] < reached {
 			return fmt.Errorf("%s ends at offset %d, and the group's last commit reached %d: bring back the broker that has the rest",
 				tp, ends[tp], reached)
 		}
 		s.spans[tp] = span{starts[tp], ends[tp]}
 	}
+	read := provision.Offsets{}
+	for _, tp := range repartitions {
+		read[tp] = s.committed[tp]
+	}
+	truncations, err := c.Truncations(ctx, provision.Positions(read))
+	if err != nil {
+		return err
+	}
 	for _, tp := range repartitions {
 		offset, started := s.committed[tp]
+		if at, truncated := truncations[tp]; truncated {
+			return fmt.Errorf("group %q is at offset %d of %s, which has been truncated to %d, so records have been lost: "+
+				"restore an earlier savepoint, or reset the application", s.app, offset.At, tp, at)
+		}
 		if started && (offset.At < starts[tp] || offset.At > ends[tp]) {
 			return fmt.Errorf("group %q is at offset %d of %s, which holds %d to %d, so records have been lost: "+
 				"restore an earlier savepoint, or reset the application", s.app, offset.At, tp, starts[tp], ends[tp])
@@ -178,7 +192,8 @@ func (s *snapshot) positions(topic string) (positions []savepoint.Position) {
 		if offset, started := s.committed[tp]; started {
 			time, numbers := offsetmeta.Decode(offset.Metadata)
 			position := savepoint.Position{
-				Partition: tp.Partition, Offset: offset.At, Time: time, Numbers: offsetmeta.Unpack(numbers.Entries(), owners),
+				Partition: tp.Partition, Offset: offset.At, LeaderEpoch: offset.LeaderEpoch,
+				Time: time, Numbers: offsetmeta.Unpack(numbers.Entries(), owners),
 			}
 			// A restore makes every place in a topic void.
 			maps.DeleteFunc(position.Numbers, func(name string, _ int64) bool { return offsetmeta.IsShellEntry(name) })
