@@ -219,6 +219,53 @@ func TestBadWaitsAreBuildErrors(t *testing.T) {
 	apptest.WantError(t, err, "JoinWait needs a table with a history", "Versioned")
 }
 
+func TestAnOlderRecordOfAKeyThatWaitsIsNotPassedOver(t *testing.T) {
+	d := start(t, leftJoin(streams.NewBuilder()))
+	d.PipeRecords(orders, at(10, "a", "o1"), at(90, "a", "o3"), at(111, "a", "o4"), at(50, "a", "o2"))
+	d.PipeRecords(customers, at(120, "a", "A"))
+	wantJoined(t, d, "o1+none@10", "o2+A@50", "o3+A@90", "o4+A@111")
+}
+
+func TestAReleaseThatIsUndoneIsMadeAgainWhole(t *testing.T) {
+	failures := 3
+	b := streams.NewBuilder()
+	b.Stream(orders).TryJoinTable("j", customerTable(b), func(_ context.Context, _, order, _ string) (string, error) {
+		if order == "o3" && failures > 0 {
+			failures--
+			return "", serde.Retryable(errors.New("busy"))
+		}
+		return order, nil
+	}, streams.JoinWait(time.Second)).To(joined)
+	d := start(t, b)
+	d.PipeRecords(orders, at(10, "a", "o1"), at(20, "a", "o2"), at(30, "a", "o3"))
+	d.PipeRecords(customers, at(40, "a", "A"))
+	for range 3 {
+		d.Advance(time.Second)
+	}
+	wantJoined(t, d, "o1@10", "o2@20", "o3@30")
+}
+
+// Every record of the one key waits for its grace, and leaves a tombstone inside the wait.
+func BenchmarkGrowthJoinWaitWithGrace(b *testing.B) {
+	const records = 10_000
+	for _, wait := range []time.Duration{500 * time.Millisecond, 5 * time.Second} {
+		b.Run(fmt.Sprint("keys=1/wait=", wait), func(b *testing.B) {
+			builder := leftJoin(streams.NewBuilder(), streams.JoinWait(wait), streams.JoinGrace(50*time.Millisecond))
+			d := start(b, builder, testutil.CommitEvery(1000))
+			d.PipeRecords(customers, at(1, "a", "A"))
+			now := 1
+			for b.Loop() {
+				for range records {
+					now++
+					d.Queue(orders, at(now, "a", "o"))
+				}
+				d.Commit()
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*records), "ns/record")
+		})
+	}
+}
+
 // Orders come once a millisecond, so as many wait as the wait is long. With many keys, half of them get their row.
 func BenchmarkGrowthJoinWait(b *testing.B) {
 	const records = 10_000

@@ -28,6 +28,7 @@ type waiter struct {
 	keyCodec   *typedstore.AnyCodec
 	valueCodec *typedstore.AnyCodec
 	waiting    *waitingRecords
+	hints      *seekHints
 	dueKeys    *timequeue.Queue
 	// The task reads the table up to each record's time, so either clock shows how far the table is complete.
 	streamClock, tableClock *task.Clock
@@ -55,6 +56,7 @@ func (w *waiter) start(listener *task.Step) (err error) {
 	w.valueCodec = typedstore.NewAnyCodec(w.values.Type, w.values.Serde, task.StoreContext(s, w.records, false))
 	w.released = record.Ref{Key: w.keys.Type.New(), Value: w.values.Type.New()}
 	w.waiting = openWaitingRecords(s, w.records)
+	w.hints = newSeekHints(s)
 	w.dueKeys, err = timequeue.Open(s, w.due)
 	if err != nil {
 		return err
@@ -153,9 +155,9 @@ func (w *waiter) receive(r *record.Ref) error {
 	case !keyWaits && w.final(r, v, w.completeThrough()):
 		err = w.forward(r, v)
 	case keyWaits:
-		err = w.hold(r, min(due, v.time))
+		err = w.hold(r, min(due, v.time), false)
 	default:
-		err = w.hold(r, v.time)
+		err = w.hold(r, v.time, true)
 	}
 	if err != nil {
 		return err
@@ -182,7 +184,8 @@ func (w *waiter) encodeKey(key any) (err error) {
 	return nil
 }
 
-func (w *waiter) hold(r *record.Ref, due int64) (err error) {
+// hold stores a record. Alone says that no other of its key waits.
+func (w *waiter) hold(r *record.Ref, due int64, alone bool) (err error) {
 	if err := w.encodeKey(r.Key); err != nil {
 		return err
 	}
@@ -193,7 +196,11 @@ func (w *waiter) hold(r *record.Ref, due int64) (err error) {
 	if err := w.waiting.add(record.Raw{Key: w.keyBuf, Value: w.valueBuf, Time: r.Time, Headers: r.Headers}); err != nil {
 		return err
 	}
-	return w.dueKeys.Set(string(w.keyBuf), due)
+	key := string(w.keyBuf)
+	if alone || r.Time < w.hints.get(key) {
+		w.hints.set(key, r.Time)
+	}
+	return w.dueKeys.Set(key, due)
 }
 
 // rowChanged takes a version that the table has just stored.
@@ -224,18 +231,19 @@ func (w *waiter) releaseDue() error {
 // releaseKey forwards the records of a key whose verdicts are final at its due time, and gives the key its next.
 func (w *waiter) releaseKey(key string, due int64) error {
 	first := true
-	for row, err := range w.waiting.from([]byte(key), w.oldestDueAt(due)) {
+	for row, err := range w.waiting.from([]byte(key), max(w.oldestDueAt(due), w.hints.get(key))) {
 		if err != nil {
 			return err
 		}
-		if !first && !w.backlog.Take() { // The key's turn has paid for its first record.
-			return w.dueKeys.Set(key, due)
-		}
-		first = false
 		raw, err := w.waiting.parse(row)
 		if err != nil {
 			return err
 		}
+		w.hints.set(key, raw.Time)
+		if !first && !w.backlog.Take() { // The key's turn has paid for its first record.
+			return w.dueKeys.Set(key, due)
+		}
+		first = false
 		nextDue, err := w.release(raw, due)
 		if err != nil {
 			return err
