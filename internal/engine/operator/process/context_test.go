@@ -62,7 +62,8 @@ func TestRowsHaveTheTimeOfTheirWrite(t *testing.T) {
 			if !inTable && !inGlobal && !inStore {
 				return say(p, "zero: %v", row.Time.IsZero() && rule.Time.IsZero() && own.Time.IsZero())
 			}
-			return say(p, "%s@%d %s@%d %s@%d", row.Value, row.Time.UnixMilli(), rule.Value, rule.Time.UnixMilli(), own.Value, own.Time.UnixMilli())
+			return say(p, "%s@%d %s@%d %s@%d",
+				row.Value, row.Time.UnixMilli(), rule.Value, rule.Time.UnixMilli(), own.Value, own.Time.UnixMilli())
 		}, nil
 	}, streams.Stores(table, global, store)).To(out)
 	d := start(t, b)

@@ -50,7 +50,8 @@ func TestTwoInputsMeetByKeyInOrderOfTime(t *testing.T) {
 		var want []string
 		for i := range int64(12) {
 			key := fmt.Sprint("k", i%4)
-			d.Queue(numbers, number{Key: key, Value: 1, Time: time.UnixMilli(10*i + 1)}, number{Key: key, Value: -5, Time: time.UnixMilli(10*i + 2)})
+			d.Queue(numbers, number{Key: key, Value: 1, Time: time.UnixMilli(10*i + 1)})
+			d.Queue(numbers, number{Key: key, Value: -5, Time: time.UnixMilli(10*i + 2)})
 			d.Queue(in, at(10*i+3, key, key))
 			want = append(want, fmt.Sprintf("%s: %s %d", key, key, i/4+1))
 		}
