@@ -62,16 +62,17 @@ func openBuffer(s *task.Step, def *topology.Store) (*buffer, error) {
 	return b, nil
 }
 
-func (b *buffer) add(rowKey, rowValue []byte, time int64) error {
+// add holds a record, unless another has its row's key. A torn commit keeps rows and loses
+// their sequence numbers. Its replay mostly gives each record its own row again.
+func (b *buffer) add(rowKey, rowValue []byte, time int64) (held bool, err error) {
 	if b.deletesLate {
-		// The row may have outlived a commit that failed, and been counted at the start.
-		if _, found, err := b.rows.Get(rowKey); err != nil || found {
-			return err
+		if row, found, err := b.rows.Get(rowKey); err != nil || found {
+			return bytes.Equal(row.Value, rowValue), err
 		}
 	}
 	b.oldest.Set(min(b.oldest.Get(), time))
 	b.count.Add(1)
-	return b.rows.Put(rowKey, rowValue, time)
+	return true, b.rows.Put(rowKey, rowValue, time)
 }
 
 // drain offers the records from before the frontier to release, in order, until it refuses one.

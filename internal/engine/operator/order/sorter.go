@@ -116,10 +116,16 @@ func (x *sorter) hold(r *record.Ref) (err error) {
 	x.rowKey = appendSizedKey(appendTime(x.rowKey[:0], r.Time), x.key)
 	x.rowKey = x.appendTie(x.rowKey, r, value)
 	x.rowValue = append(AppendBlob(append(x.rowValue[:0], version), value), x.headers...)
-	return x.buffer.add(x.rowKey, x.rowValue, r.Time)
+	for {
+		x.sequence.Add(1)
+		rowKey := binary.BigEndian.AppendUint64(x.rowKey, uint64(x.sequence.Get()))
+		if held, err := x.buffer.add(rowKey, x.rowValue, r.Time); held || err != nil {
+			return err
+		}
+	}
 }
 
-// appendTie appends what orders the records of one key and time.
+// appendTie appends what orders the records of one key and time, up to the sequence number.
 func (x *sorter) appendTie(dst []byte, r *record.Ref, value []byte) []byte {
 	switch {
 	case x.rank.Of == nil:
@@ -131,8 +137,7 @@ func (x *sorter) appendTie(dst []byte, r *record.Ref, value []byte) []byte {
 	if !x.tiesByArrival {
 		dst = appendContent(dst, value, x.headers)
 	}
-	x.sequence.Add(1)
-	return binary.BigEndian.AppendUint64(dst, uint64(x.sequence.Get()))
+	return dst
 }
 
 // releaseAll moves the frontier just past the last record. Then releaseDue moves it past the last result.

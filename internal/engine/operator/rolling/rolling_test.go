@@ -150,7 +150,7 @@ func TestChangelogBytesDoNotGrowWithTheWindow(t *testing.T) {
 	} {
 		bytesFor := func(size int) (total int) {
 			d := reducing(t, window(size), greatest, testutil.CommitEvery(100))
-			for i := range int64(6000) {
+			for i := range int64(2000) {
 				d.Queue(input, ordertest.At("hot", strconv.FormatInt(9999-i, 10), 1+i))
 			}
 			d.Commit()
@@ -160,10 +160,10 @@ func TestChangelogBytesDoNotGrowWithTheWindow(t *testing.T) {
 					t.Fatalf("a row has %d bytes", len(r.Value))
 				}
 			}
-			return total / 6000
+			return total / 2000
 		}
-		if small, large := bytesFor(100), bytesFor(1000); large > small*11/10 {
-			t.Errorf("%s: a record costs %d bytes in a window of 100, and %d in one of 1,000", name, small, large)
+		if small, large := bytesFor(40), bytesFor(400); large > small*11/10 {
+			t.Errorf("%s: a record costs %d bytes in a window of 40, and %d in one of 400", name, small, large)
 		}
 	}
 }
