@@ -67,7 +67,7 @@ func (c *outputChunk) keep(data []byte) []byte {
 		return data[:0:0]
 	}
 	if len(data) > cap(c.bytes)-len(c.bytes) { // Append would copy what the outputs still point to.
-		c.bytes = make([]byte, 0, max(len(data), min(2*cap(c.bytes), 2*overflowBytes)))
+		c.bytes = make([]byte, 0, max(len(data), 2*cap(c.bytes)))
 	}
 	c.bytes = append(c.bytes, data...)
 	return slices.Clip(c.bytes[len(c.bytes)-len(data):])
