@@ -116,6 +116,26 @@ func TestIDsExpireWithTheirWindow(t *testing.T) {
 	want(t, len(storedRows(d, "users-ids")), 1)
 }
 
+func TestWindowsOfTheWallClockStartAfresh(t *testing.T) {
+	minutes := streams.TumblingWindows(time.Minute).ByWallClock()
+	out := streams.NewTopic("out", streams.WindowedSerde(serde.String(), minutes), serde.Int64())
+	b := streams.NewBuilder()
+	b.Stream(visits).GroupByKey().WindowedBy(minutes).CountDistinct("users", byValue, streams.FinalResults()).To(out)
+	d := testutil.NewDriver(t, build(t, b))
+	for _, minute := range []struct {
+		users string
+		count int64
+	}{{"ann bob ann", 2}, {"bob bob", 1}} {
+		for user := range strings.FieldsSeq(minute.users) {
+			d.PipeAt(visits, "page", user, ms(1))
+		}
+		d.Advance(time.Minute)
+		want(t, d.Read(out)[0].Value, minute.count)
+	}
+	d.Advance(time.Minute)
+	want(t, len(storedRows(d, "users-ids")), 0)
+}
+
 func TestLateRecordsAndNullsAreNotCounted(t *testing.T) {
 	late := streams.NewTopic("late", serde.String(), serde.String())
 	b := streams.NewBuilder()

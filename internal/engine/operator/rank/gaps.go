@@ -28,6 +28,8 @@ const (
 	gapOverhead = 64
 	// keptGapBytes is never trimmed. Without it a full cache would lose, at each commit, the one gap that matters.
 	keptGapBytes = 64 << 10
+	// readAhead is how many rows a scan visits at the least, since opening it costs more than they do.
+	readAhead = 16
 )
 
 func newGapSet(s *task.Step) *gapSet {
@@ -128,22 +130,27 @@ func (g *gapSet) first(store *bytestore.Store, from, to string) (row bytestore.R
 // explore scans from a key that is in no gap and has no row, and notes the gaps that it finds.
 //
 // Before a scan yields an uncommitted row, it has already stepped over the tombstones up to the next committed one.
-// So it goes on to that row, or the same work would be done again.
+// So it ends only at a committed row, or the same work would be done again.
 func (g *gapSet) explore(store *bytestore.Store, from, to string) error {
 	g.tree.Ascend(gap{from: from}, func(next gap) bool {
 		to = min(to, next.from)
 		return false
 	})
 	var scratch []byte
+	visited := 0
 	for row, err := range store.Scan(bytestore.Span{From: []byte(from), To: []byte(to)}) {
 		if err != nil {
 			return err
 		}
 		g.add(gap{from, string(row.Key)})
+		from = successor(row.Key)
+		visited++
+		if visited < readAhead {
+			continue
+		}
 		if _, committed, err := store.GetCommitted(row.Key, &scratch); committed || err != nil {
 			return err
 		}
-		from = successor(row.Key)
 	}
 	g.add(gap{from, to})
 	return nil

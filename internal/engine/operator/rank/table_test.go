@@ -53,7 +53,7 @@ func liveRows(d *testutil.Driver, store string) int {
 func TestATableRanksAsASortDoes(t *testing.T) {
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		n, keys, rows := 1+random.IntN(4), 3+random.IntN(20), map[string]int64{}
+		n, keys, rows := 1+random.IntN(4), 3+random.IntN(80), map[string]int64{}
 		b := streams.NewBuilder()
 		b.Table("rows", input).TopN("top", n, byParity, tens)
 		d := randomDriver(t, b, random)
@@ -68,6 +68,20 @@ func TestATableRanksAsASortDoes(t *testing.T) {
 			want(t, d.Contents[string, []ranked]("top"), sortRows(rows, n, byParity))
 		}
 	}
+}
+
+// With so many groups and no room in the cache, the task keeps forgetting which ranges of the index are empty.
+func TestRankingsNeedNoMemory(t *testing.T) {
+	random, rows := rand.New(rand.NewPCG(1, 0)), map[string]int64{}
+	byPrefix := func(key string, _ int64) string { return key[:len(key)-1] }
+	b := streams.NewBuilder()
+	b.Table("rows", input).TopN("top", 1, byPrefix, tens)
+	d := testutil.NewDriver(t, build(t, b), testutil.CommitEvery(500), testutil.CacheBytes(0))
+	for range 12_000 {
+		d.Queue(input, randomChange(random, 4000, rows))
+	}
+	d.Commit()
+	want(t, d.Contents[string, []ranked]("top"), sortRows(rows, 1, byPrefix))
 }
 
 // A list that fails downstream is undone after the index has been searched, and after that search has learnt where no rows are.
