@@ -108,7 +108,7 @@ func (c *Cluster) layOut(cfg Config, classpath string) *portPicker {
 		c.brokers = append(c.brokers, broker)
 	}
 	c.controller = c.brokers[0]
-	if len(c.brokers) > 1 {
+	if len(c.brokers) > 1 || cfg.SeparateController {
 		c.controller = addNode()
 	}
 	c.controller.controllerAddr = ports.pick(0)

@@ -19,6 +19,8 @@ type Config struct {
 	Port int
 	// Properties are broker properties that add to or replace the defaults.
 	Properties map[string]string
+	// SeparateController gives a lone broker a controller that outlives it, as several always have.
+	SeparateController bool
 	// Racks puts each broker in a rack named by [Rack], and has consumers read from their own.
 	Racks bool
 	// JVMFlags follow the default flags, which favour a quick start and a small heap, and so override them.

@@ -8,7 +8,8 @@ import (
 )
 
 // Truncate cuts a partition on a killed broker's disk before the batch that starts at an offset, as a power
-// cut can. The broker comes back with the shorter log, under a new leader epoch. The log must have one segment.
+// cut can. The broker comes back with the shorter log, and under a new leader epoch if
+// the controller has fenced it meanwhile. The log must have one segment.
 func (c *Cluster) Truncate(broker int, topic string, partition int32, offset int64) error {
 	const lengthAt, lengthEnd = 8, 12
 	path := filepath.Join(c.brokers[broker].path("data"), fmt.Sprintf("%s-%d", topic, partition), fmt.Sprintf("%020d.log", 0))

@@ -25,7 +25,11 @@ type story func(s *apptest.Site, truncate func(topic string, offset int64))
 // The stories share one restart of one broker, as that is slow.
 func TestTruncatedLogs(t *testing.T) {
 	t.Parallel()
-	kafka := kafkatest.StartCluster(t, kafkatest.Config{Properties: map[string]string{"broker.session.timeout.ms": "2500"}})
+	// Kafka 3 keeps its leader epochs when a broker and its controller restart together.
+	const brokerSession = 2500 * time.Millisecond
+	kafka := kafkatest.StartCluster(t, kafkatest.Config{
+		SeparateController: true, Properties: map[string]string{"broker.session.timeout.ms": fmt.Sprint(brokerSession.Milliseconds())},
+	})
 	stories := map[string]story{
 		"an input, while running":  inputWhileRunning,
 		"an input, while stopped":  inputWhileStopped,
@@ -51,6 +55,7 @@ func TestTruncatedLogs(t *testing.T) {
 					cuts.Store(topic, offset)
 					done()
 					<-restarted
+					awaitNewLeaderEpoch(t, kafka.Addrs(), topic)
 				})
 			})
 		})
@@ -62,11 +67,21 @@ func TestTruncatedLogs(t *testing.T) {
 			t.Error(err)
 		}
 	}
+	<-time.After(brokerSession) // No broker is left to ask whether the controller has fenced this one.
 	if err := kafka.Restart(t.Context(), 0); err != nil {
 		t.Error(err)
 	}
 	close(restarted)
 	ended.Wait()
+}
+
+func awaitNewLeaderEpoch(t *testing.T, brokers []string, topic string) {
+	client := kadm.NewClient(kafkatest.Client(t, brokers))
+	kafkatest.Eventually(t, "a new leader epoch", func() bool {
+		described, err := client.Metadata(t.Context(), topic)
+		partition := described.Topics[topic].Partitions[0]
+		return err == nil && partition.Leader >= 0 && partition.LeaderEpoch > 0
+	})
 }
 
 // countHundred has an instance count 50 records that will stay, and 50 that will be lost.
