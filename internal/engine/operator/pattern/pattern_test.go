@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/engine/operator/order/ordertest"
+	"github.com/millrace/millrace/internal/test/ordertest"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/testutil"
 )

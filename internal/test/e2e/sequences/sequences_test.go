@@ -10,9 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace/millrace/internal/engine/operator/order/ordertest"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
+	"github.com/millrace/millrace/internal/test/ordertest"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 )

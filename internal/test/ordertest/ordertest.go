@@ -185,8 +185,8 @@ type Growth struct {
 
 // BenchmarkGrowth reports the cost of a record at one and ten times the keys and the window, and with one hot key.
 func BenchmarkGrowth(b *testing.B, steps func(Stream, Growth), value func(record int) string) {
-	const measured = 20_000
-	for _, g := range []Growth{{100, 2000}, {1000, 2000}, {100, 20_000}, {1000, 20_000}, {1, 2000}, {1, 20_000}} {
+	const measured = 10_000
+	for _, g := range []Growth{{50, 1000}, {500, 1000}, {50, 10_000}, {500, 10_000}, {1, 1000}, {1, 10_000}} {
 		b.Run(fmt.Sprintf("keys=%d/window=%d", g.Keys, g.Window), func(b *testing.B) {
 			d := Start(b, streams.NewBuilder(), func(in Stream) { steps(in, g) }, testutil.CommitEvery(1000))
 			sent := 0
