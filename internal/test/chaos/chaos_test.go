@@ -63,7 +63,7 @@ func simulate(t *testing.T, config chaos.Config) (result chaos.Result, err error
 }
 
 func wantExact(t *testing.T, mode app.Mode) chaos.Result {
-	result, err := simulate(t, chaos.Config{Mode: mode, Without: []string{"lost offsets"}})
+	result, err := simulate(t, chaos.Config{Mode: mode})
 	if err != nil || result.Faults < *faults {
 		t.Errorf("%v: %v", result, err)
 	}
@@ -85,8 +85,8 @@ func TestAtLeastOnceRepeatsRecordsAndLosesNone(t *testing.T) {
 	t.Parallel()
 	result, err := simulate(t, chaos.Config{
 		Mode: app.Mode{Families: app.Families(), Partitions: 2, Speed: 2, AtLeastOnce: true},
-		// These can deliver a write after its task has moved, which only transactions fence.
-		Without: []string{"lost offsets", "zombie", "delayed message", "request sent twice"},
+		// These can deliver a write after its task has moved, which only transactions fence. The last needs one.
+		Without: []string{"zombie", "delayed message", "request sent twice", "fenced producer"},
 	})
 	if !errors.Is(err, chaos.ErrWrongResult) || result.Duplicated == 0 || result.Lost > 0 {
 		t.Errorf("%v: %v", result, err)

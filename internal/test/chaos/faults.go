@@ -29,12 +29,14 @@ type kind struct {
 
 func kinds() []*kind {
 	return []*kind{
-		{name: "kill", share: 14, inflict: (*fault).kill},
-		{name: "zombie", share: 9, inflict: (*fault).zombie},
-		{name: "lost commit reply", share: 12, inflict: (*fault).loseReply},
-		{name: "cut connections", share: 13, inflict: (*fault).cut},
-		{name: "delayed message", share: 12, inflict: (*fault).delay},
-		{name: "request sent twice", share: 14, inflict: (*fault).sendTwice},
+		{name: "kill", share: 12, inflict: (*fault).kill},
+		{name: "zombie", share: 8, inflict: (*fault).zombie},
+		{name: "lost commit reply", share: 10, inflict: (*fault).loseReply},
+		{name: "cut connections", share: 11, inflict: (*fault).cut},
+		{name: "delayed message", share: 11, inflict: (*fault).delay},
+		{name: "request sent twice", share: 12, inflict: (*fault).sendTwice},
+		{name: "damaged write", share: 5, inflict: (*fault).damageWrite},
+		{name: "fenced producer", share: 5, inflict: (*fault).fence},
 		{name: "quota", share: 4, inflict: (*fault).quota},
 		{name: "deleted state", share: 4, inflict: (*fault).deleteState},
 		{name: "corrupted state", share: 4, inflict: (*fault).corruptState},
@@ -87,6 +89,13 @@ func (f *fault) commitPoint() proxy.Point {
 		keys = append(keys, kmsg.TxnOffsetCommit)
 	}
 	return proxy.Point{Key: keys[f.random.IntN(len(keys))], Reply: f.oneIn(2)}
+}
+
+// openPoint picks a step of a commit at which its transaction has yet to end.
+func (f *fault) openPoint() proxy.Point {
+	point := f.commitPoint()
+	point.Reply = point.Reply && point.Key != kmsg.EndTxn
+	return point
 }
 
 // anyPoint picks a step of a commit or, less often, of a rebalance or a takeover.

@@ -76,10 +76,7 @@ func (f *fault) sendTwice(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	committed.Pass()
-	point := f.commitPoint()
-	if point.Key == kmsg.EndTxn {
-		point.Reply = false
-	}
+	point := f.openPoint()
 	point.Transaction = first.Transaction
 	next, _ := f.catchWithin(ctx, f.Scaled(effectWait), point)
 	if next == nil {
@@ -100,6 +97,34 @@ func (f *fault) sendTwice(ctx context.Context) (string, error) {
 	}
 	next.Pass()
 	return when + ", then killed", f.start(ctx, f.victim)
+}
+
+// damageWrite has the broker refuse one record batch of a commit, and take the others.
+func (f *fault) damageWrite(ctx context.Context) (string, error) {
+	held, when := f.catch(ctx, proxy.Point{Key: kmsg.Produce})
+	if held == nil {
+		return "", nil
+	}
+	defer held.Pass()
+	if !held.DamageBatch(f.random) {
+		return "", nil
+	}
+	return when, nil
+}
+
+// fence takes the victim's transactional id over in the middle of a commit, as a leader does that takes the process for gone.
+func (f *fault) fence(ctx context.Context) (string, error) {
+	held, when := f.catch(ctx, f.openPoint())
+	defer held.Pass()
+	if held == nil || held.Transaction == "" {
+		return "", nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, f.Scaled(catchWait))
+	defer cancel()
+	if !f.auditor.Fence(ctx, held.Transaction, f.TransactionTimeout()) {
+		return "", nil
+	}
+	return when, nil
 }
 
 // quota lets the victim produce less than it has to, for a while.

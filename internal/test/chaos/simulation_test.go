@@ -40,7 +40,7 @@ type simulation struct {
 func newSimulation(t *testing.T, seed uint64, options ...kfake.Opt) *simulation {
 	virtual := new(kfake.VirtualNetwork)
 	s := &simulation{turn: make(chan struct{}, 1)}
-	s.cluster = kafkatest.Fake(t, append(options, kfake.NumBrokers(3), kfake.Ports(9001, 9002, 9003), kfake.ListenFn(virtual.Listen))...)
+	s.cluster = kafkatest.Fake(t, append(options, kfake.NumBrokers(2), kfake.Ports(9001, 9002), kfake.ListenFn(virtual.Listen))...)
 	// Without latency a commit would take no time, and nothing could come between its steps.
 	var mu sync.Mutex
 	random := rand.New(rand.NewPCG(seed, 0))
@@ -70,7 +70,7 @@ func (s *simulation) KillBroker(_ context.Context, broker int, down time.Duratio
 	time.Sleep(down)
 	s.cluster.ShufflePartitionLeaders()
 	s.cluster.RehashCoordinators()
-	time.Sleep(time.Second)
+	time.Sleep(down / 2) // The others find out before the broker is back.
 	return nil
 }
 
@@ -83,7 +83,8 @@ func (s *simulation) SetQuota(_ context.Context, _ string, link *proxy.Link, byt
 func (s *simulation) Start(in app.Instance, link *proxy.Link, log *os.File) (chaos.Process, error) {
 	p := &goroutine{world: s, stateDir: in.StateDir, link: link, log: log, ended: make(chan struct{})}
 	var err error
-	p.app, err = app.New(in, p.dial, p, streams.PebbleOptions(tunePebble))
+	// A process that is killed lingers until its shutdown has timed out.
+	p.app, err = app.New(in, p.dial, p, streams.PebbleOptions(tunePebble), streams.ShutdownTimeout(in.Scaled(30*time.Second)))
 	if err != nil {
 		return nil, err
 	}

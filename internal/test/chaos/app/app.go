@@ -99,7 +99,7 @@ func New(in Instance, dial proxy.Dialer, log io.Writer, more ...streams.Option) 
 		streams.AcceptableLag(200),
 		streams.SessionTimeout(in.SessionTimeout()), streams.TransactionTimeout(in.TransactionTimeout()),
 		streams.CommitInterval(in.Scaled(400 * time.Millisecond)), streams.StartTimeout(time.Minute),
-		streams.MaintenanceInterval(5 * time.Second), streams.CleanupDelay(10 * time.Second),
+		streams.MaintenanceInterval(in.Scaled(8 * time.Second)), streams.CleanupDelay(in.Scaled(10 * time.Second)),
 		// The cleaner reaches records within half a minute, and tombstones and markers within a full run.
 		streams.InternalTopicConfig("segment.ms", "25000"), streams.InternalTopicConfig("min.cleanable.dirty.ratio", "0.1"),
 		streams.InternalTopicConfig("delete.retention.ms", "60000"),

@@ -60,6 +60,7 @@ type family struct {
 func families() []family {
 	return []family{
 		{"windows", (*plan).windows},
+		{"regrouped-windows", (*plan).regroupedWindows},
 		{"joins", (*plan).joins},
 		{"tables", (*plan).tables},
 		{"processors", (*plan).processors},
@@ -91,6 +92,15 @@ func (p *plan) windows() {
 	p.add(batch.Step{Op: batch.Aggregate, Fold: batch.Reduce, Window: batch.Sliding, Size: 1500, Final: true}, p.approvals)
 	p.add(batch.Step{Op: batch.Aggregate, Fold: batch.Sum, Window: batch.Session, Size: 1000, Grace: 250, Final: true},
 		p.payments, p.approvals)
+}
+
+func (p *plan) regroupedWindows() {
+	grid := batch.Step{Op: batch.OffsetWindows, Fold: batch.Sum, Window: batch.Tumbling, Size: 2000, N: 300}
+	p.add(batch.Step{Op: batch.RegroupWindows, Fold: batch.Sum, Window: batch.Tumbling, N: 5, Final: true}, p.add(grid, p.payments))
+	grid.Combine = true
+	grid.Final = true
+	p.add(grid, p.add(batch.Step{Op: batch.Rekey, N: keys}, p.entries))
+	p.add(batch.Step{Op: batch.EarlyWindows, Fold: batch.Sum, Window: batch.Tumbling, Size: 2500}, p.postings)
 }
 
 func (p *plan) joins() {

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace/millrace/internal/test/replay/batch"
 )
@@ -96,4 +98,14 @@ func (a *Auditor) DeleteOffsets(ctx context.Context) (kadm.Offsets, error) {
 // RestoreOffsets commits offsets, as soon as the group is empty.
 func (a *Auditor) RestoreOffsets(ctx context.Context, offsets kadm.Offsets) error {
 	return until(ctx, func() error { return a.admin.CommitAllOffsets(ctx, App, offsets) })
+}
+
+// Fence aborts the transaction of a producer and ends its epoch. It reports whether the coordinator has taken the request.
+func (a *Auditor) Fence(ctx context.Context, transactionalID string, timeout time.Duration) bool {
+	request := kmsg.NewPtrInitProducerIDRequest()
+	request.TransactionalID = &transactionalID
+	request.TransactionTimeoutMillis = int32(timeout.Milliseconds())
+	response, err := request.RequestWith(ctx, a.client)
+	// The second is the answer while the abort is under way.
+	return err == nil && (response.ErrorCode == 0 || response.ErrorCode == kerr.ConcurrentTransactions.Code)
 }

@@ -17,26 +17,56 @@ type request struct {
 	bytes       int
 }
 
-func parseRequest(frame []byte) request {
+// parseHeader returns a request's header, and a reader of its body.
+func parseHeader(frame []byte) (request, kbin.Reader) {
 	in := kbin.Reader{Src: frame[sizeBytes:]}
 	r := request{key: kmsg.Key(in.Int16()), version: in.Int16(), correlationID: in.Int32(), bytes: len(frame)}
+	in.UnsafeNullableString() // The client id.
+	if r.isTransactional() && r.emptyReply().IsFlexible() {
+		kmsg.SkipTags(&in)
+	}
+	return r, in
+}
+
+// isTransactional reports whether the body begins with a transactional id. The proxy reads no other body.
+func (r request) isTransactional() bool {
 	switch r.key {
 	case kmsg.Produce, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn:
-	default:
+		return true
+	}
+	return false
+}
+
+func parseRequest(frame []byte) request {
+	r, body := parseHeader(frame)
+	if !r.isTransactional() {
 		return r
 	}
-	in.NullableString() // The client id. In each of these requests, the transactional id comes next.
-	var id *string
+	read := body.NullableString
 	if r.emptyReply().IsFlexible() {
-		kmsg.SkipTags(&in)
-		id = in.CompactNullableString()
-	} else {
-		id = in.NullableString()
+		read = body.CompactNullableString
 	}
-	if id != nil {
+	if id := read(); id != nil {
 		r.transaction = *id
 	}
 	return r
+}
+
+// recordBatches returns the parts of a Produce request's frame that are record batches.
+func recordBatches(frame []byte) (batches [][]byte) {
+	r, body := parseHeader(frame)
+	produce := kmsg.ProduceRequest{Version: r.version}
+	if r.key != kmsg.Produce || produce.UnsafeReadFrom(body.Src) != nil {
+		return nil
+	}
+	for _, topic := range produce.Topics {
+		for _, partition := range topic.Partitions {
+			if len(partition.Records) > 0 {
+				batches = append(batches, partition.Records)
+			}
+		}
+	}
+	return batches
 }
 
 func correlationID(reply []byte) int32 { return (&kbin.Reader{Src: reply[sizeBytes:]}).Int32() }

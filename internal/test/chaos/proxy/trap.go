@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -58,6 +59,17 @@ func (h *Held) Deliver(ctx context.Context) error {
 	return err
 }
 
+// DamageBatch flips a bit in one record batch of a Produce request, so that its checksum fails. It reports whether there was one.
+func (h *Held) DamageBatch(random *rand.Rand) bool {
+	batches := recordBatches(h.frame)
+	if len(batches) == 0 {
+		return false
+	}
+	batch := batches[random.IntN(len(batches))]
+	batch[len(batch)-1] ^= 1
+	return true
+}
+
 // Pass sends the message on.
 func (h *Held) Pass() { h.decide(true) }
 
@@ -109,5 +121,5 @@ func (r *relay) reach(point Point, frame []byte) []byte {
 	if !<-held.pass {
 		return nil
 	}
-	return frame
+	return held.frame
 }
