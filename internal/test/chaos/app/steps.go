@@ -64,6 +64,7 @@ func families() []family {
 		{"joins", (*plan).joins},
 		{"tables", (*plan).tables},
 		{"processors", (*plan).processors},
+		{"calls", (*plan).calls},
 	}
 }
 
@@ -107,6 +108,7 @@ func (p *plan) joins() {
 	p.add(batch.Step{Op: batch.JoinStreams, Join: batch.Outer, Size: 500, After: 500}, p.payments, p.approvals)
 	versions := p.add(batch.Step{Op: batch.ToTable, History: batch.Forever}, p.approvals)
 	p.add(batch.Step{Op: batch.JoinTable, Join: batch.Left, Grace: 500}, p.payments, versions)
+	p.add(batch.Step{Op: batch.JoinWait, Join: batch.Left, Size: 1500}, p.payments, versions)
 	p.add(batch.Step{Op: batch.JoinGlobal, Join: batch.Left, N: keys}, p.entries, p.add(batch.Step{Op: batch.Global}))
 }
 
@@ -125,7 +127,12 @@ func (p *plan) tables() {
 func (p *plan) processors() {
 	p.add(batch.Step{Op: batch.Deduplicate, N: 2, Size: 3000}, p.entries)
 	p.add(batch.Step{Op: batch.Aggregate, Fold: batch.Sum, TTL: 2500, Every: true}, p.entries)
-	p.add(batch.Step{Op: batch.Async}, p.approvals)
 	// What a task has learnt of a shift is state too.
 	p.add(batch.Step{Op: batch.Timers, Size: 1500}, p.add(batch.Step{Op: batch.Shift, Size: 700}, p.payments))
+}
+
+func (p *plan) calls() {
+	p.add(batch.Step{Op: batch.Async}, p.approvals)
+	p.add(batch.Step{Op: batch.Batches, N: 3}, p.entries)
+	p.add(batch.Step{Op: batch.CoProcess}, p.payments, p.approvals)
 }
