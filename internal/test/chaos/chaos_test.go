@@ -85,8 +85,8 @@ func TestAtLeastOnceRepeatsRecordsAndLosesNone(t *testing.T) {
 	t.Parallel()
 	result, err := simulate(t, chaos.Config{
 		Mode: app.Mode{Families: app.Families(), Partitions: 2, Speed: 2, AtLeastOnce: true},
-		// These can deliver a write after its task has moved, which only transactions fence. The last needs one.
-		Without: []string{"zombie", "delayed message", "request sent twice", "fenced producer"},
+		// These can deliver a write after its task has moved, which only transactions fence.
+		Without: append(chaos.NeedTransactions(), "zombie", "delayed message"),
 	})
 	if !errors.Is(err, chaos.ErrWrongResult) || result.Duplicated == 0 || result.Lost > 0 {
 		t.Errorf("%v: %v", result, err)

@@ -29,8 +29,9 @@ type kind struct {
 
 func kinds() []*kind {
 	return []*kind{
-		{name: "kill", share: 12, inflict: (*fault).kill},
-		{name: "zombie", share: 8, inflict: (*fault).zombie},
+		{name: "kill", share: 11, inflict: (*fault).kill},
+		{name: "zombie", share: 6, inflict: (*fault).zombie},
+		{name: "commit after eviction", share: 3, inflict: (*fault).commitAfterEviction},
 		{name: "lost commit reply", share: 10, inflict: (*fault).loseReply},
 		{name: "cut connections", share: 11, inflict: (*fault).cut},
 		{name: "delayed message", share: 11, inflict: (*fault).delay},
@@ -59,6 +60,11 @@ func kinds() []*kind {
 		{name: "rolling restart", share: 1, resource: "deploy", inflict: (*fault).roll},
 		{name: "broker kill", share: 2, resource: "broker", inflict: (*fault).killBroker},
 	}
+}
+
+// NeedTransactions names the kinds of fault that can have no effect under at-least-once.
+func NeedTransactions() []string {
+	return []string{"commit after eviction", "request sent twice", "fenced producer"}
 }
 
 // fault is one fault in progress.
@@ -168,15 +174,50 @@ func (f *fault) zombie(ctx context.Context) (string, error) {
 	defer held.Pass()
 	defer f.victim.life.Freeze()()
 	frozenAt := time.Now()
-	evicting, cancel := withWaitLimit(ctx)
-	defer cancel()
-	if err := f.auditor.AwaitMember(evicting, f.victim.Name, false); err != nil {
-		return "", fmt.Errorf("waiting for the group to evict %s: %w", f.victim.Name, err)
+	if err := f.awaitEviction(ctx); err != nil {
+		return "", err
 	}
 	sleep(ctx, max(f.SessionTimeout()-time.Since(frozenAt), 0)+f.upTo(f.SessionTimeout()/2))
 	commits := f.Network.Commits.Load()
 	within(ctx, f.Scaled(catchWait), func() bool { return f.Network.Commits.Load() > commits }) // The others may be down too.
 	return fmt.Sprintf("%s, frozen for %v", when, time.Since(frozenAt).Round(100*time.Millisecond)), nil
+}
+
+func (f *fault) awaitEviction(ctx context.Context) error {
+	ctx, cancel := withWaitLimit(ctx)
+	defer cancel()
+	if err := f.auditor.AwaitMember(ctx, f.victim.Name, false); err != nil {
+		return fmt.Errorf("waiting for the group to evict %s: %w", f.victim.Name, err)
+	}
+	return nil
+}
+
+// commitAfterEviction has a zombie's EndTxn arrive while the next owners recover its tasks. Its offsets are in the transaction
+// already, so the commit passes. The leader would abort it first, and is therefore kept from listing the open transactions.
+func (f *fault) commitAfterEviction(ctx context.Context) (string, error) {
+	held, when := f.catch(ctx, proxy.Point{Key: kmsg.EndTxn})
+	if held == nil {
+		return "", nil
+	}
+	defer held.Drop()
+	defer f.victim.life.Freeze()()
+	sleep(ctx, f.SessionTimeout()/2) // No eviction comes sooner, so the others need not be held up yet.
+	defer f.Network.HoldBack(kmsg.ListTransactions)()
+	if err := f.awaitEviction(ctx); err != nil {
+		return "", err
+	}
+	sleep(ctx, f.SessionTimeout()/4+f.upTo(f.SessionTimeout()/4)) // The others hear of it by heartbeat.
+	if !f.deliver(ctx, held) {
+		return "", nil
+	}
+	return when, nil
+}
+
+// deliver reports whether a broker has answered a copy of a request. Another fault may have taken it away.
+func (f *fault) deliver(ctx context.Context, held *proxy.Held) bool {
+	ctx, cancel := context.WithTimeout(ctx, f.Scaled(catchWait))
+	defer cancel()
+	return held.Deliver(ctx) == nil
 }
 
 // effectWait is how long a fault waits to see its effect. Others may be in its way.

@@ -83,10 +83,8 @@ func (f *fault) sendTwice(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	defer next.Pass()
-	delivering, cancel := context.WithTimeout(ctx, f.Scaled(catchWait))
-	defer cancel()
-	if first.Deliver(delivering) != nil {
-		return "", nil //nolint:nilerr // Another fault has the broker, so this one is tried again.
+	if !f.deliver(ctx, first) {
+		return "", nil
 	}
 	when = fmt.Sprintf("%s, whose first copy arrives at %s", when, point)
 	if f.oneIn(2) {

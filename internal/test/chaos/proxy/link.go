@@ -7,6 +7,7 @@ package proxy
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -28,6 +29,39 @@ type Network struct {
 	Latency func() time.Duration
 	// Commits counts the commits that brokers have confirmed on any link.
 	Commits atomic.Int64
+
+	mu sync.Mutex
+	// holds has the kinds of request that wait, each until its channel is closed.
+	holds map[chan struct{}]kmsg.Key
+}
+
+// HoldBack makes every process's requests of a kind wait until release is called.
+func (n *Network) HoldBack(key kmsg.Key) (release func()) {
+	released := make(chan struct{})
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.holds == nil {
+		n.holds = map[chan struct{}]kmsg.Key{}
+	}
+	n.holds[released] = key
+	return func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.holds, released)
+		close(released)
+	}
+}
+
+// awaitRelease waits for the holds that there are now, so that those which follow them cannot starve a request.
+func (n *Network) awaitRelease(key kmsg.Key) {
+	n.mu.Lock()
+	holds := maps.Clone(n.holds)
+	n.mu.Unlock()
+	for released, held := range holds {
+		if held == key {
+			<-released
+		}
+	}
 }
 
 // Link carries the connections of one life of a process.

@@ -79,6 +79,7 @@ func (r *relay) request(frame []byte) []byte {
 		wait += latency()
 	}
 	time.Sleep(wait)
+	r.link.network.awaitRelease(asked.key)
 	return r.reach(Point{Key: asked.key, Transaction: asked.transaction}, frame)
 }
 

@@ -50,6 +50,9 @@ func main() {
 	program := flag.String("instance", "build/bin/instance", "the application's program")
 	logs := flag.String("logs", "build/chaos", "where the logs and state of a failed run stay")
 	flag.Parse()
+	if config.AtLeastOnce {
+		config.Without = append(config.Without, chaos.NeedTransactions()...)
+	}
 	config.Batch = min(max(config.Batch, 1), audit.MostPerBatch)
 
 	result, err := run(config, *program, *logs)
