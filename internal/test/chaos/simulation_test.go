@@ -83,8 +83,7 @@ func (s *simulation) SetQuota(_ context.Context, _ string, link *proxy.Link, byt
 func (s *simulation) Start(in app.Instance, link *proxy.Link, log *os.File) (chaos.Process, error) {
 	p := &goroutine{world: s, stateDir: in.StateDir, link: link, log: log, ended: make(chan struct{})}
 	var err error
-	// A process that is killed lingers until its shutdown has timed out.
-	p.app, err = app.New(in, p.dial, p, streams.PebbleOptions(tunePebble), streams.ShutdownTimeout(in.Scaled(30*time.Second)))
+	p.app, err = app.New(in, p.dial, p, streams.PebbleOptions(tunePebble))
 	if err != nil {
 		return nil, err
 	}
