@@ -52,6 +52,7 @@ func simulate(t *testing.T, config chaos.Config) (result chaos.Result, err error
 		config.Network = s.network
 		config.Seed = *seed
 		config.Batch = 2
+		config.Instances = 3
 		config.Dir = dir
 		config.Out = account
 		if testing.Verbose() {

@@ -21,8 +21,8 @@ type kind struct {
 	// resource is what the fault needs to itself while it runs. A fault without one is
 	// given a member to itself.
 	resource string
-	// possible, if set, says whether a group of some size allows the fault.
-	possible func(instances int) bool
+	// possible, if set, says whether the fault can happen to a group that has grown by so many instances.
+	possible func(growth int) bool
 	// inflict returns what happened, or nothing if no effect was seen.
 	inflict func(*fault, context.Context) (string, error)
 }
@@ -47,14 +47,14 @@ func kinds() []*kind {
 			share:    3,
 			resource: "deploy",
 			inflict:  (*fault).scaleUp,
-			possible: func(n int) bool { return n < mostInstances },
+			possible: func(growth int) bool { return growth < 1 },
 		},
 		{
 			name:     "scale down",
 			share:    3,
 			resource: "deploy",
 			inflict:  (*fault).scaleDown,
-			possible: func(n int) bool { return n > fewestInstances },
+			possible: func(growth int) bool { return growth > -1 },
 		},
 		{name: "lost offsets", share: 1, resource: "deploy", inflict: (*fault).loseOffsets},
 		{name: "rolling restart", share: 1, resource: "deploy", inflict: (*fault).roll},

@@ -18,13 +18,6 @@ import (
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 )
 
-// The group starts with three instances, and scales by one either way.
-const (
-	fewestInstances = 2
-	usualInstances  = 3
-	mostInstances   = 4
-)
-
 // member is an instance through all its lives. Only the fault that has taken it
 // from the fleet may use it.
 type member struct {

@@ -24,6 +24,8 @@ type Config struct {
 	Seed    uint64
 	// Faults is the least number that must take effect. Each kind that is dealt does at least once.
 	Faults int
+	// Instances is how many the group starts with. It scales by one either way, and so many faults may overlap.
+	Instances int
 	// Without names kinds of fault to leave out.
 	Without []string
 	// Batch is the number of input records in each tenth of a second.
@@ -145,7 +147,7 @@ func (r *run) play(ctx context.Context) error {
 }
 
 func (r *run) startGroup(ctx context.Context) error {
-	for range usualInstances {
+	for range r.Instances {
 		m, err := r.hire()
 		if err == nil {
 			err = r.start(ctx, m)

@@ -9,14 +9,9 @@ import (
 	"time"
 )
 
-const (
-	// overlap is the most faults at a time. With a fault on every instance, nothing
-	// would commit, and the next would have to wait.
-	overlap = 3
-	// catchUpEvery is the number of faults after which the group must have caught
-	// up, so that no stage sits a run out.
-	catchUpEvery = 20
-)
+// catchUpEvery is the number of faults after which the group must have caught
+// up, so that no stage sits a run out.
+const catchUpEvery = 25
 
 // schedule deals out the faults of a run. The seed fixes their order, but one that
 // cannot start yet lets the next go first.
@@ -47,14 +42,15 @@ func (r *run) next(random *rand.Rand) (k *kind, victim *member, done bool) {
 	s := &r.schedule
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i := 0; i < len(s.queue) && s.running < overlap; i++ {
+	growth := len(r.fleet.all()) - r.Instances
+	for i := 0; i < len(s.queue) && s.running < r.Instances; i++ {
 		k := s.queue[i]
 		if k.resource == "" {
 			victim = r.fleet.take(random, anyone)
 			if victim == nil {
 				continue
 			}
-		} else if s.busyResources[k.resource] || k.possible != nil && !k.possible(len(r.fleet.all())) {
+		} else if s.busyResources[k.resource] || k.possible != nil && !k.possible(growth) {
 			continue
 		}
 		s.queue = slices.Delete(s.queue, i, i+1)
@@ -66,7 +62,7 @@ func (r *run) next(random *rand.Rand) (k *kind, victim *member, done bool) {
 		// Only scaling is left, and the group is at its limit. The opposite makes room.
 		all := kinds()
 		s.queue = append(s.queue, all[slices.IndexFunc(all, func(k *kind) bool {
-			return k.possible != nil && k.possible(len(r.fleet.all()))
+			return k.possible != nil && k.possible(growth)
 		})])
 	}
 	return nil, nil, s.running == 0 && len(s.queue) == 0

@@ -65,6 +65,7 @@ func families() []family {
 		{"tables", (*plan).tables},
 		{"processors", (*plan).processors},
 		{"calls", (*plan).calls},
+		{"rankings", (*plan).rankings},
 	}
 }
 
@@ -135,4 +136,11 @@ func (p *plan) calls() {
 	p.add(batch.Step{Op: batch.Async}, p.approvals)
 	p.add(batch.Step{Op: batch.Batches, N: 3}, p.entries)
 	p.add(batch.Step{Op: batch.CoProcess}, p.payments, p.approvals)
+}
+
+func (p *plan) rankings() {
+	p.add(batch.Step{Op: batch.TopValues, Window: batch.Tumbling, Size: 8000, Final: true}, p.payments)
+	p.add(batch.Step{Op: batch.TopRows, N: 5}, p.balances)
+	p.add(batch.Step{Op: batch.TopWindows, Window: batch.Tumbling, Size: 2000, N: 3}, p.approvals)
+	p.add(batch.Step{Op: batch.CountDistinct, N: 100}, p.approvals)
 }

@@ -49,7 +49,7 @@ func TestEveryStepHasResultsThatAreDemanded(t *testing.T) {
 		case output.Shape == batch.AGlobal:
 		case output.Open != "":
 			t.Errorf("step #%d, %v, may give anything: %s", i, subject.Steps[i], output.Open)
-		case len(output.Records)+len(output.Rows) < 10:
+		case len(output.Records)+len(output.Rows) < 5:
 			t.Errorf("step #%d, %v, gives too little: %v", i, subject.Steps[i], output)
 		}
 	}

@@ -30,10 +30,11 @@ import (
 )
 
 func main() {
-	config := chaos.Config{Mode: app.Mode{Families: app.Families(), Partitions: 2}, Compacts: true}
+	config := chaos.Config{Mode: app.Mode{Families: app.Families(), Partitions: 2}, Instances: 4, Compacts: true}
 	flag.Uint64Var(&config.Seed, "seed", 1, "the seed of the faults and the input")
 	flag.IntVar(&config.Faults, "faults", 100, "the least number of faults that must take effect")
 	flag.IntVar(&config.Batch, "batch", 3, fmt.Sprint("input records in each tenth of a second, up to ", audit.MostPerBatch))
+	flag.IntVar(&config.Speed, "speed", 1, "divides the timeouts and the faults' lengths; 2 needs cores to spare")
 	flag.BoolVar(&config.AtLeastOnce, "at-least-once", false, "turn transactions off, so that the check fails")
 	flag.BoolVar(&config.FirstProtocol, "first-protocol", false, "use the transaction protocol of Kafka 3")
 	flag.Func("without", "a kind of fault to leave out, as the run's summary names it; may be repeated", func(name string) error {
