@@ -66,6 +66,7 @@ func families() []family {
 		{"processors", (*plan).processors},
 		{"calls", (*plan).calls},
 		{"rankings", (*plan).rankings},
+		{"order", (*plan).order},
 	}
 }
 
@@ -143,4 +144,10 @@ func (p *plan) rankings() {
 	p.add(batch.Step{Op: batch.TopRows, N: 5}, p.balances)
 	p.add(batch.Step{Op: batch.TopWindows, Window: batch.Tumbling, Size: 2000, N: 3}, p.approvals)
 	p.add(batch.Step{Op: batch.CountDistinct, N: 100}, p.approvals)
+}
+
+func (p *plan) order() {
+	p.add(batch.Step{Op: batch.InOrder, Grace: 500}, p.postings)
+	p.add(batch.Step{Op: batch.Rolling, N: 4, Size: 8000}, p.payments)
+	p.add(batch.Step{Op: batch.Pattern, N: batch.FollowedBy, Size: 5000}, p.approvals)
 }
