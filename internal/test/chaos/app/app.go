@@ -57,7 +57,7 @@ type Instance struct {
 
 // Subject describes the application to its auditor.
 func (m Mode) Subject() audit.Subject {
-	p := newPlan(m.Families)
+	p := newPlan(m)
 	unchanged := len(p.steps)
 	p.addition()
 	s := audit.Subject{
@@ -69,7 +69,7 @@ func (m Mode) Subject() audit.Subject {
 	}
 	if m.AtLeastOnce {
 		// A repeated record changes the other steps' results, which could not be told from a loss.
-		s.Compared = len(newPlan(nil).steps)
+		s.Compared = len(newPlan(Mode{}).steps)
 	}
 	return s
 }

@@ -11,7 +11,8 @@ const keys = 23
 
 // plan is a program in the making. Its fields are the indexes of the ledger's steps, for the families to read.
 type plan struct {
-	steps []batch.Step
+	steps       []batch.Step
+	atLeastOnce bool
 	// entries is the input, in the first stage of tasks.
 	entries int
 	// payments and approvals are its two halves behind repartition topics, in the second stage.
@@ -78,11 +79,11 @@ func Families() (names []string) {
 	return names
 }
 
-func newPlan(chosen []string) *plan {
-	p := new(plan)
+func newPlan(m Mode) *plan {
+	p := &plan{atLeastOnce: m.AtLeastOnce}
 	p.ledger()
 	for _, f := range families() {
-		if slices.Contains(chosen, f.name) {
+		if slices.Contains(m.Families, f.name) {
 			f.add(p)
 		}
 	}
@@ -120,7 +121,8 @@ func (p *plan) tables() {
 	p.add(batch.Step{Op: batch.JoinForeign, Join: batch.Left, N: keys}, latest, accounts)
 	kept := p.add(batch.Step{Op: batch.Materialize}, p.add(batch.Step{Op: batch.Filter, N: 5}, latest))
 	regrouped := p.add(batch.Step{Op: batch.Regroup, Fold: batch.Sum, N: keys}, kept)
-	combined := p.add(batch.Step{Op: batch.Aggregate, Fold: batch.Count, Combine: true}, p.add(batch.Step{Op: batch.Rekey, N: keys}, p.entries))
+	rekeyed := p.add(batch.Step{Op: batch.Rekey, N: keys}, p.entries)
+	combined := p.add(batch.Step{Op: batch.Aggregate, Fold: batch.Count, Combine: true}, rekeyed)
 	// These two also put the aggregates in the tasks of the balances.
 	both := p.add(batch.Step{Op: batch.JoinTables, Join: batch.Outer}, regrouped, combined)
 	p.add(batch.Step{Op: batch.JoinTables, Join: batch.Inner}, both, p.balances)
@@ -136,7 +138,11 @@ func (p *plan) processors() {
 func (p *plan) calls() {
 	p.add(batch.Step{Op: batch.Async}, p.approvals)
 	p.add(batch.Step{Op: batch.Batches, N: 3}, p.entries)
-	p.add(batch.Step{Op: batch.CoProcess}, p.payments, p.approvals)
+	both := batch.Step{Op: batch.CoProcess}
+	if p.atLeastOnce {
+		both.Grace = batch.Forever // The step fails on a record that is behind the watermark, as a repeated one is.
+	}
+	p.add(both, p.payments, p.approvals)
 }
 
 func (p *plan) rankings() {

@@ -13,7 +13,7 @@ func everything() Mode { return Mode{Families: Families(), Partitions: 3} }
 // A new operator fails this until it is in a family, or is listed as having no state.
 func TestEveryStatefulOperatorIsThere(t *testing.T) {
 	stateless := []batch.Op{batch.MapValues, batch.FlatMapValues, batch.Merge, batch.Jitter, batch.ToStream}
-	steps := newPlan(Families()).steps
+	steps := newPlan(everything()).steps
 	for _, op := range batch.Ops() {
 		if !slices.Contains(stateless, op) && !slices.ContainsFunc(steps, func(s batch.Step) bool { return s.Op == op }) {
 			t.Errorf("no family has %s: add its step in steps.go", op)
