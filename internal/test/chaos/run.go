@@ -189,11 +189,9 @@ func (r *run) conclude(ctx context.Context) error {
 	if !r.Compacts {
 		return nil
 	}
-	removed, offsets, err := r.auditor.Compacted(ctx)
+	removed, offsets, err := r.auditor.AwaitCompaction(ctx)
 	if err != nil {
 		return err
-	} else if removed == 0 {
-		return errors.New("compaction has removed nothing from the balances' changelog")
 	}
 	r.say("compaction has removed %d of the %d records in the balances' changelog", removed, offsets)
 	return nil

@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -80,7 +81,8 @@ func (a *Auditor) compareResults(ctx context.Context) (Report, error) {
 		number, key, _ := strings.Cut(string(r.Key), " ")
 		step, err := strconv.Atoi(number)
 		if err != nil || step < 0 || step >= len(got) || key == "" {
-			return Report{}, fmt.Errorf("%s partition %d offset %d has the key %q, which no step writes", r.Topic, r.Partition, r.Offset, r.Key)
+			return Report{}, fmt.Errorf("%s partition %d offset %d has the key %q, which no step writes",
+				r.Topic, r.Partition, r.Offset, r.Key)
 		}
 		if !a.subject.Program.IsSentinel(key) {
 			got[step] = append(got[step], decode(r, key))
@@ -102,14 +104,23 @@ func decode(r *kgo.Record, key string) batch.Record {
 	return decoded
 }
 
-// Compacted returns how many offsets of the balances' changelog no longer have a record, and how many it has in all.
-func (a *Auditor) Compacted(ctx context.Context) (removed, offsets int64, err error) {
-	changelog, err := a.readAll(ctx, a.subject.changelog(a.subject.plainTables()[0]), kgo.ReadUncommitted())
-	if err != nil {
-		return 0, 0, err
-	}
-	for _, position := range changelog.positions {
-		offsets += position
-	}
-	return offsets - int64(len(changelog.records)) - changelog.markers, offsets, nil
+// AwaitCompaction waits until some offsets of the balances' changelog no longer have a record.
+// It returns how many those are, and how many it has in all.
+func (a *Auditor) AwaitCompaction(ctx context.Context) (removed, offsets int64, err error) {
+	err = until(ctx, func() error {
+		changelog, err := a.readAll(ctx, a.subject.changelog(a.subject.plainTables()[0]), kgo.ReadUncommitted())
+		if err != nil {
+			return err
+		}
+		offsets = 0
+		for _, position := range changelog.positions {
+			offsets += position
+		}
+		removed = offsets - int64(len(changelog.records)) - changelog.markers
+		if removed == 0 {
+			return errors.New("compaction has removed nothing from the balances' changelog")
+		}
+		return nil
+	})
+	return removed, offsets, err
 }

@@ -20,12 +20,15 @@ func TestMistakesAreCounted(t *testing.T) {
 		return batch.Record{Key: key, Value: value, Time: time}
 	}
 	first, second, third := record("a", 7, 1), record("a", 8, 2), record("a", 9, 3)
-	expected, err := batch.Evaluate(batch.Program{Steps: subject.Steps, Input: []batch.Input{{Record: first}, {Record: second}, {Record: third}}})
+	input := []batch.Input{{Record: first}, {Record: second}, {Record: third}}
+	expected, err := batch.Evaluate(batch.Program{Steps: subject.Steps, Input: input})
 	if err != nil {
 		t.Fatal(err)
 	}
 	window := record("a[0,10]", 3, 3)
-	right := [][]batch.Record{stream: {first, second, third}, count: {record("a", 1, 1), record("a", 3, 3)}, windows: {window}, table: {third}, added: nil}
+	right := [][]batch.Record{
+		stream: {first, second, third}, count: {record("a", 1, 1), record("a", 3, 3)}, windows: {window}, table: {third}, added: nil,
+	}
 	for _, c := range []struct {
 		name             string
 		step             int

@@ -57,7 +57,8 @@ func (f *feed) value() int64 { return 1 + f.random.Int64N(batch.Missing-1) }
 func (f *feed) globalRows() (rows []batch.Input) {
 	for _, source := range f.subject.sources(batch.Global) {
 		for number := range int64(batch.Keys) {
-			rows = append(rows, batch.Input{Source: source, Record: batch.Record{Key: batch.Key(number), Value: f.value(), Time: f.now.UnixMilli()}})
+			row := batch.Record{Key: batch.Key(number), Value: f.value(), Time: f.now.UnixMilli()}
+			rows = append(rows, batch.Input{Source: source, Record: row})
 		}
 	}
 	return rows

@@ -39,7 +39,8 @@ func (a *Auditor) CatchUp(ctx context.Context) error {
 		committed, err := a.admin.FetchOffsets(ctx, App)
 		ends.Each(func(end kadm.ListedOffset) {
 			if at, _ := committed.Lookup(end.Topic, end.Partition); at.At < end.Offset {
-				err = errors.Join(err, fmt.Errorf("%s partition %d is committed up to %d of %d", end.Topic, end.Partition, at.At, end.Offset))
+				err = errors.Join(err,
+					fmt.Errorf("%s partition %d is committed up to %d of %d", end.Topic, end.Partition, at.At, end.Offset))
 			}
 		})
 		return err

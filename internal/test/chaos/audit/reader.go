@@ -39,7 +39,8 @@ func (a *Auditor) readOn(ctx context.Context, r *reader) error {
 			for tp := (topicPartition{topic, partition}); r.positions[tp] < end.Offset; {
 				fetches := r.client.PollFetches(ctx)
 				if ctx.Err() != nil {
-					return fmt.Errorf("read %s partition %d, at %d of %d: %w", topic, partition, r.positions[tp], end.Offset, context.Cause(ctx))
+					return fmt.Errorf("read %s partition %d, at %d of %d: %w",
+						topic, partition, r.positions[tp], end.Offset, context.Cause(ctx))
 				}
 				fetches.EachRecord(r.add)
 			}

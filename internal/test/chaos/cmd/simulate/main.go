@@ -53,7 +53,8 @@ func main() {
 		first, runs = *only, 1
 	}
 	total := runAll(*program, first, runs, max(*jobs, 1), *failFast)
-	fmt.Printf("%d runs failed; a fault took %v of CPU\n", total.failures, (total.cpu / time.Duration(max(total.faults, 1))).Round(time.Millisecond))
+	cost := total.cpu / time.Duration(max(total.faults, 1))
+	fmt.Printf("%d runs failed; a fault took %v of CPU\n", total.failures, cost.Round(time.Millisecond))
 	fmt.Printf("simulate: %d faults, %d lost, %d duplicated\n", total.faults, total.lost, total.duplicated)
 	if total.failures > 0 || total.faults == 0 {
 		os.Exit(1)
@@ -97,10 +98,12 @@ func run(program string, seed int) (o outcome, report string) {
 	}
 	line, _, _ := bytes.Cut(output, []byte("\n"))
 	var records int
-	_, scanErr := fmt.Sscanf(string(line), "chaos: %d faults, %d records, %d lost, %d duplicated", &o.faults, &records, &o.lost, &o.duplicated)
+	_, scanErr := fmt.Sscanf(string(line), "chaos: %d faults, %d records, %d lost, %d duplicated",
+		&o.faults, &records, &o.lost, &o.duplicated)
 	if err == nil && scanErr == nil {
 		return o, fmt.Sprintf("seed %d: %s", seed, line)
 	}
 	o.failures = 1
-	return o, fmt.Sprintf("seed %d FAILED (%v):\n%s\nagain: make simulate SIMULATEFLAGS='-only %[1]d'", seed, err, output[:min(len(output), shownBytes)])
+	return o, fmt.Sprintf("seed %d FAILED (%v):\n%s\nagain: make simulate SIMULATEFLAGS='-only %[1]d'",
+		seed, err, output[:min(len(output), shownBytes)])
 }
