@@ -136,7 +136,7 @@ func (r *run) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := withWaitLimit(ctx)
+	ctx, cancel := context.WithTimeoutCause(ctx, concludeLimit, fmt.Errorf("gave up after %v", concludeLimit))
 	defer cancel()
 	select {
 	case <-r.fed:

@@ -10,6 +10,8 @@ const (
 	pollInterval = 20 * time.Millisecond
 	// waitLimit is how long anything that must happen may take.
 	waitLimit = 90 * time.Second
+	// concludeLimit also allows for the batch computation, parts of which are quadratic in the input.
+	concludeLimit = 3 * waitLimit
 )
 
 func withWaitLimit(ctx context.Context) (context.Context, context.CancelFunc) {

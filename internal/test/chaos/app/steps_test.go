@@ -62,3 +62,14 @@ func TestBothTopologiesBuild(t *testing.T) {
 		}
 	}
 }
+
+// The input is that of some 300 faults on Apache Kafka.
+func BenchmarkTheBatchComputation(b *testing.B) {
+	subject := everything().Subject()
+	input := audit.SampleInput(subject, 6000)
+	for b.Loop() {
+		if _, err := subject.Program.Expected(input); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
