@@ -38,11 +38,11 @@ func TestOnlyRoutesThatCloseACycleThroughAPatternAreRefused(t *testing.T) {
 		"a pattern that does not lead in": {apart, "other>in-a >in-a", ""},
 		"an internal topic":               {apart, "other>app-meta", "internal"},
 	} {
-		routes := layout.NewRoutes(c.sink)
+		routes := layout.NewRoutes()
 		var refusals []error
 		for route := range strings.FieldsSeq(c.routes) {
 			from, to, _ := strings.Cut(route, ">")
-			refusals = append(refusals, routes.Check(from, to))
+			refusals = append(refusals, routes.Check(c.sink, from, to))
 		}
 		for i, err := range refusals {
 			want := c.refusal != "" && i == len(refusals)-1

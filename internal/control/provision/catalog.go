@@ -131,6 +131,8 @@ func Survey(ctx context.Context, c *cluster.Cluster, app Application) (*Catalog,
 // Names returns the names of the catalog's topics, sorted.
 func (c *Catalog) Names() []string { return slices.Sorted(maps.Keys(c.Topics)) }
 
+func (c *Catalog) exists(topic string) bool { return c.Topics[topic].Partitions > 0 }
+
 // InputPartitions lists the existing partitions that a sub-topology reads.
 func (c *Catalog) InputPartitions(g *topology.Subtopology) (partitions []record.TopicPartition) {
 	for _, name := range c.Layout.Topics(g) {

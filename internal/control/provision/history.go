@@ -44,6 +44,17 @@ func (c *Catalog) StartedNews(record *meta.Meta, committed Offsets) map[string]a
 	return news
 }
 
+// forgetDroppedStarts takes off the record the partitions of a repartition topic that was dropped and is back, if
+// their offsets have expired meanwhile. The review has refused the topic if any record in it could be read twice.
+func (in *inspection) forgetDroppedStarts() {
+	for tp, offset := range in.committed {
+		if offset.At < 0 && in.catalog.hasStarted(in.record, tp) && in.catalog.retired(in.record, tp.Topic) {
+			delete(in.record.Started, startedName(tp))
+			in.review.news[meta.StartedPrefix+startedName(tp)] = nil
+		}
+	}
+}
+
 // History keeps the record of started partitions while an instance runs. It is safe for concurrent
 // use, and tasks that start together share its reads and writes.
 type History struct {

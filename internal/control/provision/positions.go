@@ -22,8 +22,14 @@ func (in *inspection) checkPositions(ctx context.Context) error {
 	if err := in.checkUntracked(ctx); err != nil {
 		return err
 	}
+	in.forgetDroppedStarts()
 	suspects := in.catalog.tasks()
 	committed := maps.Clone(in.committed)
+	for _, tp := range inputsOf(suspects...) {
+		if _, asked := committed[tp]; !asked { // Its topic is yet to be made.
+			committed[tp] = cluster.Committed{At: -1}
+		}
+	}
 	var backoff cluster.Backoff
 	for began := time.Now(); ; {
 		p, err := in.lookAt(ctx, suspects, committed)
@@ -77,10 +83,11 @@ func inputsOf(tasks ...topology.Task) (partitions []record.TopicPartition) {
 // unmoved returns the tasks whose stable offsets are those that they were judged by. Another
 // instance has run the others since, and its own checks have passed.
 func (in *inspection) unmoved(ctx context.Context, tasks []topology.Task, judged Offsets) ([]topology.Task, error) {
-	now, err := in.cluster.Committed(ctx, in.app.ID, inputsOf(tasks...), true)
-	return slices.DeleteFunc(slices.Clone(tasks), func(task topology.Task) bool {
-		return slices.ContainsFunc(inputsOf(task), func(tp record.TopicPartition) bool { return now[tp].At != judged[tp].At })
-	}), err
+	// Not every broker answers for a topic that does not exist.
+	existing := slices.DeleteFunc(inputsOf(tasks...), func(tp record.TopicPartition) bool { return !in.catalog.exists(tp.Topic) })
+	now, err := in.cluster.Committed(ctx, in.app.ID, existing, true)
+	moved := func(tp record.TopicPartition) bool { return in.catalog.exists(tp.Topic) && now[tp].At != judged[tp].At }
+	return slices.DeleteFunc(slices.Clone(tasks), func(task topology.Task) bool { return slices.ContainsFunc(inputsOf(task), moved) }), err
 }
 
 // positions is the ranges of some tasks' partitions, listed after their offsets were read.
@@ -96,15 +103,15 @@ func (in *inspection) lookAt(ctx context.Context, tasks []topology.Task, committ
 	var partitions []record.TopicPartition
 	read := Offsets{}
 	for _, task := range tasks {
-		// An input that has no offset has no range to be in, and may not exist yet.
+		// An input that has no offset has no range to be in.
 		for _, tp := range inputsOf(task) {
-			if committed[tp].At >= 0 && in.catalog.Topics[tp.Topic].Partitions > 0 {
+			if committed[tp].At >= 0 && in.catalog.exists(tp.Topic) {
 				partitions = append(partitions, tp)
 				read[tp] = committed[tp]
 			}
 		}
 		for _, store := range task.Stores {
-			if in.catalog.Topics[store.Changelog].Partitions > 0 {
+			if in.catalog.exists(store.Changelog) {
 				partitions = append(partitions, record.TopicPartition{Topic: store.Changelog, Partition: task.ID.Partition})
 			}
 		}

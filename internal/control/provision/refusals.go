@@ -33,6 +33,11 @@ func (c *Catalog) offsetsLost(lost []record.TopicPartition) error {
 
 // StateWithoutOffsets refuses a task that has rows in a changelog, and no offset in any input.
 func (c *Catalog) StateWithoutOffsets(changelog, input record.TopicPartition) error {
+	if !c.exists(input.Topic) {
+		return fmt.Errorf("changelog %q partition %d holds state, but its task would read only new topics, such as %q: "+
+			"restore a savepoint, or reset the application; to keep the rows where they are, create that topic and commit offset 0 in it",
+			changelog.Topic, changelog.Partition, input.Topic)
+	}
 	return fmt.Errorf("changelog %q partition %d holds state, but group %q has no offset for %s, so its records could be counted twice: %s",
 		changelog.Topic, changelog.Partition, c.Layout.App, input, lostOffsetsRemedy)
 }

@@ -105,12 +105,15 @@ func To(in Port, records *RecordType, topic *TopicSpec) {
 	step.Add(func(s *task.Step) error { return writeTo(s, records, topic, false) }, in)
 }
 
+// routesKey names a task's one [topology.Routes].
+type routesKey struct{}
+
 // ToEach adds step to write each record to the topic that route chooses.
 func ToEach(step *Step, in Port, records *RecordType, route func(*record.Ref) *TopicSpec) {
 	step.Node.Sink = &topology.Sink{}
 	step.Add(func(s *task.Step) error {
 		w := newWriter(s.Context(), s, records, &TopicSpec{})
-		routes := s.Layout().NewRoutes(s.Node)
+		routes := task.Shared(s, routesKey{}, s.Layout().NewRoutes)
 		records.Receive(s, 0, func(r *record.Ref) error {
 			s.MarkActive()
 			topic := route(r)
@@ -121,8 +124,7 @@ func ToEach(step *Step, in Port, records *RecordType, route func(*record.Ref) *T
 			if err != nil {
 				return err
 			}
-			from, _, _ := s.Origin()
-			if err := routes.Check(from.Topic, topic.Name); err != nil {
+			if err := routes.Check(s.Node, s.OriginTopic(), topic.Name); err != nil {
 				return fatal.Mark(err)
 			}
 			w.codec.keys.Use(topic.Keys)

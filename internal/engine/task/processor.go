@@ -10,6 +10,8 @@ import (
 type processor struct {
 	task    *Task
 	current delivery
+	// heldFrom is the topic that [Step.OnBehalfOf] has named, while its call lasts.
+	heldFrom string
 	// streamTime is the largest timestamp taken up.
 	streamTime int64
 	// unsettled is set while the stream-time hooks have yet to see the latest record.

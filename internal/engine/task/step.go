@@ -82,6 +82,22 @@ func (s *Step) Origin() (from record.TopicPartition, offset int64, ok bool) {
 	return from, -1, false
 }
 
+// OriginTopic returns the topic of the record that has led to the work in hand, or "" if that is unknown.
+func (s *Step) OriginTopic() string {
+	if from, _, ok := s.Origin(); ok {
+		return from.Topic
+	}
+	return s.task.processor.heldFrom
+}
+
+// OnBehalfOf runs forward, which passes on a result of a held record that came from a topic.
+func (s *Step) OnBehalfOf(topic string, forward func() error) error {
+	p := &s.task.processor
+	defer func(before string) { p.heldFrom = before }(p.heldFrom)
+	p.heldFrom = topic
+	return forward()
+}
+
 // Records in and out.
 
 // Read gives a source step a reader for each of its input partitions.

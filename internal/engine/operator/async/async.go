@@ -305,5 +305,5 @@ func (m *mapper[K, V, V2]) forward(p *pending[V2]) error {
 			return fmt.Errorf("copy the result: %w", err)
 		}
 	}
-	return m.next(r)
+	return m.step.OnBehalfOf(p.from.Topic, func() error { return m.next(r) })
 }
