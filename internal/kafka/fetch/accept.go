@@ -15,6 +15,7 @@ var errNoRecords = errors.New("the broker has records and sends none: check its 
 func (f *Fetcher) accept(c *Cursor, a *answer, askedAt, now time.Time) {
 	endBefore, nextBefore := c.observed.End, c.next
 	c.route.replicaEnd = a.LastStableOffset
+	c.pause = 0
 	switch {
 	case !c.route.atFollower():
 		c.observed = Observation{End: a.LastStableOffset, HighWatermark: a.HighWatermark}

@@ -88,17 +88,13 @@ func (b *broker) run() {
 	defer b.closeSession()
 	var backoff cluster.Backoff
 	for f.ctx.Err() == nil {
-		err := b.checkPositions()
+		b.checkPositions()
 		p := b.plan()
-		if len(p.asks) > 0 {
-			err = cmp.Or(b.fetch(p), err)
-		}
-		switch {
-		case err != nil:
-			_ = backoff.Wait(f.ctx, f.cluster.Logger, fmt.Sprintf("fetch from broker %d", b.id), err)
-		case len(p.asks) == 0:
+		if len(p.asks) == 0 {
 			b.work.Wait(f.ctx)
-		default:
+		} else if err := b.fetch(p); err != nil {
+			_ = backoff.Wait(f.ctx, f.cluster.Logger, fmt.Sprintf("fetch from broker %d", b.id), err)
+		} else {
 			backoff = cluster.Backoff{}
 		}
 	}
@@ -161,7 +157,7 @@ func newRequest() *kmsg.FetchRequest {
 	return request
 }
 
-// fetch carries out a plan. It returns an error if any cursor must try again.
+// fetch carries out a plan. It returns an error if the whole request has failed.
 func (b *broker) fetch(p plan) error {
 	f := b.fetcher
 	request := newRequest()
@@ -188,7 +184,8 @@ func (b *broker) fetch(p plan) error {
 	} else if !p.behind {
 		b.readMillis = firstReadMillis
 	}
-	return b.deliver(p.asks, answers, askedAt)
+	b.deliver(p.asks, answers, askedAt)
+	return nil
 }
 
 // byName holds a fetch to the last version that names its topics. Later ones have only their ids.
@@ -226,7 +223,7 @@ func (b *broker) failAll(asks []ask, err error, ofSession bool) error {
 		case ofSession:
 			a.cursor.obstacle = err
 		default:
-			_ = b.refuse(a.cursor, err)
+			b.refuse(a.cursor, err)
 		}
 	}
 	return err
@@ -234,8 +231,8 @@ func (b *broker) failAll(asks []ask, err error, ofSession bool) error {
 
 var errNoAnswer = errors.New("the broker's answers leave it out, as they do while a fetch quota is exceeded")
 
-// deliver hands out a response. It returns an error if any cursor must try again.
-func (b *broker) deliver(asks []ask, answers []*answer, askedAt time.Time) (failure error) {
+// deliver hands out a response.
+func (b *broker) deliver(asks []ask, answers []*answer, askedAt time.Time) {
 	f := b.fetcher
 	now := time.Now()
 	f.mu.Lock()
@@ -246,26 +243,24 @@ func (b *broker) deliver(asks []ask, answers []*answer, askedAt time.Time) (fail
 		case answer == nil:
 			c.obstacle = errNoAnswer
 		case answer.ErrorCode != 0:
-			failure = cmp.Or(b.refuse(c, kerr.ErrorForCode(answer.ErrorCode)), failure)
+			b.refuse(c, kerr.ErrorForCode(answer.ErrorCode))
 		default:
 			f.accept(c, answer, askedAt, now)
 			b.reroute(c, answer.PreferredReadReplica, now)
 		}
 	}
-	return failure
 }
 
-// refuse deals with a cursor's error. It returns it if a retry is worth the other cursors' wait.
-func (b *broker) refuse(c *Cursor, err error) error {
+// refuse deals with a cursor's error.
+func (b *broker) refuse(c *Cursor, err error) {
 	switch {
 	case c.route.atFollower(): // Only the leader's word counts, even on what is out of range.
 		c.abandonFollower(err)
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		c.fail(&OutOfRangeError{TopicPartition: c.TopicPartition, Offset: c.next})
 	default:
-		return b.fetcher.loseLeader(c, err)
+		b.fetcher.loseLeader(c, err)
 	}
-	return nil
 }
 
 // closeSession gives the broker its slot back. It would otherwise keep it until it needs the room.

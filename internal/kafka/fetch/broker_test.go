@@ -11,16 +11,15 @@ import (
 	"github.com/millrace/millrace/internal/kafka/cluster"
 )
 
-// An error from deliver makes all of a broker's cursors wait.
-func TestDeniedTopicDoesNotSlowTheOthers(t *testing.T) {
-	for code, waits := range map[*kerr.Error]bool{kerr.TopicAuthorizationFailed: false, kerr.NotLeaderForPartition: true} {
+func TestOnlyAPermanentErrorEndsACursor(t *testing.T) {
+	for code, retried := range map[*kerr.Error]bool{kerr.TopicAuthorizationFailed: false, kerr.NotLeaderForPartition: true} {
 		f := &Fetcher{lost: wake.New(), cursors: map[*Cursor]struct{}{}}
 		b := &broker{fetcher: f}
 		c := f.Open(cluster.Topic{Name: "dead"}, 0, 0, func() {})
 		c.route = &route{leader: b, replica: b}
-		err := b.deliver([]ask{{cursor: c, route: c.route}}, []*answer{{ErrorCode: code.Code}}, time.Now())
-		if errors.Is(err, code) != waits || errors.Is(c.err, code) == waits {
-			t.Errorf("%s gave the broker's loop %v, and the cursor %v", code.Message, err, c.err)
+		b.deliver([]ask{{cursor: c, route: c.route}}, []*answer{{ErrorCode: code.Code}}, time.Now())
+		if !errors.Is(c.obstacle, code) || errors.Is(c.err, code) == retried {
+			t.Errorf("%s gave the cursor the obstacle %v and the error %v", code.Message, c.obstacle, c.err)
 		}
 	}
 }

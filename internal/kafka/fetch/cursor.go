@@ -29,6 +29,9 @@ type Cursor struct {
 	epochs epochHistory
 	// route is nil until metadata names a leader.
 	route *route
+	// pausing keeps a cursor that has met an error from getting a route. Pause is the last such wait, or zero after an answer.
+	pausing bool
+	pause   time.Duration
 	// served orders partitions in a request, so that none is always last.
 	served   uint64
 	observed Observation

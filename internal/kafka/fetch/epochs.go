@@ -1,8 +1,6 @@
 package fetch
 
 import (
-	"cmp"
-
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 )
@@ -34,12 +32,12 @@ func (h *epochHistory) forgetBefore(position int64) {
 }
 
 // checkPositions asks a new leader whether its log holds all that its cursors have fetched. They
-// fetch nothing until it has answered. It returns an error if any cursor must try again.
-func (b *broker) checkPositions() (failure error) {
+// fetch nothing until it has answered.
+func (b *broker) checkPositions() {
 	f := b.fetcher
 	asks, queries := b.unchecked()
 	if len(asks) == 0 {
-		return nil
+		return
 	}
 	answers := f.cluster.CheckEpochs(f.ctx, b.connection(), queries)
 	f.mu.Lock()
@@ -49,14 +47,13 @@ func (b *broker) checkPositions() (failure error) {
 		switch answer := answers[c.TopicPartition]; {
 		case a.outdated():
 		case answer.Err != nil:
-			failure = cmp.Or(f.loseLeader(c, answer.Err), failure)
+			f.loseLeader(c, answer.Err)
 		case answer.Truncated:
 			c.fail(&TruncatedError{OutOfRangeError: OutOfRangeError{TopicPartition: c.TopicPartition, Offset: c.next}, At: answer.At})
 		default:
 			c.route.unchecked = false
 		}
 	}
-	return failure
 }
 
 func (b *broker) unchecked() (asks []ask, queries map[record.TopicPartition]cluster.EpochQuery) {

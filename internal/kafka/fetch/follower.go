@@ -168,7 +168,7 @@ func (b *broker) takeEnds(asks []ask, ends listedEnds, take func(ask, int64)) {
 		case a.outdated():
 		case ends.errs[tp] != nil:
 			b.followers.failedAt = time.Now()
-			_ = b.fetcher.loseLeader(a.cursor, ends.errs[tp])
+			b.fetcher.loseLeader(a.cursor, ends.errs[tp])
 		default:
 			take(a, ends.offsets[tp])
 		}

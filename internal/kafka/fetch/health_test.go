@@ -3,6 +3,7 @@ package fetch
 import (
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -91,4 +92,28 @@ func TestIdleAndFullCursorsAreNotReported(t *testing.T) {
 	full.progressAt = long
 	s.mu.Unlock()
 	must(t, s.Unreadable(time.Minute))
+}
+
+func TestAPartitionThatKeepsFailingPausesAlone(t *testing.T) {
+	t.Parallel()
+	fake := kafkatest.Fake(t)
+	s := newSite(t, fake.ListenAddrs(), 2)
+	var failed, healthy atomic.Int64
+	imitate(fake).set(func(request *kmsg.FetchRequest) *kmsg.FetchResponse {
+		return withoutRecords(request, 0, func(a *answer) {
+			if a.Partition == 0 {
+				healthy.Add(1)
+				return
+			}
+			failed.Add(1)
+			a.ErrorCode = kerr.KafkaStorageError.Code
+		})
+	})
+	s.open(0)
+	s.open(1)
+	// The pauses have reached their longest by then.
+	kafkatest.Eventually(t, "the failures", func() bool { return failed.Load() >= 9 })
+	if fetches, failures := healthy.Load(), failed.Load(); fetches < 5*failures {
+		t.Errorf("the healthy partition had %d fetches while the other failed %d", fetches, failures)
+	}
 }

@@ -44,11 +44,13 @@ func (f *Fetcher) findLeaders() {
 	}
 }
 
+func (c *Cursor) wantsLeader() bool { return c.route == nil && c.err == nil && !c.pausing }
+
 func (f *Fetcher) leaderless() (topics []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for c := range f.cursors {
-		if c.route == nil && c.err == nil && !slices.Contains(topics, c.Topic) {
+		if c.wantsLeader() && !slices.Contains(topics, c.Topic) {
 			topics = append(topics, c.Topic)
 		}
 	}
@@ -60,7 +62,7 @@ func (f *Fetcher) setLeaders(topics []kmsg.MetadataResponseTopic, requestErr err
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for c := range f.cursors {
-		if c.route != nil || c.err != nil {
+		if !c.wantsLeader() {
 			continue
 		}
 		err := requestErr
@@ -104,15 +106,25 @@ func (f *Fetcher) routeToLeader(c *Cursor, topics []kmsg.MetadataResponseTopic) 
 	return kerr.LeaderNotAvailable
 }
 
-// loseLeader has the cursor's leader looked up again after an error. It returns that error if a retry may fix it.
-func (f *Fetcher) loseLeader(c *Cursor, err error) error {
+// A cursor's pause after an error doubles with each one in a row.
+const (
+	firstPause   = 5 * time.Millisecond
+	longestPause = 500 * time.Millisecond
+)
+
+// loseLeader has the cursor's leader looked up again after an error. The cursor alone pauses
+// first, so that a partition which keeps failing does not slow the others of its broker.
+func (f *Fetcher) loseLeader(c *Cursor, err error) {
 	c.route = nil
 	c.meet(err)
-	if c.err != nil {
-		return nil
-	}
-	f.lost.Raise()
-	return err
+	c.pausing = true
+	c.pause = min(max(2*c.pause, firstPause), longestPause)
+	time.AfterFunc(c.pause, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		c.pausing = false
+		f.lost.Raise()
+	})
 }
 
 // meet notes an error, and ends the cursor if no retry can fix it.
