@@ -130,7 +130,7 @@ func (p *poller) poll(ctx context.Context, nudged bool) (err error) {
 		Stamp: p.exchange.Stamp(), Wall: time.Now().UnixMilli(),
 		Topics: map[string][]watermark.Partition{}, RecordsWanted: p.recordsWanted,
 	}
-	ends, err := p.cluster.Offsets(ctx, cluster.End, p.partitions)
+	ends, err := p.cluster.Positions(ctx, cluster.End, p.partitions)
 	if err != nil {
 		return err
 	}
@@ -141,8 +141,9 @@ func (p *poller) poll(ctx context.Context, nudged bool) (err error) {
 	}
 	for _, tp := range p.partitions {
 		committed := p.offsets[tp]
-		poll.Topics[tp.Topic] = append(poll.Topics[tp.Topic],
-			watermark.Partition{Committed: max(committed.At, 0), Metadata: committed.Metadata, End: ends[tp]})
+		poll.Topics[tp.Topic] = append(poll.Topics[tp.Topic], watermark.Partition{
+			Committed: max(committed.At, 0), Metadata: committed.Metadata, End: ends[tp].Offset, LeaderEpoch: ends[tp].Epoch,
+		})
 	}
 	snapshot := p.resolver.Resolve(poll)
 	if snapshot.Moved {

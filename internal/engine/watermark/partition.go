@@ -34,8 +34,16 @@ func (p *partition) restartWaits(wall int64) {
 
 // update takes in a poll, and reports whether it shows any change.
 func (p *partition) update(seen Partition, wall int64) (changed bool) {
-	// A leader that has yet to learn of its successor can answer with an old high watermark. This covers all but the newest records.
-	seen.End = max(seen.End, p.End)
+	switch {
+	case seen.End >= p.End:
+	case p.LeaderEpoch.Known && seen.LeaderEpoch.Wire() > p.LeaderEpoch.Number:
+		// A new leader gives no end until it has its predecessor's (KIP-207), so the log has been truncated.
+		p.history.ahead = nil
+	default:
+		// A leader that has yet to learn of its successor can answer with an old high watermark. This covers all but the newest records.
+		seen.End = p.End
+		seen.LeaderEpoch = p.LeaderEpoch
+	}
 	before := p.Partition
 	p.Partition = seen
 	p.newMetadata = seen.Metadata != before.Metadata

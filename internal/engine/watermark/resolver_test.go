@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -315,4 +316,28 @@ func TestAnOutageOfKafkaMakesNoPartitionIdle(t *testing.T) {
 
 	s.pollAfter(time.Second)
 	s.wantWatermark("by-shop", 60_000)
+}
+
+func TestOnlyALaterLeaderCanLowerAPartitionsEnd(t *testing.T) {
+	s := tell(t, oneHop)
+	cut := s.partition("orders", 1)
+	cut.LeaderEpoch = record.LeaderEpochOf(3)
+	s.process("orders", 0, 500, nil)
+	s.process("orders", 1, 100, nil)
+	s.arrive("orders", 1, 50)
+	s.poll()
+
+	cut.End = cut.Committed
+	for _, deposed := range []int32{2, 3, -1} {
+		cut.LeaderEpoch = record.LeaderEpochOf(deposed)
+		s.poll()
+		s.pollAfter(time.Hour)
+		s.wantWatermark("by-shop", 100)
+	}
+
+	cut.LeaderEpoch = record.LeaderEpochOf(4)
+	s.poll()
+	s.pollAfter(time.Second)
+	s.wantWatermark("by-shop", 500)
+	equal(t, s.topic("by-shop").Progress.CaughtUp, s.last.Stamp)
 }

@@ -1,6 +1,7 @@
 package watermark
 
 import (
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -25,6 +26,8 @@ type Partition struct {
 	Metadata  string
 	// End is the high watermark, which counts the records of open transactions.
 	End int64
+	// LeaderEpoch is that of the leader which gave End.
+	LeaderEpoch record.LeaderEpoch
 }
 
 // Snapshot is what follows from a poll. It never changes, and any goroutine may read it.

@@ -42,7 +42,17 @@ func byTopic(partitions []record.TopicPartition) map[string][]int32 {
 // Offsets returns each partition's first offset at or after a time in
 // milliseconds, or -1 if it has none.
 func (c *Cluster) Offsets(ctx context.Context, at int64, partitions []record.TopicPartition) (map[record.TopicPartition]int64, error) {
-	offsets := map[record.TopicPartition]int64{}
+	positions, err := c.Positions(ctx, at, partitions)
+	offsets := make(map[record.TopicPartition]int64, len(positions))
+	for tp, position := range positions {
+		offsets[tp] = position.Offset
+	}
+	return offsets, err
+}
+
+// Positions is [Cluster.Offsets] with leader epochs. That of an end is the epoch of the leader that has answered.
+func (c *Cluster) Positions(ctx context.Context, at int64, partitions []record.TopicPartition) (map[record.TopicPartition]Position, error) {
+	offsets := map[record.TopicPartition]Position{}
 	if len(partitions) == 0 {
 		return offsets, nil
 	}
@@ -57,7 +67,7 @@ func (c *Cluster) Offsets(ctx context.Context, at int64, partitions []record.Top
 				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 					return fmt.Errorf("%s: %w", tp, err)
 				}
-				offsets[tp] = p.Offset
+				offsets[tp] = Position{Offset: p.Offset, Epoch: record.LeaderEpochOf(p.LeaderEpoch)}
 			}
 		}
 		return complete(offsets, partitions)

@@ -3,6 +3,8 @@ package consume_test
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/internal/topology"
+	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 )
@@ -34,6 +37,7 @@ func TestTruncatedLogs(t *testing.T) {
 		"an input, while running":  inputWhileRunning,
 		"an input, while stopped":  inputWhileStopped,
 		"an input that may be cut": inputThatMayBeCut,
+		"an input of windows":      inputOfWindows,
 		"an offset with no epoch":  offsetWithNoEpoch,
 		"only unread input":        onlyUnreadInput,
 		"a savepoint's input":      savepointsInput,
@@ -139,6 +143,32 @@ func inputThatMayBeCut(s *apptest.Site, truncate func(string, int64)) {
 	if len(dropped) != 1 || dropped[0].Reason != "truncated after it was read" || dropped[0].Count != 50 {
 		s.T.Errorf("the drops are %+v", dropped)
 	}
+}
+
+// The log stays short of the end that the watermarks' polls have seen, and must count as idle all the same.
+func inputOfWindows(s *apptest.Site, truncate func(string, int64)) {
+	hours := streams.TumblingWindows(time.Hour)
+	in := s.Start(build(s, func(b *streams.Builder) {
+		b.Stream(text(s.In), streams.SkipLostInput()).GroupBy(func(_, value string) string { return value }).
+			WindowedBy(hours).Count("hours", streams.FinalResults(), streams.IdleTimeout(50*time.Millisecond)).
+			To(streams.NewTopic(s.Out, streams.WindowedSerde(serde.String(), hours), serde.Int64()))
+	}))
+	closeWindow := func(key string, count int, at time.Time) {
+		var records []*kgo.Record
+		for range count {
+			records = append(records, &kgo.Record{Topic: s.In, Value: []byte(key), Timestamp: at})
+		}
+		kafkatest.ProduceToPartitions(s.T, s.Brokers, records...)
+		in.Until("the window of "+key, func() bool {
+			isKeys := func(r *kgo.Record) bool { return strings.HasPrefix(string(r.Key), key) }
+			return slices.ContainsFunc(kafkatest.ReadAll(s.T, s.Brokers, s.Out), isKeys)
+		})
+	}
+	start := time.Now().Add(-24 * time.Hour)
+	closeWindow("kept", 50, start)
+	closeWindow("lost", 50, start.Add(2*time.Hour))
+	truncate(s.In, 50)
+	closeWindow("new", 1, start.Add(4*time.Hour))
 }
 
 // The first release commits no epochs. An instance that starts from there still finds a later truncation.
