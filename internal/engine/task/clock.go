@@ -108,6 +108,9 @@ func (c *Clock) Now() int64 { return c.now.value }
 // Seen returns the largest timestamp observed, which may be ahead of Now.
 func (c *Clock) Seen() int64 { return c.seen.value }
 
+// InputTime returns how far the step's input has come, whether or not its records have reached the step.
+func (c *Clock) InputTime() int64 { return min(c.upstream.watermark(), c.upstream.plainWatermark()) }
+
 // Observe shows the clock a record's timestamp, and returns its time. The caller
 // deals with any advance itself: OnAdvance does not run.
 func (c *Clock) Observe(time int64) int64 {
@@ -178,6 +181,7 @@ func (c *Clock) catchUp() error {
 		return nil
 	}
 	c.idled.Set(1)
+	c.step.task.commit.timedOut = true
 	return c.onIdle()
 }
 

@@ -206,8 +206,9 @@ func (f *failureHandler) skip(e *RecordError, policy topology.Policy, raw *recor
 
 // endReplayIfDone leaves write-through mode once the replay has done its job.
 func (f *failureHandler) endReplayIfDone() {
-	if f.replay.passedBy(f.task.inputs) && f.retries.recovered(f.task.wall) {
-		f.task.scope.WriteThrough = false
+	t := f.task
+	if f.replay.passedBy(t.inputs) && !f.replay.awaitsTimeout(t.wall-t.startedAt) && f.retries.recovered(t.wall) {
+		t.scope.WriteThrough = false
 		f.replay = nil
 	}
 }

@@ -9,6 +9,9 @@ type Replay struct {
 	Through []int64
 	// Rejected holds the records whose output the broker refused.
 	Rejected map[Origin]error
+	// IdleTimeout, in milliseconds, is set if the work includes that of a timeout. The replay lasts until
+	// that can have fired again, or a bad result of it would never be skipped, and would hold up the rest.
+	IdleTimeout int64
 }
 
 // rejection is a broker's refusal of a record's output.
@@ -34,9 +37,15 @@ func (r *Replay) extendedTo(inputs []*input) *Replay {
 		if r != nil {
 			next.Through[i] = max(in.position, r.Through[i])
 			next.Rejected = r.Rejected
+			next.IdleTimeout = r.IdleTimeout
 		}
 	}
 	return next
+}
+
+// awaitsTimeout reports whether a task that has run for so many milliseconds may have yet to repeat an idle timeout.
+func (r *Replay) awaitsTimeout(running int64) bool {
+	return r != nil && r.IdleTimeout > 0 && running < r.IdleTimeout+writeThroughFor.Milliseconds()
 }
 
 func (r *Replay) passedBy(inputs []*input) bool {

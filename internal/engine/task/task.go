@@ -122,6 +122,8 @@ type commitState struct {
 	// storedInput stands in for the growth, since the seal, of values that are not yet encoded.
 	storedInput int
 	deleteTimes safeDeleteTimes
+	// timedOut says that an idle timeout has fired since the seal.
+	timedOut bool
 }
 
 // New starts a task's steps.
@@ -336,6 +338,7 @@ func (t *Task) Seal() []Offset {
 	t.commit.sealedBytes = t.config.State.LogBytes()
 	t.commit.sealedCounts = t.counters.take(t.processor.streamTime)
 	t.commit.storedInput = 0
+	t.commit.timedOut = false
 	t.commit.deleteTimes.seal()
 	t.output.produced = false
 	t.numbers.changed = false
@@ -415,7 +418,16 @@ func (t *Task) RetryAt() (at int64, waiting bool) { return t.failures.retries.re
 func (t *Task) WriteThrough() bool { return t.scope.WriteThrough }
 
 // NextReplay returns a request to replay, in write-through mode, all that the task has done since its last commit.
-func (t *Task) NextReplay() *Replay { return t.failures.replay.extendedTo(t.inputs) }
+func (t *Task) NextReplay() *Replay {
+	next := t.failures.replay.extendedTo(t.inputs)
+	if t.commit.timedOut {
+		// All the task's timeouts start again, and one may have to wait for another.
+		for _, c := range t.time.clocks {
+			next.IdleTimeout = max(next.IdleTimeout, c.idleAfter)
+		}
+	}
+	return next
+}
 
 // UnfinishedReplay returns the replay that the task is in, or nil.
 func (t *Task) UnfinishedReplay() *Replay { return t.failures.replay }

@@ -78,6 +78,8 @@ type earlyResults struct {
 	changed   changedRows
 	round     round
 	nextRound int64
+	// replaying is set until the first round of a write-through replay has been sent.
+	replaying bool
 }
 
 // changedRows is a set of rows' keys.
@@ -116,6 +118,11 @@ func (w *windows) startEarlyResults() {
 		result:  record.Ref{Key: w.entries.Key.New(), Value: w.entries.Value.New()},
 		changed: changedRows{all: w.finals.pending.Get() > 0}, nextRound: s.Wall() + w.early.interval,
 	}
+	// An early result may be what failed. Only a replay can skip it, and that can end before an interval does.
+	if s.Scope().WriteThrough {
+		e.replaying = true
+		e.nextRound = s.Wall()
+	}
 	w.rows.Listen(typedstore.Listener{Emit: func(rowKey string, _ *record.Ref) error {
 		e.changed.add(rowKey)
 		return nil
@@ -136,10 +143,15 @@ func (e *earlyResults) tick() error {
 		rest, err = e.sendBatch()
 		return err
 	})
-	if err == nil {
-		e.round.keys = rest
+	if err != nil {
+		return err
 	}
-	return err
+	e.round.keys = rest
+	e.replaying = e.replaying && len(rest) > 0
+	if e.replaying {
+		e.step.ExtendWriteThrough()
+	}
+	return nil
 }
 
 func (e *earlyResults) beginRound() {

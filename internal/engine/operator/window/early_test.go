@@ -117,7 +117,6 @@ func TestAnEarlyResultThatFailsIsSkippedAlone(t *testing.T) {
 		d.PipeAt(sales, key, value, ms(1))
 	}
 	d.Advance(time.Minute)
-	d.Advance(time.Minute) // The replay that the failure causes starts the interval again.
 	wantResults(t, d, out, "a 0-10 1", "c 0-10 3")
 	wantDeadLetters(t, d, "b1 ffffffffffffffff")
 }
