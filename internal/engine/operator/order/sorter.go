@@ -8,6 +8,7 @@ import (
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/operator/window"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 )
 
@@ -48,7 +49,7 @@ func (p *plan) start(s *task.Step) (err error) {
 	if err != nil {
 		return err
 	}
-	s.HoldWatermark(func() (int64, bool) { return x.oldestToCome(), x.holding() })
+	s.HoldWatermark(x.held)
 	x.backlog = s.Backlog(x.clock, x.releaseDue, x.oldestToCome)
 	if x.due() {
 		x.backlog.Resume()
@@ -67,6 +68,16 @@ func (x *sorter) frontier() int64 { return max(x.clock.Now()-x.grace, x.closed.G
 // records that have yet to arrive, so a step downstream needs no grace period of its own.
 func (x *sorter) oldestToCome() int64 {
 	return min(x.buffer.oldest.Get(), x.feed.earliestTimer(), x.frontier())
+}
+
+// held is the step's hold on the watermark. A filter can keep every record so far from the step,
+// and the first to reach it may still be a grace period older than those.
+func (x *sorter) held() (oldest int64, holding bool) {
+	if x.grace == 0 || x.clock.Seen() != record.NoTime || x.clock.Now() != record.NoTime {
+		return x.oldestToCome(), x.holding()
+	}
+	input := x.clock.InputTime()
+	return watermark.Add(input, -x.grace), input != watermark.Unbounded && x.idle.Get() == 0 && !x.clock.Abandoned()
 }
 
 // holding is false for an empty sorter whose clock may never move again.
