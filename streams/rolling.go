@@ -44,6 +44,7 @@ func (o Ordered[K, V]) Rolling[_ onUse](window RollingWindow) RollingStream[K, V
 
 // Count gives the number of records in each record's window, which it keeps in the named store.
 func (r RollingStream[K, V]) Count[_ onUse](name string, options ...StepOption) Stream[K, int64] {
+	r.sorted.Values = nil // Even if the values are int64s, their serde is not meant for counts.
 	one := func(context.Context, K, V) (int64, error) { return 1, nil }
 	return roll(r, r.sorted.Builder.Step("rolling-count", name, stepOptions(options)), one, func(a, b int64) int64 { return a + b })
 }

@@ -11,9 +11,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/operator/window"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 )
@@ -55,11 +57,14 @@ type valueRanker[V any, S cmp.Ordered] struct {
 	Spec[V, S]
 	lists   listSerde[V]
 	results *topology.Store
+	// flat says that assignment makes an independent copy of a value.
+	flat bool
 }
 
 func (r *valueRanker[V, S]) declare(step *operator.Step, values serde.Serde[V]) {
 	declareLength(step, r.N)
 	r.results = step.Node.Stores[0]
+	r.flat = record.TypeOf[V]().Flat
 	r.lists.items = operator.RequireSerde(step, "ranked values", values)
 }
 
@@ -87,10 +92,18 @@ func (r *valueRanker[V, S]) insert(ctx context.Context, list *[]V, value V) erro
 		}
 		return r.winsTie(ctx, value, other)
 	})
-	if err == nil && at < r.N {
-		*list = insertWithin(*list, at, value, r.N)
+	if err != nil || at >= r.N {
+		return err
 	}
-	return err
+	if !r.flat { // Other steps share the value, and may change it.
+		codec := typedstore.NewCodec(r.lists.items, task.StoreContextIn(ctx, r.results, false))
+		value, err = codec.Copy(value)
+		if err != nil {
+			return fmt.Errorf("copy a value: %w", err)
+		}
+	}
+	*list = insertWithin(*list, at, value, r.N)
+	return nil
 }
 
 func (r *valueRanker[V, S]) winsTie(ctx context.Context, value, other V) (bool, error) {
