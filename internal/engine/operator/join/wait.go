@@ -65,7 +65,7 @@ func newWaitSpec(step *operator.Step, in operator.AnyStream, table waitedTable, 
 		records: step.LoggedStore(n.Name+"-waiting", waitingRecordsKind(), ""),
 		due:     step.LoggedStore(n.Name+"-waiting-keys", waitingKeysKind(), ""),
 		keys:    operator.RequireAnySerde(step, "keys", in.Records.Key, in.Keys.Serde),
-		values:  operator.RequireAnySerde(step, "input values", in.Records.Value, in.Values),
+		values:  operator.RequireAnySerde(step, "left values", in.Records.Value, in.Values),
 	}
 	spec.grace, _ = graceOf(step, table.versioned, table.history)
 	n.Clocked = true

@@ -129,7 +129,7 @@ func (p *plan) readEmitOptions(step *operator.Step) {
 // addStep declares the store and adds step. Receive connects the inputs in each task.
 func (p *plan) addStep(step *operator.Step, values any, inputs []operator.Port, receive func(*windows)) operator.AnyTable {
 	p.values = operator.RequireAnySerde(step, "values", p.entries.Value, values)
-	p.def = declare(step, step.Node.Name, p.layout(), p.shape(), topology.Windows{
+	p.def = declare(step, step.Node.Name, p.layout(), p.shape()+p.regrouping.shape(), topology.Windows{
 		Clock: step.Node.Name, Advance: p.advance, Sliding: p.kind == Sliding, Lifetime: p.lifetime(), Final: p.final,
 	})
 	if p.uneven() || p.wall || p.regrouping != nil {

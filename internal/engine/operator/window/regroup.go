@@ -72,6 +72,18 @@ type regrouping struct {
 	topic  *topology.Repartition
 }
 
+// shape ends that of the step's store. Groups that have had a window's updates would count its final
+// result on top of them, and those that await final results would subtract values that they never had.
+func (r *regrouping) shape() string {
+	switch {
+	case r == nil:
+		return ""
+	case r.source.final:
+		return " of=final-results"
+	}
+	return " of=updates"
+}
+
 // addRegrouping adds step. Send brings it the source's changes, under keys with the serde that it is given.
 func (p *plan) addRegrouping(
 	step *operator.Step, source *plan, keySerde any, add, subtract operator.Aggregator, send func(windowedKeys any) table.Changes,
