@@ -20,7 +20,9 @@ func TestABadResultOnTheWallClockIsSkippedBesideTraffic(t *testing.T) {
 	for name, step := range map[string]func(amounts) amounts{
 		"early results": func(in amounts) amounts {
 			return streams.EarlyResults(in.GroupByKey().WindowedBy(hours).Reduce("sums", plus, final), wait).
-				Map(func(key streams.Windowed[string], r streams.WindowResult[int64]) (string, int64) { return key.Key, r.Value })
+				Map(func(key streams.Windowed[string], r streams.WindowResult[int64]) (string, int64) {
+					return key.Key, r.Value
+				})
 		},
 		"idle windows": func(in amounts) amounts {
 			return in.GroupByKey().WindowedBy(hours).Reduce("sums", plus, final, streams.IdleTimeout(wait)).Map(withoutWindow)
@@ -63,18 +65,23 @@ func programs() map[string]program {
 	idle, final := streams.IdleTimeout(time.Minute), streams.FinalResults()
 	hops := streams.HoppingWindows(40*time.Millisecond, 15*time.Millisecond).WithOffset(7 * time.Millisecond)
 	oneGroup := func(string, int64) string { return "all" }
+	rare := func(_ string, value int64) bool { return value > 0 && value%11 == 0 }
 	combined := func(in amounts, options ...streams.StepOption) windows {
 		add := func(_ string, value, sum int64) int64 { return sum + positive(value) }
 		return in.GroupBy(byRemainder).WindowedBy(hops).
 			Aggregate("sums", func() int64 { return 0 }, add, append(options, streams.CombineWith(plus))...)
 	}
 	byParity := func(_ streams.Windowed[string], sum int64) (string, int64) { return fmt.Sprint(sum % 2), sum }
-	sorted := func(in amounts) streams.Ordered[string, int64] { return in.SelectKey(byRemainder).InOrder("sorted", 0, idle) }
+	sorted := func(in amounts) streams.Ordered[string, int64] {
+		return in.SelectKey(byRemainder).InOrder("sorted", 0, idle)
+	}
 	return map[string]program{
 		"combined, regrouped, ranked and previewed": {steps: func(_ *streams.Builder, in amounts) described {
 			top := combined(in, final, idle).GroupBy(byParity).Reduce("parities", plus, nil).TopN("top", 1, oneGroup, itself)
 			return describe(streams.EarlyResults(top, time.Second).
-				Filter(func(_ streams.Windowed[string], r streams.WindowResult[[]streams.Ranked[string, int64]]) bool { return r.Final }))
+				Filter(func(_ streams.Windowed[string], r streams.WindowResult[[]streams.Ranked[string, int64]]) bool {
+					return r.Final
+				}))
 		}},
 		"combined updates, suppressed and ranked": {table: true, steps: func(_ *streams.Builder, in amounts) described {
 			top := combined(in).Suppress("calm", 50*time.Millisecond, idle).TopN("top", 2, oneGroup, itself)
@@ -92,9 +99,19 @@ func programs() map[string]program {
 			found := streams.FindPattern(ordered, "evens", streams.NewPattern("even", even).Repeat(3, 3).Within(30*time.Millisecond))
 			return sums.Merge(describe(found.Complete)).Merge(describe(found.TimedOut)).Merge(describe(ordered.Records.MapValues(positive)))
 		}},
+		"a table's ranking": {table: true, steps: func(_ *streams.Builder, in amounts) described {
+			// A bad row has a key of its own, so that it replaces no other.
+			rows := in.SelectKey(func(key string, value int64) string { return fmt.Sprint(key, value%4, value < 0) }).ToTable("rows")
+			return describe(rows.TopN("top", 3, oneGroup, positive).ToStream())
+		}},
+		"a waiting join whose joiner fails": {steps: func(_ *streams.Builder, in amounts) described {
+			rows := in.Filter(rare).Repartition("spread").ToTable("rows", streams.Versioned(time.Hour))
+			join := func(value int64, row streams.Optional[int64]) int64 { return 1000*positive(value) + row.Value }
+			// A stream can wait for a table that it fills only behind a repartition of its own.
+			return describe(in.Repartition("stream").LeftJoinTable("joined", rows, join, streams.JoinWait(60*time.Millisecond), idle))
+		}},
 		"a waiting join, and batched calls": {steps: func(b *streams.Builder, in amounts) described {
-			rows := in.Filter(func(_ string, value int64) bool { return value > 0 && value%11 == 0 }).
-				ToTable("rows", streams.Versioned(time.Hour))
+			rows := in.Filter(rare).ToTable("rows", streams.Versioned(time.Hour))
 			join := func(value, row int64) int64 { return 1000*value + row }
 			joined := in.SelectKey(func(key string, _ int64) string { return key }).
 				JoinTable("joined", rows, join, streams.JoinWait(60*time.Millisecond), idle)
