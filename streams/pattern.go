@@ -112,8 +112,8 @@ func publicMatch[V any](events []pattern.Event) Match[V] {
 	return Match[V]{Records: records}
 }
 
-// Matches is the results of [FindPattern].
-type Matches[K, V any] struct {
+// PatternResults is the streams of [FindPattern].
+type PatternResults[K, V any] struct {
 	// Complete has each match, with the time and headers of its last record. One that
 	// ends with an absence is dated by its time bound.
 	Complete Stream[K, Match[V]]
@@ -124,12 +124,12 @@ type Matches[K, V any] struct {
 // FindPattern looks for a pattern in each key's records, and keeps partial matches in
 // the named store. They time out by the clock of [Stream.InOrder], and by its [IdleTimeout].
 // Tombstones are counted and dropped. It takes [MaxPartialMatches].
-func FindPattern[K, V any](in Ordered[K, V], name string, p Pattern[V], options ...StepOption) Matches[K, V] {
+func FindPattern[K, V any](in Ordered[K, V], name string, p Pattern[V], options ...StepOption) PatternResults[K, V] {
 	out := pattern.Add(in.sorted.Builder.Step("pattern", name, stepOptions(options)), in.sorted, p.spec, pattern.Results{
 		Records: operator.RecordTypeOf[K, Match[V]](),
 		Of:      func(events []pattern.Event) any { return new(publicMatch[V](events)) },
 	})
-	return Matches[K, V]{
+	return PatternResults[K, V]{
 		Complete: Stream[K, Match[V]]{operator.TypedStream[K, Match[V]](out[pattern.Matched])},
 		TimedOut: Stream[K, Match[V]]{operator.TypedStream[K, Match[V]](out[pattern.TimedOut])},
 	}
