@@ -176,8 +176,10 @@ func (m *merger) check(g, turn *inputGroup, wait groupWait, moment watermark.Arr
 	}
 	older := other.head != nil && other.precedes(g)
 	if wait.kind != topology.WaitForTable {
+		// The record of turn may fill the same table. What must follow it is not read ahead of it.
+		behindTurn := older && other.Follows(turn.InputGroup) && turn.precedes(other)
 		switch {
-		case older && g != turn && g.SharesTable(other.InputGroup):
+		case older && g != turn && g.SharesTable(other.InputGroup) && !behindTurn:
 			return other, false
 		case older && other.precedes(turn): // It has had its turn, and waits itself.
 			return nil, false
