@@ -48,7 +48,8 @@ func ExampleOrdered_Rolling() {
 
 	b := streams.NewBuilder()
 	ordered := b.Stream(bids).InOrder("by-time", 0, streams.IdleTimeout(time.Hour))
-	ordered.Rolling(streams.LastRecords(3)).Reduce("last-three", func(earlier, later int64) int64 { return max(earlier, later) }).To(highest)
+	higher := func(earlier, later int64) int64 { return max(earlier, later) }
+	ordered.Rolling(streams.LastRecords(3)).Reduce("last-three", higher).To(highest)
 	ordered.Rolling(streams.LastSpan(time.Minute)).Count("last-minute").To(rates)
 	topology, err := b.Build()
 	if err != nil {

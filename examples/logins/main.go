@@ -97,7 +97,8 @@ func check(ctx context.Context, d *demo.Demo, attempts []attemptRecord) (alerts 
 func describe(alerts []alertRecord) string {
 	var lines []string
 	for _, a := range alerts {
-		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s\n", a.Key, a.Value.Since.Format("15:04"), a.Time.Format("15:04"), a.Value.Address))
+		since, until := a.Value.Since.Format("15:04"), a.Time.Format("15:04")
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s\n", a.Key, since, until, a.Value.Address))
 	}
 	slices.Sort(lines)
 	return strings.Join(lines, "")

@@ -55,7 +55,7 @@ func (w *patternWait) end() {
 
 // unmatched returns the patterns that match no topic, if nothing else is wrong.
 func unmatched(err error) (patterns []string) {
-	joined, ok := err.(interface{ Unwrap() []error }) //nolint:errorlint // Each of the joined errors must be looked at.
+	joined, ok := err.(interface{ Unwrap() []error }) // Each of the joined errors must be looked at.
 	if !ok {
 		if none, ok := errors.AsType[*topology.NoMatchError](err); ok {
 			return []string{none.Pattern}

@@ -47,7 +47,9 @@ func (a Aggregator) merger(step *Step, accType *record.Type) Fold {
 
 // AsksToCombine reports whether the step itself, and not the builder's defaults, was given one of the options.
 func AsksToCombine(step *Step) bool {
-	return slices.ContainsFunc(step.options.given, func(o Option) bool { return o.name == string(Combine) || o.name == string(CombineWith) })
+	return slices.ContainsFunc(step.options.given, func(o Option) bool {
+		return o.name == string(Combine) || o.name == string(CombineWith)
+	})
 }
 
 // Pane is a stretch of time whose records all fall in the same windows: those that start from First to Last.

@@ -19,6 +19,8 @@ type definition struct {
 	holdsForTime bool
 	// movesTime is whether its results may have other times than its input.
 	movesTime bool
+	// changesKeys is whether it passes keys through newKey.
+	changesKeys bool
 }
 
 // definitions is filled as the package loads.

@@ -13,14 +13,15 @@ func init() {
 		s.Final = s.Window != ""
 		s.Every = s.Every && !s.Final
 	}})
-	define(batch.TopRows, definition{weight: 2, build: topRows, draw: func(g *generator, s *batch.Step) {
+	define(batch.TopRows, definition{weight: 2, build: topRows, changesKeys: true, draw: func(g *generator, s *batch.Step) {
 		s.N = pick(g.rng, 1, 1, 3, g.keys)
 		s.Every = g.oneIn(2)
 	}})
-	define(batch.TopWindows, definition{weight: 2, build: topWindows, holdsForTime: true, draw: func(g *generator, s *batch.Step) {
-		drawSummary(g, s, batch.Tumbling, batch.Hopping)
-		s.N = pick[int64](g.rng, 1, 1, 3)
-	}})
+	define(batch.TopWindows, definition{weight: 2, build: topWindows, holdsForTime: true, changesKeys: true,
+		draw: func(g *generator, s *batch.Step) {
+			drawSummary(g, s, batch.Tumbling, batch.Hopping)
+			s.N = pick[int64](g.rng, 1, 1, 3)
+		}})
 }
 
 func digestOfValues(values []int64) (digest int64) {

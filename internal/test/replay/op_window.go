@@ -11,7 +11,9 @@ const dayMillis = 24 * 3600 * 1000
 
 func init() {
 	define(batch.OffsetWindows, definition{weight: 3, draw: drawOffsetWindows, build: buildOffsetWindows})
-	define(batch.RegroupWindows, definition{weight: 4, draw: drawRegroupWindows, build: buildRegroupWindows, holdsForTime: true})
+	define(batch.RegroupWindows, definition{
+		weight: 4, draw: drawRegroupWindows, build: buildRegroupWindows, holdsForTime: true, changesKeys: true,
+	})
 	define(batch.EarlyWindows, definition{weight: 1, draw: drawGridWindows, build: buildEarlyWindows, holdsForTime: true})
 }
 

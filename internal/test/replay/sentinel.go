@@ -77,6 +77,15 @@ func holdsForTime(s batch.Step) bool {
 		s.Op == batch.JoinStreams && s.Join != batch.Inner || s.Op == batch.JoinTable && s.Grace > 0
 }
 
+// movesTime reports whether a step's results may have other times than its input.
+func movesTime(s batch.Step) bool {
+	return definitions[s.Op].movesTime || s.Op == batch.Shift || s.Op == batch.Jitter || s.Op == batch.Timers || s.TTL > 0
+}
+
+func changesKeys(s batch.Step) bool {
+	return definitions[s.Op].changesKeys || s.Op == batch.Rekey || s.Op == batch.Regroup
+}
+
 // unfinished reports for each step whether it may rightly keep some results for good. That is so where it, or a step before it,
 // waits for time behind an inner join in which sentinels may find no partner.
 func unfinished(steps []batch.Step, ending Ending) []bool {
@@ -95,8 +104,8 @@ func unfinished(steps []batch.Step, ending Ending) []bool {
 		}
 		lost[i] = lost[i] || apart[i] && s.Join == batch.Inner && s.Op != batch.JoinGlobal
 		lost[i] = lost[i] || s.LooksUp() && s.Join == batch.Inner && gathered[s.In[1]] && !gathered[s.In[0]]
-		gathered[i] = gathered[i] || ending == OneKey && (s.Op == batch.Rekey || s.Op == batch.Regroup)
-		apart[i] = apart[i] || definitions[s.Op].movesTime || s.Op == batch.Shift || s.Op == batch.Jitter || s.Op == batch.Timers || s.TTL > 0
+		gathered[i] = gathered[i] || ending == OneKey && changesKeys(s)
+		apart[i] = apart[i] || movesTime(s)
 	}
 	return keeps
 }

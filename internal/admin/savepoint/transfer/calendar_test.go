@@ -40,7 +40,8 @@ func TestRegroupedDaysAreSavedWithTheirEndsAndRescaled(t *testing.T) {
 		for hour := from; hour < to; hour++ {
 			for key := range 12 {
 				name := fmt.Append(nil, "k", key)
-				records = append(records, &kgo.Record{Topic: s.In, Key: name, Value: name, Timestamp: first.Add(time.Duration(hour) * time.Hour)})
+				at := first.Add(time.Duration(hour) * time.Hour)
+				records = append(records, &kgo.Record{Topic: s.In, Key: name, Value: name, Timestamp: at})
 			}
 		}
 		kafkatest.Produce(t, s.Brokers, records...)

@@ -36,7 +36,9 @@ func fanOutTopic(name string) streams.Topic[string, string] {
 }
 
 // joinToLabels joins each row of left with the right row that its value names, and keeps that one's label.
-func joinToLabels(b *streams.Builder, left streams.Topic[string, string], right streams.Table[string, string]) streams.Stream[string, string] {
+func joinToLabels(
+	b *streams.Builder, left streams.Topic[string, string], right streams.Table[string, string],
+) streams.Stream[string, string] {
 	return b.Table("left", left).JoinForeign("joined", right, func(_, value string) (string, bool) { return value, true },
 		func(_, row string) string { return strings.TrimRight(row, ".") }, streams.EmitEveryUpdate()).ToStream()
 }
@@ -51,7 +53,8 @@ func mustBuild(t *testing.T, b *streams.Builder) *streams.Topology {
 func subscribeAll(d *testutil.Driver, left streams.Topic[string, string], foreignKey string) {
 	var records []streams.Record[string, string]
 	for i := range fanOutPartners {
-		records = append(records, streams.Record[string, string]{Key: fmt.Sprint(foreignKey, i), Value: foreignKey, Time: time.UnixMilli(1)})
+		key := fmt.Sprint(foreignKey, i)
+		records = append(records, streams.Record[string, string]{Key: key, Value: foreignKey, Time: time.UnixMilli(1)})
 	}
 	d.PipeRecords(left, records...)
 }
@@ -191,7 +194,8 @@ func TestAStoredFanOutGoesOnInBatchesAndHoldsTheWatermarkUntilItsLast(t *testing
 	}
 	apptest.Equal(t, answered, want)
 	apptest.Equal(t, held, math.MaxInt64)
-	for row := range subscriptions.Scan(bytestore.PrefixSpan([]byte{0x80})) {
+	for row, err := range subscriptions.Scan(bytestore.PrefixSpan([]byte{0x80})) {
+		apptest.Must(t, err)
 		t.Errorf("the row %q is left", row.Key)
 	}
 }

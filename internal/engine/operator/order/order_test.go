@@ -84,7 +84,9 @@ func TestTies(t *testing.T) {
 		"a tie breaker comes before values":  {upstream: repartitioned, option: byLength, want: "a b b a\x00 ccc null"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			d := ordertest.Start(t, streams.NewBuilder(), func(in stream) { c.upstream(in).InOrder("sorted", 0, c.option).Records.To(output) })
+			d := ordertest.Start(t, streams.NewBuilder(), func(in stream) {
+				c.upstream(in).InOrder("sorted", 0, c.option).Records.To(output)
+			})
 			ordertest.Pipe(d, "k=ccc@5 k=b@5 k=null@5 k=a\x00@5 k=a@5 k=b@5 k=end@6")
 			d.Advance(time.Second)
 			ordertest.Want(t, d, "out", "k="+strings.ReplaceAll(c.want, " ", "@5 k=")+"@5")

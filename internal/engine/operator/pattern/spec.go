@@ -171,7 +171,8 @@ func (r *rules) checkStage(step *operator.Step, index int) {
 	}
 	switch forbids := len(stage.Forbids) > 0; {
 	case forbids && !isLast && r.stages[index+1].Adjacent:
-		step.Fail("Without comes before Next, which already lets no record between: use Eventually for the stage %q", r.stages[index+1].Name)
+		step.Fail("Without comes before Next, which already lets no record between: use Eventually for the stage %q",
+			r.stages[index+1].Name)
 	case !forbids && isLast && stage.Most > stage.Least:
 		step.Fail("the last stage, %q, ends the match with %d records, and so never takes %d: use the same number twice",
 			stage.Name, stage.Least, stage.Most)

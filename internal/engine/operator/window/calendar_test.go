@@ -238,7 +238,8 @@ func TestShapesNameTheZoneAndTheOffset(t *testing.T) {
 }
 
 func TestAnOffsetMovesFixedWindows(t *testing.T) {
-	b, out := counting(streams.HoppingWindows(25*time.Millisecond, 10*time.Millisecond).WithOffset(3*time.Millisecond), streams.FinalResults())
+	shifted := streams.HoppingWindows(25*time.Millisecond, 10*time.Millisecond).WithOffset(3 * time.Millisecond)
+	b, out := counting(shifted, streams.FinalResults())
 	d := testutil.NewDriver(t, build(t, b))
 	for _, at := range []int64{0, 2, 3, 17} {
 		d.PipeAt(sales, "a", 1, ms(at))

@@ -53,7 +53,8 @@ func (p *plan) addEarly(
 	case !p.final:
 		step.Fail("the table has no final results to tell from early ones: give its aggregate FinalResults")
 	case p.kind == Session:
-		step.Fail("a session's key changes as it grows, so its early results would have no final one: use its updates, without FinalResults")
+		step.Fail("a session's key changes as it grows, so its early results would have no final one: " +
+			"use its updates, without FinalResults")
 	case p.early != nil:
 		step.Fail("the table already has early results: call EarlyResults once, and use its stream as often as you need")
 	}

@@ -28,7 +28,7 @@ func TestApplicationRunsAndRestoresWithNoTopicIDs(t *testing.T) {
 }
 
 // withoutRecords answers each partition of a fetch with an end and a preferred replica, after a pause.
-func withoutRecords(fake *kfake.Cluster, request *kmsg.FetchRequest, end int64, replica int32) (kmsg.Response, error, bool) {
+func withoutRecords(fake *kfake.Cluster, request *kmsg.FetchRequest, end int64, replica int32) kmsg.Response {
 	fake.SleepControl(func() { <-time.After(20 * time.Millisecond) })
 	response := request.ResponseKind().(*kmsg.FetchResponse)
 	for _, t := range request.Topics {
@@ -40,7 +40,7 @@ func withoutRecords(fake *kfake.Cluster, request *kmsg.FetchRequest, end int64, 
 		}
 		response.Topics = append(response.Topics, topic)
 	}
-	return response, nil, true
+	return response
 }
 
 // onFetchOf lets answer deal with the fetches that begin with a topic.
@@ -65,7 +65,7 @@ func TestReadyFailsWhileAnInputGivesNothing(t *testing.T) {
 		if mended.Load() {
 			return nil, nil, false
 		}
-		return withoutRecords(fake, request, 1, -1)
+		return withoutRecords(fake, request, 1, -1), nil, true
 	})
 	in := s.Start(counting(s))
 	in.Runs(1)
@@ -90,9 +90,9 @@ func TestJoinWaitsForARowThatTheFollowerLacks(t *testing.T) {
 		switch {
 		case fake.CurrentNode() == follower:
 			followed.Add(1)
-			return withoutRecords(fake, request, 0, -1)
+			return withoutRecords(fake, request, 0, -1), nil, true
 		case request.Rack == "near":
-			return withoutRecords(fake, request, 0, follower)
+			return withoutRecords(fake, request, 0, follower), nil, true
 		}
 		return nil, nil, false
 	})

@@ -43,7 +43,9 @@ func (j job) addBulkyWorkload(b *streams.Builder, in streams.Stream[string, stri
 	case "interval":
 		in.JoinTable("lookup", b.Table("rows", text(j.Other)), func(_, row string) string { return strings.TrimRight(row, ".") }).To(out)
 	case "async":
-		in.MapValuesAsync("calls", func(_ context.Context, _, value string) (string, error) { return padded(value, wideBytes), nil }).To(out)
+		in.MapValuesAsync("calls", func(_ context.Context, _, value string) (string, error) {
+			return padded(value, wideBytes), nil
+		}).To(out)
 	case "pairs":
 		in.Join("pairs", b.Stream(text(j.Other)), streams.JoinWithin(time.Hour), concat).To(out)
 	case "flatmap":

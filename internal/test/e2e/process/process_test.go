@@ -158,7 +158,8 @@ func load(t testing.TB, brokers []string, topic string, count int, record func(i
 
 // loadAt is load with a timestamp. The zero time is the present.
 func loadAt(
-	t testing.TB, brokers []string, topic string, count int, at time.Time, record func(i int) (key string, value []byte), options ...kgo.Opt,
+	t testing.TB, brokers []string, topic string, count int, at time.Time, record func(i int) (key string, value []byte),
+	options ...kgo.Opt,
 ) {
 	t.Helper()
 	client := kafkatest.Client(t, brokers,

@@ -30,7 +30,8 @@ func underQuota(t *testing.T, partitions int32) (*apptest.Site, streams.Option) 
 	s := apptest.NewSite(t, partitions)
 	alter := func(op kadm.AlterClientQuotaOp) {
 		op.Key = "producer_byte_rate"
-		entry := kadm.AlterClientQuotaEntry{Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: &s.ID}}, Ops: []kadm.AlterClientQuotaOp{op}}
+		client := kadm.ClientQuotaEntity{{Type: "client-id", Name: &s.ID}}
+		entry := kadm.AlterClientQuotaEntry{Entity: client, Ops: []kadm.AlterClientQuotaOp{op}}
 		altered, err := s.Admin.AlterClientQuotas(context.WithoutCancel(t.Context()), []kadm.AlterClientQuotaEntry{entry})
 		apptest.Must(t, err)
 		apptest.Must(t, altered[0].Err)
@@ -38,7 +39,8 @@ func underQuota(t *testing.T, partitions int32) (*apptest.Site, streams.Option) 
 	alter(kadm.AlterClientQuotaOp{Value: *quotaRate})
 	t.Cleanup(func() { alter(kadm.AlterClientQuotaOp{Remove: true}) })
 	kafkatest.Eventually(t, "the quota", func() bool {
-		quotas, err := s.Admin.DescribeClientQuotas(t.Context(), true, []kadm.DescribeClientQuotaComponent{{Type: "client-id", MatchName: &s.ID}})
+		ofClient := []kadm.DescribeClientQuotaComponent{{Type: "client-id", MatchName: &s.ID}}
+		quotas, err := s.Admin.DescribeClientQuotas(t.Context(), true, ofClient)
 		return err == nil && len(quotas) == 1
 	})
 	return s, streams.ClientOptions(kgo.ClientID(s.ID))

@@ -95,8 +95,9 @@ var tears = map[string]tear{
 	},
 	"timers": {
 		step:   tenSecondTimers,
-		before: []event{{"a", 1}, {"b", 2}, {"b", 9}}, torn: []event{{"c", 15}}, after: append([]event{{"a", 16}}, timePasses...), requests: 8,
-		want: map[string][]string{"a": {"11", "26"}, "b": {"19"}, "c": {"25"}}, only: true,
+		before: []event{{"a", 1}, {"b", 2}, {"b", 9}}, torn: []event{{"c", 15}}, after: append([]event{{"a", 16}}, timePasses...),
+		requests: 8,
+		want:     map[string][]string{"a": {"11", "26"}, "b": {"19"}, "c": {"25"}}, only: true,
 	},
 	"ttl": {
 		step: func(_ *streams.Builder, in stream) stream {
