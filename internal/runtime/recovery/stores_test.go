@@ -105,7 +105,9 @@ func newSite(t *testing.T, committed int64) *site {
 	s.coordinator = coordinator{generation: 1, committed: cluster.Committed{At: committed}, afterRead: func() {}}
 	s.logs.Append(input, strings.Split("abcdefghij", "")...)
 	s.config = &recovery.Config{
-		Catalog: &provision.Catalog{Layout: layout, Topics: map[string]cluster.Topic{input: {Name: input}, changelog: {Name: changelog}}},
+		Catalog: &provision.Catalog{Layout: layout, Topics: map[string]cluster.Topic{
+			input: {Name: input, Partitions: 1}, changelog: {Name: changelog, Partitions: 1},
+		}},
 		Disk: &recovery.Disk{
 			Engine: runtimetest.NewEngine(t), Dir: dir, ClusterID: "one", WriteBytes: func() int { return runtimetest.WriteBytes },
 			Kept: &recovery.Kept{}, Restarting: func() bool { return false },
