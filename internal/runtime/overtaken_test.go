@@ -16,10 +16,11 @@ import (
 // Resume lets it go on, still unaware of any eviction, and waits for its task to start.
 func startAndCutOff(s *apptest.Site) (resume func()) {
 	var synced, fetched bool
-	var mended atomic.Bool
+	var cutOff, mended atomic.Bool
 	tap := &kafkatest.Tap{}
 	tap.Rule(func(key kmsg.Key) kafkatest.Fate {
 		if fetched && (key == kmsg.Heartbeat || !mended.Load()) {
+			cutOff.Store(true)
 			return kafkatest.Cut
 		}
 		fetched = fetched || synced && key == kmsg.OffsetFetch
@@ -27,7 +28,7 @@ func startAndCutOff(s *apptest.Site) (resume func()) {
 		return kafkatest.Pass
 	})
 	old := s.Start(counting(s), streams.ClientOptions(tap.Option()), streams.SessionTimeout(kafkatest.ShortSession))
-	old.Until("it to be cut off", func() bool { return tap.Count(kmsg.Heartbeat, kafkatest.Cut) > 0 })
+	old.Until("it to be cut off", cutOff.Load)
 	return func() {
 		mended.Store(true)
 		old.Until("its task to start", func() bool { return len(old.Tasks(streams.Active)) == 1 })

@@ -190,8 +190,12 @@ func TestChangelogThatIsEmptiedWhileRunningNeverRestartsTheCounts(t *testing.T) 
 	s.Delete(changelog(s))
 	kafkatest.CreateTopic(t, s.Brokers, changelog(s), 1, "cleanup.policy=compact")
 	s.Send("k")
-	in.Until("the commit to fail or pass", func() bool { return in.Logged("a commit failed") || s.Committed(s.In, 0) == 2 })
-	awaitRequests(in, kmsg.Heartbeat, kafkatest.Pass, 2)
+	// Kafka 4 refuses a write to the old topic's id. Kafka 3 takes it by name, and the instance stops when it sees the offset.
+	kafkatest.Eventually(t, "the commit to fail or pass", func() bool { return in.Logged("a commit failed") || s.Committed(s.In, 0) == 2 })
+	heartbeats := in.Tap.Count(kmsg.Heartbeat, kafkatest.Pass)
+	kafkatest.Eventually(t, "the instance to go on or stop", func() bool {
+		return in.Status().State == streams.Failed || in.Tap.Count(kmsg.Heartbeat, kafkatest.Pass) >= heartbeats+2
+	})
 	_ = in.End()
 	if got := apptest.LatestCounts(kafkatest.ReadAll(t, s.Brokers, s.Out))["k"]; got != s.Committed(s.In, 0) {
 		t.Errorf("the count is %d after %d records", got, s.Committed(s.In, 0))
