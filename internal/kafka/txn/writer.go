@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/kafka/group"
 )
 
 // Config sets up a [Writer].
@@ -52,6 +53,8 @@ type Writer struct {
 	throttle throttle
 	// unanswered belongs to the client.
 	unanswered *unanswered
+	// doubtfulGeneration is one in which a TxnOffsetCommit of an earlier client may still arrive, or zero.
+	doubtfulGeneration int32
 	// implicit says that the broker speaks the second transaction protocol. It then adds partitions to a
 	// transaction by itself, and gives each transaction an epoch of its own.
 	implicit  bool
@@ -87,7 +90,7 @@ func (w *Writer) commit(ctx context.Context, b Batch, results []TaskResult) erro
 	if err := w.throttle.await(ctx); err != nil {
 		return err
 	}
-	if _, err := w.config.Offsets.member.Metadata(ctx, b.Epoch, -1); err != nil {
+	if err := w.awaitSafeGeneration(ctx, b.Epoch); err != nil {
 		return err
 	}
 	// Each round halves a topic's limit, so there are few of them.
@@ -113,6 +116,23 @@ func (w *Writer) commit(ctx context.Context, b Batch, results []TaskResult) erro
 		}
 		return err
 	}
+}
+
+// awaitSafeGeneration waits until the member is in a generation, and one that voids any TxnOffsetCommit still on its way.
+//
+// A new producer epoch is not enough for that. Kafka 3's group coordinator refuses the late request, but also forgets the
+// offsets that its producer id has pending. The next transaction would then commit its records without them.
+func (w *Writer) awaitSafeGeneration(ctx context.Context, epoch group.MembershipEpoch) error {
+	member := w.config.Offsets.member
+	metadata, err := member.Metadata(ctx, epoch, -1)
+	if err == nil && metadata.Generation == w.doubtfulGeneration {
+		member.RejoinIfCurrent(metadata)
+		_, err = member.Metadata(ctx, epoch, metadata.Generation)
+	}
+	if err == nil {
+		w.doubtfulGeneration = 0
+	}
+	return err
 }
 
 // retireDoubtfulEpoch makes the next transaction begin under a new producer epoch, if a request of this one may still arrive.
@@ -209,6 +229,9 @@ func (dialPause) OnBrokerConnect(_ kgo.BrokerMetadata, took time.Duration, _ net
 func (w *Writer) Close() {
 	if w.client != nil {
 		w.client.Close()
+		if !w.implicit && w.unanswered.offsetsMayStillArrive() {
+			w.doubtfulGeneration = w.config.Offsets.member.Generation()
+		}
 		w.client = nil
 		w.chunk = &produceChunk{}
 		w.limits.startChunk()
