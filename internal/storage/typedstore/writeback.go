@@ -214,3 +214,14 @@ func (s *AnyKV) Trim(size int) {
 		}
 	}
 }
+
+// cached returns the entry of a row, or nil if it is not in the cache.
+func (s *AnyKV) cached(rowKey []byte) *AnyEntry { return s.entries[string(rowKey)] }
+
+// forget evicts a row, which must be unchanged, if it is in the cache.
+func (s *AnyKV) forget(rowKey []byte) {
+	if e := s.cached(rowKey); e != nil {
+		delete(s.entries, e.raw)
+		s.size -= s.footprint(e)
+	}
+}
