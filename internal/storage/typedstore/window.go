@@ -143,10 +143,7 @@ func (s *AnyWindows) sweep(budget int) error {
 			s.sweepFrom = bytes.Clone(row.Key)
 			break
 		}
-		if e := s.rows.entries[string(row.Key)]; e != nil {
-			delete(s.rows.entries, e.raw)
-			s.rows.size -= s.rows.footprint(e)
-		}
+		s.rows.forget(row.Key)
 		if err := s.rows.bytes.Delete(row.Key, row.Time); err != nil {
 			return err
 		}
