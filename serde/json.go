@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"unsafe"
 
+	"github.com/millrace/millrace/internal/base/jsonplan"
 	"github.com/millrace/millrace/internal/base/nulls"
 	"github.com/millrace/millrace/internal/base/spelling"
 )
@@ -27,9 +29,16 @@ import (
 //
 // Only exported fields are stored. An accumulator must keep all of its state in
 // them, or it loses the rest whenever it is read back from its store.
+//
+// It is several times faster with no options and a T that has no maps, interfaces
+// or marshaling methods other than those of time.Time. The results are the same.
 func JSON[T any](options ...json.Options) Serde[T] {
 	defaults := json.JoinOptions(json.Deterministic(true), jsonv1.FormatDurationAsNano(true))
-	return &jsonSerde[T]{options: json.JoinOptions(defaults, json.JoinOptions(options...))}
+	s := &jsonSerde[T]{options: json.JoinOptions(defaults, json.JoinOptions(options...))}
+	if len(options) == 0 {
+		s.plan = jsonplan.For(reflect.TypeFor[T]())
+	}
+	return s
 }
 
 // ExactNumbers is an option for [JSON] that reads a number in an `any` as an
@@ -46,12 +55,22 @@ func ExactNumbers() json.Options {
 	}))
 }
 
-type jsonSerde[T any] struct{ options json.Options }
+type jsonSerde[T any] struct {
+	options json.Options
+	// plan is nil if json/v2 has to do all the work.
+	plan *jsonplan.Plan
+}
 
 func (s *jsonSerde[T]) Encode(_ Context, dst []byte, v T) ([]byte, error) {
-	data, err := json.Marshal(&v, s.options)
+	if s.plan != nil {
+		if data, ok := s.plan.Encode(dst, unsafe.Pointer(&v)); ok {
+			return data, nil
+		}
+	}
+	copied := v // This moves to the heap, so that v need not.
+	data, err := json.Marshal(&copied, s.options)
 	if err != nil {
-		return dst, fmt.Errorf("encode %T as JSON: %w", v, err)
+		return dst, fmt.Errorf("encode %T as JSON: %w", copied, err)
 	}
 	return append(dst, data...), nil
 }
@@ -61,11 +80,12 @@ func (s *jsonSerde[T]) Decode(c Context, data []byte) (T, error) {
 	if isJSONNull(data) && nulls.Allowed(c.Context()) && !s.holdsNull() {
 		return zero, nulls.ErrTombstone
 	}
-	if err := json.Unmarshal(data, &v, s.options); err != nil {
-		v = zero
-		if err := unmarshalFlawed(data, &v, s.options, err); err != nil {
+	if s.plan == nil || !s.plan.Decode(data, unsafe.Pointer(&v)) {
+		decoded := new(T)
+		if err := unmarshal(data, decoded, s.options); err != nil {
 			return zero, fmt.Errorf("decode JSON into %T: %w", zero, err)
 		}
+		v = *decoded
 	}
 	if c.IsKey && !c.Internal {
 		if watch := spelling.From(c.Context()); watch != nil && !watch.IsPlainJSON(data) {
@@ -93,6 +113,15 @@ func (s *jsonSerde[T]) holdsNull() bool {
 	}
 	data, err := json.Marshal(&v, s.options)
 	return err == nil && isJSONNull(data)
+}
+
+func unmarshal(data []byte, v any, options json.Options) error {
+	err := json.Unmarshal(data, v, options)
+	if err == nil {
+		return nil
+	}
+	reflect.ValueOf(v).Elem().SetZero()
+	return unmarshalFlawed(data, v, options, err)
 }
 
 // unmarshalFlawed reads a text that json.Unmarshal has refused, if its flaws cannot
