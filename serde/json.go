@@ -103,7 +103,10 @@ func (s *jsonSerde[T]) noteSpelling(c Context, watch *spelling.Watch, data []byt
 	return watch.NoteJSON(c.Topic, data, own)
 }
 
-func isJSONNull(data []byte) bool { return string(bytes.TrimSpace(data)) == "null" }
+func isJSONNull(data []byte) bool {
+	isObject := len(data) > 0 && data[0] == '{'
+	return !isObject && string(bytes.TrimSpace(data)) == "null"
+}
 
 // holdsNull reports whether a T that is read from null is written as null again.
 func (s *jsonSerde[T]) holdsNull() bool {

@@ -3,7 +3,7 @@ AVRO_CASES ?= 5000
 AVRO_LIBS := build/avro/libs
 FUZZTIME ?= 2m
 SERDE_FUZZ_TARGETS := internal/codec/avro:FuzzParse internal/codec/avro:FuzzDecode serde/avro:FuzzFramed serde/protobuf:FuzzFramed serde/protobuf:FuzzSchema serde/jsonschema:FuzzFramed \
-	serde:FuzzJSON serde/debezium:FuzzJSON
+	serde:FuzzJSON serde/debezium:FuzzJSON internal/base/jsonplan:FuzzDecode internal/base/jsonplan:FuzzTypes
 
 .PHONY: parity parity-avro record-avro fuzz fuzz-serdes
 
