@@ -182,6 +182,9 @@ func (c *Cluster) addrs(of func(*node) string) []string {
 // Dir returns the directory that holds, for each node id, ID/server.log and ID/data.
 func (c *Cluster) Dir() string { return c.dir }
 
+// PID returns a broker's process id.
+func (c *Cluster) PID(broker int) int { return c.brokers[broker].process.Pid }
+
 // Kill sends a broker SIGKILL and waits for it to exit. Its data stays.
 func (c *Cluster) Kill(broker int) { c.brokers[broker].kill() }
 
