@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/test/bench/meter"
 	"github.com/millrace/millrace/internal/test/bench/subject"
 	"github.com/millrace/millrace/internal/test/kafkatest"
 )
@@ -25,7 +26,7 @@ func TestEveryWorkloadIsVerifiedAndAWrongOutputIsNot(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the harness reads /proc")
 	}
-	h := &Harness{Rounds: 1, Progress: io.Discard}
+	h := &Harness{Rounds: 1, Limit: time.Minute, Progress: io.Discard}
 	apptest.Must(t, h.Connect(kafkatest.Brokers(t)[0]))
 	defer h.Close()
 	ours := Contender{System: Millrace, Workers: 2, Command: func(int) []string { return []string{os.Args[0], "subject"} }}
@@ -55,8 +56,8 @@ func TestEveryWorkloadIsVerifiedAndAWrongOutputIsNot(t *testing.T) {
 func TestACostIsTakenFromPairsOfRunsWhateverTheDrift(t *testing.T) {
 	base, other := Result{System: "plain"}, Result{System: "costly"}
 	for _, cpu := range []time.Duration{10 * time.Second, 20 * time.Second, 40 * time.Second} {
-		base.runs = append(base.runs, usage{cpu: cpu, wall: time.Second})
-		other.runs = append(other.runs, usage{cpu: cpu * 105 / 100, wall: cpu / 20})
+		base.runs = append(base.runs, usage{Usage: meter.Usage{CPU: cpu, Wall: time.Second}})
+		other.runs = append(other.runs, usage{Usage: meter.Usage{CPU: cpu * 105 / 100, Wall: cpu / 20}})
 	}
 	var text strings.Builder
 	WriteCost(&text, base, other)

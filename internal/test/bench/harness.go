@@ -5,197 +5,145 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/millrace/millrace/internal/test/bench/subject"
 )
 
 // Harness runs contenders against one broker.
 type Harness struct {
 	// Rounds is the number of measured runs of each contender.
 	Rounds int
+	// Limit bounds each run, and each wait for the broker.
+	Limit time.Duration
 	// Profiles, if set, is a directory for the CPU profiles of Go subjects.
 	Profiles string
+	// Keep, if set, names inputs that stay on the broker, for any later harness with the same name.
+	Keep string
 	// Progress gets a line for each run.
 	Progress io.Writer
 	// Alternate reverses the contenders' order in every other round, so that none gains by its place.
 	Alternate bool
+	// BrokerPID, if set, is the process whose CPU time is the broker's.
+	BrokerPID int
 
 	broker string
 	client *kgo.Client
+	// triers run the trials of variants. There is one for each budget, and it stays warm from one workload to the next.
+	triers map[int]*entrant
 }
 
 // Connect readies the harness, which must then be closed.
 func (h *Harness) Connect(broker string) (err error) {
 	h.broker = broker
-	h.client, err = kgo.NewClient(kgo.SeedBrokers(broker), kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
-		kgo.MaxBufferedBytes(64<<20), kgo.MetadataMinAge(100*time.Millisecond))
+	h.triers = map[int]*entrant{}
+	h.client, err = kgo.NewClient(kgo.SeedBrokers(broker), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.MaxBufferedBytes(64<<20), kgo.MetadataMinAge(100*time.Millisecond), kgo.RecordRetries(20))
 	return err
 }
 
-// Close disconnects.
-func (h *Harness) Close() { h.client.Close() }
+// Close ends the harness's processes, and disconnects.
+func (h *Harness) Close() {
+	for _, e := range h.triers {
+		e.stop()
+	}
+	h.client.Close()
+}
 
 // Contender is one way to run a workload.
 type Contender struct {
 	System, Variant string
-	Workers         int
+	// Candidates, if set, are the variants among which trials choose. Only one contender of a workload may have any.
+	Candidates []string
+	Workers    int
 	// Command starts a subject for a memory budget.
 	Command func(budgetMiB int) []string
-	// WarmUp is how long an unmeasured run may last.
+	// WarmUp is how long a new process runs before it is measured.
 	WarmUp time.Duration
+	// RestoresFromSource says that a table's own topic is its changelog. Committed offsets are
+	// then all that a restore needs, and no earlier run has to build the table.
+	RestoresFromSource bool
 }
 
-// entrant is a contender in the course of a workload.
-type entrant struct {
-	Contender
-	process *process
-	id      string
-	jobs    int
-	// seen is the input that earlier runs of a restore have taken.
-	seen    int64
-	runs    []usage
-	correct bool
-}
-
-// workloadLimit bounds all runs of one workload together.
-const workloadLimit = 30 * time.Minute
-
-// rowsCompactedPerSecond is slow enough for either system to finish what a restore has left.
-const rowsCompactedPerSecond = 200_000
-
-// probes is how many rows a restored table is asked for.
-const probes = 5000
-
-// Measure loads a workload, and runs the contenders on it in turn. Of a system's
-// variants, only the one that does best in the first round goes on.
+// Measure loads a workload, and runs the contenders on it in turn. A contender that fails
+// or gives wrong output has a result that is not verified. An error is the harness's own.
 func (h *Harness) Measure(ctx context.Context, w Workload, contenders []Contender) (results []Result, err error) {
-	ctx, cancel := context.WithTimeout(ctx, workloadLimit)
-	defer cancel()
-	in, err := h.load(ctx, w)
+	in, err := h.load(ctx, w, 1)
+	defer func() { err = errors.Join(err, h.remove(ctx, in.name)) }()
 	if err != nil {
 		return nil, err
 	}
-	records, processes := in.records, map[string]*process{}
-	var entrants []*entrant
-	for i, c := range contenders {
-		if processes[c.System] == nil {
-			p, startErr := startProcess(ctx, c.Command(w.BudgetMiB))
-			if startErr != nil {
-				return nil, startErr
-			}
-			defer func() { err = errors.Join(err, p.close()) }()
-			processes[c.System] = p
-		}
-		entrants = append(entrants, &entrant{Contender: c, process: processes[c.System], id: fmt.Sprint(in.name, ".", i), correct: true})
+	records := in.records
+	varied := slices.IndexFunc(contenders, func(c Contender) bool { return len(c.Candidates) > 0 })
+	if varied < 0 {
+		return h.compete(ctx, in, records, contenders)
 	}
-	for round := range h.Rounds + 1 {
-		order := slices.Clone(entrants)
-		if h.Alternate && round%2 == 0 {
-			slices.Reverse(order)
+	trials, err := h.tryVariants(ctx, w, contenders[varied])
+	if err != nil {
+		return nil, err
+	}
+	// A variant can pass its trials and fail on the whole input. The runner-up then takes its place.
+	contenders = slices.Clone(contenders)
+	for i := range min(2, len(trials)) {
+		if i > 0 && trials[i].Problem != "" {
+			break
 		}
-		if err := h.round(ctx, w, in, order, round == 0); err != nil {
+		contenders[varied].Variant = trials[i].Variant
+		results, err = h.compete(ctx, in, records, contenders)
+		if err != nil {
 			return nil, err
 		}
-		if round == 1 {
-			entrants = bestVariants(entrants)
+		results[varied].Trials = trials
+		if results[varied].Verified {
+			break
+		}
+		trials[i].Problem = results[varied].Problem
+	}
+	return results, nil
+}
+
+// compete gives each contender a new process, so that its memory and its compiled code are its own.
+func (h *Harness) compete(ctx context.Context, in *input, records int64, contenders []Contender) (results []Result, err error) {
+	var entrants []*entrant
+	for _, c := range contenders {
+		e := &entrant{Contender: c}
+		defer e.stop()
+		entrants = append(entrants, e)
+	}
+	if err := h.round(ctx, in, entrants, h.warmUp); err != nil {
+		return nil, err
+	}
+	for round := range h.Rounds {
+		order := slices.Clone(entrants)
+		if h.Alternate && round%2 == 1 {
+			slices.Reverse(order)
+		}
+		if err := h.round(ctx, in, order, h.measure); err != nil {
+			return nil, err
 		}
 	}
 	for _, e := range entrants {
-		results = append(results, summarize(w.Name, e, records))
+		results = append(results, summarize(in.workload.Name, e, records))
 	}
-	return results, h.remove(ctx, in.name)
+	return results, nil
 }
 
-func bestVariants(all []*entrant) []*entrant {
-	return slices.DeleteFunc(slices.Clone(all), func(e *entrant) bool {
-		return e.correct && slices.ContainsFunc(all, func(rival *entrant) bool {
-			return rival.System == e.System && rival.runs[0].cpu < e.runs[0].cpu
-		})
-	})
-}
-
-func (h *Harness) round(ctx context.Context, w Workload, in *input, entrants []*entrant, warmUp bool) error {
-	if w.Restores {
-		in.want.count = 0
-		in.want.sum = 0
-		in.look(probes)
-		if err := in.written.Err(); err != nil {
+// round takes one step with each entrant that has not failed.
+func (h *Harness) round(ctx context.Context, in *input, entrants []*entrant, step func(context.Context, *input, *entrant) error) error {
+	if in.workload.Restores {
+		if err := h.probe(ctx, in); err != nil {
 			return err
 		}
 	}
 	for _, e := range entrants {
-		if warmUp && e.WarmUp == 0 && !w.Restores {
+		if e.failure != nil {
 			continue
 		}
-		if err := h.run(ctx, w, in, e, warmUp); err != nil {
-			return fmt.Errorf("%s on %s: %w", e.System, w.Name, err)
+		e.failure = step(ctx, in, e)
+		if e.failure != nil {
+			fmt.Fprintf(h.Progress, progressColumns+"FAILED: %v\n", in.workload.Name, e.System, e.Variant, e.failure)
 		}
 	}
-	return nil
-}
-
-// newJob makes the output topic and the directory of an entrant's next run.
-func (h *Harness) newJob(ctx context.Context, w Workload, in *input, e *entrant) (job subject.Job, err error) {
-	e.jobs++
-	id := fmt.Sprint(e.id, ".", e.jobs)
-	job = subject.Job{
-		Topology: w.Topology, Variant: e.Variant, Brokers: h.broker, ID: id, In: in.main, Other: in.other, Out: id + "-out",
-		Workers: e.Workers, BudgetMiB: w.BudgetMiB, Records: in.records * w.Hops,
-	}
-	if h.Profiles != "" && e.System == Millrace {
-		job.Profile = filepath.Join(h.Profiles, w.Name+".prof")
-	}
-	job.Dir, err = os.MkdirTemp("", "millrace-bench-")
-	if err != nil {
-		return job, err
-	}
-	return job, h.create(ctx, w.Partitions, job.Out)
-}
-
-func (h *Harness) run(ctx context.Context, w Workload, in *input, e *entrant, warmUp bool) error {
-	job, err := h.newJob(ctx, w, in, e)
-	defer os.RemoveAll(job.Dir)
-	if err != nil {
-		return err
-	}
-	leftovers := job.ID + "-"
-	switch {
-	case w.Restores: // The first run builds the state.
-		job.ID = e.id
-		job.Records = in.records - e.seen
-		e.seen = in.records
-		job.Linger = float64(in.records) / rowsCompactedPerSecond
-	case warmUp:
-		job.Seconds = e.WarmUp.Seconds()
-	case e.Variant == subject.Combined:
-		job.Records = in.records
-	}
-	finish, err := e.process.begin(job)
-	if err != nil {
-		return err
-	}
-	used, err := finish()
-	if err != nil {
-		return err
-	}
-	outcome := "warm-up"
-	if !warmUp {
-		correct, outputs, err := h.verify(ctx, job.Out, in.want, w.Table)
-		if err != nil {
-			return err
-		}
-		used.outputs = outputs
-		e.runs = append(e.runs, used)
-		outcome = fmt.Sprint("verified ", correct)
-		e.correct = e.correct && correct
-	}
-	fmt.Fprintf(h.Progress, "%-12s %-14s %-14s %6.2f s %6.2f CPU-s %4.0f MiB  %s\n", w.Name,
-		e.System, e.Variant, used.wall.Seconds(), used.cpu.Seconds(), used.peakMiB, outcome)
-	return h.remove(ctx, leftovers)
+	return ctx.Err()
 }

@@ -13,8 +13,11 @@ import (
 
 // Latency is how long a count's results take to reach a read-committed reader.
 type Latency struct {
-	System   string
-	P50, P99 []time.Duration // of each run
+	System  string `json:"system"`
+	Variant string `json:"variant"`
+	// P50 and P99 are those of each run.
+	P50 []int64 `json:"p50_ms"`
+	P99 []int64 `json:"p99_ms"`
 }
 
 // latencyRate is the records a second of a latency run.
@@ -23,17 +26,12 @@ const latencyRate = 10_000
 // MeasureLatency sends records at a fixed rate through the count, each with a key
 // of its own. The first half of every run is left out, as warm-up.
 func (h *Harness) MeasureLatency(ctx context.Context, contenders []Contender, length time.Duration) ([]Latency, error) {
-	ctx, cancel := context.WithTimeout(ctx, workloadLimit)
-	defer cancel()
 	results := make([]Latency, len(contenders))
 	var entrants []*entrant
 	for _, c := range contenders {
-		p, err := startProcess(ctx, c.Command(budgetMiB))
-		if err != nil {
-			return nil, err
-		}
-		defer p.close()
-		entrants = append(entrants, &entrant{Contender: c, process: p})
+		e := &entrant{Contender: c}
+		defer e.stop()
+		entrants = append(entrants, e)
 	}
 	for range h.Rounds {
 		for i, e := range entrants {
@@ -42,28 +40,28 @@ func (h *Harness) MeasureLatency(ctx context.Context, contenders []Contender, le
 				return nil, fmt.Errorf("latency of %s: %w", e.System, err)
 			}
 			p50, p99 := delays[len(delays)/2], delays[len(delays)*99/100]
-			results[i] = Latency{System: e.System, P50: append(results[i].P50, p50), P99: append(results[i].P99, p99)}
-			fmt.Fprintf(h.Progress, "%-12s %-14s %-14s p50 %v, p99 %v\n", "latency", e.System, e.Variant, p50, p99)
+			results[i] = Latency{System: e.System, Variant: e.Variant, P50: append(results[i].P50, p50), P99: append(results[i].P99, p99)}
+			fmt.Fprintf(h.Progress, progressColumns+"p50 %d ms, p99 %d ms\n", "latency", e.System, e.Variant, p50, p99)
 		}
 	}
 	return results, nil
 }
 
-// delays returns the sorted delays of one run, which must give a result for every record.
-func (h *Harness) delays(ctx context.Context, e *entrant, records int) (delays []time.Duration, err error) {
+// delays returns the sorted delays of one run in milliseconds, which must give a result for every record.
+func (h *Harness) delays(ctx context.Context, e *entrant, records int) (delays []int64, err error) {
 	w := Workload{Name: "latency", Topology: "count", Fill: func(*input) {}}.withDefaults()
-	in, err := h.load(ctx, w)
-	if err != nil {
+	in := newInput(w, 1)
+	defer func() { err = errors.Join(err, h.remove(ctx, in.name)) }()
+	if err := h.fill(ctx, in, in.main); err != nil {
 		return nil, err
 	}
 	in.records = int64(records)
-	e.id = in.name
-	job, err := h.newJob(ctx, w, in, e)
+	job, err := h.prepare(ctx, in, e)
 	defer os.RemoveAll(job.Dir)
 	if err != nil {
 		return nil, err
 	}
-	finish, err := e.process.begin(job)
+	finish, err := e.process.Begin(job, h.Limit)
 	if err != nil {
 		return nil, err
 	}
@@ -83,12 +81,12 @@ func (h *Harness) delays(ctx context.Context, e *entrant, records int) (delays [
 		if !r.Attrs.IsControl() {
 			results++
 			if r.Timestamp.Sub(in.epoch) >= due(records/2) {
-				delays = append(delays, time.Since(r.Timestamp).Round(time.Millisecond))
+				delays = append(delays, time.Since(r.Timestamp).Round(time.Millisecond).Milliseconds())
 			}
 		}
 		return results < records
 	})
 	_, finishErr := finish()
 	slices.Sort(delays)
-	return delays, errors.Join(err, <-sent, finishErr, h.remove(ctx, in.name))
+	return delays, errors.Join(err, <-sent, finishErr)
 }

@@ -13,7 +13,7 @@ func WriteCost(w io.Writer, base, other Result) {
 	for _, measure := range []struct {
 		name string
 		of   func(usage) float64
-	}{{"CPU", func(u usage) float64 { return u.cpu.Seconds() }}, {"time", func(u usage) float64 { return u.wall.Seconds() }}} {
+	}{{"CPU", func(u usage) float64 { return u.CPU.Seconds() }}, {"time", func(u usage) float64 { return u.Wall.Seconds() }}} {
 		var ratios []float64
 		for i, run := range base.runs {
 			ratios = append(ratios, measure.of(other.runs[i])/measure.of(run))

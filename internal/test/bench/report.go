@@ -4,141 +4,192 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strings"
+
+	"github.com/millrace/millrace/internal/test/bench/chart"
 )
 
-// The systems.
-const (
-	Millrace     = "millrace"
-	KafkaStreams = "kafka-streams"
-	FranzGo      = "franz-go"
-)
+// match is Millrace's result of a workload, and another system's.
+type match struct{ ours, theirs Result }
 
-// Result holds the medians of one system's runs of one workload.
-type Result struct {
-	Workload  string  `json:"workload"`
-	System    string  `json:"system"`
-	PerSecond float64 `json:"records_per_s"`
-	PerCPU    float64 `json:"records_per_cpu_s"`
-	PeakMiB   float64 `json:"peak_rss_mib"`
-	Verified  bool    `json:"verified"`
-
-	variant string
-	outputs int
-	runs    []usage
-	// slowest and fastest are the range of PerCPU.
-	slowest, fastest float64
-}
-
-func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
-func summarize(workload string, e *entrant, records int64) Result {
-	var perSecond, perCPU, peaks []float64
-	var outputs []int
-	for _, run := range e.runs {
-		outputs = append(outputs, run.outputs)
-		perSecond = append(perSecond, math.Round(float64(records)/run.wall.Seconds()))
-		perCPU = append(perCPU, math.Round(float64(records)/run.cpu.Seconds()))
-		peaks = append(peaks, math.Round(run.peakMiB))
-	}
-	return Result{
-		Workload: workload, System: e.System, PerSecond: median(perSecond), PerCPU: median(perCPU),
-		PeakMiB: median(peaks), Verified: e.correct,
-		variant: e.Variant, runs: e.runs, outputs: median(outputs), slowest: slices.Min(perCPU), fastest: slices.Max(perCPU),
-	}
-}
-
-// WriteTable prints results as Markdown, with rates in thousands.
-func WriteTable(w io.Writer, results []Result) {
-	fmt.Fprint(w, "\n| Workload | System | k records/CPU-s (range) | k records/s | Peak "+
-		"MiB | k written | Verified |\n| --- | --- | --- | --- | --- | --- | --- |\n")
-	for _, r := range results {
-		fmt.Fprintf(w, "| %s | %s | %.0f (%.0f–%.0f) | %.0f | %.0f | %d | %t |\n", r.Workload, strings.TrimSpace(r.System+" "+r.variant),
-			r.PerCPU/1000, r.slowest/1000, r.fastest/1000, r.PerSecond/1000, r.PeakMiB, r.outputs/1000, r.Verified)
-	}
-}
-
-// matches pairs each of Millrace's results with that of Kafka Streams.
-func matches(results []Result) (pairs [][2]Result) {
+func matches(results []Result, system string) (found []match) {
 	for _, ours := range results {
-		theirs := slices.IndexFunc(results, func(r Result) bool { return r.Workload == ours.Workload && r.System == KafkaStreams })
+		theirs := slices.IndexFunc(results, func(r Result) bool { return r.Workload == ours.Workload && r.System == system })
 		if ours.System == Millrace && theirs >= 0 {
-			pairs = append(pairs, [2]Result{ours, results[theirs]})
+			found = append(found, match{ours, results[theirs]})
 		}
 	}
-	return pairs
+	return found
 }
 
-// WriteRatios prints Millrace's figures as multiples of those of Kafka Streams.
-func WriteRatios(w io.Writer, results []Result) {
-	pairs := matches(results)
-	if len(pairs) == 0 {
+func (m match) verified() bool  { return m.ours.Verified && m.theirs.Verified }
+func (m match) speed() float64  { return m.ours.PerCPU / m.theirs.PerCPU }
+func (m match) rate() float64   { return m.ours.PerSecond / m.theirs.PerSecond }
+func (m match) memory() float64 { return m.ours.PeakMiB / m.theirs.PeakMiB }
+
+func (m match) speedWithBroker() float64 {
+	return (m.theirs.CPUSeconds + m.theirs.BrokerCPUSeconds) / (m.ours.CPUSeconds + m.ours.BrokerCPUSeconds)
+}
+
+// speedRange is in thousands of records a CPU-second.
+func (r Result) speedRange() string {
+	if !r.Verified {
+		return "failed"
+	}
+	return fmt.Sprintf("%s (%s–%s)", thousands(r.PerCPU), thousands(r.Slowest), thousands(r.Fastest))
+}
+
+// brokerCPU is the broker's CPU time as a share of the application's.
+func (r Result) brokerCPU() string {
+	if r.BrokerCPUSeconds == 0 {
+		return "–"
+	}
+	return fmt.Sprintf("%.1f s (%.0f%%)", r.BrokerCPUSeconds, 100*r.BrokerCPUSeconds/r.CPUSeconds)
+}
+
+func thousands(value float64) string {
+	digits := fmt.Sprintf("%.0f", value/1000)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+func writeRow(w io.Writer, cells ...string) { fmt.Fprintf(w, "| %s |\n", strings.Join(cells, " | ")) }
+
+func writeHeader(w io.Writer, titles ...string) {
+	fmt.Fprintln(w)
+	writeRow(w, titles...)
+	writeRow(w, slices.Repeat([]string{"---"}, len(titles))...)
+}
+
+// WriteReport prints results as Markdown, with records in thousands.
+func WriteReport(w io.Writer, results []Result) {
+	if found := matches(results, KafkaStreams); len(found) > 0 {
+		writeTrials(w, results)
+		writeSpeeds(w, found)
+		writeCosts(w, found)
+		writeSummary(w, found)
+	} else {
+		writeResults(w, results)
+	}
+	for _, m := range matches(results, FranzGo) {
+		if m.verified() {
+			fmt.Fprintf(w, "- A bare franz-go loop copies %s thousand records a CPU-second, so Millrace reaches %.0f%% of it.\n",
+				m.theirs.speedRange(), 100*m.speed())
+		}
+	}
+	for _, r := range results {
+		if !r.Verified {
+			fmt.Fprintf(w, "- **%s failed `%s`:** %s\n", r.System, r.Workload, r.Problem)
+		}
+		for _, t := range r.Trials {
+			if t.Problem != "" {
+				fmt.Fprintf(w, "- The variant %s was ruled out of `%s`: %s\n", t.Variant, r.Workload, t.Problem)
+			}
+		}
+	}
+}
+
+// writeResults is for results that have no counterpart in Kafka Streams.
+func writeResults(w io.Writer, results []Result) {
+	writeHeader(w, "Workload", "System", "A CPU-second", "A second", "Broker's CPU", "Peak MiB", "Written")
+	for _, r := range results {
+		writeRow(w, "`"+r.Workload+"`", strings.TrimSpace(r.System+" "+r.Variant), r.speedRange(), thousands(r.PerSecond),
+			r.brokerCPU(), fmt.Sprint(r.PeakMiB), thousands(float64(r.Written)))
+	}
+	fmt.Fprintln(w)
+}
+
+func writeTrials(w io.Writer, results []Result) {
+	tried := slices.DeleteFunc(slices.Clone(results), func(r Result) bool { return len(r.Trials) == 0 })
+	if len(tried) == 0 {
 		return
 	}
-	fmt.Fprint(w, "\n| Millrace ÷ Kafka Streams | Records/CPU-s | Records/s | Peak memory |\n| --- | --- | --- | --- |\n")
-	const row = "| %s | %.2f | %.2f | %.2f |\n"
-	var columns [3][]float64
-	for _, p := range pairs {
-		ratios := [3]float64{p[0].PerCPU / p[1].PerCPU, p[0].PerSecond / p[1].PerSecond, p[0].PeakMiB / p[1].PeakMiB}
-		fmt.Fprintf(w, row, p[0].Workload, ratios[0], ratios[1], ratios[2])
-		for i, ratio := range ratios {
-			columns[i] = append(columns[i], ratio)
+	writeHeader(w, "Workload", "Kafka Streams' variants in their trials: the median a CPU-second, and the number of runs")
+	for _, r := range tried {
+		var cells []string
+		for _, t := range r.Trials {
+			outcome := fmt.Sprintf("%s (%d)", thousands(median(t.PerCPU)), len(t.PerCPU))
+			if t.Problem != "" {
+				outcome = "failed"
+			} else if median(t.PerCPU) == 0 {
+				outcome = "too slow to finish"
+			}
+			cells = append(cells, t.Variant+" "+outcome)
 		}
+		writeRow(w, "`"+r.Workload+"`", strings.Join(cells, "; "))
 	}
-	var mean [3]float64
-	for i, column := range columns {
-		_, mean[i], _ = geometricMean(column)
+}
+
+func writeSpeeds(w io.Writer, found []match) {
+	writeHeader(w, "Workload", "A CPU-second: Millrace", "Broker's CPU", "Kafka Streams", "Broker's CPU", "Its variant", "Ratio")
+	for _, m := range found {
+		writeRow(w, "`"+m.ours.Workload+"`", m.ours.speedRange(), m.ours.brokerCPU(), m.theirs.speedRange(), m.theirs.brokerCPU(),
+			cmp.Or(m.theirs.Variant, "–"), meanRatio(match.speed, m))
 	}
-	fmt.Fprintf(w, row, "Geometric mean", mean[0], mean[1], mean[2])
+	writeRow(w, "Geometric mean", "", "", "", "", "", meanRatio(match.speed, found...))
+}
+
+func writeCosts(w io.Writer, found []match) {
+	writeHeader(w, "Workload", "A second: Millrace and Kafka Streams", "Ratio", "Peak MiB", "Ratio", "Written")
+	for _, m := range found {
+		writeRow(w, "`"+m.ours.Workload+"`", thousands(m.ours.PerSecond)+" and "+thousands(m.theirs.PerSecond), meanRatio(match.rate, m),
+			fmt.Sprint(m.ours.PeakMiB, " and ", m.theirs.PeakMiB), meanRatio(match.memory, m),
+			thousands(float64(m.ours.Written))+" and "+thousands(float64(m.theirs.Written)))
+	}
+	writeRow(w, "Geometric mean", "", meanRatio(match.rate, found...), "", meanRatio(match.memory, found...), "")
+	fmt.Fprintln(w)
+}
+
+// meanRatio gives no mean if a workload failed, since one without it could flatter.
+func meanRatio(ratio func(match) float64, found ...match) string {
+	var ratios []float64
+	for _, m := range found {
+		if !m.verified() {
+			return "–"
+		}
+		ratios = append(ratios, ratio(m))
+	}
+	_, mean, _ := geometricMean(ratios)
+	return fmt.Sprintf("%.2f", mean)
+}
+
+func writeSummary(w io.Writer, found []match) {
+	if slices.ContainsFunc(found, func(m match) bool { return !m.verified() }) {
+		return
+	}
+	least := slices.MinFunc(found, func(a, b match) int { return cmp.Compare(a.speed(), b.speed()) })
+	fmt.Fprintf(w, "- Over %d of the %d workloads, Millrace does %s times the records a CPU-second, in %s of the memory. "+
+		"The least ratio is %.2f, on `%s`.\n", len(found), len(Workloads(1)),
+		meanRatio(match.speed, found...), meanRatio(match.memory, found...), least.speed(), least.ours.Workload)
+	if least.ours.BrokerCPUSeconds > 0 {
+		fmt.Fprintf(w, "- With the broker's CPU counted for both, the mean is %s.\n", meanRatio(match.speedWithBroker, found...))
+	}
 }
 
 // WriteLatencies prints the medians of the runs' percentiles, and the range of the 99th.
 func WriteLatencies(w io.Writer, results []Latency) {
-	fmt.Fprint(w, "\n| Latency | p50 | p99 (range) |\n| --- | --- | --- |\n")
+	if len(results) == 0 {
+		return
+	}
+	writeHeader(w, "Latency", "p50", "p99")
 	for _, r := range results {
-		fmt.Fprintf(w, "| %s | %v | %v (%v–%v) |\n", r.System, median(r.P50), median(r.P99), slices.Min(r.P99), slices.Max(r.P99))
+		writeRow(w, strings.TrimSpace(r.System+" "+r.Variant), fmt.Sprint(median(r.P50), " ms"),
+			fmt.Sprintf("%d ms (%d–%d)", median(r.P99), slices.Min(r.P99), slices.Max(r.P99)))
 	}
 }
 
 // Chart draws both systems' records a CPU-second and peak memory as SVG.
 func Chart(results []Result) string {
-	const rowHeight, barHeight, top, longest = 44, 16, 64, 250
-	colours, pairs := [2]string{"#0b6e99", "#b8bcc4"}, matches(results)
-	var svg strings.Builder
-	label := func(x, y float64, text string) {
-		fmt.Fprintf(&svg, "<text x=\"%.0f\" y=\"%.0f\">%s</text>\n", x, y, text)
+	speed := chart.Panel{Title: "Thousands of records a CPU-second"}
+	memory := chart.Panel{Title: "Peak resident memory, MiB", LowerIsBetter: true}
+	var rows []string
+	for _, m := range matches(results, KafkaStreams) {
+		rows = append(rows, m.ours.Workload)
+		speed.Values = append(speed.Values, [2]float64{m.ours.PerCPU / 1000, m.theirs.PerCPU / 1000})
+		memory.Values = append(memory.Values, [2]float64{m.ours.PeakMiB, m.theirs.PeakMiB})
 	}
-	bar := func(x, y, width float64, system int) {
-		fmt.Fprintf(&svg, "<rect x=\"%.0f\" y=\"%.0f\" width=\"%.0f\" height=\"%d\" fill=\"%s\"/>\n",
-			x, y, width, barHeight, colours[system])
-	}
-	fmt.Fprintf(&svg, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"760\" height=\"%d\" "+
-		"font-family=\"sans-serif\" font-size=\"13\">\n", top+rowHeight*len(pairs))
-	svg.WriteString("<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n")
-	for system, name := range []string{"Millrace", "Kafka Streams"} {
-		bar(float64(110+110*system), 8, barHeight, system)
-		label(float64(132+110*system), 21, name)
-	}
-	panel := func(x float64, title string, value func(Result) float64) {
-		most := 0.0
-		for _, p := range pairs {
-			most = max(most, value(p[0]), value(p[1]))
-		}
-		label(x, top-12, title)
-		for i, p := range pairs {
-			for system, r := range p {
-				y, width := float64(top+rowHeight*i+barHeight*system), longest*value(r)/most
-				bar(x, y, width, system)
-				label(x+width+5, y+13, fmt.Sprintf("%.0f", value(r)))
-			}
-		}
-	}
-	panel(110, "Thousands of records a CPU-second", func(r Result) float64 { return r.PerCPU / 1000 })
-	panel(450, "Peak resident memory, MiB", func(r Result) float64 { return r.PeakMiB })
-	for i, p := range pairs {
-		label(10, float64(top+rowHeight*i+20), p[0].Workload)
-	}
-	return svg.String() + "</svg>\n"
+	return chart.Chart{Systems: [2]string{"Millrace", "Kafka Streams"}, Rows: rows, Panels: []chart.Panel{speed, memory}}.SVG()
 }

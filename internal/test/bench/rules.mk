@@ -1,14 +1,18 @@
-# One workload, as in `make bench WORKLOAD=count`. Empty runs them all.
+# Some workloads, as in `make bench WORKLOAD=count,session`. The others' results stay in build/bench.json. Empty runs them all.
 WORKLOAD :=
 # Extra flags, as in `make bench BENCHFLAGS='-system millrace -profiles build'`.
 BENCHFLAGS :=
 BENCH_CLASSES := build/bench/classes
 
-.PHONY: bench bench-scaling bench-metrics bench-programs
+.PHONY: bench bench-report bench-scaling bench-metrics bench-programs
 
 # Run these on a quiet machine.
 bench: bench-programs $(BENCH_CLASSES) $(KAFKA_LIBS)
 	@build/bench/bench -workload '$(WORKLOAD)' $(BENCHFLAGS)
+
+# Prints the tables and draws the chart from build/bench.json, and runs nothing.
+bench-report: bench-programs
+	@build/bench/bench -report
 
 bench-scaling: bench-programs $(KAFKA_LIBS)
 	CGO_ENABLED=1 go build -o build/bench/subject-cgo ./internal/test/bench/cmd/subject

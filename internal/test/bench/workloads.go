@@ -6,13 +6,9 @@ package bench
 
 import (
 	"encoding/binary"
-	"encoding/json/v2"
-	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
-	"time"
-
-	"github.com/millrace/millrace/internal/test/bench/subject"
 )
 
 // Workload is a topology with its input.
@@ -24,29 +20,50 @@ type Workload struct {
 	Hops int64
 	// Table says that only each key's last output counts.
 	Table bool
-	// Restores keeps the application between runs, and takes away its disk.
+	// Restores starts the application with its table committed, and an empty disk.
 	Restores bool
+	// Variants are the ways in which Kafka Streams can run it, with the likeliest to be fast enough first.
+	Variants []string
 	// Fill writes the input, and says what output it must give.
 	Fill func(*input)
 }
 
 const (
-	partitions = 4
-	budgetMiB  = 256
-	keys       = 100_000
+	partitions     = 4
+	budgetMiB      = 256
+	smallBudgetMiB = 32
+	keys           = 100_000
 )
 
-// Workloads returns those that every system runs. Scale multiplies their sizes.
+// The variants of Kafka Streams. It never caches a stream join, and a cache has no part in a restore.
+// A transactional store spares a rebuild from the changelog, which one in memory needs anyway.
+var (
+	uncached         = []string{"rocksdb", "rocksdb+transactional"}
+	onDisk           = []string{"rocksdb+cache", "rocksdb+cache+transactional", "rocksdb", "rocksdb+transactional"}
+	anywhere         = append(slices.Clone(onDisk), "in-memory+cache", "in-memory")
+	uncachedAnywhere = append(slices.Clone(uncached), "in-memory")
+)
+
+// Workloads returns those that every system runs. Scale multiplies their sizes. Windows
+// and the long join keep their span of event time, so they expire at any scale.
 func Workloads(scale float64) []Workload {
 	n := func(count int) int { return max(1, int(float64(count)*scale)) }
 	all := []Workload{
 		{Name: "copy", Topology: "copy", Fill: copies(n(3_000_000))},
 		counting("count", n(1_500_000), keys),
-		{Name: "count-large", Topology: "count", Table: true, BudgetMiB: 32, Fill: manyCounts(n(1_500_000), n(1_200_000))},
-		{Name: "window", Topology: "window", Table: true, Hops: 2, Fill: orders(n(800_000))},
-		{Name: "table-join", Topology: "table-join", Fill: lookups(n(1_500_000), n(keys), 100)},
-		{Name: "stream-join", Topology: "stream-join", Fill: pairs(n(350_000))},
-		{Name: "restore", Topology: "table-join", Restores: true, Fill: lookups(0, n(1_100_000), 1000)},
+		{
+			Name: "count-large", Topology: "count", Table: true, BudgetMiB: smallBudgetMiB, Variants: onDisk,
+			Fill: manyCounts(n(1_500_000), n(1_200_000)),
+		},
+		{Name: "window", Topology: "window", Table: true, Hops: 2, Variants: anywhere, Fill: orders(n(800_000), n(10_000))},
+		{Name: "hopping", Topology: "hopping", Table: true, Variants: anywhere, Fill: hops(n(500_000), n(10_000))},
+		{Name: "sliding", Topology: "sliding", Table: true, Variants: anywhere, Fill: slides(n(300_000), n(10_000))},
+		{Name: "session", Topology: "session", Table: true, Variants: anywhere, Fill: visits(n(400_000), n(keys), n(4000))},
+		{Name: "table-join", Topology: "table-join", Variants: anywhere, Fill: lookups(n(1_500_000), n(keys), 100)},
+		{Name: "stream-join", Topology: "stream-join", Variants: uncachedAnywhere, Fill: pairs(n(350_000))},
+		{Name: "long-join", Topology: "long-join", BudgetMiB: smallBudgetMiB, Variants: uncached, Fill: distantPairs(n(300_000))},
+		{Name: "restore", Topology: "table-join", Restores: true, Variants: uncached, Fill: restored(n(1_100_000), 1000)},
+		{Name: "restore-small", Topology: "table-join", Restores: true, Variants: uncached, Fill: restored(n(3_000_000), 50)},
 	}
 	for i := range all {
 		all[i] = all[i].withDefaults()
@@ -87,7 +104,7 @@ func event(i int) string { return text(i, 50) + "..........,,,,,,,,,,;;;;;;;;;;:
 
 func copies(records int) func(*input) {
 	return func(in *input) {
-		for i := range records {
+		for i := range in.part(records) {
 			k, v := key(in.random.IntN(keys)), event(i)
 			in.send(in.main, k, v, 0)
 			in.want.add([]byte(k), []byte(v))
@@ -96,9 +113,9 @@ func copies(records int) func(*input) {
 }
 
 func counting(name string, records, keys int) Workload {
-	return Workload{Name: name, Topology: "count", Table: true, Fill: func(in *input) {
+	return Workload{Name: name, Topology: "count", Table: true, Variants: anywhere, Fill: func(in *input) {
 		counts := make([]uint64, keys)
-		for i := range records {
+		for i := range in.part(records) {
 			k := in.random.IntN(keys)
 			counts[k]++
 			in.send(in.main, key(k), event(i), 0)
@@ -107,10 +124,12 @@ func counting(name string, records, keys int) Workload {
 	}}.withDefaults()
 }
 
+func encodeCount(count uint64) []byte { return binary.BigEndian.AppendUint64(nil, count) }
+
 func (in *input) wantCounts(counts []uint64, name func(int) string) {
 	for k, count := range counts {
 		if count > 0 {
-			in.want.add([]byte(name(k)), binary.BigEndian.AppendUint64(nil, count))
+			in.want.add([]byte(name(k)), encodeCount(count))
 		}
 	}
 }
@@ -121,7 +140,7 @@ func manyCounts(records, keys int) func(*input) {
 	name := func(k int) string { return text(k, 100) }
 	return func(in *input) {
 		counts, seen := make([]uint64, keys), 0
-		for i := range records {
+		for i := range in.part(records) {
 			k := seen
 			if seen*records > i*keys {
 				k = in.random.IntN(seen)
@@ -145,65 +164,5 @@ func hotKey(records, others int) func(*input) {
 			in.send(in.main, key(i), key(k), 0)
 		}
 		in.wantCounts(counts, key)
-	}
-}
-
-// orders spreads orders from 10,000 customers over ten windows.
-func orders(records int) func(*input) {
-	return func(in *input) {
-		totals := map[string]subject.Sales{}
-		for i := range records {
-			o := subject.Order{
-				ID: text(i, 22), Customer: fmt.Sprint("customer-", in.random.IntN(10_000)),
-				Product:  fmt.Sprint("product-", in.random.IntN(1000)),
-				Quantity: 1 + in.random.Int64N(5), Cents: in.random.Int64N(100_000),
-			}
-			at := 10 * subject.Window / time.Duration(records) * time.Duration(i)
-			in.send(in.main, o.ID, string(marshal(o)), at)
-			window := string(binary.BigEndian.AppendUint64([]byte(o.Customer), uint64(in.epoch.Add(at).
-				Truncate(subject.Window).UnixMilli())))
-			totals[window] = totals[window].Add(o)
-		}
-		for window, sales := range totals {
-			in.want.add([]byte(window), marshal(sales))
-		}
-	}
-}
-
-func marshal[T subject.Order | subject.Sales](value T) []byte {
-	data, _ := json.Marshal(value) // Numbers and ASCII cannot fail.
-	return data
-}
-
-// lookups fills a table, and then a stream that is joined with it.
-func lookups(records, rows, rowSize int) func(*input) {
-	return func(in *input) {
-		for k := range rows {
-			in.send(in.other, key(k), text(k, rowSize), 0)
-		}
-		in.look = func(count int) {
-			for i := range count {
-				k, v := in.random.IntN(rows), event(i)
-				in.send(in.main, key(k), v, time.Second)
-				in.want.add([]byte(key(k)), []byte(subject.Pair(v, text(k, rowSize))))
-			}
-		}
-		in.look(records)
-	}
-}
-
-// pairs sends a record every millisecond on each side. Its one partner is up to a second later.
-func pairs(count int) func(*input) {
-	const shuffled = 1000
-	return func(in *input) {
-		name := func(k int) string { return text(k, 22) }
-		for first := 0; first < count; first += shuffled {
-			for i, j := range in.random.Perm(min(shuffled, count-first)) {
-				left, right, at := first+i, first+j, time.Duration(first+i)*time.Millisecond
-				in.send(in.main, name(left), event(left), at)
-				in.send(in.other, name(right), event(count+right), at+time.Second)
-				in.want.add([]byte(name(left)), []byte(subject.Pair(event(left), event(count+left))))
-			}
-		}
 	}
 }

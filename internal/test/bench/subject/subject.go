@@ -1,17 +1,14 @@
 // Package subject is the Go side of the benchmark: a process that runs jobs with
 // Millrace or with bare franz-go. ../java/Subject.java is the other side.
 //
-// A subject reads one [Job] a line as JSON. For each it prints "begun" when its
-// clock starts, and "done" and the seconds taken once it has stopped.
+// Package meter describes how a subject gets its jobs and reports on them.
 //
 // Only package bench and its commands call it.
 package subject
 
 import (
-	"bufio"
 	"bytes"
 	"context"
-	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -20,17 +17,24 @@ import (
 	"runtime/pprof"
 	"time"
 
+	"github.com/millrace/millrace/internal/test/bench/meter"
 	"github.com/millrace/millrace/streams"
 )
 
 // The settings that every system shares.
 const (
 	CommitInterval = 100 * time.Millisecond
-	// Window is the size of the tumbling windows, and JoinWindow how far apart partners may be.
-	Window     = time.Minute
-	JoinWindow = 10 * time.Second
-	// Grace outlasts the input, or Kafka Streams would drop records behind the repartition topic.
-	Grace = time.Hour
+	// Window is the size of the tumbling, hopping and sliding windows, and Advance how often a hopping one begins.
+	Window  = time.Minute
+	Advance = 10 * time.Second
+	// Gap is the silence that ends a session.
+	Gap = 30 * time.Second
+	// Grace is that of all windows and sessions.
+	Grace = 5 * time.Second
+	// JoinWindow and LongJoinWindow are how far apart partners may be.
+	JoinWindow     = 10 * time.Second
+	LongJoinWindow = 5 * time.Minute
+	JoinGrace      = 10 * time.Second
 )
 
 // Job is one run of an application.
@@ -43,8 +47,8 @@ type Job struct {
 	Records int64
 	// Seconds, if set, ends the run early.
 	Seconds float64
-	// Linger is how many seconds the application stays up after its last record, to finish compacting.
-	Linger float64
+	// Settle keeps the application up after its last record, until it has finished compacting.
+	Settle bool
 	// Profile, if set, is where a Go subject writes a CPU profile, and beside it one of the heap.
 	Profile string
 }
@@ -57,35 +61,25 @@ const (
 	Combined = "combined"
 	// Metered has its Prometheus metrics scraped.
 	Metered = "metered"
-	// Transactional turns on Kafka Streams' transactional stores.
-	Transactional = "transactional"
 )
 
 // Serve runs jobs until its input ends.
-func Serve(jobs io.Reader, reports io.Writer) error {
-	for lines := bufio.NewScanner(jobs); lines.Scan(); {
-		var job Job
-		if err := json.Unmarshal(lines.Bytes(), &job); err != nil {
-			return err
-		}
-		stopProfile, err := job.startProfile()
-		if err != nil {
-			return err
-		}
-		run := job.runMillrace
-		if job.Variant == Bare {
-			run = job.runBare
-		}
-		// The limit that docs/deployment.md advises.
-		debug.SetMemoryLimit(int64(job.BudgetMiB*5/4+48) << 20)
-		fmt.Fprintln(reports, "begun")
-		took, err := run()
-		if err := errors.Join(err, stopProfile()); err != nil {
-			return err
-		}
-		fmt.Fprintln(reports, "done", took.Seconds())
+func Serve(jobs io.Reader, reports io.Writer) error { return meter.Serve(jobs, reports, Job.run) }
+
+func (j Job) run(begin func()) (time.Duration, error) {
+	stopProfile, err := j.startProfile()
+	if err != nil {
+		return 0, err
 	}
-	return nil
+	run := j.runMillrace
+	if j.Variant == Bare {
+		run = j.runBare
+	}
+	// The limit that docs/deployment.md advises.
+	debug.SetMemoryLimit(int64(j.BudgetMiB*5/4+48) << 20)
+	begin()
+	took, err := run()
+	return took, errors.Join(err, stopProfile())
 }
 
 func (j Job) startProfile() (stop func() error, err error) {
@@ -109,8 +103,8 @@ func (j Job) profileHeap() {
 	}
 }
 
-// settling is how long a job whose number of records is not known must be quiet.
-const settling = 5 * CommitInterval
+// quietFor is how long a job whose number of records is not known must be quiet.
+const quietFor = 5 * CommitInterval
 
 func (j Job) runMillrace() (_ time.Duration, err error) {
 	topology, err := j.Build()
@@ -131,23 +125,48 @@ func (j Job) runMillrace() (_ time.Duration, err error) {
 	began, ended := time.Now(), make(chan error, 1)
 	go func() { ended <- app.Run(ctx) }()
 	processed, movedAt := int64(0), began
-	for tick := time.Tick(20 * time.Millisecond); ; {
+	for {
 		select {
 		case err := <-ended:
-			return movedAt.Sub(began), err
-		case now := <-tick:
-			if count := app.Status().Counts.Processed; count > processed {
-				if mark := j.Records * 3 / 4; processed < mark && count >= mark && j.Profile != "" {
-					j.profileHeap()
-				}
-				processed = count
-				movedAt = now
+			return 0, errors.Join(errors.New("the application stopped before its last record"), err)
+		case <-time.After(j.pause(processed, time.Since(began))):
+		}
+		if count := app.Status().Counts.Processed; count > processed {
+			movedAt = time.Now()
+			if mark := j.Records * 3 / 4; processed < mark && count >= mark && j.Profile != "" {
+				j.profileHeap()
 			}
-			if processed >= j.Records && (j.Variant != Combined || now.Sub(movedAt) > settling) || j.outOfTime(began) {
-				time.Sleep(time.Duration(j.Linger * float64(time.Second)))
-				stop()
-				return movedAt.Sub(began), <-ended
-			}
+			processed = count
+		}
+		if processed >= j.Records && (j.Variant != Combined || time.Since(movedAt) > quietFor) || j.outOfTime(began) {
+			break
+		}
+	}
+	if j.Settle {
+		settle()
+	}
+	stop()
+	return movedAt.Sub(began), <-ended
+}
+
+// pause returns half the time that the job still needs, within bounds, so that
+// its end is seen promptly and watching it costs little.
+func (j Job) pause(processed int64, elapsed time.Duration) time.Duration {
+	if processed == 0 || processed >= j.Records {
+		return 10 * time.Millisecond
+	}
+	left := time.Duration(float64(elapsed) * float64(j.Records-processed) / float64(processed))
+	return min(max(left/2, 2*time.Millisecond), 50*time.Millisecond)
+}
+
+// settle returns once the process has used less than a tenth of a core for half a second. The harness bounds the wait.
+func settle() {
+	const period = 500 * time.Millisecond
+	for {
+		before := meter.CPU(os.Getpid())
+		time.Sleep(period)
+		if meter.CPU(os.Getpid())-before < period/10 {
+			return
 		}
 	}
 }

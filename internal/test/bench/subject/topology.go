@@ -2,6 +2,7 @@ package subject
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
@@ -27,7 +28,7 @@ func (s Sales) Add(o Order) Sales {
 	return Sales{Orders: s.Orders + 1, Cents: s.Cents + o.Quantity*o.Cents}
 }
 
-// Pair is the joiner of both joins.
+// Pair is the joiner of all joins.
 func Pair(left, right string) string { return left + "|" + right }
 
 // Build returns the job's topology.
@@ -37,6 +38,13 @@ func (j Job) Build() (*streams.Topology, error) {
 	}
 	counts := streams.NewTopic(j.Out, serde.String(), serde.Int64())
 	b := streams.NewBuilder()
+	countIn := func(windows streams.Windows) {
+		b.Stream(text(j.In)).GroupByKey().WindowedBy(windows).Count("counts").
+			To(streams.NewTopic(j.Out, streams.WindowedSerde(serde.String(), windows), serde.Int64()))
+	}
+	joinWithin := func(window time.Duration) {
+		b.Stream(text(j.In)).Join("pairs", b.Stream(text(j.Other)), streams.JoinWithin(window).WithGrace(JoinGrace), Pair).To(text(j.Out))
+	}
 	switch j.Topology {
 	case "copy":
 		b.Stream(text(j.In)).To(text(j.Out))
@@ -57,11 +65,19 @@ func (j Job) Build() (*streams.Topology, error) {
 				return Sales{}
 			}, func(_ string, o Order, s Sales) Sales { return s.Add(o) }, streams.ValueSerde(sales)).
 			To(streams.NewTopic(j.Out, streams.WindowedSerde(serde.String(), windows), sales))
+	case "hopping":
+		countIn(streams.HoppingWindows(Window, Advance).WithGrace(Grace))
+	case "sliding":
+		countIn(streams.SlidingWindows(Window).WithGrace(Grace))
+	case "session":
+		b.Stream(text(j.In)).GroupByKey().SessionedBy(streams.SessionWindows(Gap).WithGrace(Grace)).Count("counts").
+			To(streams.NewTopic(j.Out, streams.SessionSerde(serde.String()), serde.Int64()))
 	case "table-join":
 		b.Stream(text(j.In)).JoinTable("lookup", b.Table("rows", text(j.Other)), Pair).To(text(j.Out))
 	case "stream-join":
-		b.Stream(text(j.In)).Join("pairs", b.Stream(text(j.Other)), streams.JoinWithin(JoinWindow).
-			WithGrace(JoinWindow), Pair).To(text(j.Out))
+		joinWithin(JoinWindow)
+	case "long-join":
+		joinWithin(LongJoinWindow)
 	default:
 		return nil, fmt.Errorf("there is no topology %q", j.Topology)
 	}
