@@ -34,7 +34,7 @@ func (in AnyStream) through(step *Step, c repartitionSpec) AnyStream {
 	step.AtBuild(func() { source.Node.Source.KeySerde = keys.Serde })
 	sink.Add(func(s *task.Step) error { return writeTo(s, records, spec(s), !c.keepNullKeys) }, in.Port)
 	port := source.Add(func(s *task.Step) error {
-		next := records.Forward(s, 0)
+		next := s.ForwardOwnRefs(0, records.Forward(s, 0))
 		s.Read(func(from record.TopicPartition) task.Reader { return newReader(s, records, spec(s), from, next) })
 		return nil
 	})

@@ -20,20 +20,21 @@ type writer struct {
 	step  *task.Step
 	codec *TopicCodec
 	hash  func([]byte, int32) int32
+	// internal says that the topic is a repartition topic.
+	internal bool
 }
 
 func newWriter(ctx context.Context, s *task.Step, records *RecordType, topic *TopicSpec) *writer {
-	c := serde.Context{Internal: s.Node.Sink.Repartition != nil}.WithContext(ctx)
-	return &writer{step: s, codec: topic.codec(records, c), hash: s.Partition}
+	c := serde.Context{Topic: topic.Name, Internal: s.Node.Sink.Repartition != nil}.WithContext(ctx)
+	return &writer{step: s, codec: topic.codec(records, c), hash: s.Partition, internal: c.Internal}
 }
 
 func (w *writer) write(topic *TopicSpec, to *task.Destination, r *record.Ref) error {
-	w.codec.Context.Topic = to.Topic
 	key, value, err := w.codec.Encode(r)
 	if err != nil {
 		return err
 	}
-	if w.codec.Context.Internal && watermark.IsRecord(&record.Raw{Key: key, Value: value, Headers: r.Headers}) {
+	if w.internal && key == nil && watermark.IsRecord(&record.Raw{Key: key, Value: value, Headers: r.Headers}) {
 		return fmt.Errorf("the header %q is reserved in repartition topics: remove it", r.Headers[0].Key)
 	}
 	partition, err := topic.Place(r, key, to.Partitions, w.hash)
@@ -44,7 +45,7 @@ func (w *writer) write(topic *TopicSpec, to *task.Destination, r *record.Ref) er
 		partition = w.spread(value, to.Partitions)
 	}
 	headers := r.Headers
-	if len(headers) > 0 && !w.codec.Context.Internal {
+	if len(headers) > 0 && !w.internal {
 		headers = topic.withoutSchemaIDs(headers)
 	}
 	return w.step.Send(to, partition, key, value, r.Time, headers)
@@ -127,6 +128,7 @@ func ToEach(step *Step, in Port, records *RecordType, route func(*record.Ref) *T
 			if err := routes.Check(s.Node, s.OriginTopic(), topic.Name); err != nil {
 				return fatal.Mark(err)
 			}
+			w.codec.setTopic(to.Topic)
 			w.codec.keys.Use(topic.Keys)
 			w.codec.values.Use(topic.Values)
 			return w.write(topic, to, r)

@@ -46,7 +46,7 @@ func addSource(step *Step, records *RecordType, topic *TopicSpec, global bool) A
 	}
 	verify := VerifyPartitioning.Of(step)
 	port := step.Add(func(s *task.Step) error {
-		next := records.Forward(s, 0)
+		next := s.ForwardOwnRefs(0, records.Forward(s, 0))
 		s.Read(func(from record.TopicPartition) task.Reader {
 			r := newReader(s, records, topic, from, next)
 			r.maxFuture = maxFuture.Milliseconds()
@@ -179,8 +179,7 @@ func (r *reader) Deliver() error { return r.next(&r.record) }
 
 // DecodeKey implements [task.KeyDecoder].
 func (r *reader) DecodeKey(data []byte) (any, error) {
-	c := r.codec.Context
-	c.IsKey = true
+	c := r.codec.keyContext
 	c.Headers = nil
 	key := r.keys.New()
 	err := r.codec.keys.Decode(&c, data, key)

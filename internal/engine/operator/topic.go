@@ -100,41 +100,58 @@ func (t *TopicSpec) Place(r *record.Ref, key []byte, count int32, hash func([]by
 
 // TopicCodec turns a topic's records into bytes and back, on one goroutine.
 type TopicCodec struct {
-	// Context says where the bytes belong. The codec fills in the rest.
-	Context          serde.Context
-	keys, values     *record.Serde
-	keyBuf, valueBuf []byte
+	keys, values *record.Serde
+	// Serdes take a context by value, and copying one that has just been written stalls the
+	// processor. So keys and values each have their own, which few records change.
+	keyContext, valueContext serde.Context
+	keyBuf, valueBuf         []byte
 }
 
-// CodecOf returns a codec for a topic's records.
+// CodecOf returns a codec for a topic's records. The context says where the bytes belong, and the codec fills in the rest.
 func CodecOf[K, V any](t Topic[K, V], c serde.Context) *TopicCodec {
 	spec := SpecOf(t)
-	return &TopicCodec{Context: c, keys: record.SerdeOf[K](spec.Keys), values: record.SerdeOf[V](spec.Values)}
+	return newTopicCodec(c, record.SerdeOf[K](spec.Keys), record.SerdeOf[V](spec.Values))
 }
 
 func (t *TopicSpec) codec(records *RecordType, c serde.Context) *TopicCodec {
-	return &TopicCodec{Context: c, keys: topicSerde(records.Key, t.Keys), values: topicSerde(records.Value, t.Values)}
+	return newTopicCodec(c, topicSerde(records.Key, t.Keys), topicSerde(records.Value, t.Values))
+}
+
+func newTopicCodec(c serde.Context, keys, values *record.Serde) *TopicCodec {
+	t := &TopicCodec{keys: keys, values: values, keyContext: c, valueContext: c}
+	t.keyContext.IsKey = true
+	t.valueContext.IsKey = false
+	return t
+}
+
+func (t *TopicCodec) setTopic(name string) {
+	t.keyContext.Topic = name
+	t.valueContext.Topic = name
+}
+
+func (t *TopicCodec) setHeaders(headers []serde.Header) {
+	if headers != nil || t.keyContext.Headers != nil {
+		t.keyContext.Headers = headers
+		t.valueContext.Headers = headers
+	}
 }
 
 // Encode returns a record's bytes, which are valid until it is next called. Nil is null.
 func (t *TopicCodec) Encode(r *record.Ref) (key, value []byte, err error) {
-	c := &t.Context
-	c.Headers = r.Headers
-	c.IsKey = false
+	t.setHeaders(r.Headers)
 	if !r.NullValue {
-		t.valueBuf, err = t.values.Encode(c, t.valueBuf[:0], r.Value)
+		value, err = t.values.Encode(&t.valueContext, t.valueBuf[:0], r.Value)
+		t.valueBuf = value
 		if err != nil {
-			return nil, nil, fmt.Errorf("encode the value for topic %q: %w", c.Topic, err)
+			return nil, nil, fmt.Errorf("encode the value for topic %q: %w", t.valueContext.Topic, err)
 		}
-		value = t.valueBuf
 	}
-	c.IsKey = true
 	if !r.NullKey {
-		t.keyBuf, err = t.keys.Encode(c, t.keyBuf[:0], r.Key)
+		key, err = t.keys.Encode(&t.keyContext, t.keyBuf[:0], r.Key)
+		t.keyBuf = key
 		if err != nil {
-			return nil, nil, fmt.Errorf("encode the key for topic %q: %w", c.Topic, err)
+			return nil, nil, fmt.Errorf("encode the key for topic %q: %w", t.keyContext.Topic, err)
 		}
-		key = t.keyBuf
 	}
 	return key, value, nil
 }
@@ -146,22 +163,21 @@ func (t *TopicCodec) Decode(raw *record.Raw, r *record.Ref) error {
 	r.Headers = record.CloneHeaders(raw.Headers)
 	r.NullKey = raw.Key == nil
 	r.NullValue = raw.Value == nil
-	c := &t.Context
-	c.Headers = r.Headers
-	c.IsKey = true
+	t.setHeaders(r.Headers)
 	if !r.NullKey {
-		err := t.keys.Decode(c, raw.Key, r.Key)
-		r.NullKey = errors.Is(err, ErrTombstone)
-		if err != nil && !r.NullKey {
-			return fmt.Errorf("key: %w", err)
+		if err := t.keys.Decode(&t.keyContext, raw.Key, r.Key); err != nil {
+			r.NullKey = errors.Is(err, ErrTombstone)
+			if !r.NullKey {
+				return fmt.Errorf("key: %w", err)
+			}
 		}
 	}
-	c.IsKey = false
 	if !r.NullValue {
-		err := t.values.Decode(c, raw.Value, r.Value)
-		r.NullValue = errors.Is(err, ErrTombstone)
-		if err != nil && !r.NullValue {
-			return fmt.Errorf("value: %w", err)
+		if err := t.values.Decode(&t.valueContext, raw.Value, r.Value); err != nil {
+			r.NullValue = errors.Is(err, ErrTombstone)
+			if !r.NullValue {
+				return fmt.Errorf("value: %w", err)
+			}
 		}
 	}
 	return nil

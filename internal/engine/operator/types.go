@@ -9,8 +9,8 @@ import (
 // RecordType connects a step that is not generic to ports of record.Record[K, V].
 type RecordType struct {
 	Key, Value *record.Type
-	// Receive is [task.Receive]. Every record comes in the same Ref, which is safe because
-	// a topology has no cycles: a handler is never entered again before it has returned.
+	// Receive is [task.Receive]. Refs are reused, which is safe because a
+	// topology has no cycles: a handler is never entered again before it has returned.
 	Receive func(s *task.Step, input int, handle func(*record.Ref) error)
 	// Forward is [task.Forward]. It has read the whole Ref before anything downstream runs.
 	Forward func(s *task.Step, port int) func(*record.Ref) error
@@ -36,6 +36,7 @@ func RecordTypeOf[K, V any]() *RecordType {
 				ref.NullValue = r.NullValue
 				return handle(ref)
 			})
+			s.ReceiveRefs(input, handle)
 		},
 		Forward: func(s *task.Step, port int) func(*record.Ref) error {
 			next := task.Forward[record.Record[K, V]](s, port)

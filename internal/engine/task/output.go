@@ -3,7 +3,6 @@ package task
 import (
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/storage/bytestore"
@@ -36,7 +35,7 @@ type Origin struct {
 	Offset int64
 }
 
-// Overflow takes a task's output in the middle of a call, so that no call has to hold all that it forwards.
+// Overflow takes each output as it is sent, so that the task need not hold it until Drain.
 type Overflow interface {
 	// Add is what the shell gives to Drain.
 	Add(*Output)
@@ -44,22 +43,34 @@ type Overflow interface {
 	DropLast(count int)
 }
 
-// outputChunk is outputs, with the memory that holds their contents.
+// outputChunk is the [Overflow] of a task whose shell gives it none. It holds outputs, and their contents, until they are drained.
 type outputChunk struct {
 	outputs []Output
 	// bytes is the latest block of their contents. The outputs keep the earlier ones alive.
 	bytes   []byte
 	headers []serde.Header
-	weight  int
 }
 
-const (
-	// A chunk overflows at so many outputs, or at that weight.
-	overflowRecords = 256
-	overflowBytes   = 256 << 10
-	// outputOverhead is the weight of an output apart from its contents.
-	outputOverhead = 64
-)
+// outputOverhead is the weight of an output apart from its contents.
+const outputOverhead = 64
+
+// Add implements [Overflow].
+func (c *outputChunk) Add(out *Output) {
+	kept := *out
+	kept.Key = c.keep(out.Key)
+	kept.Value = c.keep(out.Value)
+	kept.Headers = nil
+	for _, h := range out.Headers {
+		c.headers = append(c.headers, serde.Header{Key: h.Key, Value: c.keep(h.Value)})
+	}
+	if len(out.Headers) > 0 {
+		kept.Headers = slices.Clip(c.headers[len(c.headers)-len(out.Headers):])
+	}
+	c.outputs = append(c.outputs, kept)
+}
+
+// DropLast implements [Overflow].
+func (c *outputChunk) DropLast(count int) { c.outputs = c.outputs[:len(c.outputs)-count] }
 
 // keep copies bytes. Nil stays nil, and empty stays empty.
 func (c *outputChunk) keep(data []byte) []byte {
@@ -83,7 +94,6 @@ func (c *outputChunk) moveTo(send func(*Output)) {
 	c.outputs = c.outputs[:0]
 	c.bytes = c.bytes[:0]
 	c.headers = c.headers[:0]
-	c.weight = 0
 }
 
 // outputBuffer holds what a task has to produce until its shell drains it: the records that
@@ -98,16 +108,23 @@ type outputBuffer struct {
 	drainedWrites int
 	keyBuf        []byte
 
-	// chunk is nil when nothing has been sent since the last drain. It comes from spare.
-	chunk *outputChunk
-	spare *sync.Pool
+	// overflow takes what is sent. If it is nil, chunk does. Sent counts those outputs since the last drain.
+	overflow Overflow
+	chunk    outputChunk
+	sent     int
+	// passing is the output that is being handed over.
+	passing Output
 	// produced says that a record has been sent since the last seal.
 	produced bool
 	// sentBytes is the weight of all that was ever sent.
 	sentBytes int
-	// overflow may be nil. overflowed counts the outputs that it has taken since the last drain.
-	overflow   Overflow
-	overflowed int
+}
+
+func (b *outputBuffer) receiver() Overflow {
+	if b.overflow == nil {
+		return &b.chunk
+	}
+	return b.overflow
 }
 
 func (b *outputBuffer) openChangelogs(describe func(topic string) (*Destination, error)) error {
@@ -138,65 +155,44 @@ func (b *outputBuffer) send(to *Destination, partition int32, r *record.Raw, ori
 	if to.MaxRecordBytes > 0 && size > to.MaxRecordBytes {
 		return &record.TooLargeError{Topic: to.Topic, Size: size, Limit: to.MaxRecordBytes}
 	}
-	if b.chunk == nil {
-		b.chunk, _ = b.spare.Get().(*outputChunk)
-		if b.chunk == nil {
-			b.chunk = &outputChunk{}
-		}
-	}
-	c := b.chunk
-	out := Output{To: to, Partition: partition, Origin: origin, Raw: record.Raw{Key: c.keep(r.Key), Value: c.keep(r.Value), Time: r.Time}}
-	for _, h := range r.Headers {
-		c.headers = append(c.headers, serde.Header{Key: h.Key, Value: c.keep(h.Value)})
-	}
-	if len(r.Headers) > 0 {
-		out.Headers = slices.Clip(c.headers[len(c.headers)-len(r.Headers):])
-	}
-	c.outputs = append(c.outputs, out)
+	// Field by field, as a copy of a whole struct that has just been written stalls the processor.
+	out := &b.passing
+	out.To = to
+	out.Partition = partition
+	out.Origin = origin
+	out.Key = r.Key
+	out.Value = r.Value
+	out.Headers = r.Headers
+	out.Time = r.Time
+	b.receiver().Add(out)
+	b.sent++
 	b.produced = true
 	b.sentBytes += outputOverhead + size
-	c.weight += outputOverhead + size
-	if b.overflow != nil && (len(c.outputs) >= overflowRecords || c.weight >= overflowBytes) {
-		b.overflowed += len(c.outputs)
-		c.moveTo(b.overflow.Add)
-	}
 	return nil
 }
 
 // len counts the outputs sent since the last drain.
-func (b *outputBuffer) len() int {
-	if b.chunk == nil {
-		return 0
-	}
-	return b.overflowed + len(b.chunk.outputs)
-}
+func (b *outputBuffer) len() int { return b.sent }
 
 // truncate takes back the outputs that were sent since len returned length.
 func (b *outputBuffer) truncate(length int) {
-	if b.chunk == nil {
-		return
+	if length < b.sent {
+		b.receiver().DropLast(b.sent - length)
+		b.sent = length
 	}
-	if length < b.overflowed {
-		b.overflow.DropLast(b.overflowed - length)
-		b.overflowed = length
-	}
-	b.chunk.outputs = b.chunk.outputs[:length-b.overflowed]
 }
 
 func (b *outputBuffer) drain(send func(*Output)) {
 	b.drainChangelogs(send)
-	if b.chunk == nil {
-		return
-	}
 	b.chunk.moveTo(send)
-	b.overflowed = 0
-	b.spare.Put(b.chunk)
-	b.chunk = nil
+	b.passing = Output{}
+	b.sent = 0
 }
 
 func (b *outputBuffer) drainChangelogs(send func(*Output)) {
 	log := b.state.Log()
-	var out Output
+	out := &b.passing
+	*out = Output{Partition: b.partition}
 	var to *Destination
 	for i := b.drainedWrites; i < len(log); i++ {
 		w := &log[i]
@@ -207,12 +203,15 @@ func (b *outputBuffer) drainChangelogs(send func(*Output)) {
 		if to == nil || w.Derived {
 			continue
 		}
-		out = Output{To: to, Partition: b.partition, Raw: record.Raw{Key: w.Key, Value: w.Value, Time: w.Time}, Store: w.Store}
+		out.To = to
+		out.Key = w.Key
+		out.Value = w.Value
+		out.Time = w.Time
 		if w.Store.Keys != nil {
 			b.keyBuf = w.Store.Keys.ToChangelog(b.keyBuf[:0], w.Key)
 			out.Key = b.keyBuf
 		}
-		send(&out)
+		send(out)
 	}
 	b.drainedWrites = len(log)
 }

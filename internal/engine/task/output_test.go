@@ -29,7 +29,7 @@ func (o *overflowTimes) Add(out *Output)    { *o = append(*o, out.Time) }
 func (o *overflowTimes) DropLast(count int) { *o = (*o)[:len(*o)-count] }
 
 func TestRollingBackTakesBackOutputsThatHaveOverflowed(t *testing.T) {
-	for _, kept := range []int{0, 10, overflowRecords, overflowRecords + 10} {
+	for _, kept := range []int{0, 10, 300} {
 		p := newParts(t)
 		var got, want overflowTimes
 		p.output.overflow = &got
@@ -39,7 +39,7 @@ func TestRollingBackTakesBackOutputsThatHaveOverflowed(t *testing.T) {
 			want = append(want, i)
 		}
 		start := p.begin()
-		for range 2 * overflowRecords {
+		for range 500 {
 			send(9999)
 		}
 		if len(got) <= kept || !p.rollBack(start) {

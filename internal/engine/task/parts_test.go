@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -38,7 +37,7 @@ func newParts(t *testing.T) *parts {
 	state, err := engine.Open("task", []bytestore.Spec{{Name: "rows", InMemory: true, Changelog: "changelog"}}, 1<<20)
 	must(t, err)
 	t.Cleanup(func() { must(t, state.Close()) })
-	output := &outputBuffer{state: state, partition: 3, spare: &sync.Pool{}}
+	output := &outputBuffer{state: state, partition: 3}
 	must(t, output.openChangelogs(func(topic string) (*Destination, error) { return &Destination{Topic: topic, Partitions: 4}, nil }))
 	return &parts{
 		undoLog: undoLog{scope: &typedstore.Scope{}, state: state, output: output, numbers: newNumberSet()},

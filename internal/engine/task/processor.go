@@ -94,7 +94,7 @@ func (p *processor) next() (progressed bool, err error) {
 
 func (p *processor) prepare(in *input) error {
 	offset := in.head().Offset
-	p.task.activity.offset.Store(offset)
+	p.task.activity.offset = offset
 	if err := in.prepare(); err != nil {
 		return err
 	}
@@ -103,21 +103,25 @@ func (p *processor) prepare(in *input) error {
 
 func (p *processor) deliver(in *input) error {
 	t := p.task
-	start, timeBefore := t.undo.begin(), p.streamTime
-	p.current = delivery{input: in, number: p.current.number + 1, start: start}
+	d, timeBefore := &p.current, p.streamTime
+	d.input = in
+	d.number++
+	d.start = t.undo.begin()
 	p.streamTime = max(timeBefore, in.headTime)
 	t.scope.Time = in.headTime
 	err := in.forward()
-	p.current.input = nil
-	if p.current.requeued {
+	d.input = nil
+	if d.requeued {
 		p.streamTime = timeBefore
-		return p.requeue(in)
+		err = p.requeue(in)
+		*d = delivery{number: d.number}
+		return err
 	}
 	if err != nil {
 		p.streamTime = timeBefore
-		return p.failed(in, err, start)
+		return p.failed(in, err, d.start)
 	}
-	if t.scope.UnrecoverableWrites != start.unrecoverableWrites {
+	if t.scope.UnrecoverableWrites != d.start.unrecoverableWrites {
 		t.commit.storedInput += len(in.head().Value)
 	}
 	in.time = max(in.time, in.headTime)

@@ -30,7 +30,9 @@ type Step struct {
 	task      *Task
 	index     int32
 	receivers map[int]any
-	hooks     stepHooks
+	// refReceivers holds, for some of those, a handler that does the same with a Ref.
+	refReceivers map[int]func(*record.Ref) error
+	hooks        stepHooks
 	// shift is nil unless the step's shift is to be learnt.
 	shift *stepShift
 }
@@ -127,6 +129,31 @@ func (s *Step) openOutlet(port int) *outlet {
 	out := &outlet{from: s, to: s.attached(port)}
 	s.task.counters.outlets = append(s.task.counters.outlets, out)
 	return out
+}
+
+// ReceiveRefs offers a second handler for an input, after [Receive]. It must do the same with the Ref of a record that has no null.
+func (s *Step) ReceiveRefs(input int, handle func(*record.Ref) error) {
+	if s.refReceivers == nil {
+		s.refReceivers = map[int]func(*record.Ref) error{}
+	}
+	s.refReceivers[input] = handle
+}
+
+// ForwardOwnRefs returns forward, which sends records to a port, or a function that spares making them typed and back again.
+// The receiver then gets the caller's own Ref, and may change it. Nothing else may do so until the call has returned.
+func (s *Step) ForwardOwnRefs(port int, forward func(*record.Ref) error) func(*record.Ref) error {
+	to := s.attached(port)
+	if len(to) != 1 || to[0].step.refReceivers[to[0].input] == nil || s.task.tracer != nil {
+		return forward
+	}
+	out, handle := s.openOutlet(port), to[0].step.refReceivers[to[0].input]
+	return func(r *record.Ref) error {
+		if r.NullKey || r.NullValue {
+			return forward(r)
+		}
+		out.count++
+		return handle(r)
+	}
 }
 
 // Topic describes a topic for Send.
@@ -265,7 +292,7 @@ func (s *Step) whileActive(hook func() error) func() error {
 
 // MarkActive makes the step the one to which the next failure is attributed. Call it before
 // user code or a serde runs, and again after forwarding.
-func (s *Step) MarkActive() { s.task.activity.step.Store(s.index) }
+func (s *Step) MarkActive() { s.task.activity.step = s.index }
 
 // Release passes on a result that the step has been holding, such as a closed
 // window. If that fails for good and the policy skips, the result alone is

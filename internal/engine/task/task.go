@@ -13,7 +13,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -46,9 +45,7 @@ type Config struct {
 	Stats *taskstats.Stats
 	// Tracing is nil unless records are traced.
 	Tracing Tracing
-	// Spare, if set, lets tasks share the memory in which output waits for Drain.
-	Spare *sync.Pool
-	// Overflow, if set, takes output whenever much of it waits for Drain.
+	// Overflow, if set, takes all output but changelog records, which wait for Drain.
 	Overflow Overflow
 	// Replay is what an earlier incarnation of the task asked for, if anything.
 	Replay *Replay
@@ -108,12 +105,6 @@ type Task struct {
 	activity activity
 }
 
-// activity is the step last entered and the offset last taken up, for any goroutine to read.
-type activity struct {
-	step   atomic.Int32
-	offset atomic.Int64
-}
-
 // commitState is a task's part in the commit that is on its way, and in the next.
 type commitState struct {
 	// The sealed work is the front of the state's log.
@@ -136,9 +127,7 @@ func New(config Config) (*Task, error) {
 	t.startedAt = t.wall
 	t.scope.WriteThrough = config.Replay != nil
 	t.batchBytes = largestBatch
-	t.output = outputBuffer{
-		state: config.State, partition: config.Spec.ID.Partition, spare: cmp.Or(config.Spare, &sync.Pool{}), overflow: config.Overflow,
-	}
+	t.output = outputBuffer{state: config.State, partition: config.Spec.ID.Partition, overflow: config.Overflow}
 	t.undo = undoLog{scope: &t.scope, state: config.State, output: &t.output, numbers: t.numbers}
 	t.processor = processor{task: t, streamTime: record.NoTime}
 	t.failures = failureHandler{task: t, replay: config.Replay, retries: retries{failedAt: t.wall}}
@@ -293,7 +282,7 @@ func (t *Task) stepOf(n *topology.Node) *Step {
 	return t.steps[slices.Index(t.config.Spec.Subtopology.Nodes, n)]
 }
 
-func (t *Task) activeStep() *Step { return t.steps[t.activity.step.Load()] }
+func (t *Task) activeStep() *Step { return t.steps[t.activity.step] }
 
 // Committing.
 
@@ -456,7 +445,8 @@ func (t *Task) WatermarkHolders() []string { return t.time.holders() }
 
 // Activity names the step last entered and the offset last taken up. Any goroutine may call it.
 func (t *Task) Activity() (step string, offset int64) {
-	return t.activeStep().Node.Label(), t.activity.offset.Load()
+	index, offset := t.activity.sample()
+	return t.steps[index].Node.Label(), offset
 }
 
 // Inspect returns the typed store that the task's steps opened for def, or nil.

@@ -128,7 +128,7 @@ func (b *broker) plan() plan {
 			continue
 		}
 		asked[c.TopicPartition] = true
-		size := min(max(f.fetchSize(), c.need), largestResponse)
+		size := min(sizeToAsk(f.fetchSize(), c.need), largestResponse)
 		room -= size
 		p.add(c, size)
 	}

@@ -119,14 +119,31 @@ func (f *Fetcher) nextSegment(c *Cursor) (*segment, error) {
 	return next, nil
 }
 
-// A fetch takes half a share, so that one is read while the next arrives.
+// A fetch takes half a share, so that one is read while the next arrives. Only a few cursors
+// get more than usualFetch, which is Java's default: with more, a round trip brings enough already.
 const (
 	smallestFetch = 32 << 10
+	usualFetch    = 1 << 20
 	largestFetch  = 2 << 20
 )
 
 func (f *Fetcher) fetchSize() int {
-	return min(max(f.budget/max(len(f.cursors), 1)/2, smallestFetch), largestFetch)
+	cursors := max(len(f.cursors), 1)
+	useful := min(max(2*largestFetch/cursors, usualFetch), largestFetch)
+	return min(max(f.budget/cursors/2, smallestFetch), useful)
+}
+
+// sizeToAsk fits a fetch to batches like the next one, whose size is need, or unknown at zero. A broker
+// cuts the last batch off wherever the size ends, and that part has to be fetched again.
+func sizeToAsk(fetchSize, need int) int {
+	if need == 0 {
+		return fetchSize
+	}
+	size := need + lengthEnd // The start of a batch tells its size.
+	if allowance := need + need/32; size < fetchSize {
+		size += (fetchSize - size) / allowance * allowance
+	}
+	return size
 }
 
 func (f *Fetcher) hasRoom(c *Cursor) bool { return c.held <= f.fetchSize() }

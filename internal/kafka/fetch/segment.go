@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -97,11 +96,13 @@ type decoder struct {
 	// position is the first offset not yet returned.
 	position int64
 	batch    kmsg.RecordBatch
-	unread   kbin.Reader
+	unread   []byte
 	left     int32
 	inflated []byte
 	records  []record.Raw
 	headers  []serde.Header
+	// written is how much of the room in records points into the current batch.
+	written int
 }
 
 // bufferPool lends the decompressor its output buffers.
@@ -121,18 +122,20 @@ const maxRecords = 512
 
 // recycle takes back the memory of the records last returned.
 func (d *decoder) recycle() {
-	clear(d.records)
+	d.written = max(d.written, len(d.records))
 	clear(d.headers)
 	d.records = d.records[:0]
 	d.headers = d.headers[:0]
 	if d.left > 0 {
 		return
 	}
+	clear(d.records[:d.written]) // Or they would keep their batch alive.
+	d.written = 0
 	if buffer := d.inflated; buffer != nil {
 		d.buffers.Put(&buffer)
 	}
 	d.inflated = nil
-	d.unread = kbin.Reader{}
+	d.unread = nil
 	d.batch = kmsg.RecordBatch{}
 }
 
@@ -148,10 +151,8 @@ func (d *decoder) read(s *segment) error {
 				return err
 			}
 		}
-		for ; d.left > 0 && len(d.records) < maxRecords; d.left-- {
-			if err := d.readRecord(); err != nil {
-				return err
-			}
+		if err := d.readRecords(); err != nil {
+			return err
 		}
 		if d.left == 0 && d.batch.Magic == 2 {
 			// Compaction may have removed a batch's last records, but never its last offset.
@@ -193,7 +194,7 @@ func (d *decoder) open(s *segment) error {
 		d.inflated = body
 	}
 	if !control {
-		d.unread = kbin.Reader{Src: body}
+		d.unread = body
 		d.left = b.NumRecords
 	} else if isAbortMarker(body) {
 		s.aborting = slices.DeleteFunc(s.aborting, func(producer int64) bool { return producer == b.ProducerID })
@@ -205,32 +206,6 @@ func isAbortMarker(body []byte) bool {
 	var marker kmsg.Record
 	var key kmsg.ControlRecordKey
 	return marker.ReadFrom(body) == nil && key.ReadFrom(marker.Key) == nil && key.Type == kmsg.ControlRecordKeyTypeAbort
-}
-
-func (d *decoder) readRecord() error {
-	in := kbin.Reader{Src: d.unread.Span(int(d.unread.Varint()))}
-	in.Int8() // Attributes are unused.
-	r := record.Raw{Time: d.batch.FirstTimestamp + in.Varlong(), Offset: d.batch.FirstOffset + int64(in.Varint())}
-	if d.batch.Attributes&logAppendTimeBit != 0 {
-		r.Time = d.batch.MaxTimestamp
-	}
-	r.Key = in.VarintBytes()
-	r.Value = in.VarintBytes()
-	first := len(d.headers)
-	for count := in.Varint(); count > 0 && in.Ok(); count-- {
-		d.headers = append(d.headers, serde.Header{Key: in.VarintString(), Value: in.VarintBytes()})
-	}
-	if !in.Ok() || !d.unread.Ok() {
-		return errors.New("a record is cut short")
-	}
-	if len(d.headers) > first {
-		r.Headers = d.headers[first:len(d.headers):len(d.headers)]
-	}
-	if r.Offset >= d.position {
-		d.records = append(d.records, r)
-		d.position = r.Offset + 1
-	}
-	return nil
 }
 
 // readLegacy reads a message written before Kafka 0.11, which had no transactions.

@@ -20,17 +20,19 @@ type batchLimits struct {
 }
 
 // fits counts a record into the current chunk, unless the chunk must be sent first.
-func (l *batchLimits) fits(r *kgo.Record) bool {
-	limit, limited := l.bytes[r.Topic]
+func (l *batchLimits) fits(topic string, p packed) bool {
+	limit, limited := l.bytes[topic]
 	if !limited {
 		return true
 	}
-	to := record.TopicPartition{Topic: r.Topic, Partition: r.Partition}
+	var r kgo.Record
+	p.unpack(topic, &r)
+	to := record.TopicPartition{Topic: topic, Partition: r.Partition}
 	queued := l.queued[to]
-	if queued > 0 && queued+batchedSize(r) > limit {
+	if queued > 0 && queued+batchedSize(&r) > limit {
 		return false
 	}
-	l.queued[to] = queued + batchedSize(r)
+	l.queued[to] = queued + batchedSize(&r)
 	return true
 }
 

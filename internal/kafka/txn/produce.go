@@ -19,6 +19,8 @@ type produceChunk struct {
 	records []kgo.Record
 	places  []place
 	bytes   int
+	// used is how much of the room in records may still point to bytes that have been sent.
+	used int
 
 	// The client would commit past a produce error, so the first is kept.
 	mu      sync.Mutex
@@ -54,14 +56,15 @@ func (w *Writer) produce(ctx context.Context, b Batch, wanted selection) error {
 				return err
 			}
 		}
-		for record := range wanted(part.Records) {
-			for !w.limits.fits(record.Record) {
+		for index, record := range wanted(part.Records) {
+			topic := part.Records.topicOf(record)
+			for w.limits.bytes != nil && !w.limits.fits(topic, record) {
 				if err := w.send(ctx, b); err != nil {
 					return err
 				}
 			}
-			w.chunk.add(record.Record, place{task: int32(task), index: record.index, topic: record.topic}, w.config.ChunkBytes)
-			if w.chunk.bytes >= w.config.ChunkBytes || slices.Contains(part.Suspect, record.Topic) {
+			w.chunk.add(topic, record, place{task: int32(task), index: index, topic: record.topic()}, w.config.ChunkBytes)
+			if w.chunk.bytes >= w.config.ChunkBytes || slices.Contains(part.Suspect, topic) {
 				if err := w.send(ctx, b); err != nil {
 					return err
 				}
@@ -71,19 +74,31 @@ func (w *Writer) produce(ctx context.Context, b Batch, wanted selection) error {
 			return err
 		}
 	}
-	return w.send(ctx, b)
+	if err := w.send(ctx, b); err != nil {
+		return err
+	}
+	w.chunk.forgetSent()
+	return nil
 }
 
-func (c *produceChunk) add(r *kgo.Record, at place, limit int) {
-	if len(c.records) == cap(c.records) { // Append would grow it by a quarter, and copy far more.
-		c.records = slices.Grow(c.records, max(1, min(max(len(c.records), firstChunkRecords), limit/recordOverhead-len(c.records))))
+func (c *produceChunk) add(topic string, p packed, at place, limit int) {
+	count := len(c.records)
+	if count == cap(c.records) { // Append would grow it by a quarter, and copy far more.
+		c.records = slices.Grow(c.records, max(1, min(max(count, firstChunkRecords), limit/recordOverhead-count)))
 	}
-	c.records = append(c.records, *r)
+	c.records = c.records[:count+1]
+	r := &c.records[count]
+	p.unpack(topic, r)
 	c.places = append(c.places, at)
-	c.bytes += recordOverhead + len(r.Key) + len(r.Value)
-	for _, h := range r.Headers {
-		c.bytes += int(unsafe.Sizeof(h)) + len(h.Key) + len(h.Value)
+	c.bytes += recordOverhead + len(p) - prefixSize + len(r.Headers)*int(unsafe.Sizeof(kgo.RecordHeader{}))
+}
+
+// forgetSent lets go of the bytes of earlier chunks. Most of their records have been overwritten, so those cost nothing.
+func (c *produceChunk) forgetSent() {
+	if count := len(c.records); count < c.used {
+		clear(c.records[count:c.used])
 	}
+	c.used = len(c.records)
 }
 
 // send writes the chunk and empties it. After an error it must not be used again.
@@ -98,6 +113,7 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 		defer release()
 		ctx = held
 	}
+	chunk.forgetSent()
 	promise := chunk.promise
 	for i := range chunk.records {
 		// Closing the client, not a context, is what abandons a record.
@@ -115,7 +131,6 @@ func (w *Writer) send(ctx context.Context, b Batch) error {
 	for i, at := range chunk.places {
 		b.Tasks[at.task].Records.landings[at.topic].add(chunk.records[i].Offset)
 	}
-	clear(chunk.records)
 	chunk.records = chunk.records[:0]
 	chunk.places = chunk.places[:0]
 	chunk.bytes = 0

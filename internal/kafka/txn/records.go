@@ -1,13 +1,8 @@
 package txn
 
 import (
-	"iter"
 	"slices"
 	"sync"
-	"time"
-
-	"github.com/twmb/franz-go/pkg/kbin"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace/millrace/internal/base/record"
 )
@@ -37,7 +32,9 @@ func (r *Records) Len() int { return r.count }
 
 // Weight returns the room that they take, in memory or not, and something for the work of
 // sending each, so that a commit of tiny records is not a very long one.
-func (r *Records) Weight() int { return r.bytes + r.unused + recordOverhead/4*r.count }
+func (r *Records) Weight() int { return r.bytes + r.unused + sendingWeight*r.count }
+
+const sendingWeight = 40
 
 // Add copies a record. Its offset is ignored.
 func (r *Records) Add(topic string, partition int32, rec *record.Raw) {
@@ -50,15 +47,13 @@ func (r *Records) Add(topic string, partition int32, rec *record.Raw) {
 		r.topics = append(r.topics, topic)
 		r.landings = append(r.landings, landing{})
 	}
-	last := r.room(record.WireSize(rec.Key, rec.Value, rec.Headers))
-	data := kbin.AppendVarlong(kbin.AppendVarint(kbin.AppendVarint(*last, int32(index)), partition), rec.Time)
-	data = kbin.AppendVarint(kbin.AppendVarintBytes(kbin.AppendVarintBytes(data, rec.Key), rec.Value), int32(len(rec.Headers)))
-	for _, h := range rec.Headers {
-		data = kbin.AppendVarintBytes(kbin.AppendVarintString(data, h.Key), h.Value)
-	}
-	r.bytes += len(data) - len(*last)
+	size := packedSize(rec)
+	last := r.room(size)
+	start := len(*last)
+	*last = (*last)[:start+size]
+	pack((*last)[start:], int32(index), partition, rec)
+	r.bytes += size
 	r.count++
-	*last = data
 }
 
 // room returns the last block, which has so many bytes free.
@@ -94,9 +89,9 @@ func (r *Records) DropLast(count int) {
 		}
 		last := &r.blocks[len(r.blocks)-1]
 		var starts []int
-		for in := (kbin.Reader{Src: *last}); len(in.Src) > 0; {
-			starts = append(starts, len(*last)-len(in.Src))
-			r.read(&in, &kgo.Record{})
+		for rest := *last; len(rest) > 0; {
+			starts = append(starts, len(*last)-len(rest))
+			_, rest = firstPacked(rest)
 		}
 		dropped := min(count, len(starts))
 		end := starts[len(starts)-dropped]
@@ -165,46 +160,29 @@ func (r *Records) recycle(data []byte) {
 	}
 }
 
-// all yields each record with its topic's index. The struct is reused, and the bytes are not.
-// It ends early if [Records.Err] is set.
-func (r *Records) all() iter.Seq2[int32, *kgo.Record] {
-	return func(yield func(int32, *kgo.Record) bool) {
-		var record kgo.Record
-		spilled := r.spill.len()
-		for i := range spilled + len(r.blocks) {
-			var in kbin.Reader
-			if i < spilled {
-				in.Src = r.spill.read(i)
-			} else {
-				in.Src = r.blocks[i-spilled]
-			}
-			if r.Err() != nil {
+// all yields each record with its index. It ends early if [Records.Err] is set.
+func (r *Records) all(yield func(int32, packed) bool) {
+	var index int32
+	spilled := r.spill.len()
+	for i := range spilled + len(r.blocks) {
+		var rest []byte
+		if i < spilled {
+			rest = r.spill.read(i)
+		} else {
+			rest = r.blocks[i-spilled]
+		}
+		if r.Err() != nil {
+			return
+		}
+		for ; len(rest) > 0; index++ {
+			var next packed
+			next, rest = firstPacked(rest)
+			if !yield(index, next) {
 				return
-			}
-			for len(in.Src) > 0 {
-				topic := r.read(&in, &record)
-				if !yield(topic, &record) {
-					return
-				}
 			}
 		}
 	}
 }
 
-// read unpacks the next record of a block, and returns its topic's index.
-func (r *Records) read(in *kbin.Reader, record *kgo.Record) (topic int32) {
-	topic = in.Varint()
-	record.Topic = r.topics[topic]
-	record.Partition = in.Varint()
-	record.Timestamp = time.UnixMilli(in.Varlong())
-	record.Key = in.VarintBytes()
-	record.Value = in.VarintBytes()
-	record.Headers = nil
-	if count := in.Varint(); count > 0 {
-		record.Headers = make([]kgo.RecordHeader, count)
-	}
-	for i := range record.Headers {
-		record.Headers[i] = kgo.RecordHeader{Key: in.VarintString(), Value: in.VarintBytes()}
-	}
-	return topic
-}
+// topicOf names the topic of one of the records.
+func (r *Records) topicOf(p packed) string { return r.topics[p.topic()] }

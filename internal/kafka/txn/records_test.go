@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/serde"
@@ -38,7 +39,9 @@ func TestRecordsComeBackAsTheyWereAdded(t *testing.T) {
 			want = append(want, p)
 			records.Add(p.Topic, p.Partition, &p.Raw)
 		}
-		for _, r := range records.all() {
+		var r kgo.Record
+		for _, next := range records.all {
+			next.unpack(records.topicOf(next), &r)
 			p := placed{r.Topic, r.Partition, record.Raw{Key: r.Key, Value: r.Value, Time: r.Timestamp.UnixMilli()}}
 			for _, h := range r.Headers {
 				p.Headers = append(p.Headers, serde.Header(h))

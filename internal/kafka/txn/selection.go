@@ -1,36 +1,24 @@
 package txn
 
-import (
-	"iter"
+import "iter"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-)
+// selection yields some of a task's records, each with its index among them, in the order in which to write them.
+type selection func(*Records) iter.Seq2[int32, packed]
 
-// selected is one of a task's records, with its index among them and that of its topic. The struct is reused.
-type selected struct {
-	*kgo.Record
-	index, topic int32
-}
-
-// selection yields some of a task's records, in the order in which to write them.
-type selection func(*Records) iter.Seq[selected]
+func everything(records *Records) iter.Seq2[int32, packed] { return records.all }
 
 // ofTopics selects the records of the wanted topics, in their own order.
 func ofTopics(wanted func(topic string) bool) selection {
-	return func(records *Records) iter.Seq[selected] {
-		return func(yield func(selected) bool) {
-			index := int32(-1)
-			for topic, record := range records.all() {
-				index++
-				if wanted(record.Topic) && !yield(selected{Record: record, index: index, topic: topic}) {
+	return func(records *Records) iter.Seq2[int32, packed] {
+		return func(yield func(int32, packed) bool) {
+			for index, r := range records.all {
+				if wanted(records.topicOf(r)) && !yield(index, r) {
 					return
 				}
 			}
 		}
 	}
 }
-
-func everything() selection { return ofTopics(func(string) bool { return true }) }
 
 // tombstonesLast reorders changelog records that no transaction makes atomic, and keeps the state that they end in.
 //
@@ -41,26 +29,26 @@ func tombstonesLast(changelogs selection) selection {
 		topic int32
 		key   string
 	}
-	return func(records *Records) iter.Seq[selected] {
-		return func(yield func(selected) bool) {
+	return func(records *Records) iter.Seq2[int32, packed] {
+		return func(yield func(int32, packed) bool) {
 			// deletedAt has the rows whose last record is a tombstone, with its index.
 			deletedAt := map[row]int32{}
-			for r := range changelogs(records) {
-				if r.Value == nil {
-					deletedAt[row{r.topic, string(r.Key)}] = r.index
+			for index, r := range changelogs(records) {
+				if r.isTombstone() {
+					deletedAt[row{r.topic(), string(r.key())}] = index
 				} else if len(deletedAt) > 0 {
-					delete(deletedAt, row{r.topic, string(r.Key)})
+					delete(deletedAt, row{r.topic(), string(r.key())})
 				}
 			}
-			for r := range changelogs(records) {
-				_, deleted := deletedAt[row{r.topic, string(r.Key)}]
-				if r.Value != nil && !deleted && !yield(r) {
+			for index, r := range changelogs(records) {
+				_, deleted := deletedAt[row{r.topic(), string(r.key())}]
+				if !r.isTombstone() && !deleted && !yield(index, r) {
 					return
 				}
 			}
-			for r := range changelogs(records) {
-				last, deleted := deletedAt[row{r.topic, string(r.Key)}]
-				if deleted && last == r.index && !yield(r) {
+			for index, r := range changelogs(records) {
+				last, deleted := deletedAt[row{r.topic(), string(r.key())}]
+				if deleted && last == index && !yield(index, r) {
 					return
 				}
 			}

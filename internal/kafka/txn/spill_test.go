@@ -10,11 +10,15 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/millrace/millrace/internal/base/record"
 )
 
 func valuesOf(r *Records) (values []string) {
-	for _, rec := range r.all() {
+	var rec kgo.Record
+	for _, next := range r.all {
+		next.unpack(r.topicOf(next), &rec)
 		values = append(values, string(rec.Value))
 	}
 	return values

@@ -167,7 +167,7 @@ func (w *Writer) write(ctx context.Context, b Batch, results []TaskResult) error
 	if err := w.client.BeginTransaction(); err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
 	}
-	if err := w.produce(bounded, b, everything()); err != nil {
+	if err := w.produce(bounded, b, everything); err != nil {
 		return err
 	}
 	offsets := b.offsetsToSend(results)

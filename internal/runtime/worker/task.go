@@ -40,7 +40,7 @@ type Stores interface {
 
 // Job is a task that has been recovered, and is to be run.
 type Job struct {
-	// Task lacks its Context, Wake, Spare and Overflow, which the pool gives it.
+	// Task lacks its Context, Wake and Overflow, which the pool gives it.
 	Task   task.Config
 	Epoch  group.MembershipEpoch
 	Owner  Owner
@@ -85,7 +85,6 @@ func (p *Pool) Start(ctx context.Context, job Job) (*ActiveTask, error) {
 	}
 	config := job.Task
 	config.Context = calls
-	config.Spare = &w.outputs
 	config.Overflow = t.open
 	config.Wake = func() {
 		t.tickWanted.Store(true)

@@ -20,8 +20,8 @@ import (
 type worker struct {
 	pool      *shared
 	committer Committer
-	// Its tasks share the memory of their outboxes and of their output.
-	blocks, outputs sync.Pool
+	// Its tasks share the memory of their outboxes.
+	blocks sync.Pool
 
 	// Any goroutine may use these.
 	wakeUp wake.Signal
