@@ -55,7 +55,7 @@ type parser struct {
 func newParser(columns []string) *parser {
 	p := &parser{columns: columns, fields: make([][]byte, len(columns)), seen: make([]bool, len(columns))}
 	for _, name := range columns {
-		p.isTime = append(p.isTime, strings.HasSuffix(name, "dateTime") || slices.Contains([]string{"expires", "starttime", "endtime"}, name))
+		p.isTime = append(p.isTime, strings.HasSuffix(strings.ToLower(name), "time") || name == "expires")
 	}
 	return p
 }

@@ -111,7 +111,8 @@ func TestSpellingsOfARow(t *testing.T) {
 func TestOnlyAKeysLastValueCounts(t *testing.T) {
 	e := expectOfBids(t, "q19", events.Bid{Price: 5}, events.Bid{Price: 7, Seq: 1})
 	ranked := func(price, rank int) string {
-		return fmt.Sprintf(`{"auction":0,"bidder":0,"price":%d,"channel":"","url":"","dateTime":0,"extra":"","rank_number":%d}`, price, rank)
+		const format = `{"auction":0,"bidder":0,"price":%d,"channel":"","url":"","dateTime":0,"extra":"","rank_number":%d}`
+		return fmt.Sprintf(format, price, rank)
 	}
 	v := e.NewVerifier()
 	for i, step := range []struct {
