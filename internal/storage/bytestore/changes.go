@@ -60,7 +60,7 @@ func (f *ChangeFeed) publish(store *Store, writes []Write) {
 	}
 	var added int64
 	for i := range writes {
-		if writes[i].Store == store {
+		if writes[i].Store == store && writes[i].kind == rowWrite {
 			f.add(string(writes[i].Key))
 			added++
 		}

@@ -1,18 +1,23 @@
 package bytestore
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"math/bits"
+	"slices"
+)
 
 // pending finds one store's uncommitted writes. Each of its two indexes is built
 // only when a read needs it: a store that is written just before each commit
 // pays for neither.
 type pending struct {
 	// writes holds the store's indexes in the log. The first hashed of them are in
-	// latest, and the first ordered in overlay.
+	// buckets, and the first ordered in overlay.
 	writes          []int32
 	hashed, ordered int
 	seed            maphash.Seed
-	latest          map[uint64]int32
-	overlay         tree[pendingKey]
+	// A bucket holds the index of the latest write whose hash ends in its number.
+	buckets []int32
+	overlay tree[pendingKey]
 }
 
 // pendingKey points at a key's latest write in the log.
@@ -23,39 +28,54 @@ type pendingKey struct {
 
 const noWrite = -1
 
-func newPending() pending {
-	return pending{seed: maphash.MakeSeed(), latest: map[uint64]int32{}, overlay: newOverlay()}
-}
+func newPending() pending { return pending{seed: maphash.MakeSeed(), overlay: newOverlay()} }
 
 func (p *pending) reset() {
-	clear(p.latest)
+	p.buckets = p.buckets[:0]
 	p.overlay.Clear()
 	p.writes = p.writes[:0]
 	p.hashed = 0
 	p.ordered = 0
 }
 
-func (p *pending) latestOf(hash uint64) int32 {
-	if index, ok := p.latest[hash]; ok {
-		return index
-	}
-	return noWrite
-}
+func (p *pending) bucket(hash uint32) *int32 { return &p.buckets[hash&uint32(len(p.buckets)-1)] }
 
 // find returns a key's latest write, or nil.
 func (p *pending) find(log []Write, key []byte) *Write {
-	for ; p.hashed < len(p.writes); p.hashed++ {
-		index := p.writes[p.hashed]
-		hash := maphash.Bytes(p.seed, log[index].Key)
-		log[index].sameHash = p.latestOf(hash)
-		p.latest[hash] = index
+	if len(p.writes) == 0 {
+		return nil
 	}
-	for index := p.latestOf(maphash.Bytes(p.seed, key)); index != noWrite; index = log[index].sameHash {
-		if string(log[index].Key) == string(key) {
-			return &log[index]
+	if p.hashed < len(p.writes) {
+		p.hashNew(log)
+	}
+	hash := uint32(maphash.Bytes(p.seed, key))
+	for index := *p.bucket(hash); index != noWrite; index = log[index].sameBucket {
+		if w := &log[index]; w.hash == hash && string(w.Key) == string(key) {
+			return w
 		}
 	}
 	return nil
+}
+
+// hashNew brings the buckets up to date, and keeps at least half of them empty.
+func (p *pending) hashNew(log []Write) {
+	for _, index := range p.writes[p.hashed:] {
+		log[index].hash = uint32(maphash.Bytes(p.seed, log[index].Key))
+	}
+	if len(p.buckets) < 2*len(p.writes) {
+		count := 4 << bits.Len(uint(len(p.writes)))
+		p.buckets = slices.Grow(p.buckets[:0], count)[:count]
+		for i := range p.buckets {
+			p.buckets[i] = noWrite
+		}
+		p.hashed = 0
+	}
+	for _, index := range p.writes[p.hashed:] {
+		bucket := p.bucket(log[index].hash)
+		log[index].sameBucket = *bucket
+		*bucket = index
+	}
+	p.hashed = len(p.writes)
 }
 
 // order brings the overlay up to date.
@@ -74,7 +94,7 @@ func (p *pending) order(log []Write) {
 func (p *pending) forget(w *Write) {
 	left := len(p.writes) - 1
 	if p.hashed > left {
-		p.latest[maphash.Bytes(p.seed, w.Key)] = w.sameHash
+		*p.bucket(w.hash) = w.sameBucket
 	}
 	if p.ordered > left && w.previous == noWrite {
 		p.overlay.Delete(pendingKey{key: w.Key})

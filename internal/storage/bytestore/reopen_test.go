@@ -180,6 +180,6 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 // pebbleOf returns a state's database, with every commit in it.
 func pebbleOf(s *State) *pebble.DB {
 	c := s.disk.(*writeBuffer)
-	_ = c.spill(nil)
+	_ = c.spill()
 	return c.db
 }

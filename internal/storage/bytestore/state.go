@@ -48,12 +48,29 @@ type Write struct {
 	Store      *Store
 	Key, Value []byte
 	Time       int64
-	// Derived marks the write of an index row.
+	// Derived marks a write that the changelog never sees, such as that of an index row.
 	Derived bool
-	// previous and sameHash are the log indexes of the last write before it with
-	// its key, and with its key's hash, once indexed.
-	previous, sameHash int32
+	kind    writeKind
+	// fresh says that the store did not have the key.
+	fresh bool
+	// previous and sameBucket are the log indexes of the last write before it with
+	// its key, and in its key's hash bucket, once indexed.
+	previous, sameBucket int32
+	hash                 uint32
 }
+
+type writeKind uint8
+
+const (
+	// rowWrite puts or deletes a row. It is the only kind that reads see before it is committed.
+	rowWrite writeKind = iota
+	// changelogDelete is a tombstone that leaves the store as it is.
+	changelogDelete
+	// spanDrop removes the rows from Key up to Value.
+	spanDrop
+)
+
+func (w *Write) span() Span { return Span{From: w.Key, To: w.Value} }
 
 // writeOverhead estimates the memory of a write beyond its bytes.
 const writeOverhead = 96
@@ -118,7 +135,9 @@ func (s *State) Err() error {
 func (s *State) Undo(mark int) {
 	for i := len(s.log) - 1; i >= mark; i-- {
 		w := &s.log[i]
-		w.Store.pending.forget(w)
+		if w.kind == rowWrite {
+			w.Store.pending.forget(w)
+		}
 		s.logBytes -= writeOverhead + len(w.Key) + len(w.Value)
 	}
 	clear(s.log[mark:])
@@ -168,7 +187,7 @@ func (s *State) CommitFirst(count int) error {
 	if len(all) < cap(all)/8 && cap(all) > keptWrites { // Or each task would keep room for its largest burst.
 		s.log = slices.Clone(s.log)
 		for _, store := range s.stores {
-			store.pending.latest = map[uint64]int32{}
+			store.pending.buckets = nil
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package bytestore
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -47,16 +48,55 @@ func newStore(state *State, spec Spec) *Store {
 
 // Put copies a row into the log of uncommitted writes. A nil value is empty.
 func (s *Store) Put(key, value []byte, time int64) error {
-	if value == nil {
-		value = []byte{}
+	return s.checkedWrite(key, notNil(value), time, false)
+}
+
+// PutNew is Put for a key that the store is known not to have. If the row is deleted soon, Pebble sees neither write.
+// Were the caller wrong, that delete would bring the earlier row back.
+func (s *Store) PutNew(key, value []byte, time int64) error {
+	return s.checkedWrite(key, notNil(value), time, true)
+}
+
+func notNil(data []byte) []byte {
+	if data == nil {
+		return []byte{}
 	}
-	return s.checkedWrite(key, value, time)
+	return data
 }
 
 // Delete logs the removal of a key, at the given time.
-func (s *Store) Delete(key []byte, time int64) error { return s.checkedWrite(key, nil, time) }
+func (s *Store) Delete(key []byte, time int64) error { return s.checkedWrite(key, nil, time, false) }
 
-func (s *Store) checkedWrite(key, value []byte, time int64) error {
+// LogDelete logs a tombstone for the changelog alone. The store keeps the row until [Store.DropSpan] removes it.
+func (s *Store) LogDelete(key []byte, time int64) error {
+	if err := s.check(key, nil, time); err != nil {
+		return err
+	}
+	s.log(Write{Store: s, Key: s.state.arena.Copy(notNil(key)), Time: max(time, 0), kind: changelogDelete})
+	return nil
+}
+
+// DropSpan logs the removal of a span's rows from the store alone, at a cost that does not grow with those in Pebble.
+// Index rows go only if they are in the span. Reads may find the rows, or older values of them, for some commits
+// more, so the caller must not read them again. Rows that are written later stay.
+func (s *Store) DropSpan(span Span) {
+	if span.To != nil && bytes.Compare(span.From, span.To) >= 0 {
+		return
+	}
+	arena := &s.state.arena
+	s.log(Write{Store: s, Key: arena.Copy(span.From), Value: arena.Copy(span.To), Derived: true, kind: spanDrop})
+}
+
+func (s *Store) checkedWrite(key, value []byte, time int64, fresh bool) error {
+	if err := s.check(key, value, time); err != nil {
+		return err
+	}
+	s.logRow(key, value, max(time, 0), fresh)
+	return nil
+}
+
+// check refuses a write that the changelog would.
+func (s *Store) check(key, value []byte, time int64) error {
 	if size := record.WireSize(key, value, nil) + mappedKeyGrowth; s.MaxRecordBytes > 0 && size > s.MaxRecordBytes {
 		return &record.TooLargeError{Topic: s.Changelog, Size: size, Limit: s.MaxRecordBytes}
 	}
@@ -64,7 +104,6 @@ func (s *Store) checkedWrite(key, value []byte, time int64) error {
 		return fmt.Errorf("store %q cannot keep the timestamp %d ms, which is after the year 2262: check the timestamp's unit",
 			s.Name, time)
 	}
-	s.write(key, value, max(time, 0))
 	return nil
 }
 
@@ -86,25 +125,27 @@ func (s *Store) Restore(r *record.Raw) error {
 	return nil
 }
 
-func (s *Store) write(key, value []byte, time int64) {
-	if key == nil {
-		key = []byte{}
-	}
+// write logs a row that needs no check.
+func (s *Store) write(key, value []byte, time int64) { s.logRow(key, value, time, false) }
+
+func (s *Store) logRow(key, value []byte, time int64, fresh bool) {
 	arena := &s.state.arena
-	key, value = arena.Copy(key), arena.Copy(value)
-	s.log(Write{Store: s, Key: key, Value: value, Time: time})
+	key, value = arena.Copy(notNil(key)), arena.Copy(value)
+	s.log(Write{Store: s, Key: key, Value: value, Time: time, fresh: fresh})
 	if s.keyIndex == nil {
 		return
 	}
 	if indexKey := s.keyIndex.IndexKey(s.indexBuf[:0], key); indexKey != nil {
 		s.indexBuf = indexKey
-		s.log(Write{Store: s, Key: arena.Copy(indexKey), Value: value, Time: time, Derived: true})
+		s.log(Write{Store: s, Key: arena.Copy(indexKey), Value: value, Time: time, Derived: true, fresh: fresh})
 	}
 }
 
 func (s *Store) log(w Write) {
 	state := s.state
-	s.pending.writes = append(s.pending.writes, int32(len(state.log)))
+	if w.kind == rowWrite {
+		s.pending.writes = append(s.pending.writes, int32(len(state.log)))
+	}
 	if len(state.log) == cap(state.log) { // Append would grow it by a quarter, and copy far more.
 		state.log = slices.Grow(state.log, len(state.log))
 	}
@@ -135,11 +176,29 @@ func (s *Store) GetCommitted(key []byte, scratch *[]byte) (Row, bool, error) {
 }
 
 func (s *Store) applyInMemory(w *Write) {
-	if w.Value == nil {
+	switch {
+	case w.kind == changelogDelete:
+	case w.kind == spanDrop:
+		s.dropFromMemory(w.span())
+	case w.Value == nil:
 		s.memory.Delete(Row{Key: w.Key})
-		return
+	default:
+		// A row of its own, or it would keep a whole arena chunk alive.
+		both := append(append(make([]byte, 0, len(w.Key)+len(w.Value)), w.Key...), w.Value...)
+		s.memory.Set(Row{Key: both[:len(w.Key):len(w.Key)], Value: both[len(w.Key):], Time: w.Time})
 	}
-	// A row of its own, or it would keep a whole arena chunk alive.
-	both := append(append(make([]byte, 0, len(w.Key)+len(w.Value)), w.Key...), w.Value...)
-	s.memory.Set(Row{Key: both[:len(w.Key):len(w.Key)], Value: both[len(w.Key):], Time: w.Time})
+}
+
+func (s *Store) dropFromMemory(span Span) {
+	var keys [][]byte
+	s.memory.Ascend(Row{Key: span.From}, func(row Row) bool {
+		inSpan := span.To == nil || bytes.Compare(row.Key, span.To) < 0
+		if inSpan {
+			keys = append(keys, row.Key)
+		}
+		return inSpan
+	})
+	for _, key := range keys {
+		s.memory.Delete(Row{Key: key})
+	}
 }

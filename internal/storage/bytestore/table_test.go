@@ -9,29 +9,54 @@ import (
 	"testing"
 )
 
-func TestTableHoldsWhatAMapDoesInOrderAndWithinItsLimit(t *testing.T) {
-	for seed := range uint64(40) {
+// tableKey has long shared prefixes and trailing zeros, which are what sorting by words could get wrong.
+func tableKey(random *rand.Rand) string {
+	return strings.Repeat("p", random.IntN(3)*35) + strings.Repeat("\x00", random.IntN(12)) +
+		strings.Repeat("ab"[random.IntN(2):], random.IntN(9))
+}
+
+func TestTableHoldsWhatAMapDoesInOrder(t *testing.T) {
+	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		rows, model := table{limit: 1 << (8 + seed%10), seed: maphash.MakeSeed()}, map[string]string{}
+		rows, model := table{seed: maphash.MakeSeed()}, map[string]string{}
+		fresh := map[string]bool{}
 		for range 3000 {
-			// Long shared prefixes and trailing zeros are what sorting by words could get wrong.
-			key := strings.Repeat("p", random.IntN(3)*35) + strings.Repeat("\x00",
-				random.IntN(12)) + strings.Repeat("ab"[random.IntN(2):], random.IntN(9))
-			value := strings.Repeat(string(rune('a'+random.IntN(26))), random.IntN(20))
-			if room, ok := rows.set([]byte(key), len(value)); ok {
-				model[key] = string(room[:copy(room, value)])
+			key := tableKey(random)
+			if random.IntN(200) == 0 {
+				to := tableKey(random)
+				rows.removeSpan([]byte(key), []byte(to))
+				maps.DeleteFunc(model, func(other, _ string) bool { return other >= key && other < to })
+				continue
 			}
-			if rows.size() > rows.limit {
-				t.Fatalf("seed %d: %d bytes, with a limit of %d", seed, rows.size(), rows.limit)
+			size := random.IntN(3) * random.IntN(30)
+			if random.IntN(300) == 0 {
+				size = random.IntN(2 * largestChunk)
+			}
+			_, replaced := model[key]
+			end := rows.end()
+			model[key] = strings.Repeat(string(rune('a'+random.IntN(26))), size)
+			if !replaced {
+				fresh[key] = size > 0 && random.IntN(2) == 0
+			}
+			copy(rows.set([]byte(key), size, fresh[key] || replaced && random.IntN(2) == 0), model[key])
+			if size == 0 && fresh[key] {
+				delete(model, key)
+			}
+			added := slices.Collect(rows.since(end))
+			if len(added) > 1 || len(added) == 0 && !replaced || len(added) == 1 && string(rows.at(added[0]).key()) != key {
+				t.Fatalf("seed %d: setting %q added the rows %v", seed, key, added)
 			}
 		}
 		var keys []string
 		for _, r := range rows.sorted() {
 			key, _ := rows.row(r.slot)
-			value, _ := rows.get(key)
 			keys = append(keys, string(key))
-			wantEqual(t, string(value), model[string(key)])
+			if value, found := rows.get(key); !found || string(value) != model[string(key)] {
+				t.Fatalf("seed %d: key %q has the wrong value, or none", seed, key)
+			}
 		}
 		wantEqual(t, keys, slices.Sorted(maps.Keys(model)))
+		rows.removeSpan(nil, []byte("q"))
+		wantEqual(t, [2]int{rows.rows, rows.chunkBytes}, [2]int{0, cap(rows.chunks[len(rows.chunks)-1].data)})
 	}
 }

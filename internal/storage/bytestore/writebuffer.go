@@ -16,14 +16,16 @@ type writeBuffer struct {
 	// mu lets any goroutine get. Only the state's own changes the table.
 	mu    sync.RWMutex
 	table table
+	// limit bounds the table between commits. The commit that passes it spills the table.
+	limit int
 	key   []byte
+	// dropped holds the spans of Pebble's keys that the next spill deletes, before it writes the table.
+	dropped []Span
 	// manifest describes the table, and is nil when there is nothing to spill.
 	manifest *manifest
-	commits  int
-	// resting counts the commits that skip the table, because scans keep emptying it.
-	resting int
+	filters  keyFilters
 
-	// The table's memory is charged to the block cache, as a memtable's is.
+	// The memory of the table and the filters is charged to the block cache, as a memtable's is.
 	blocks  *pebble.Cache
 	charged int
 	refund  func()
@@ -32,33 +34,32 @@ type writeBuffer struct {
 	shape  shape
 }
 
-const restingCommits = 100
+// filterShare is the part of the table's limit that the key filters may take beside it.
+const filterShare = 3
 
 func newWriteBuffer(d *disk, e *Engine, s shape) *writeBuffer {
 	return &writeBuffer{
-		disk: d, table: table{limit: s.writeBuffer, seed: maphash.MakeSeed()},
-		blocks: e.blocks, refund: func() {}, shares: &e.shares, shape: s,
+		disk: d, table: table{seed: maphash.MakeSeed()}, filters: newKeyFilters(s.writeBuffer / filterShare),
+		blocks: e.blocks, refund: func() {}, shares: &e.shares, shape: s, limit: s.writeBuffer,
 	}
 }
 
-// fitShare sizes the table to its share as that is now, and empties one that has outgrown it.
+// fitShare sizes the buffer to its share as that is now, and empties a table that has outgrown it.
 func (b *writeBuffer) fitShare() error {
 	if b.shares == nil {
 		return nil
 	}
-	b.table.limit = b.shares.writeBuffer(b.shape)
-	if b.table.size() <= b.table.limit {
-		return nil
+	b.limit = b.shares.writeBuffer(b.shape)
+	b.filters.fit(b.limit / filterShare)
+	if b.table.size() > b.limit || len(b.table.chunks) > manyChunks || len(b.dropped) > manyDrops {
+		return b.spill()
 	}
-	if err := b.spill(nil); err != nil {
-		return err
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.table = table{limit: b.table.limit, seed: b.table.seed}
 	b.charge()
 	return nil
 }
+
+// manyDrops bounds the dropped spans that wait for a spill.
+const manyDrops = 1000
 
 func (b *writeBuffer) get(store uint16, key []byte, scratch *[]byte) (Row, bool, error) {
 	b.mu.RLock()
@@ -67,7 +68,16 @@ func (b *writeBuffer) get(store uint16, key []byte, scratch *[]byte) (Row, bool,
 }
 
 func (b *writeBuffer) getOwn(store uint16, key []byte, scratch *[]byte) (Row, bool, error) {
-	return b.find(store, key, scratch, b.seek)
+	return b.find(store, key, scratch, func(key []byte) ([]byte, error) {
+		if b.filters.excludes(key) {
+			return nil, nil
+		}
+		stamped, err := b.seek(key)
+		if err == nil && len(stamped) == 0 {
+			err = b.filters.missed(b.disk, store)
+		}
+		return stamped, err
+	})
 }
 
 func (b *writeBuffer) find(store uint16, key []byte, scratch *[]byte, onDisk func(key []byte) ([]byte, error)) (Row, bool, error) {
@@ -88,101 +98,111 @@ func (b *writeBuffer) find(store uint16, key []byte, scratch *[]byte, onDisk fun
 
 func (b *writeBuffer) apply(log []Write, m manifest) error {
 	b.closeSeeker()
+	b.take(log)
+	b.manifest = &m
 	if err := b.fitShare(); err != nil {
 		return err
 	}
-	if b.resting > 0 {
-		b.resting--
-		return b.commitLog(b.db.NewBatch(), log, m)
-	}
-	b.mu.Lock()
-	taken := 0
-	for taken < len(log) && b.take(&log[taken]) {
-		taken++
-	}
-	b.mu.Unlock()
-	b.manifest = &m
-	b.commits += 1
-	if taken < len(log) {
-		return b.spill(log[taken:])
-	}
-	b.charge()
 	return b.err()
 }
 
-// take adds a write, unless the table is full.
-func (b *writeBuffer) take(w *Write) bool {
-	if w.Store.InMemory {
-		return true
+// take puts a commit's writes in the table.
+func (b *writeBuffer) take(log []Write) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range log {
+		w := &log[i]
+		switch {
+		case w.Store.InMemory:
+		case w.kind == rowWrite:
+			b.key = diskKey(b.key[:0], w.Store.id, w.Key)
+			stamp(b.table.set(b.key, stampedSize(w), w.fresh), w)
+		case w.kind == spanDrop:
+			b.dropSpan(w.Store.id, w.span())
+		}
 	}
-	b.key = diskKey(b.key[:0], w.Store.id, w.Key)
-	value, ok := b.table.set(b.key, stampedSize(w))
-	if ok {
-		stamp(value, w)
+}
+
+func (b *writeBuffer) dropSpan(store uint16, span Span) {
+	from, to := diskKey(nil, store, span.From), diskKey(nil, store+1, nil)
+	if span.To != nil {
+		to = diskKey(nil, store, span.To)
 	}
-	return ok
+	b.table.removeSpan(from, to)
+	b.dropped = append(b.dropped, Span{From: from, To: to})
 }
 
 func (b *writeBuffer) charge() {
-	if size := b.table.size(); size != b.charged {
+	if size := b.table.size() + b.filters.size(); size != b.charged {
 		b.refund()
 		b.refund = b.blocks.Reserve(size)
 		b.charged = size
 	}
 }
 
-// spill moves the table to Pebble, together with the rest of the last commit.
-func (b *writeBuffer) spill(rest []Write) error {
+// spill moves the table to Pebble.
+func (b *writeBuffer) spill() error {
 	if b.manifest == nil {
 		return nil
 	}
-	size := len(b.table.data) + manifestRoom
-	for i := range rest {
-		size += rowHeader + len(rest[i].Key) + stampedSize(&rest[i])
+	batch := b.db.NewBatchWithSize(b.table.chunkBytes + manifestRoom)
+	if err := b.fill(batch); err != nil {
+		return b.fail(err)
 	}
-	batch := b.db.NewBatchWithSize(size)
-	for _, r := range b.table.sorted() {
-		key, value := b.table.row(r.slot)
-		op := reserve(batch, len(key), len(value))
-		copy(op.Key, key)
-		copy(op.Value, value)
-		if err := op.Finish(); err != nil {
-			return b.fail(err)
-		}
-	}
-	if err := b.commitLog(batch, rest, *b.manifest); err != nil {
+	if err := b.commit(batch, *b.manifest); err != nil {
 		return err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.table.reset()
+	b.dropped = nil
 	b.manifest = nil
-	b.commits = 0
 	b.charge()
 	return nil
 }
 
-func (b *writeBuffer) scan(store uint16, span Span) (rowCursor, error) {
-	if b.table.rows > 0 {
-		if b.commits == 1 {
-			b.resting = restingCommits
-		}
-		if err := b.spill(nil); err != nil {
-			return nil, err
+// fill puts all that the buffer holds in a batch, and its keys in the filters.
+func (b *writeBuffer) fill(batch *pebble.Batch) error {
+	for _, span := range b.dropped {
+		if err := batch.DeleteRange(span.From, span.To, nil); err != nil {
+			return err
 		}
 	}
-	return b.disk.scan(store, span)
+	for _, r := range b.table.sorted() {
+		key, value := b.table.row(r.slot)
+		if len(value) > 0 {
+			b.filters.written(key)
+		} else if b.filters.excludes(key) {
+			continue // The row was made and deleted between two spills.
+		}
+		op := reserve(batch, len(key), len(value))
+		copy(op.Key, key)
+		copy(op.Value, value)
+		if err := op.Finish(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// forgetKeys must come before any write to Pebble that is not a spill, and that adds rows.
+func (b *writeBuffer) forgetKeys() { b.filters.forgetAll() }
+
+func (b *writeBuffer) setLoading(loading bool) {
+	b.forgetKeys()
+	b.disk.setLoading(loading)
 }
 
 func (b *writeBuffer) drop(stores []uint16, m manifest) error {
-	if err := b.spill(nil); err != nil {
+	if err := b.spill(); err != nil {
 		return err
 	}
+	b.forgetKeys()
 	return b.disk.drop(stores, m)
 }
 
 func (b *writeBuffer) startFlush() error {
-	if err := b.spill(nil); err != nil {
+	if err := b.spill(); err != nil {
 		return err
 	}
 	return b.disk.startFlush()
@@ -190,7 +210,7 @@ func (b *writeBuffer) startFlush() error {
 
 func (b *writeBuffer) close() error {
 	if b.err() == nil {
-		_ = b.spill(nil) // A failure sticks, and closing reports it.
+		_ = b.spill() // A failure sticks, and closing reports it.
 	}
 	b.refund()
 	b.refund = func() {}

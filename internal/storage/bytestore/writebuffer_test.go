@@ -42,8 +42,12 @@ func TestCombinedCommitsReadBackAndReachTheDiskAsAPrefix(t *testing.T) {
 					delete(model, p)
 					must(t, store.Delete(fmt.Append(nil, p.key), 1))
 				} else {
+					put := store.Put
+					if _, present := model[p]; !present && random.IntN(2) == 0 {
+						put = store.PutNew
+					}
 					model[p] = bytes.Repeat([]byte{byte(commit)}, random.IntN(3)*random.IntN(50))
-					must(t, store.Put(fmt.Append(nil, p.key), model[p], 1))
+					must(t, put(fmt.Append(nil, p.key), model[p], 1))
 				}
 			}
 			state.Stores()[0].Position.Offset = int64(commit)

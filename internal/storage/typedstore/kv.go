@@ -9,6 +9,7 @@ package typedstore
 
 import (
 	"fmt"
+	"hash/maphash"
 	"iter"
 	"reflect"
 
@@ -33,7 +34,12 @@ type Scope struct {
 	// UnreadableRow is set when the work in hand meets a stored row that it cannot decode. A processor may
 	// then fail with an error of its own making, and that is still not the record's fault.
 	UnreadableRow error
+
+	weighedWrites uint64
 }
+
+// UnweighedWrites is UnrecoverableWrites without those to values whose growth a cache counts at each write.
+func (s *Scope) UnweighedWrites() uint64 { return s.UnrecoverableWrites - s.weighedWrites }
 
 // Stamped is a stored value with its timestamp.
 type Stamped[V any] struct {
@@ -61,21 +67,29 @@ type AnyKV struct {
 	prefixSize int
 	bytes      *bytestore.Store
 	scope      *Scope
-	entries    map[string]*AnyEntry
+	entries    entryTable
 	// dirty is in order of latest write. Rewritten entries leave nil behind.
 	dirty      []*AnyEntry
 	dirtyCount int
 	spilled    int // dirty[:spilled] is already in bytes
 	// size is the footprint of all entries, and dirtySize that of the dirty ones.
 	size, dirtySize int
+	// entrySize is the footprint of an entry apart from what its key and value refer to.
+	entrySize int
 	// expiry is nil unless rows have a time to live.
 	expiry        Expiry
 	skipTransient bool
+	// weighsEachWrite says that a value refers to nothing but the strings at the offsets valueStrings of its entry.
+	weighsEachWrite bool
+	valueStrings    []uintptr
+	// warmPaused counts the calls of Warm that are still to do nothing.
+	warmPaused int
 
 	// The rest is scratch space, which no call expects to find as it was left.
 	keyBuf, valueBuf            []byte
 	keyCopy, valueCopy, oldCopy any
 	change                      record.Ref
+	touched                     int
 }
 
 // Expiry follows the age of a store's rows. Keys are encoded.
@@ -88,11 +102,19 @@ type Expiry interface {
 
 // NewAnyKV puts a cache over bytes. The codecs are those of the entries' key and value.
 func NewAnyKV(bytes *bytestore.Store, scope *Scope, entryType *EntryType, keys, values *AnyCodec) *AnyKV {
-	return &AnyKV{
-		bytes: bytes, scope: scope, entryType: entryType, entries: map[string]*AnyEntry{},
+	s := &AnyKV{
+		bytes: bytes, scope: scope, entryType: entryType, entries: entryTable{seed: maphash.MakeSeed()},
 		keys: keys.ReportTo(scope, bytes.Name), values: values.ReportTo(scope, bytes.Name),
 		keyCopy: keys.Type.New(), valueCopy: values.Type.New(), oldCopy: values.Type.New(),
 	}
+	if entryType.Value.Flat {
+		if offsets := stringOffsets(nil, entryType.Value.Reflect, entryType.valueOffset); len(offsets) <= mostStrings {
+			s.weighsEachWrite = true
+			s.valueStrings = offsets
+		}
+	}
+	s.sizeEntries()
+	return s
 }
 
 // Listen sends the store's changes to l. Call it before the store is used. Once
@@ -100,6 +122,7 @@ func NewAnyKV(bytes *bytestore.Store, scope *Scope, entryType *EntryType, keys, 
 func (s *AnyKV) Listen(l Listener) {
 	l.Each = l.Each || s.listener.Each
 	s.listener = l
+	s.sizeEntries()
 }
 
 // Expire puts the store's rows under an expiry. Call it before the store is used.
@@ -152,12 +175,14 @@ func (s *AnyKV) entry(prefix []byte, key any, load bool) (*AnyEntry, error) {
 	if err != nil {
 		return nil, describe(s.bytes, "encode a key", err)
 	}
-	if e := s.entries[string(s.keyBuf)]; e != nil {
+	hash := s.entries.hash(s.keyBuf)
+	if e := s.entries.find(s.keyBuf, hash); e != nil {
 		e.used = true
 		return e, nil
 	}
 	e := s.entryType.new()
-	e.raw = string(s.keyBuf)
+	e.setRowKey(s.keyBuf)
+	e.hash = hash
 	e.decoded = true
 	if s.keys.Type.Flat && s.listener.Emit != nil {
 		if err := s.keepKey(e, key); err != nil {
@@ -170,7 +195,7 @@ func (s *AnyKV) entry(prefix []byte, key any, load bool) (*AnyEntry, error) {
 		}
 	}
 	if !s.scope.WriteThrough {
-		s.entries[e.raw] = e
+		s.entries.add(e)
 		s.size += s.footprint(e)
 		s.scope.CacheGrowth += s.footprint(e)
 	}
@@ -180,7 +205,7 @@ func (s *AnyKV) entry(prefix []byte, key any, load bool) (*AnyEntry, error) {
 // keepKey gives a new entry its key. It never keeps the caller's strings, which may be
 // slices of a much longer one.
 func (s *AnyKV) keepKey(e *AnyEntry, key any) error {
-	kept, _, _ := s.entryType.fields(e)
+	kept, _ := s.entryType.fields(e)
 	if text, ok := key.(*string); ok && *text == e.raw[s.prefixSize:] {
 		*kept.(*string) = e.raw[s.prefixSize:] // One copy is one cache miss fewer at each flush.
 		return nil
@@ -199,8 +224,7 @@ func (s *AnyKV) load(e *AnyEntry) error {
 	e.loaded = true
 	e.size = int32(len(row.Value))
 	if s.values.Type.Clone == nil {
-		e.encoded = append([]byte{}, row.Value...)
-		e.decoded = false
+		e.setEncoded(append([]byte{}, row.Value...))
 		return nil
 	}
 	return s.decodeValue(e, row.Value, s.Value(e))
@@ -216,7 +240,7 @@ func (s *AnyKV) decodeValue(e *AnyEntry, data []byte, to any) error {
 
 // Value points to the value of an edited row. It may be changed in place, if Save follows.
 func (s *AnyKV) Value(e *AnyEntry) any {
-	_, value, _ := s.entryType.fields(e)
+	_, value := s.entryType.fields(e)
 	return value
 }
 
@@ -242,15 +266,15 @@ func (s *AnyKV) lend(e *AnyEntry) (any, error) {
 }
 
 func (s *AnyKV) encode(e *AnyEntry) (data []byte, err error) {
-	if e.encoded != nil {
-		return e.encoded, nil
+	if kept := e.encoded(); kept != nil {
+		return kept, nil
 	}
 	s.valueBuf, err = s.values.Encode(s.valueBuf[:0], s.Value(e))
 	if err != nil {
 		return nil, describe(s.bytes, "encode a value", err)
 	}
 	if s.values.Type.Clone == nil {
-		e.encoded = append([]byte{}, s.valueBuf...)
+		e.needExtra().encoded = append([]byte{}, s.valueBuf...)
 	}
 	return s.valueBuf, nil
 }
@@ -280,7 +304,7 @@ func (s *AnyKV) Edit(key any) (*AnyEntry, error) { return s.edit(nil, key) }
 func (s *AnyKV) edit(prefix []byte, key any) (*AnyEntry, error) {
 	e, err := s.open(prefix, key, true)
 	if err == nil && !e.decoded {
-		err = s.decodeValue(e, e.encoded, s.Value(e))
+		err = s.decodeValue(e, e.encoded(), s.Value(e))
 		e.decoded = err == nil
 	}
 	return e, err
@@ -288,25 +312,39 @@ func (s *AnyKV) edit(prefix []byte, key any) (*AnyEntry, error) {
 
 func (s *AnyKV) open(prefix []byte, key any, load bool) (*AnyEntry, error) {
 	s.scope.UnrecoverableWrites++
+	if s.weighsEachWrite {
+		s.scope.weighedWrites++
+	}
 	e, err := s.entry(prefix, key, load || s.listener.Old)
 	if err != nil || !s.listener.Old || e.slot != 0 && !s.listener.Each {
 		return e, err
 	}
-	e.hasOld = e.Present
-	if e.hasOld {
-		_, _, old := s.entryType.fields(e)
-		err = s.copyValue(old, e)
+	return e, s.keepOld(e)
+}
+
+// keepOld notes the value that the next change replaces, if there is one.
+func (s *AnyKV) keepOld(e *AnyEntry) error {
+	if !e.Present {
+		if e.extra != nil {
+			e.extra.hasOld = false
+		}
+		return nil
 	}
-	return e, err
+	extra := e.needExtra()
+	extra.hasOld = true
+	if extra.old == nil {
+		extra.old = s.values.Type.New()
+	}
+	return s.copyValue(extra.old, e)
 }
 
 // Save makes an edited row present, with what its [AnyKV.Value] now holds. That belongs to the store.
 func (s *AnyKV) Save(e *AnyEntry, time int64, headers []serde.Header) error {
 	e.Present = true
-	e.decoded = true
-	e.encoded = nil
-	if e.slot == 0 { // Once a flush is enough for a hot key, whose growth the task estimates from its input.
-		s.expect(e, weigh(s.Value(e)))
+	e.setDecoded()
+	// If weighing is slow, once a flush is enough for a hot key, whose growth the task estimates from its input.
+	if e.slot == 0 || s.weighsEachWrite {
+		s.expect(e, s.weighValue(e))
 	}
 	return s.changed(e, time, headers)
 }
@@ -315,8 +353,7 @@ func (s *AnyKV) Save(e *AnyEntry, time int64, headers []serde.Header) error {
 func (s *AnyKV) Remove(e *AnyEntry, time int64, headers []serde.Header) error {
 	s.values.Type.Clear(s.Value(e))
 	e.Present = false
-	e.decoded = true
-	e.encoded = nil
+	e.setDecoded()
 	return s.changed(e, time, headers)
 }
 
@@ -346,15 +383,14 @@ func (s *AnyKV) put(prefix []byte, key, value any, time int64, headers []serde.H
 	}
 	if data == nil {
 		values.Assign(s.Value(e), value)
-		if e.slot != 0 {
+		if e.slot != 0 && !s.weighsEachWrite {
 			s.expect(e, weigh(value))
 		}
 		return s.Save(e, time, headers)
 	}
 	values.Clear(s.Value(e))
 	e.Present = true
-	e.decoded = false
-	e.encoded = data
+	e.setEncoded(data)
 	s.expect(e, len(data))
 	return s.changed(e, time, headers)
 }

@@ -36,3 +36,39 @@ func contents(v reflect.Value, depth int) (size int) {
 	}
 	return size
 }
+
+// mostStrings is how many strings a value may have for them to be weighed at each write.
+const mostStrings = 32
+
+// stringOffsets appends where the strings are in a flat value that starts at an offset. It stops soon after mostStrings.
+func stringOffsets(offsets []uintptr, t reflect.Type, start uintptr) []uintptr {
+	switch t.Kind() {
+	case reflect.String:
+		return append(offsets, start)
+	case reflect.Struct:
+		for field := range t.Fields() {
+			offsets = stringOffsets(offsets, field.Type, start+field.Offset)
+		}
+	case reflect.Array:
+		before := len(offsets)
+		for i := range uintptr(t.Len()) {
+			offsets = stringOffsets(offsets, t.Elem(), start+i*t.Elem().Size())
+			if len(offsets) == before || len(offsets) > mostStrings {
+				break
+			}
+		}
+	default:
+	}
+	return offsets
+}
+
+// weighValue estimates what an entry's value refers to.
+func (s *AnyKV) weighValue(e *AnyEntry) (size int) {
+	if !s.weighsEachWrite {
+		return weigh(s.Value(e))
+	}
+	for _, offset := range s.valueStrings {
+		size += len(stringAt(e, offset))
+	}
+	return size
+}

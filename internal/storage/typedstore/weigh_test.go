@@ -34,3 +34,23 @@ func TestAValueIsWeighedByWhatItRefersToWithoutAllocating(t *testing.T) {
 		}
 	}
 }
+
+func TestAFlatValueWeighsTheSameByItsOffsetsAsByReflection(t *testing.T) {
+	type pair struct {
+		Flag        bool
+		Left, right string
+	}
+	type row struct {
+		At    time.Time
+		Pairs [2]pair
+		Sums  [1 << 10]int32
+		Last  string
+	}
+	same := pair{Left: "a", right: "bc"}
+	entry := &Entry[int, row]{Value: row{At: time.Now(), Pairs: [2]pair{same, same}, Last: "last"}}
+	entryType := EntryTypeOf[int, row]()
+	s := &AnyKV{weighsEachWrite: true, valueStrings: stringOffsets(nil, entryType.Value.Reflect, entryType.valueOffset)}
+	if got, want := s.weighValue(&entry.AnyEntry), weigh(&entry.Value); got != want || want != 10 {
+		t.Errorf("it weighs %d by its offsets and %d by reflection, want 10", got, want)
+	}
+}

@@ -21,12 +21,22 @@ type Cache interface {
 	Trim(size int)
 }
 
-// mapSlotSize estimates what an entry costs in the map, spare room included.
-const mapSlotSize = 40
+// tableSlotSize estimates what an entry costs in the [entryTable], spare room included.
+const tableSlotSize = 40
+
+func (s *AnyKV) sizeEntries() {
+	s.entrySize = s.entryType.size + tableSlotSize
+	if s.listener.Old || s.values.Type.Clone == nil {
+		s.entrySize += int(unsafe.Sizeof(entryExtra{}))
+	}
+	if s.listener.Old {
+		s.entrySize += int(s.values.Type.Reflect.Size())
+	}
+}
 
 func (s *AnyKV) footprint(e *AnyEntry) int {
 	// Keys and values may each be held both encoded and decoded.
-	return s.entryType.size + mapSlotSize + 2*len(e.raw) + 2*int(e.size)
+	return s.entrySize + 2*len(e.raw) + 2*int(e.size)
 }
 
 // resize notes the size of a cached entry's value.
@@ -53,7 +63,9 @@ func (s *AnyKV) expect(e *AnyEntry, size int) {
 func (s *AnyKV) changed(e *AnyEntry, time int64, headers []serde.Header) error {
 	e.Time = time
 	e.loaded = false
-	e.headers = headers
+	if s.listener.Emit != nil && (headers != nil || e.extra != nil) {
+		e.needExtra().headers = headers
+	}
 	if s.expiry != nil {
 		if err := s.expiry.Written(e.raw, e.Present, time); err != nil {
 			return err
@@ -108,19 +120,21 @@ func (s *AnyKV) write(e *AnyEntry) error {
 }
 
 func (s *AnyKV) emit(e *AnyEntry) (err error) {
-	headers, hasOld := e.headers, e.hasOld
-	e.headers = nil
-	e.hasOld = false
 	if s.listener.Emit == nil {
 		return nil
 	}
-	key, _, old := s.entryType.fields(e)
+	key, _ := s.entryType.fields(e)
 	c := &s.change
-	*c = record.Ref{Key: key, Time: e.Time, Headers: headers, NullValue: !e.Present}
-	if hasOld {
-		s.values.Type.Assign(s.oldCopy, old)
-		s.values.Type.Clear(old)
-		c.Old = s.oldCopy
+	*c = record.Ref{Key: key, Time: e.Time, NullValue: !e.Present}
+	if extra := e.extra; extra != nil {
+		c.Headers = extra.headers
+		extra.headers = nil
+		if extra.hasOld {
+			s.values.Type.Assign(s.oldCopy, extra.old)
+			s.values.Type.Clear(extra.old)
+			extra.hasOld = false
+			c.Old = s.oldCopy
+		}
 	}
 	if !s.keys.Type.Flat {
 		c.Key = s.keyCopy
@@ -159,6 +173,9 @@ func (s *AnyKV) spill() error {
 func (s *AnyKV) Flush() error {
 	// Forwarding may read or write this store again, so the list can grow.
 	for i := 0; i < len(s.dirty); i++ {
+		if i%WarmKeys == 0 && s.entries.count >= fewestToWarm {
+			s.touch(s.dirty[i:min(i+WarmKeys, len(s.dirty))])
+		}
 		e := s.dirty[i]
 		unwritten := i >= s.spilled
 		s.spilled = max(s.spilled, i+1)
@@ -197,31 +214,38 @@ func (s *AnyKV) Dirty() (rows, bytes int) {
 // Size implements [Cache].
 func (s *AnyKV) Size() int { return s.size }
 
-// Trim implements [Cache]. A row used since the last sweep gets a second chance.
+// Trim implements [Cache]. The oldest rows go first, but one used since the last sweep gets a second chance.
 func (s *AnyKV) Trim(size int) {
-	for range 2 {
-		for key, e := range s.entries {
-			switch {
-			case s.size <= size || len(s.entries) == s.dirtyCount:
-				return
-			case e.slot != 0:
-			case e.used:
-				e.used = false
-			default:
-				delete(s.entries, key)
-				s.size -= s.footprint(e)
-			}
+	for s.size > size && s.entries.count > s.dirtyCount {
+		e := s.entries.takeOldest()
+		switch {
+		case e.slot != 0:
+			s.entries.requeue(e)
+		case e.used:
+			e.used = false
+			s.entries.requeue(e)
+		default:
+			s.evict(e)
 		}
 	}
 }
 
+func (s *AnyKV) evict(e *AnyEntry) {
+	s.entries.remove(e)
+	s.size -= s.footprint(e)
+	// The table's queue, or whoever has kept a short key, may keep the entry itself alive.
+	s.values.Type.Clear(s.Value(e))
+	e.extra = nil
+}
+
 // cached returns the entry of a row, or nil if it is not in the cache.
-func (s *AnyKV) cached(rowKey []byte) *AnyEntry { return s.entries[string(rowKey)] }
+func (s *AnyKV) cached(rowKey []byte) *AnyEntry {
+	return s.entries.find(rowKey, s.entries.hash(rowKey))
+}
 
 // forget evicts a row, which must be unchanged, if it is in the cache.
 func (s *AnyKV) forget(rowKey []byte) {
 	if e := s.cached(rowKey); e != nil {
-		delete(s.entries, e.raw)
-		s.size -= s.footprint(e)
+		s.evict(e)
 	}
 }
