@@ -26,7 +26,7 @@ const trialShare = 0.2
 
 // margins has, for each pass over the variants, how many times slower than the fastest run a variant's best may be for it to stay.
 // The first is wide, since that run compiles the variant's own code. After the last pass the medians decide.
-var margins = [...]float64{1.6, 1.2, math.Inf(1)}
+var margins = [...]float64{2, 1.25, math.Inf(1)}
 
 // tryVariants ranks a contender's candidates, best first.
 func (h *Harness) tryVariants(ctx context.Context, w Workload, c Contender) (trials []Trial, err error) {
