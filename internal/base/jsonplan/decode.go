@@ -58,8 +58,8 @@ func (p *Plan) readStruct(text []byte, at int, value unsafe.Pointer) int {
 			at += len(p.fields[index].label)
 		} else {
 			name, next := readName(text, at)
-			named, known := p.byName[string(name)]
-			if !known {
+			index = p.indexOf(name)
+			if index < 0 {
 				if !isNewName(unknown, name) {
 					return declined
 				}
@@ -67,7 +67,6 @@ func (p *Plan) readStruct(text []byte, at int, value unsafe.Pointer) int {
 				at, more = advance(text, skipValue(text, skipSpace(text, next), 0), '}')
 				continue
 			}
-			index = named
 			at = next
 		}
 		if seen&(1<<index) != 0 {

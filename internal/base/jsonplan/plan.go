@@ -29,8 +29,6 @@ type Plan struct {
 	element *Plan
 	// fields are a struct's, with those of embedded structs in their place.
 	fields []field
-	// byName holds indexes of fields.
-	byName map[string]int
 }
 
 type field struct {
@@ -105,13 +103,23 @@ func (p *Plan) planFields(enclosing []reflect.Type) bool {
 		}
 		p.fields = append(p.fields, fields...)
 	}
-	p.byName = make(map[string]int, len(p.fields))
 	for i, f := range p.fields {
-		p.byName[f.name] = i
+		if p.indexOf([]byte(f.name)) != i {
+			return false // json/v2 has rules for which of the two counts.
+		}
 	}
-	namesDiffer := len(p.byName) == len(p.fields)
 	// json/v2 refuses a struct whose fields are all hidden.
-	return namesDiffer && len(p.fields) > 0 && len(p.fields) <= mostFields
+	return len(p.fields) > 0 && len(p.fields) <= mostFields
+}
+
+// indexOf returns the index of the first field with that name, or -1. Among so few, a search beats a map.
+func (p *Plan) indexOf(name []byte) int {
+	for i := range p.fields {
+		if p.fields[i].name == string(name) {
+			return i
+		}
+	}
+	return -1
 }
 
 // plainTag matches a name that needs no escapes, and the options that a plan covers.
