@@ -87,6 +87,9 @@ func (p Placed) Receive(s *task.Step, input int, to Target) {
 	event := &Event{Records: 1, accumulator: a.Start(s, to.Rows.EntryType().Value, to.Rows.CopyValue)}
 	takesTombstones := a.IgnoresValues && to.CountsTombstones
 	untaken := records.Forward(s, input+1)
+	if a.IgnoresValues && !s.Attached(input+1) {
+		s.IgnoreValues(input)
+	}
 	records.Receive(s, input, func(r *record.Ref) error {
 		s.MarkActive()
 		switch {

@@ -52,6 +52,9 @@ func addSource(step *Step, records *RecordType, topic *TopicSpec, global bool) A
 			r.maxFuture = maxFuture.Milliseconds()
 			r.limited = limited
 			r.verify = verify
+			if !s.ValuesWanted(0) && topic.mayLeaveValuesUnread() {
+				r.codec.values = topicSerde(records.Value, &blank{})
+			}
 			return r
 		})
 		return nil
@@ -62,6 +65,11 @@ func addSource(step *Step, records *RecordType, topic *TopicSpec, global bool) A
 		Values:  topic.Values,
 		Keys:    AnyKeying{Serde: topic.Keys, Partitioner: topic.ByKey, RepartitionRequired: topic.ByRecord != nil},
 	}
+}
+
+// mayLeaveValuesUnread reports whether a source needs no value itself, and its serde would neither refuse one nor make it null.
+func (t *TopicSpec) mayLeaveValuesUnread() bool {
+	return t.Timestamp == nil && t.ByRecord == nil && (t.Values == any(serde.String()) || t.Values == any(serde.Bytes()))
 }
 
 // reader decodes one partition's records for a source.

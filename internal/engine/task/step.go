@@ -32,7 +32,9 @@ type Step struct {
 	receivers map[int]any
 	// refReceivers holds, for some of those, a handler that does the same with a Ref.
 	refReceivers map[int]func(*record.Ref) error
-	hooks        stepHooks
+	// ignoresValues holds the inputs whose values the step never reads or forwards.
+	ignoresValues []int
+	hooks         stepHooks
 	// shift is nil unless the step's shift is to be learnt.
 	shift *stepShift
 }
@@ -154,6 +156,14 @@ func (s *Step) ForwardOwnRefs(port int, forward func(*record.Ref) error) func(*r
 		out.count++
 		return handle(r)
 	}
+}
+
+// IgnoreValues declares that the step neither reads nor forwards the values of an input. It may still ask whether one is null.
+func (s *Step) IgnoreValues(input int) { s.ignoresValues = append(s.ignoresValues, input) }
+
+// ValuesWanted reports whether any step that listens to a port may read its values.
+func (s *Step) ValuesWanted(port int) bool {
+	return slices.ContainsFunc(s.attached(port), func(to inlet) bool { return !slices.Contains(to.step.ignoresValues, to.input) })
 }
 
 // Topic describes a topic for Send.

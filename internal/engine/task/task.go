@@ -379,8 +379,13 @@ func (t *Task) ApplyCommit(c Commit) error {
 
 // UncommittedBytes estimates the memory that only the next seal and commit can free.
 func (t *Task) UncommittedBytes() int {
+	return t.config.State.LogBytes() - t.commit.sealedBytes + t.CoalescingBytes()
+}
+
+// CoalescingBytes is the part of UncommittedBytes that is in changed rows, into which more updates can fold until the seal.
+func (t *Task) CoalescingBytes() int {
 	_, dirty := t.caches.dirty()
-	return t.config.State.LogBytes() - t.commit.sealedBytes + t.commit.storedInput + dirty
+	return t.commit.storedInput + dirty
 }
 
 // LimitBatches sets how much memory one call of Process, or one batch of a step's held results,

@@ -44,7 +44,8 @@ type worker struct {
 	// pending is the commit in flight, if any.
 	pending *pendingCommit
 	rate    commitRate
-	// commitBytes is what the next commit may have, by the memory budget and the rate.
+	latency commitLatency
+	// commitBytes is what the next commit may have, by the memory budget, the rate and the latency.
 	commitBytes int
 }
 
@@ -61,6 +62,8 @@ type pendingCommit struct {
 type commitResult struct {
 	tasks []txn.TaskResult
 	err   error
+	// took is the time that the committer needed.
+	took time.Duration
 }
 
 func startWorker(pool *shared, number int) *worker {
@@ -223,7 +226,11 @@ func (w *worker) load() (total load) {
 }
 
 func (w *worker) sizeCommit() {
-	w.commitBytes = w.pool.CommitBytes
+	coalescing := 0
+	for _, t := range w.tasks {
+		coalescing += t.task.CoalescingBytes()
+	}
+	w.commitBytes = w.latency.usefulLoad(w.pool.CommitBytes, coalescing)
 	if w.pool.CommitTimeout > 0 {
 		w.commitBytes = min(w.commitBytes, w.rate.limit(time.Now(), w.pool.ThrottledAt(), w.pool.CommitTimeout))
 	}
@@ -271,8 +278,9 @@ func (w *worker) startCommit() {
 	commit.load = load.bytes
 	if len(commit.tasks) > 0 {
 		w.send(commit, func() commitResult {
+			began := time.Now()
 			results, err := w.committer.Commit(w.pool.ctx, commit.batch)
-			return commitResult{tasks: results, err: err}
+			return commitResult{tasks: results, err: err, took: time.Since(began)}
 		})
 	}
 	for _, t := range w.tasks {
@@ -311,6 +319,9 @@ func (w *worker) finishCommit(result commitResult) {
 		return
 	}
 	w.rate.committed(time.Now(), commit.load)
+	if slices.ContainsFunc(commit.batch.Tasks, func(part txn.TaskBatch) bool { return part.Records.Len() > 0 }) {
+		w.latency.committed(result.took)
+	}
 	for i, t := range commit.tasks {
 		w.setCurrent(t)
 		t.commitSucceeded(result.tasks[i], commit.sealedAt)
