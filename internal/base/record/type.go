@@ -91,8 +91,30 @@ func (t *Type) Accepts(s any) bool { return t.newSerde().Use(s) }
 // Serde returns s, which is a serde.Serde[T], for use through pointers.
 func (t *Type) Serde(s any) *Serde {
 	erased := t.newSerde()
-	erased.Use(s)
+	if erased.Use(s) && s == any(serde.String()) {
+		erased.inlineStrings()
+	}
 	return erased
+}
+
+// inlineStrings does the work of serde.String itself, until the next Use. Most keys are strings,
+// and passing a context on to that serde, which has no use for one, costs as much as its work.
+func (s *Serde) inlineStrings() {
+	general := *s
+	s.Use = func(other any) bool {
+		*s = general
+		return s.Use(other)
+	}
+	s.Encode = func(_ *serde.Context, dst []byte, from any) ([]byte, error) {
+		if dst == nil {
+			dst = []byte{}
+		}
+		return append(dst, *from.(*string)...), nil
+	}
+	s.Decode = func(_ *serde.Context, data []byte, to any) error {
+		*to.(*string) = string(data)
+		return nil
+	}
 }
 
 // Serde is a serde.Serde[T] that takes a *T in the place of each T.

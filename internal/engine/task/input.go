@@ -183,7 +183,8 @@ func (in *input) dropFinished() {
 // prepare decodes the head record. With several readers, its time is the earliest of theirs.
 func (in *input) prepare() (err error) {
 	defer recoverInto(&err)
-	for i, reader := range in.readers {
+	for i := range in.readers {
+		reader := &in.readers[i]
 		reader.step.MarkActive()
 		time, err := reader.Prepare(in.head())
 		if err != nil {
@@ -200,8 +201,8 @@ func (in *input) prepare() (err error) {
 // forward passes the prepared record to the steps.
 func (in *input) forward() (err error) {
 	defer recoverInto(&err)
-	for _, reader := range in.readers {
-		if err := reader.Deliver(); err != nil {
+	for i := range in.readers {
+		if err := in.readers[i].Deliver(); err != nil {
 			return err
 		}
 	}

@@ -59,6 +59,7 @@ type Writer struct {
 	// transaction by itself, and gives each transaction an epoch of its own.
 	implicit  bool
 	lastStage int
+	roundTrip time.Duration
 }
 
 // NewWriter returns a writer, which connects when it is first needed.
@@ -162,6 +163,7 @@ func (w *Writer) write(ctx context.Context, b Batch, results []TaskResult) error
 				return err
 			}
 		}
+		defer w.noteRoundTrip(time.Now())
 		return w.config.Offsets.Commit(ctx, b.Epoch, b.offsetsToSend(results))
 	}
 	if err := w.client.BeginTransaction(); err != nil {
@@ -174,11 +176,17 @@ func (w *Writer) write(ctx context.Context, b Batch, results []TaskResult) error
 	if err := w.config.Offsets.inTransaction(bounded, b.Epoch, offsets, w.client, w.config.TransactionalID, w.implicit); err != nil {
 		return fmt.Errorf("commit offsets: %w", err)
 	}
+	defer w.noteRoundTrip(time.Now())
 	if err := w.client.EndTransaction(bounded, kgo.TryCommit); err != nil {
 		return fmt.Errorf("end the transaction: %w", err)
 	}
 	return nil
 }
+
+func (w *Writer) noteRoundTrip(began time.Time) { w.roundTrip = time.Since(began) }
+
+// RoundTrip returns how long the last request of the latest commit of records took, or zero before the first.
+func (w *Writer) RoundTrip() time.Duration { return w.roundTrip }
 
 // Connect readies the writer, and settles any transaction that its id left open.
 func (w *Writer) Connect(ctx context.Context) error {

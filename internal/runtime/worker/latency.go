@@ -7,22 +7,22 @@ import "time"
 // A large commit is good for two things: it folds more updates into each changed row, and it spreads
 // its round trips over more records. Past that, it only costs memory, which the garbage collector doubles.
 type commitLatency struct {
-	// least is the shortest time that a commit of records has taken, or zero. It stands for the round trips.
+	// least is the shortest round trip so far, or zero. Longer ones may only have waited for a processor.
 	least time.Duration
 }
 
 const (
 	// smallestUsefulLoad spreads the CPU time of a commit's own requests.
 	smallestUsefulLoad = 4 << 20
-	// loadPerMillisecond, of round trips, is a few times what a worker can make in that time.
-	loadPerMillisecond = 512 << 10
+	// loadPerMillisecond, of a round trip, is a few times what a worker can make while a commit waits for its several.
+	loadPerMillisecond = 2 << 20
 	// coalescingFactor is how much load each byte of changed rows is worth waiting for.
 	coalescingFactor = 8
 )
 
-func (l *commitLatency) committed(took time.Duration) {
-	if l.least == 0 || took < l.least {
-		l.least = took
+func (l *commitLatency) observe(roundTrip time.Duration) {
+	if l.least == 0 || roundTrip < l.least {
+		l.least = roundTrip
 	}
 }
 

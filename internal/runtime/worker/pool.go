@@ -29,6 +29,7 @@ import (
 type Committer interface {
 	Connect(context.Context) error
 	Commit(context.Context, txn.Batch) ([]txn.TaskResult, error)
+	RoundTrip() time.Duration
 	Close()
 }
 

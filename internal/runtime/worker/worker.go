@@ -62,8 +62,8 @@ type pendingCommit struct {
 type commitResult struct {
 	tasks []txn.TaskResult
 	err   error
-	// took is the time that the committer needed.
-	took time.Duration
+	// roundTrip is the committer's latest.
+	roundTrip time.Duration
 }
 
 func startWorker(pool *shared, number int) *worker {
@@ -278,9 +278,8 @@ func (w *worker) startCommit() {
 	commit.load = load.bytes
 	if len(commit.tasks) > 0 {
 		w.send(commit, func() commitResult {
-			began := time.Now()
 			results, err := w.committer.Commit(w.pool.ctx, commit.batch)
-			return commitResult{tasks: results, err: err, took: time.Since(began)}
+			return commitResult{tasks: results, err: err, roundTrip: w.committer.RoundTrip()}
 		})
 	}
 	for _, t := range w.tasks {
@@ -319,9 +318,7 @@ func (w *worker) finishCommit(result commitResult) {
 		return
 	}
 	w.rate.committed(time.Now(), commit.load)
-	if slices.ContainsFunc(commit.batch.Tasks, func(part txn.TaskBatch) bool { return part.Records.Len() > 0 }) {
-		w.latency.committed(result.took)
-	}
+	w.latency.observe(result.roundTrip)
 	for i, t := range commit.tasks {
 		w.setCurrent(t)
 		t.commitSucceeded(result.tasks[i], commit.sealedAt)

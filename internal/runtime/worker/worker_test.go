@@ -63,6 +63,7 @@ func inSite(t *testing.T, test func(*site)) {
 
 func (s *site) Current(*meta.Control) *meta.RedriveRequest { return nil }
 func (s *site) Connect(context.Context) error              { return nil }
+func (s *site) RoundTrip() time.Duration                   { return 0 }
 func (s *site) Close()                                     {}
 
 // Commit says that each task's changelog ends at offset 77.
