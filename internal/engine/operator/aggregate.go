@@ -179,6 +179,9 @@ func (in AnyStream) aggregateIn(step *Step, a Aggregator, table *TableType, part
 	in = in.byKey(step, step.Node.Name)
 	m := MaterializeAny(step, table, in.Keys, values)
 	step.Add(func(s *task.Step) error {
+		if a.IgnoresValues {
+			s.IgnoreValues(0)
+		}
 		rows := m.Own(s)
 		a.Start(s, accType, rows.CopyValue).receive(in.Records, rows)
 		return nil

@@ -44,6 +44,8 @@ type input struct {
 	queue   []Batch
 	// position is the first offset not yet processed; fetched, not yet queued.
 	position, fetched, end int64
+	// warmedTo is the first offset whose key the caches have not been told of.
+	warmedTo int64
 	// consumed says that position has moved since the last seal.
 	consumed bool
 	// time is the largest timestamp processed.

@@ -10,6 +10,7 @@ import (
 type processor struct {
 	task    *Task
 	current delivery
+	warmer  warmer
 	// heldFrom is the topic that [Step.OnBehalfOf] has named, while its call lasts.
 	heldFrom string
 	// streamTime is the largest timestamp taken up.
@@ -95,6 +96,9 @@ func (p *processor) next() (progressed bool, err error) {
 func (p *processor) prepare(in *input) error {
 	offset := in.head().Offset
 	p.task.activity.offset = offset
+	if offset >= in.warmedTo {
+		in.warmedTo = p.warmer.warm(in.queue[0].Records)
+	}
 	if err := in.prepare(); err != nil {
 		return err
 	}
@@ -107,6 +111,7 @@ func (p *processor) deliver(in *input) error {
 	d.input = in
 	d.number++
 	d.start = t.undo.begin()
+	unweighed := t.scope.UnweighedWrites()
 	p.streamTime = max(timeBefore, in.headTime)
 	t.scope.Time = in.headTime
 	err := in.forward()
@@ -121,7 +126,7 @@ func (p *processor) deliver(in *input) error {
 		p.streamTime = timeBefore
 		return p.failed(in, err, d.start)
 	}
-	if t.scope.UnrecoverableWrites != d.start.unrecoverableWrites {
+	if t.scope.UnweighedWrites() != unweighed {
 		t.commit.storedInput += len(in.head().Value)
 	}
 	in.time = max(in.time, in.headTime)

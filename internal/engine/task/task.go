@@ -175,6 +175,7 @@ func (t *Task) start() error {
 		}
 	}
 	t.caches = slices.DeleteFunc(t.caches, func(c typedstore.Cache) bool { return c == nil })
+	t.processor.warmer.open(t.caches)
 	t.hooks.collect(t.steps)
 	if err := t.time.connect(); err != nil {
 		return err
