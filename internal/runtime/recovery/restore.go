@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -23,7 +24,7 @@ import (
 )
 
 const (
-	// BatchBytes is how much of a log is applied to the stores at a time.
+	// BatchBytes is how much of a log is read at a time, before other work gets its turn.
 	BatchBytes = 2 << 20
 	// FollowerTick is how often a follower with nothing new to read looks at its logs' ends.
 	FollowerTick     = 500 * time.Millisecond
@@ -51,12 +52,18 @@ type restore struct {
 	gate   *queryserver.Gate
 	// ends holds, by changelog entry, the least that each changelog must reach.
 	ends offsetmeta.Numbers
+
+	// loader holds what has been read since committedAt.
+	loader      *bytestore.Loader
+	committedAt time.Time
 }
 
 // changelog is one store on its way to a changelog's end.
 type changelog struct {
 	record.TopicPartition
 	store *bytestore.Store
+	// read is the position after the records that the loader has been given. The store's catches up at each commit.
+	read bytestore.Position
 	// source is nil if an active task has nothing to read.
 	source fetch.Source
 	// reader is the source under the limit on restores, until following is set: a
@@ -107,9 +114,8 @@ func (r *restore) attempt(ctx context.Context) error {
 			log.reader = r.config.Limits.Restore.Reader(log.source, fetched.Raise)
 		}
 	}
-	defer state.Discard()
-	state.SetLoading(r.role == active)
-	defer state.SetLoading(false)
+	r.loader = state.NewLoader()
+	defer r.loader.Close()
 	if r.role == standby {
 		r.gate.OpenFollower(state, fetched.Raise)
 		defer r.gate.Close()
@@ -120,7 +126,7 @@ func (r *restore) attempt(ctx context.Context) error {
 func (r *restore) follow(ctx context.Context, logs []*changelog, fetched wake.Signal) error {
 	tick := time.NewTicker(FollowerTick)
 	defer tick.Stop()
-	checkpointedAt := time.Now()
+	r.committedAt = time.Now()
 	for ctx.Err() == nil {
 		if r.role == standby {
 			r.gate.Followed(len(logs), func(i int) (int64, fetch.Observation) {
@@ -135,11 +141,8 @@ func (r *restore) follow(ctx context.Context, logs []*changelog, fetched wake.Si
 		if err != nil {
 			return err
 		}
-		if now := time.Now(); now.Sub(checkpointedAt) > CheckpointInterval {
-			checkpointedAt = now
-			if err := r.files.state.Commit(); err != nil {
-				return err
-			}
+		if err := r.commitIfDue(logs); err != nil {
+			return err
 		}
 		if err := r.files.saveIfDue(time.Now()); err != nil {
 			return err
@@ -151,6 +154,9 @@ func (r *restore) follow(ctx context.Context, logs []*changelog, fetched wake.Si
 			case <-ctx.Done():
 			}
 		}
+	}
+	if slices.ContainsFunc(logs, (*changelog).uncommitted) { // A standby that becomes active goes on from here.
+		return cmp.Or(r.commit(logs), ctx.Err())
 	}
 	return ctx.Err()
 }
@@ -196,6 +202,7 @@ func (r *restore) checkChangelogs(ctx context.Context) ([]*changelog, error) {
 		if log.rebuilt {
 			*position = held.FirstPosition(now)
 		}
+		log.read = *position
 		log.from = position.Offset
 		log.target = held.End
 		log.tombstoneMillis = held.TombstoneMillis
@@ -203,72 +210,115 @@ func (r *restore) checkChangelogs(ctx context.Context) ([]*changelog, error) {
 	return logs, nil
 }
 
-// applyFetched writes what has been fetched, and reports whether there was any.
+// applyFetched gives the loader what has been fetched, and reports whether there was any.
 func (r *restore) applyFetched(ctx context.Context, logs []*changelog) (moved bool, err error) {
 	// So many restores at a time as there are workers, to leave the workers their share.
 	select {
 	case r.config.Permits <- struct{}{}:
 		defer func() { <-r.config.Permits }()
 	case <-ctx.Done():
-		return false, ctx.Err()
+		return false, nil
 	}
-	state := r.files.state
 	for _, log := range logs {
 		if log.source == nil {
 			continue
 		}
-		position, err := log.readBatch(state)
-		if err != nil {
+		from := log.read.Offset
+		if err := log.readBatch(r.loader); err != nil {
 			return moved, err
 		}
-		advance := position.Offset - log.store.Position.Offset
 		if !log.following {
-			r.config.Limits.Restore.Count(advance)
+			r.config.Limits.Restore.Count(log.read.Offset - from)
 		}
-		log.store.Position = position
-		if advance > 0 {
+		if log.read.Offset > from {
 			moved = true
-			if err := state.Commit(); err != nil {
-				return moved, cmp.Or(state.Err(), err)
+		}
+		if r.loader.Full() || from < log.target && log.read.Offset >= log.target {
+			if err := r.commit(logs); err != nil {
+				return moved, err
 			}
 		}
 	}
 	return moved, nil
 }
 
-// readBatch adds fetched records to the state's uncommitted writes, and returns the position after them.
-func (log *changelog) readBatch(state *bytestore.State) (bytestore.Position, error) {
-	position := log.store.Position
-	observed := log.source.Observed()
-	if position.Offset < observed.End && observed.At-position.CaughtUp > log.tombstoneMillis {
-		if !log.rebuilt {
-			return position, errRecheck
+// commitIfDue commits a loader that is not full, once there is nothing to wait for or it has waited long enough.
+func (r *restore) commitIfDue(logs []*changelog) error {
+	age := time.Since(r.committedAt)
+	due := age > CheckpointInterval
+	if slices.ContainsFunc(logs, (*changelog).uncommitted) {
+		due = age > SaveInterval || !r.loader.InBulk() || !slices.ContainsFunc(logs, (*changelog).behind)
+	}
+	if due {
+		if err := r.commit(logs); err != nil {
+			return err
 		}
-		return position, fmt.Errorf("restoring %s takes longer than the %d ms for which it keeps tombstones, "+
+	}
+	for _, log := range logs {
+		if !log.uncommitted() {
+			log.store.Position = log.read // It may have been caught up at a later time.
+		}
+	}
+	if !slices.ContainsFunc(logs, func(log *changelog) bool { return log.uncommitted() || log.read.Offset < log.target }) {
+		r.loader.EndBulk()
+	}
+	return nil
+}
+
+func (r *restore) commit(logs []*changelog) error {
+	for _, log := range logs {
+		log.store.Position = log.read
+	}
+	r.committedAt = time.Now()
+	if err := r.loader.Commit(); err != nil {
+		return cmp.Or(r.files.state.Err(), err)
+	}
+	return nil
+}
+
+func (log *changelog) uncommitted() bool { return log.read.Offset > log.store.Position.Offset }
+
+// behind reports whether more records are on their way. Those behind an open transaction are not.
+func (log *changelog) behind() bool {
+	if log.read.Offset >= log.target {
+		return false
+	}
+	end := log.source.Observed().End
+	return end < 0 || log.read.Offset < end
+}
+
+// readBatch gives the loader fetched records, and moves the read position past them.
+func (log *changelog) readBatch(loader *bytestore.Loader) error {
+	observed := log.source.Observed()
+	if log.read.Offset < observed.End && observed.At-log.read.CaughtUp > log.tombstoneMillis {
+		if !log.rebuilt {
+			return errRecheck
+		}
+		return fmt.Errorf("restoring %s takes longer than the %d ms for which it keeps tombstones, "+
 			"so deleted keys could come back: raise its delete.retention.ms", log.TopicPartition, log.tombstoneMillis)
 	}
-	for state.LogBytes() < BatchBytes {
+	for size := 0; size < BatchBytes && !loader.Full(); {
 		records, ok, err := log.reader.Next()
 		if err != nil {
-			return position, err
+			return err
 		} else if !ok {
 			break
 		}
+		if err := loader.Add(log.store, records); err != nil {
+			return fmt.Errorf("restore from %s: %w: only this application may write to its changelogs", log.TopicPartition, err)
+		}
 		for i := range records {
-			if err := log.store.Restore(&records[i]); err != nil {
-				return position, fmt.Errorf("restore from %s: %w: only this application may write to its changelogs",
-					log.TopicPartition, err)
-			}
+			size += len(records[i].Key) + len(records[i].Value)
 		}
 		log.records += int64(len(records))
 	}
-	position.Offset = log.reader.Position()
-	position.LeaderEpoch = log.source.EpochAt(position.Offset)
-	if observed.End >= 0 && position.Offset >= observed.End {
-		position.CaughtUp = max(position.CaughtUp, observed.At)
+	log.read.Offset = log.reader.Position()
+	log.read.LeaderEpoch = log.source.EpochAt(log.read.Offset)
+	if observed.End >= 0 && log.read.Offset >= observed.End {
+		log.read.CaughtUp = max(log.read.CaughtUp, observed.At)
 		log.rebuilt = false
 	}
-	return position, nil
+	return nil
 }
 
 // reportLag publishes the progress of the restore, and returns the offsets left.
@@ -279,13 +329,13 @@ func (r *restore) reportLag(logs []*changelog) (lag int64) {
 		if r.role == standby {
 			end = max(end, log.source.Observed().End)
 		}
-		left := max(0, end-log.store.Position.Offset)
+		left := max(0, end-log.read.Offset)
 		if r.role == standby && left == 0 {
 			log.following = true
 			log.reader.Unlimit()
 		}
 		lag += left
-		progress.Done += log.store.Position.Offset - log.from
+		progress.Done += log.read.Offset - log.from
 		if !log.following {
 			progress.Left += left
 		}
@@ -310,6 +360,6 @@ func (r *restore) reportStore(log *changelog) {
 	}
 	r.files.observer.NoteRestore(Progress{
 		Task: r.id, Store: log.store.Name, Standby: r.role == standby,
-		From: log.from, Position: min(log.store.Position.Offset, log.target), Target: log.target, Records: log.records, Done: done,
+		From: log.from, Position: min(log.read.Offset, log.target), Target: log.target, Records: log.records, Done: done,
 	})
 }

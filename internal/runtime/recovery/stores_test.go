@@ -129,12 +129,13 @@ func (s *site) recover() (offset int64, err error) {
 	return offsets[0].At, nil
 }
 
-func (s *site) keys() (all string) {
+func (s *site) keys() string {
+	var all strings.Builder
 	for row, err := range s.State().Stores()[0].Scan(bytestore.Span{}) {
 		apptest.Must(s.t, err)
-		all += string(row.Key)
+		all.Write(row.Key)
 	}
-	return all
+	return all.String()
 }
 
 func (s *site) wantRecovered(offset int64, keys string) {
@@ -263,5 +264,39 @@ func TestAStandbyFollowsPastTheEndThatItFound(t *testing.T) {
 	apptest.Must(t, s.Open())
 	if err := s.Follow(ctx); !errors.Is(err, context.Canceled) || s.keys() != "ab" {
 		t.Errorf("it ended with %v and keys %q", err, s.keys())
+	}
+}
+
+func TestALargeRestoreShowsAPrefixAndKeepsItWhenItIsStopped(t *testing.T) {
+	const records, keySize = 5000, 1000
+	s := newSite(t, 2)
+	s.config.Disk.WriteBytes = func() int { return 4 << 20 } // A run is more than one batch, and less than the changelog.
+	var all strings.Builder
+	for n := range records {
+		key := fmt.Sprintf("%0*d", keySize, n)
+		s.logs.Append(changelog, key)
+		all.WriteString(key)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var read int64
+	s.onLag = func(lag int64) {
+		read = records - lag
+		if position := s.State().Stores()[0].Position.Offset; s.keys() != all.String()[:position*keySize] {
+			t.Errorf("the standby's rows are not those before its position, %d", position)
+		}
+		if read > 0 {
+			stop()
+		}
+	}
+	apptest.Must(t, s.Open())
+	if err := s.Follow(ctx); !errors.Is(err, context.Canceled) {
+		t.Fatalf("it ended with %v", err)
+	}
+	s.Close()
+	s.onLag = func(int64) {}
+	s.wantRecovered(2, all.String())
+	if s.restored.From < read || s.restored.From == records {
+		t.Errorf("the standby stopped at offset %d of %d, and the restore began at %d", read, records, s.restored.From)
 	}
 }

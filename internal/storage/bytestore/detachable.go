@@ -71,6 +71,13 @@ func (f *detachableFS) Remove(name string) error {
 	return f.FS.Remove(name)
 }
 
+func (f *detachableFS) Link(from, to string) error {
+	if f.detached.Load() {
+		return errDetached
+	}
+	return f.FS.Link(from, to)
+}
+
 func (f *detachableFS) Rename(from, to string) error {
 	if f.detached.Load() {
 		return errDetached

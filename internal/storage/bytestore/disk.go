@@ -25,24 +25,30 @@ const (
 type disk struct {
 	*failureLatch
 	db       *pebble.DB
+	options  *pebble.Options
 	files    *detachableFS
 	seeker   seeker
 	throttle throttle
+	splitter tableSplitter
+	// unflushed says that the memtables may hold a commit.
+	unflushed bool
 	// unclosed holds the iterators that were let go after a failure. Closing one can
 	// need the lock that Pebble keeps while it is paused.
 	unclosed []*pebble.Iterator
 }
 
 func openDisk(dir string, options *pebble.Options, logger *zap.Logger) (*disk, error) {
-	d := &disk{failureLatch: newFailureLatch(dir, options, logger), files: &detachableFS{FS: options.FS}}
+	d := &disk{failureLatch: newFailureLatch(dir, options, logger), options: options, files: &detachableFS{FS: options.FS}}
 	options.FS = d.files
 	d.throttle.install(options)
+	d.splitter.install(options)
+	options.EnsureDefaults()
 	err := d.do(func() (err error) {
 		d.db, err = pebble.Open(dir, options)
 		if err != nil {
 			return err
 		}
-		return checkNoHiddenRows(d.db)
+		return errors.Join(checkNoHiddenRows(d.db), d.removeIngestLeftovers())
 	})
 	if err == nil {
 		return d, nil
@@ -107,34 +113,40 @@ func reserve(batch *pebble.Batch, keySize, valueSize int) *pebble.DeferredBatchO
 	return batch.SetDeferred(keySize, valueSize)
 }
 
-func (d *disk) commitLog(batch *pebble.Batch, log []Write, m manifest) error {
-	for i := range log {
-		if w := &log[i]; !w.Store.InMemory {
-			op := reserve(batch, idSize+len(w.Key), stampedSize(w))
-			diskKey(op.Key[:0], w.Store.id, w.Key)
-			stamp(op.Value, w)
-			if err := op.Finish(); err != nil {
-				return d.fail(err)
-			}
-		}
-	}
-	return d.commit(batch, m)
-}
-
 func (d *disk) drop(ids []uint16, m manifest) error {
+	if err := d.err(); err != nil {
+		return err
+	}
 	batch := d.db.NewBatch()
 	for _, id := range ids {
-		if err := batch.DeleteRange(diskKey(nil, id, nil), diskKey(nil, id+1, nil), nil); err != nil {
+		from, to := diskKey(nil, id, nil), diskKey(nil, id+1, nil)
+		// A range tombstone overlaps all that a restore then writes, which would have to be merged with it.
+		found, err := d.hasRows(from, to)
+		if found {
+			err = batch.DeleteRange(from, to, nil)
+		}
+		if err != nil {
 			return d.fail(err)
 		}
 	}
 	return d.commit(batch, m)
 }
 
+func (d *disk) hasRows(from, to []byte) (bool, error) {
+	iter, err := d.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+	if err != nil {
+		return false, err
+	}
+	found := iter.First()
+	err = iter.Close()
+	return found && err == nil, err
+}
+
 // commit writes the manifest in the rows' own batch. Pebble never splits a
 // batch across flushes, so the two agree after any crash.
 func (d *disk) commit(batch *pebble.Batch, m manifest) error {
 	d.closeSeeker()
+	d.unflushed = true
 	return d.do(func() error {
 		data, err := json.Marshal(m, json.Deterministic(true))
 		if err == nil {
@@ -158,6 +170,27 @@ func (d *disk) startFlush() error {
 	})
 }
 
+// flushAndWait returns when every commit is in files, or the disk has failed.
+func (d *disk) flushAndWait() error {
+	if !d.unflushed {
+		return d.err()
+	}
+	d.unflushed = false
+	return d.do(func() error {
+		// Flush would wait for ever on a failing disk, and keep the directory locked.
+		flushed, err := d.db.AsyncFlush()
+		if err != nil {
+			return err
+		}
+		select {
+		case <-flushed:
+			return nil
+		case <-d.failed:
+			return d.cause
+		}
+	})
+}
+
 func (d *disk) size() int64 { return int64(d.db.Metrics().DiskSpaceUsage()) }
 
 func (d *disk) close() error {
@@ -166,18 +199,8 @@ func (d *disk) close() error {
 	d.throttle.compactions.stop()
 	d.files.closing.Store(true)
 	// With no write-ahead log, Pebble's Close would discard the memtables.
-	err := d.do(func() error {
-		// Flush would wait for ever on a failing disk, and keep the directory locked.
-		flushed, err := d.db.AsyncFlush()
-		if err == nil {
-			select {
-			case <-flushed:
-			case <-d.failed:
-				return d.cause
-			}
-		}
-		return err
-	})
+	d.unflushed = true
+	err := d.flushAndWait()
 	return errors.Join(err, d.finish(func() error {
 		for _, iter := range d.unclosed {
 			_ = iter.Close() // The failure is known.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
 )
 
 // shape is how a database divides its memory for writes, and how soon it compacts.
@@ -19,14 +20,22 @@ const (
 	smallestMemtable = 128 << 10
 	// A file's filter is read whole, so a larger one might not fit the cache.
 	smallestFile, largestFile = 2 << 20, 16 << 20
+	smallestBaseLevel         = 64 << 20
 )
+
+// snappyIfItPays samples the blocks of each table, and compresses them while that saves a fifth.
+var snappyIfItPays = &sstable.CompressionProfile{
+	Name:                           sstable.SnappyCompression.Name,
+	DataBlocks:                     sstable.SnappyCompression.DataBlocks,
+	ValueBlocks:                    sstable.NoCompression.ValueBlocks,
+	OtherBlocks:                    sstable.NoCompression.OtherBlocks,
+	MinReductionPercent:            sstable.SnappyCompression.MinReductionPercent,
+	AdaptiveReductionCutoffPercent: 20,
+}
 
 func shapeFor(specs []Spec, writeBytes int) shape {
 	// Two or three memtables exist at a time.
 	s := shape{memtable: writeBytes / 6, writeBuffer: writeBytes * 2 / 3, sublevels: 8}
-	if slices.ContainsFunc(specs, func(s Spec) bool { return s.Keys != nil }) {
-		s.sublevels = 4
-	}
 	if slices.ContainsFunc(specs, indexed) { // Each record scans, which the write buffer cannot serve.
 		s = shape{memtable: writeBytes / 3, writeBuffer: writeBytes / 8, sublevels: 2}
 	}
@@ -56,6 +65,9 @@ func (e *Engine) options(s shape) *pebble.Options {
 	}
 	o.Experimental.ReadSamplingMultiplier = -1 // Gets would set off compactions.
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	o.Levels[0].Compression = func() *sstable.CompressionProfile { return snappyIfItPays }
+	// Until the files outgrow a few merges of the first level, one more level would only rewrite them again.
+	o.LBaseMaxBytes = max(int64(4*s.sublevels*s.writeBuffer), smallestBaseLevel)
 	if e.config.Tune != nil {
 		e.config.Tune(o)
 	}

@@ -45,6 +45,7 @@ func (d *disk) awaitRoom(bytes uint64) error {
 	}
 	for t.unchecked = 0; ; {
 		m := d.db.Metrics()
+		d.splitter.noteSize(m.Total().TablesSize)
 		sublevels := m.Levels[0].Sublevels
 		t.compactions.hold(t.loading.Load() && sublevels < t.maxSublevels/2)
 		if m.MemTable.Size <= 2*t.memtable && sublevels < t.maxSublevels {

@@ -172,7 +172,9 @@ type source struct {
 func (s *source) Next() ([]record.Raw, bool, error) {
 	s.logs.mu.Lock()
 	defer s.logs.mu.Unlock()
-	records := slices.Clone(s.log.records[s.position:])
+	const most = 512 // As a cursor gives.
+	unread := s.log.records[s.position:]
+	records := slices.Clone(unread[:min(len(unread), most)])
 	s.position += int64(len(records))
 	return records, len(records) > 0, nil
 }
