@@ -280,6 +280,7 @@ type windowModel[V any] struct {
 	store  *typedstore.Windows[string, V]
 	floor  int64
 	rows   map[windowRow]row
+	byKey  bool
 }
 
 func (m *windowModel[V]) Floor() int64 { return m.floor }
@@ -288,6 +289,10 @@ func (m *windowModel[V]) Admit(place int64) bool { return place >= m.floor }
 
 func (m *windowModel[V]) open() {
 	m.store = typedstore.ViewWindows[string, V](typedstore.NewAnyWindows(newCache[string, V](m.state, m.scope, serde.String()), m, m.Floor))
+	if m.byKey {
+		_, err := m.store.Any().CacheByKey(typedstore.WindowCacheConfig{Rows: typedstore.WindowRowTypeOf[V]()})
+		must(m.t, err)
+	}
 }
 
 func (m *windowModel[V]) place(w windowRow) int64 {
@@ -380,6 +385,7 @@ func (m *windowModel[V]) step(random *rand.Rand) {
 func testWindows[V any](t *testing.T, name string, layout typedstore.WindowLayout, values valueKind[V]) {
 	eachMode(t, name, func(t *testing.T, random *rand.Rand, scope *typedstore.Scope) {
 		m := &windowModel[V]{t: t, values: values, layout: layout, state: newState(t, layout), scope: scope, rows: map[windowRow]row{}}
+		m.byKey = random.IntN(2) == 0
 		m.open()
 		for time := range int64(operations) {
 			scope.Time = time

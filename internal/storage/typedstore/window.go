@@ -1,12 +1,11 @@
 package typedstore
 
 import (
-	"bytes"
 	"fmt"
-	"math"
 	"reflect"
 
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/storage/bytestore"
 )
 
 // Retention decides which rows of a [AnyWindows] store are still alive.
@@ -20,7 +19,9 @@ type Retention interface {
 // AnyWindows is a window or session store with a write-back cache. Reads never
 // see expired rows, which each flush then removes with tombstones.
 type AnyWindows struct {
-	rows      *AnyKV
+	rows *AnyKV
+	// byKey, if set, caches the rows instead.
+	byKey     *WindowCache
 	layout    WindowLayout
 	retention Retention
 	// sweepTo is the place before which rows are removed. It may trail the floor.
@@ -32,10 +33,6 @@ type AnyWindows struct {
 	edits     int
 	prefixBuf []byte
 }
-
-// sweepRows is how many rows a flush may expire beyond the number edited since the
-// last. That keeps pace with the writes, and keeps each transaction small.
-const sweepRows = 10_000
 
 // NewAnyWindows takes over an unused cache, whose bytes' key mapping is a [WindowLayout].
 func NewAnyWindows(rows *AnyKV, retention Retention, sweepTo func() int64) *AnyWindows {
@@ -78,6 +75,9 @@ func (s *AnyWindows) Get(key any, w Window) (row Stamped[any], found bool, err e
 	if !s.alive(w) {
 		return row, false, nil
 	}
+	if s.byKey != nil {
+		return s.byKey.get(key, w)
+	}
 	return s.rows.get(s.prefix(w), key)
 }
 
@@ -91,6 +91,9 @@ func (s *AnyWindows) Put(key any, w Window, value any) error {
 	if !s.retention.Admit(place) {
 		return nil
 	}
+	if s.byKey != nil {
+		return s.byKey.put(key, w, value)
+	}
 	s.editing(w)
 	return s.rows.put(s.prefix(w), key, value, s.rows.scope.Time, nil)
 }
@@ -100,62 +103,54 @@ func (s *AnyWindows) Delete(key any, w Window) error {
 	if !s.alive(w) {
 		return nil
 	}
+	if s.byKey != nil {
+		return s.byKey.put(key, w, nil)
+	}
 	return s.rows.delete(s.prefix(w), key, s.rows.scope.Time, nil)
 }
 
-// Flush implements [Cache].
-func (s *AnyWindows) Flush() error {
-	if err := s.rows.Flush(); err != nil {
-		return err
+// Bytes returns the store's bytes, with every change written to them.
+func (s *AnyWindows) Bytes() (*bytestore.Store, error) {
+	if s.byKey != nil {
+		return s.rows.bytes, s.byKey.spill()
 	}
-	budget := s.edits
-	if !s.rows.scope.CommitFull { // Windows expire in all of a worker's tasks at once.
-		budget += sweepRows
-	}
-	s.edits = 0
-	return s.sweep(budget)
+	return s.rows.Bytes()
 }
 
-// sweep removes expired rows without forwarding anything. No row may be dirty.
-func (s *AnyWindows) sweep(budget int) error {
-	floor := s.sweepTo()
-	if s.oldest >= floor {
-		return nil
+// Flush implements [Cache].
+func (s *AnyWindows) Flush() (err error) {
+	if s.byKey != nil {
+		err = s.byKey.flush(s.sweepTo())
+	} else {
+		err = s.rows.Flush()
 	}
-	span := timeSpan([]byte{rowPrefix}, s.oldest, math.MaxInt64, false)
-	if s.sweepFrom != nil {
-		span.From = s.sweepFrom
-		s.sweepFrom = nil
+	if err != nil {
+		return err
 	}
-	s.oldest = math.MaxInt64
-	for row, err := range s.rows.bytes.Scan(span) {
-		if err != nil {
-			return err
-		}
-		place := s.layout.Place(s.layout.Bounds(row.Key))
-		if place >= floor {
-			s.oldest = place
-			break
-		}
-		budget--
-		if budget < 0 {
-			s.oldest = place
-			s.sweepFrom = bytes.Clone(row.Key)
-			break
-		}
-		s.rows.forget(row.Key)
-		if err := s.rows.bytes.Delete(row.Key, row.Time); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.sweep()
 }
 
 // Dirty implements [Cache].
-func (s *AnyWindows) Dirty() (rows, bytes int) { return s.rows.Dirty() }
+func (s *AnyWindows) Dirty() (rows, bytes int) {
+	if s.byKey != nil {
+		return s.byKey.dirtyCount, s.byKey.dirtySize
+	}
+	return s.rows.Dirty()
+}
 
 // Size implements [Cache].
-func (s *AnyWindows) Size() int { return s.rows.Size() }
+func (s *AnyWindows) Size() int {
+	if s.byKey != nil {
+		return s.byKey.size
+	}
+	return s.rows.Size()
+}
 
 // Trim implements [Cache].
-func (s *AnyWindows) Trim(size int) { s.rows.Trim(size) }
+func (s *AnyWindows) Trim(size int) {
+	if s.byKey != nil {
+		s.byKey.trim(size)
+	} else {
+		s.rows.Trim(size)
+	}
+}

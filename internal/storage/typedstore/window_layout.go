@@ -65,6 +65,9 @@ func (l WindowLayout) Place(start, end int64) int64 {
 	return start
 }
 
+// placeOf returns the place in a row's key, or in one from FirstKey.
+func (WindowLayout) placeOf(rowKey []byte) int64 { return int64(binary.BigEndian.Uint64(rowKey[1:])) }
+
 // ToChangelog implements [storage.KeyMapping].
 func (l WindowLayout) ToChangelog(dst, local []byte) []byte {
 	times, key := l.split(local)

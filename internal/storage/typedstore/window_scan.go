@@ -49,7 +49,7 @@ func (s *AnyWindows) scan(prefix []byte, p Period) Rows {
 
 func (s *AnyWindows) scanSpan(span bytestore.Span, lastStart int64) Rows {
 	return func(yield func(bytestore.Row, error) bool) {
-		if err := s.rows.spill(); err != nil {
+		if _, err := s.Bytes(); err != nil {
 			yield(bytestore.Row{}, err)
 			return
 		}

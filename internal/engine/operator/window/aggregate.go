@@ -26,6 +26,8 @@ type plan struct {
 	builtBy *operator.Step
 	entries *typedstore.EntryType
 	keyType *keyType
+	// rowType is nil unless the rows are cached by key. A regrouping's are not, nor are those of an aggregator with an Open.
+	rowType *typedstore.WindowRowType
 	changes operator.ForwardChanges
 	// merger has the Initial and the Merge that join sessions.
 	merger operator.Aggregator
@@ -42,6 +44,8 @@ type plan struct {
 	feeds      []operator.Feed
 	placed     []operator.Placed
 	regrouping *regrouping
+	// counts says that each record adds one to an int64.
+	counts bool
 	// combined says that partial results arrive in the place of the feed's records.
 	combined bool
 	early    *earlyPlan
@@ -64,6 +68,9 @@ func typedTable[K, A any](p *plan, table operator.AnyTable) Table[K, A] {
 func Aggregate[K, A any](step *operator.Step, spec Spec, feeds []operator.Feed, merger operator.Aggregator) Table[K, A] {
 	p := newPlan[K, A]()
 	p.merger = merger
+	if merger.Open == nil {
+		p.rowType = typedstore.WindowRowTypeOf[A]()
+	}
 	return typedTable[K, A](p, p.addAggregate(step, spec, feeds, operator.RecordTypeOf[K, A]()))
 }
 
@@ -71,6 +78,7 @@ func Aggregate[K, A any](step *operator.Step, spec Spec, feeds []operator.Feed, 
 func (p *plan) addAggregate(step *operator.Step, spec Spec, feeds []operator.Feed, partials *operator.RecordType) operator.AnyTable {
 	p.setWindows(step, spec)
 	p.feeds = feeds
+	p.counts = len(feeds) == 1 && feeds[0].Aggregator.Kind == operator.Counter(1).Kind
 	values := operator.AccumulatorSerde(step, p.entries.Value, feeds)
 	if combined, ok := p.combine(step, values, partials); ok {
 		feeds = []operator.Feed{combined}

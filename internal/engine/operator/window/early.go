@@ -187,7 +187,7 @@ func (e *earlyResults) sendBatch() (rest []string, err error) {
 }
 
 func (e *earlyResults) sendKey(rowKey string) error {
-	rows, err := e.rows.Bytes()
+	rows, err := e.store.Bytes()
 	if err != nil {
 		return err
 	}

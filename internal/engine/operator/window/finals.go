@@ -41,10 +41,7 @@ func openFinals(w *windows) (*finals, error) {
 		emittedRows: s.CommittedInt64(EmittedRowsNumber(w.def.Name), 0),
 	}
 	w.finals = f
-	err := f.eachWaiting(f.emitted.Get(), func(place int64, _ bytestore.Row) (bool, error) {
-		w.track(place, false, true)
-		return true, nil
-	})
+	err := f.countWaiting()
 	s.ReportPending(f.pending)
 	s.HoldWatermark(func() (int64, bool) { return f.first.Get(), f.pending.Get() > 0 })
 	f.backlog = s.Backlog(w.clock, func() error { return f.releaseBatch(nil) }, f.first.Get)
@@ -63,24 +60,28 @@ func (f *finals) due() bool {
 	return f.first.Get() < f.closedBefore() || f.first.Get() <= f.emitted.Get()
 }
 
-// eachWaiting visits the rows that have not left, from a place onwards, until
-// visit returns false.
-func (f *finals) eachWaiting(from int64, visit func(place int64, row bytestore.Row) (bool, error)) error {
-	layout := f.store.Layout()
-	key, left, skip := layout.FirstKey(from), f.emitted.Get(), f.emittedRows.Get()
-	if b := &f.bookmark; b.key != nil && from == left && b.place == left && b.rows == skip {
-		key = b.key
-		skip = 0
+// waitingFrom returns the row key from which to look for the rows that have not left, from a place
+// onwards. Of those found at the place of the last to leave, skip have left.
+func (f *finals) waitingFrom(place int64) (key []byte, skip int64) {
+	left, rows := f.emitted.Get(), f.emittedRows.Get()
+	if b := &f.bookmark; b.key != nil && place == left && b.place == left && b.rows == rows {
+		return b.key, 0
 	}
+	return f.store.Layout().FirstKey(place), rows
+}
+
+// countWaiting finds the rows that have not left, as the task starts.
+func (f *finals) countWaiting() error {
+	layout, left := f.store.Layout(), f.emitted.Get()
+	key, skip := f.waitingFrom(left)
 	for row, err := range f.store.ScanFrom(key) {
 		if err != nil {
 			return err
 		}
-		place := layout.Place(layout.Bounds(row.Key))
-		if place == left && skip > 0 {
+		if place := layout.Place(layout.Bounds(row.Key)); place == left && skip > 0 {
 			skip--
-		} else if more, err := visit(place, row); !more || err != nil {
-			return err
+		} else {
+			f.track(place, false, true)
 		}
 	}
 	return nil
@@ -98,14 +99,15 @@ func (f *finals) releaseBatch(headers []serde.Header) error {
 	}
 	scope := f.step.Scope()
 	defer func(time int64) { scope.Time = time }(scope.Time)
-	openFrom, next := f.openFrom(), int64(never)
-	err := f.eachWaiting(f.first.Get(), func(place int64, row bytestore.Row) (bool, error) {
-		if place >= openFrom {
-			next = place
-			return false, nil
+	layout, left := f.store.Layout(), f.emitted.Get()
+	key, skip := f.waitingFrom(f.first.Get())
+	next, err := f.store.VisitClosed(key, f.openFrom(), func(row bytestore.Row) (bool, error) {
+		place := layout.Place(layout.Bounds(row.Key))
+		if place == left && skip > 0 {
+			skip--
+			return true, nil
 		}
 		if !f.backlog.Take() {
-			next = place
 			f.bookmark.place, f.bookmark.rows, f.bookmark.key = f.emitted.Get(), f.emittedRows.Get(), bytes.Clone(row.Key)
 			return false, nil
 		}

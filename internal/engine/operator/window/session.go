@@ -10,34 +10,57 @@ import (
 
 // joinSession merges an event with every open session within the gap of it.
 func (w *windows) joinSession(e *operator.Event) error {
-	// Open sessions are more than a gap apart, so none is in reach beyond the first
-	// that starts before the event. Stopping there also spares the scan the
-	// tombstones that a growing session leaves behind.
-	err := w.findNearby(e.Key, max(e.Time-w.size, w.openFrom()), e.Time+w.size, func(n neighbour) bool { return n.start <= e.Time })
-	if err != nil {
+	if err := w.findNearby(e); err != nil {
 		return err
 	}
 	merged := typedstore.Window{Start: e.Time, End: e.Time}
-	for _, n := range w.nearby {
-		merged.Start = min(merged.Start, n.start)
-		merged.End = max(merged.End, n.end)
+	for _, session := range w.nearby {
+		merged.Start = min(merged.Start, session.Start)
+		merged.End = max(merged.End, session.End)
 	}
 	if !w.accepts(merged.End) {
 		return nil
 	}
 	// Like Java, only a session of one instant is updated with no tombstone first.
-	present, err := w.absorbNearby(e, merged.Start < merged.End)
+	remove := merged.Start < merged.End
+	present, err := w.absorbNearby(e, remove)
 	if err != nil {
 		return err
+	}
+	if !remove && len(w.nearby) > 0 {
+		return w.replaceRow(e, w.nearby[0], present)
 	}
 	return w.replace(e, merged, present)
 }
 
+// findNearby lists the open sessions within the gap of an event.
+func (w *windows) findNearby(e *operator.Event) (err error) {
+	earliestEnd := max(e.Time-w.size, w.earliestOpen)
+	w.ofKey, err = w.cache.Open(e.Key, earliestEnd)
+	if err != nil {
+		return err
+	}
+	w.nearby = w.nearby[:0]
+	for i := w.ofKey.Len() - 1; i >= 0 && w.ofKey.At(i).End >= earliestEnd; i-- {
+		session := w.ofKey.At(i)
+		if !session.Present || session.Start > e.Time+w.size {
+			continue
+		}
+		w.nearby = append(w.nearby, session)
+		if session.Start <= e.Time { // Open sessions are more than a gap apart, so no earlier one is in reach.
+			break
+		}
+	}
+	return nil
+}
+
 // absorbNearby merges the accumulators of the sessions found into acc, oldest first.
 // It reports whether that leaves one there.
+//
+// The merger runs even for one session, as the user's may do more than join two accumulators.
 func (w *windows) absorbNearby(e *operator.Event, remove bool) (present bool, err error) {
-	for _, n := range slices.Backward(w.nearby) {
-		if err := w.takeValue(e, typedstore.Window{Start: n.start, End: n.end}, remove); err != nil {
+	for _, session := range slices.Backward(w.nearby) {
+		if err := w.takeValue(e, session, remove); err != nil {
 			return false, err
 		}
 		w.step.MarkActive()
@@ -63,17 +86,15 @@ func (w *windows) mergeOther(key any, present bool) error {
 	return w.merger.Merge(w.step.Context(), key, w.other, w.acc)
 }
 
-// takeValue puts a session's accumulator in other, for the caller to change.
-func (w *windows) takeValue(e *operator.Event, session typedstore.Window, remove bool) error {
+// takeValue opens a session's row, and puts its accumulator in other, for the caller to change.
+func (w *windows) takeValue(e *operator.Event, session *typedstore.WindowRow, remove bool) error {
+	if err := w.cache.EditRow(session); err != nil {
+		return err
+	}
+	w.entries.Value.Assign(w.other, session.Value)
 	if !remove {
-		_, _, err := w.read(w.other, e.Key, session)
-		return err
+		return nil
 	}
-	row, err := w.store.Edit(e.Key, session)
-	if err != nil {
-		return err
-	}
-	w.entries.Value.Assign(w.other, w.rows.Value(row))
 	w.track(session.End, true, false)
-	return w.rows.Remove(row, e.Time, e.Headers)
+	return w.cache.Remove(session, e.Time, e.Headers)
 }

@@ -1,10 +1,9 @@
 package window
 
 import (
-	"slices"
-
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/storage/typedstore"
 )
 
 // Sliding windows exist only where their contents differ. A record at time t ends
@@ -15,43 +14,43 @@ import (
 // Updates come in Java's order, which differs for a record so close to the epoch
 // that its window is clamped to [0, size].
 
-func (w *windows) slide(e *operator.Event) error {
-	if e.Time < w.openFrom() {
+func (w *windows) slide(e *operator.Event) (err error) {
+	if e.Time < w.earliestOpen {
 		return nil // Even a window that starts at the record has closed.
 	}
 	ownStart := e.Time - w.size
-	err := w.findNearby(e.Key, ownStart-w.size, e.Time+1, func(n neighbour) bool {
-		return n.start < ownStart || n.start == ownStart && n.time == e.Time
-	})
+	earliest := max(ownStart-w.size, w.Floor())
+	w.ofKey, err = w.cache.Open(e.Key, earliest)
 	if err != nil {
 		return err
 	}
-	follower, err := w.followerOf(e)
+	lastStart, err := w.countAtOnce(e)
+	if err != nil {
+		return err
+	}
+	follower, err := w.followerOf(e, earliest)
 	if err != nil {
 		return err
 	}
 	if ownStart < 0 {
-		return w.slideAtEpoch(e, follower)
+		return w.slideAtEpoch(e, follower, lastStart)
 	}
-	previous, before := int64(record.NoTime), int64(record.NoTime)
-	for _, n := range w.nearby {
-		if n.start <= ownStart && n.time < e.Time {
-			previous = n.time
-		}
-		if n.start < ownStart {
-			before = n.start
-		} else if n.start <= e.Time {
-			if err := w.update(e, n.start); err != nil {
-				return err
-			}
+	own, before := w.ofKey.Latest(ownStart, ownStart), w.ofKey.Latest(earliest, ownStart-1)
+	previous := previousTime(e, own, before)
+	followsPrevious := w.firstToFollow(e, previous)
+	for i := w.ofKey.Search(lastStart+1) - 1; i >= 0 && w.ofKey.At(i).Start >= ownStart; i-- {
+		if err := w.updateRow(e, w.ofKey.At(i)); err != nil {
+			return err
 		}
 	}
-	if err := w.followPrevious(e, previous); err != nil {
-		return err
+	if followsPrevious {
+		if err := w.update(e, previous+1); err != nil {
+			return err
+		}
 	}
-	if !w.exists(ownStart) {
+	if own == nil {
 		if previous < ownStart {
-			before = record.NoTime
+			before = nil
 		}
 		if err := w.endWindow(e, before); err != nil {
 			return err
@@ -60,29 +59,69 @@ func (w *windows) slide(e *operator.Event) error {
 	return w.follow(e, follower)
 }
 
-func (w *windows) slideAtEpoch(e *operator.Event, follower seed) error {
-	previous := int64(record.NoTime)
-	for _, n := range slices.Backward(w.nearby) {
-		if n.start == 0 && n.time < e.Time {
-			previous = n.time
-		}
-		if n.start > 0 && n.start <= e.Time {
-			if err := w.update(e, n.start); err != nil {
-				return err
-			}
+func (w *windows) slideAtEpoch(e *operator.Event, follower seed, lastStart int64) error {
+	previous := previousTime(e, w.ofKey.Latest(0, 0), nil)
+	followsPrevious := w.firstToFollow(e, previous)
+	for i, end := w.ofKey.Search(1), w.ofKey.Search(lastStart+1); i < end; i++ {
+		if err := w.updateRow(e, w.ofKey.At(i)); err != nil {
+			return err
 		}
 	}
 	if err := w.follow(e, follower); err != nil {
 		return err
 	}
-	if err := w.followPrevious(e, previous); err != nil {
-		return err
+	if followsPrevious {
+		if err := w.update(e, previous+1); err != nil {
+			return err
+		}
 	}
 	return w.update(e, 0)
 }
 
-func (w *windows) exists(start int64) bool {
-	return slices.ContainsFunc(w.nearby, func(n neighbour) bool { return n.start == start })
+// countAtOnce adds an event to all the open windows after its own in one step, if the aggregate is a count and the cache can.
+// It returns the latest start of a window that is still to be given the event.
+func (w *windows) countAtOnce(e *operator.Event) (lastStart int64, err error) {
+	if !w.counts {
+		return e.Time, nil
+	}
+	first := max(e.Time-w.size+1, w.earliestOpen, 1)
+	counted, err := w.cache.CountFrom(w.ofKey, first, e.Time, e.Headers)
+	if !counted {
+		return e.Time, err
+	}
+	w.took = true
+	return first - 1, nil
+}
+
+// updateRow adds an event to a window, if it exists and has not closed.
+func (w *windows) updateRow(e *operator.Event, row *typedstore.WindowRow) error {
+	if !row.Present || !w.accepts(row.Start) {
+		return nil
+	}
+	if err := w.cache.EditRow(row); err != nil {
+		return err
+	}
+	return w.fold(e, row)
+}
+
+// previousTime returns the time of the key's last record before an event, from the window that
+// the event ends and the one before that. Either may be nil.
+func previousTime(e *operator.Event, own, before *typedstore.WindowRow) int64 {
+	switch {
+	case own != nil && own.Time == e.Time: // An earlier record of this time has made the window that follows the previous.
+		return record.NoTime
+	case before != nil && before.Time < e.Time:
+		return before.Time
+	case own != nil && own.Time < e.Time:
+		return own.Time
+	}
+	return record.NoTime
+}
+
+// firstToFollow reports whether an event is the first to fall in the window that follows the key's previous record.
+func (w *windows) firstToFollow(e *operator.Event, previous int64) bool {
+	start := previous + 1
+	return previous != record.NoTime && start+w.size >= e.Time && w.ofKey.Latest(start, start) == nil
 }
 
 // seed says whether a window is to start with the accumulator in other, and of what time.
@@ -93,16 +132,12 @@ type seed struct {
 
 // followerOf reads what the window that follows an event must start as. Nothing is wanted
 // if that window exists or would be empty. It runs before the event is added.
-func (w *windows) followerOf(e *operator.Event) (follower seed, err error) {
-	if len(w.nearby) == 0 {
-		return follower, nil
+func (w *windows) followerOf(e *operator.Event, earliest int64) (seed, error) {
+	latest := w.ofKey.Latest(earliest, e.Time+1)
+	if latest == nil || latest.Start > e.Time || latest.Time <= e.Time {
+		return seed{}, nil
 	}
-	latest := w.nearby[0]
-	if latest.start > e.Time || latest.time <= e.Time {
-		return follower, nil
-	}
-	follower.time, follower.wanted, err = w.read(w.other, e.Key, w.from(latest.start))
-	return follower, err
+	return seed{wanted: true, time: latest.Time}, w.rows.CopyValue(w.other, latest.Value)
 }
 
 // follow makes the window that follows an event.
@@ -110,35 +145,24 @@ func (w *windows) follow(e *operator.Event, follower seed) error {
 	if !follower.wanted {
 		return nil
 	}
-	row, err := w.store.Edit(e.Key, w.from(e.Time+1))
+	row, err := w.cache.Edit(w.ofKey, w.from(e.Time+1))
 	if err != nil {
 		return err
 	}
-	w.track(e.Time+1, row.Present, true)
-	w.entries.Value.Assign(w.rows.Value(row), w.other)
-	return w.rows.Save(row, follower.time, e.Headers)
+	w.entries.Value.Assign(row.Value, w.other)
+	return w.settle(e, row, nil, follower.time)
 }
 
-// followPrevious makes the window that follows the key's previous record, if the
-// event is the first to fall in it.
-func (w *windows) followPrevious(e *operator.Event, previous int64) error {
-	start := previous + 1
-	if previous == record.NoTime || start+w.size < e.Time || w.exists(start) {
-		return nil
-	}
-	return w.update(e, start)
-}
-
-// endWindow makes the window that an event ends, from the one that starts at
-// before, if there is one.
-func (w *windows) endWindow(e *operator.Event, before int64) error {
+// endWindow makes the window that an event ends, from the one before it, if that is not nil.
+func (w *windows) endWindow(e *operator.Event, before *typedstore.WindowRow) error {
 	start := e.Time - w.size
 	if !w.accepts(start) {
 		return nil
 	}
-	_, found, err := w.read(w.acc, e.Key, w.from(before))
-	if err != nil {
+	if before == nil {
+		w.entries.Value.Clear(w.acc)
+	} else if err := w.rows.CopyValue(w.acc, before.Value); err != nil {
 		return err
 	}
-	return w.replace(e, w.from(start), found)
+	return w.replace(e, w.from(start), before != nil)
 }

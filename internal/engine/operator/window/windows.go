@@ -1,6 +1,8 @@
 package window
 
 import (
+	"errors"
+
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/task"
@@ -22,6 +24,8 @@ type windows struct {
 	step  *task.Step
 	store *typedstore.AnyWindows
 	rows  *typedstore.AnyKV
+	// cache is nil if the plan has no rowType.
+	cache *typedstore.WindowCache
 	clock *task.Clock
 	next  func(*record.Ref) error
 	// finals is nil when updates are forwarded.
@@ -32,16 +36,17 @@ type windows struct {
 
 	// The rest is about the record in hand.
 	took, missed bool
-	nearby       []neighbour
+	// earliestOpen is what openFrom returns, and ofKey has the key's rows.
+	earliestOpen int64
+	ofKey        *typedstore.KeyWindows
+	// nearby is the sessions within its reach, latest first.
+	nearby []*typedstore.WindowRow
 	// acc and other point to accumulators that are in no row.
 	acc, other any
 	// change is the one being regrouped. out is the one being forwarded, and windowedKey points to its key.
 	change, out record.Ref
 	windowedKey any
 }
-
-// neighbour is a stored window of the key in hand.
-type neighbour struct{ start, end, time int64 }
 
 // start readies the aggregate in one task, for all but its inputs.
 func (p *plan) start(s *task.Step) (w *windows, err error) {
@@ -52,6 +57,12 @@ func (p *plan) start(s *task.Step) (w *windows, err error) {
 	w.late, w.partlyLate = s.Dropped(TooLate), s.Dropped(PartlyLate)
 	if p.kind == Session {
 		if err := s.Repair(w.dropMergedSessions); err != nil {
+			return nil, err
+		}
+	}
+	if p.rowType != nil {
+		w.cache, err = w.store.CacheByKey(w.cacheConfig())
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -72,8 +83,20 @@ func (p *plan) start(s *task.Step) (w *windows, err error) {
 	return w, nil
 }
 
+func (w *windows) cacheConfig() typedstore.WindowCacheConfig {
+	return typedstore.WindowCacheConfig{
+		Rows:   w.rowType,
+		Closes: w.final,
+		// A growing session would otherwise cost a tombstone a record.
+		HidesTransients: w.kind == Session && !w.each,
+		// A torn commit can keep any prefix of the changelog. Its records come again, and each finds the sliding
+		// windows that it must make from the times in those that exist. So none may be logged ahead of an earlier one.
+		LogsNewRows: w.kind == Sliding && w.step.AtLeastOnce(),
+	}
+}
+
 func (w *windows) forwardUpdates() {
-	listener := typedstore.Listener{Emit: w.changed, Each: w.each, Old: w.old || w.hidesTransients()}
+	listener := typedstore.Listener{Emit: w.changed, Each: w.each, Old: w.old}
 	if w.combined {
 		listener = operator.SkipUpdatesAlone(w.step, w.rows, listener, w.store.Layout().OutputKey)
 	}
@@ -83,10 +106,6 @@ func (w *windows) forwardUpdates() {
 	}
 }
 
-// hidesTransients reports whether a row that comes and goes within one commit is
-// kept from downstream. A growing session would otherwise cost a tombstone a record.
-func (w *windows) hidesTransients() bool { return w.kind == Session && !w.each }
-
 // changed forwards an update of the store.
 func (w *windows) changed(rowKey string, c *record.Ref) error {
 	start, end := w.store.Layout().Bounds([]byte(rowKey))
@@ -95,9 +114,6 @@ func (w *windows) changed(rowKey string, c *record.Ref) error {
 
 // forward sends on a change to a key's row in a window.
 func (w *windows) forward(window typedstore.Window, c *record.Ref) error {
-	if c.NullValue && c.Old == nil && w.hidesTransients() {
-		return nil
-	}
 	w.keyType.wrap(w.windowedKey, c.Key, window)
 	w.out = *c
 	w.out.Key = w.windowedKey
@@ -137,6 +153,7 @@ func (w *windows) add(e *operator.Event) (taken bool, err error) {
 		e.Time = w.arrive()
 	}
 	w.clock.Observe(e.Time)
+	w.earliestOpen = w.openFrom()
 	w.took = false
 	w.missed = false
 	switch w.kind {
@@ -160,20 +177,10 @@ func (w *windows) add(e *operator.Event) (taken bool, err error) {
 
 // releaseClosed forwards the final results that are due, if the step has any.
 func (w *windows) releaseClosed(headers []serde.Header) error {
-	if w.finals == nil {
+	if w.finals == nil || !w.finals.due() {
 		return nil
 	}
 	return w.finals.release(headers)
-}
-
-// hop adds an event to each window of the grid that holds its time, oldest first.
-func (w *windows) hop(e *operator.Event) error {
-	for start := w.grid.earliest(e.Time); start <= e.Time; start = w.grid.after(start) {
-		if err := w.update(e, start); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // from returns the window that begins at start.
@@ -183,53 +190,64 @@ func (w *windows) from(start int64) typedstore.Window {
 
 // accepts reports whether a window is open, and notes the answer for the record.
 func (w *windows) accepts(place int64) bool {
-	open := place >= w.openFrom()
+	open := place >= w.earliestOpen
 	w.took = w.took || open
 	w.missed = w.missed || !open
 	return open
 }
 
-// update adds an event to one window, unless that has closed.
+// update adds an event to one of its key's windows, unless that has closed.
 func (w *windows) update(e *operator.Event, start int64) error {
 	if !w.accepts(start) {
 		return nil
 	}
-	row, err := w.store.Edit(e.Key, w.from(start))
+	row, err := w.cache.Edit(w.ofKey, w.from(start))
 	if err != nil {
 		return err
 	}
-	existed := row.Present
-	err = e.FoldInto(w.rows, row)
-	w.track(start, existed, row.Present)
-	return err
+	return w.fold(e, row)
 }
 
-// replace gives a key's row in a window the result of adding an event to acc, whatever the
+// fold adds an event to an edited row, whose time never goes back.
+func (w *windows) fold(e *operator.Event, row *typedstore.WindowRow) error {
+	time := e.Time
+	if row.Present {
+		time = max(time, row.Time)
+	}
+	return w.settle(e, row, e.Fold(row.Value, row.Present), time)
+}
+
+// replace gives the key's row in a window the result of adding an event to acc, whatever the
 // row held. Without an accumulator in acc, present is false.
 func (w *windows) replace(e *operator.Event, window typedstore.Window, present bool) error {
-	row, err := w.store.Edit(e.Key, window)
+	row, err := w.cache.Edit(w.ofKey, window)
 	if err != nil {
 		return err
 	}
-	existed := row.Present
-	err = e.Fold(w.acc, present)
-	if err == nil {
-		w.entries.Value.Assign(w.rows.Value(row), w.acc)
-	}
-	err = operator.Settle(w.rows, row, err, e.Time, e.Headers)
-	w.track(w.store.Layout().Place(window.Start, window.End), existed, row.Present)
-	return err
+	return w.replaceRow(e, row, present)
 }
 
-// read copies the accumulator of a key's row in a window, if there is one.
-func (w *windows) read(to, key any, window typedstore.Window) (time int64, found bool, err error) {
-	row, found, err := w.store.Get(key, window)
-	if found {
-		w.entries.Value.Assign(to, row.Value)
-	} else {
-		w.entries.Value.Clear(to)
+// replaceRow is replace for a row that is being edited.
+func (w *windows) replaceRow(e *operator.Event, row *typedstore.WindowRow, present bool) error {
+	err := e.Fold(w.acc, present)
+	if err == nil {
+		w.entries.Value.Assign(row.Value, w.acc)
 	}
-	return row.Time, found, err
+	return w.settle(e, row, err, e.Time)
+}
+
+// settle saves or removes an edited row, as the error of the user's function says.
+func (w *windows) settle(e *operator.Event, row *typedstore.WindowRow, err error, time int64) error {
+	if err != nil && !errors.Is(err, operator.ErrTombstone) {
+		return err
+	}
+	if exists := err == nil; exists != row.Present {
+		w.track(w.store.Layout().Place(row.Start, row.End), row.Present, exists)
+	}
+	if err != nil {
+		return w.cache.Remove(row, time, e.Headers)
+	}
+	return w.cache.Save(row, time, e.Headers)
 }
 
 // track follows the rows that wait for their window to close.
@@ -242,22 +260,4 @@ func (w *windows) track(place int64, existed, exists bool) {
 	default:
 		f.pending.Add(-1)
 	}
-}
-
-// findNearby lists the key's windows in a period, latest first, up to and
-// including the first for which enough reports true.
-func (w *windows) findNearby(key any, first, last int64, enough func(neighbour) bool) error {
-	w.nearby = w.nearby[:0]
-	for row, err := range w.store.ScanKey(key, typedstore.Period{First: first, Last: last, Reverse: true}) {
-		if err != nil {
-			return err
-		}
-		n := neighbour{time: row.Time}
-		n.start, n.end = w.store.Layout().Bounds(row.Key)
-		w.nearby = append(w.nearby, n)
-		if enough(n) {
-			break
-		}
-	}
-	return nil
 }
