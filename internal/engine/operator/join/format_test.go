@@ -11,14 +11,14 @@ import (
 )
 
 func TestSightingsAreNeverBeforeARecord(t *testing.T) {
-	s, key := newSightings(record.NoTime, 1), []byte("k")
-	if got := s.newest(key); got >= 0 {
+	s, hash := newSightings(record.NoTime, 1), uint32(7)
+	if got := s.newest(hash); got >= 0 {
 		t.Fatalf("a key that was never stored may have a record at %d", got)
 	}
 	for _, time := range []int64{0, 1023, 1024, 1<<42 - 2049, 1<<42 - 1, 1 << 42, record.MaxTime} {
-		s.note(key, time)
-		s.note(key, 0)
-		if got := s.newest(key); got < time {
+		s.note(hash, time)
+		s.note(hash, 0)
+		if got := s.newest(hash); got < time {
 			t.Errorf("after a record at %d, the bound is %d", time, got)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"github.com/millrace/millrace/internal/base/record"
-	"github.com/millrace/millrace/internal/engine/operator/timequeue"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/topology"
@@ -19,8 +18,6 @@ const (
 	suffixSize = timeSize + sequenceSize
 	// leastSegment keeps most searches of a short window within one segment.
 	leastSegment = 60_000
-	// sweepBatch bounds the expired rows that one record or tick removes.
-	sweepBatch = 1024
 )
 
 func appendTime(dst []byte, time int64) []byte {
@@ -46,6 +43,10 @@ func (l segments) appendPrefix(dst []byte, segment int64, key []byte) []byte {
 	return appendSized(appendTime(dst, segment), key)
 }
 
+func (l segments) appendRowKey(dst, key []byte, time int64, sequence uint32) []byte {
+	return binary.BigEndian.AppendUint32(appendTime(l.appendPrefix(dst, time/l.width, key), time), sequence)
+}
+
 // ToChangelog implements [storage.KeyMapping].
 func (l segments) ToChangelog(dst, local []byte) []byte {
 	_, n := binary.Uvarint(local[timeSize:])
@@ -66,30 +67,45 @@ func (l segments) FromChangelog(dst, logged []byte) ([]byte, error) {
 type recent struct {
 	segments
 	rows  *bytestore.Store
+	index *rowIndex
 	clock *task.Clock
 	// span is how far behind the side's newest record another is still kept.
 	span int64
 	// closed is the time through which an idle timeout has ended every window.
 	newest, closed, sequence *task.Int64State
-	// swept is the first segment that may hold rows.
-	swept *task.Int64State
-	// sweepTo is the time before which rows are removed. It may trail the horizon.
-	sweepTo  func() int64
-	cursor   *timequeue.Cursor
-	tail     *tail
-	from, to []byte
+	sweeper                  *sweeper
+	from, to                 []byte
 }
 
-func openRecent(s *task.Step, def *topology.Store, lane byte, clock *task.Clock, span int64) *recent {
+// visitRow takes a stored record. The value is valid only during the call.
+type visitRow func(value []byte, time int64, sequence uint32) error
+
+func openRecent(s *task.Step, def *topology.Store, lane byte, clock *task.Clock, span int64) (*recent, error) {
 	r := &recent{
-		segments: def.Keys.(segments), rows: s.Bytes(def), clock: clock, span: span, swept: s.LocalInt64(0), cursor: timequeue.NewCursor(s),
+		segments: def.Keys.(segments), rows: s.Bytes(def), clock: clock, span: span,
 		newest:   s.CommittedInt64(laneNumber(s.Node, lane, newestNumber), record.NoTime),
 		closed:   s.CommittedInt64(laneNumber(s.Node, lane, closedNumber), record.NoTime),
 		sequence: s.CommittedInt64(laneNumber(s.Node, lane, sequenceNumber), 0),
 	}
-	r.tail, r.sweepTo = newTail(s, r.newest.Get()), s.SafeDeleteTime(r.horizon)
-	s.Cache(r.tail)
-	return r
+	storedBefore, err := r.endOfLastSegment()
+	if err != nil {
+		return nil, err
+	}
+	r.index = newRowIndex(s, r.newest.Get(), storedBefore)
+	r.sweeper = newSweeper(s, r)
+	return r, nil
+}
+
+// endOfLastSegment returns a time that every stored row is before. The side's newest
+// time cannot say: under at-least-once, the changelog may be ahead of the offsets.
+func (r *recent) endOfLastSegment() (int64, error) {
+	for row, err := range r.rows.Scan(bytestore.Span{Reverse: true}) {
+		if err != nil {
+			return 0, err
+		}
+		return (int64(binary.BigEndian.Uint64(row.Key)) + 1) * r.width, nil
+	}
+	return 0, nil
 }
 
 // horizon returns the earliest time that is kept. It never goes back.
@@ -97,26 +113,44 @@ func (r *recent) horizon() int64 {
 	return max(min(r.newest.Get(), r.clock.Now())-r.span, r.closed.Get()+1)
 }
 
-// add stores a record, unless it has already expired.
-func (r *recent) add(key, value []byte, time int64) (sequence uint32, kept bool, err error) {
-	r.newest.Set(max(r.newest.Get(), time))
-	sequence = nextSequence(r.sequence)
-	if time < r.horizon() {
-		return sequence, false, nil
+// add gives a record its sequence number, and stores it unless it has already expired.
+func (r *recent) add(row *indexedRow) (kept bool, err error) {
+	r.newest.Set(max(r.newest.Get(), row.time))
+	row.sequence = nextSequence(r.sequence)
+	horizon := r.horizon()
+	if row.time < horizon {
+		return false, nil
 	}
-	r.tail.add(key, value, time, sequence, r.horizon())
-	r.from = binary.BigEndian.AppendUint32(appendTime(r.appendPrefix(r.from[:0], time/r.width, key), time), sequence)
-	return sequence, true, r.rows.Put(r.from, value, time)
+	r.from = r.appendRowKey(r.from[:0], row.key, row.time, row.sequence)
+	if err := r.rows.Put(r.from, row.value, row.time); err != nil {
+		return false, err
+	}
+	r.index.add(row)
+	r.index.dropValuesBefore(horizon)
+	return true, nil
 }
 
 // search passes visit a key's records from first to last, oldest first.
-func (r *recent) search(key []byte, first, last int64, visit func(value []byte, time int64, sequence uint32) error) error {
+func (r *recent) search(key []byte, hash uint32, first, last int64, visit visitRow) error {
 	first, last = max(first, r.horizon()), min(last, r.newest.Get())
-	stored := r.tail.storedThrough(key)
-	if err := r.scan(key, first, min(last, stored), visit); err != nil {
-		return err
+	scanThrough, later := r.index.search(key, hash, first, last)
+	if first <= scanThrough {
+		if err := r.scan(key, first, scanThrough, visit); err != nil {
+			return err
+		}
 	}
-	for _, c := range r.tail.search(key, max(first, stored+1), last) {
+	for _, c := range later {
+		if c.value == nil {
+			r.from = r.appendRowKey(r.from[:0], key, c.time, c.sequence)
+			row, found, err := r.rows.Get(r.from)
+			if err != nil {
+				return err
+			}
+			if !found {
+				continue
+			}
+			c.value = row.Value
+		}
 		if err := visit(c.value, c.time, c.sequence); err != nil {
 			return err
 		}
@@ -124,8 +158,8 @@ func (r *recent) search(key []byte, first, last int64, visit func(value []byte, 
 	return nil
 }
 
-func (r *recent) scan(key []byte, first, last int64, visit func(value []byte, time int64, sequence uint32) error) error {
-	for segment := first / r.width; first <= last && segment <= last/r.width; segment++ {
+func (r *recent) scan(key []byte, first, last int64, visit visitRow) error {
+	for segment := first / r.width; segment <= last/r.width; segment++ {
 		r.from = appendTime(r.appendPrefix(r.from[:0], segment, key), first)
 		r.to = appendTime(r.appendPrefix(r.to[:0], segment, key), last+1)
 		for row, err := range r.rows.Scan(bytestore.Span{From: r.from, To: r.to}) {
@@ -137,30 +171,5 @@ func (r *recent) scan(key []byte, first, last int64, visit func(value []byte, ti
 			}
 		}
 	}
-	return nil
-}
-
-// sweep removes a batch of the rows in segments that have wholly expired.
-func (r *recent) sweep() error {
-	live := r.sweepTo() / r.width
-	if r.swept.Get() >= live {
-		return nil
-	}
-	span, removed := bytestore.Span{From: r.cursor.Get(), To: appendTime(nil, live)}, 0
-	for row, err := range r.rows.Scan(span) {
-		if err != nil {
-			return err
-		}
-		removed++
-		if removed > sweepBatch {
-			r.cursor.Set(row.Key)
-			return nil
-		}
-		if err := r.rows.Delete(row.Key, row.Time); err != nil {
-			return err
-		}
-	}
-	r.cursor.Set(span.To)
-	r.swept.Set(live)
 	return nil
 }

@@ -1,8 +1,9 @@
 package join
 
 import (
-	"hash/maphash"
 	"math"
+
+	"github.com/millrace/millrace/internal/base/record"
 )
 
 const (
@@ -14,39 +15,44 @@ const (
 	sightingShift = 10
 )
 
-// sightings bounds the time of each key's newest record outside the tail. That
+// sightings bounds the time of each key's newest record outside a [rowIndex]. That
 // spares the first record of a pair a search of the disk. The bound is never too
 // low, so it needs no undoing, and keys may share a slot.
 type sightings struct {
-	seed maphash.Seed
-	// slots hold the unit after that of their keys' newest record.
+	// slots hold the unit after that of their keys' newest record. They are made for the first note.
 	slots []uint32
-	// inherited is the newest time that was stored before the task started.
-	inherited int64
+	size  int32
+	// noted is the newest time in any slot, and anyKey that of the records whose keys are not known.
+	noted, anyKey int64
 }
 
+// newSightings takes the newest time that was stored before the task started.
 func newSightings(inherited int64, tasks int32) sightings {
-	return sightings{
-		seed:      maphash.MakeSeed(),
-		slots:     make([]uint32, min(max(sightingSlots/tasks, fewestSightings), mostSightings)),
-		inherited: inherited,
+	return sightings{size: min(max(sightingSlots/tasks, fewestSightings), mostSightings), noted: record.NoTime, anyKey: inherited}
+}
+
+func (s *sightings) slot(hash uint32) *uint32 { return &s.slots[hash%uint32(len(s.slots))] }
+
+func (s *sightings) note(hash uint32, time int64) {
+	if s.slots == nil {
+		s.slots = make([]uint32, s.size)
 	}
-}
-
-func (s *sightings) slot(key []byte) *uint32 {
-	return &s.slots[maphash.Bytes(s.seed, key)%uint64(len(s.slots))]
-}
-
-func (s *sightings) note(key []byte, time int64) {
-	slot := s.slot(key)
+	slot := s.slot(hash)
 	*slot = max(*slot, uint32(min(time>>sightingShift+1, math.MaxUint32)))
+	s.noted = max(s.noted, time)
 }
 
-// newest returns a time that no stored record of the key is after.
-func (s *sightings) newest(key []byte) int64 {
-	unit := *s.slot(key)
-	if unit == math.MaxUint32 {
-		return math.MaxInt64
+// noteAll is note for every key.
+func (s *sightings) noteAll(time int64) { s.anyKey = max(s.anyKey, time) }
+
+// newest returns a time that no record with the hash is after.
+func (s *sightings) newest(hash uint32) int64 {
+	if s.noted <= s.anyKey {
+		return s.anyKey
 	}
-	return max(s.inherited, int64(unit)<<sightingShift-1)
+	unit := *s.slot(hash)
+	if unit == math.MaxUint32 {
+		return s.noted
+	}
+	return max(s.anyKey, min(s.noted, int64(unit)<<sightingShift-1))
 }

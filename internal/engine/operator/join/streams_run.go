@@ -2,6 +2,7 @@ package join
 
 import (
 	"fmt"
+	"hash/maphash"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
@@ -56,6 +57,7 @@ type pairing[K, L, R, O any] struct {
 	step             *task.Step
 	clock            *task.Clock
 	keyCodec         typedstore.Codec[K]
+	seed             maphash.Seed
 	left             *side[K, L]
 	right            *side[K, R]
 	late, partlyLate *task.Int64State
@@ -65,13 +67,20 @@ type pairing[K, L, R, O any] struct {
 	releasing *task.Int64State
 }
 
-func (j *streamJoin[K, L, R, O]) run(s *task.Step) error {
+func (j *streamJoin[K, L, R, O]) run(s *task.Step) (err error) {
 	p := &pairing[K, L, R, O]{
 		streamJoin: j, step: s, clock: s.Clock(s.Node.Name), keyCodec: task.StoreCodec(s, j.leftStore, j.keys.Serde, true),
-		late: s.Dropped(window.TooLate), partlyLate: s.Dropped(partlyLate),
+		late: s.Dropped(window.TooLate), partlyLate: s.Dropped(partlyLate), seed: maphash.MakeSeed(),
 	}
-	p.left = p.openSide(j.leftStore, leftLane, j.leftValues, j.before, j.after, j.Kind != Inner)
-	p.right = p.openSide(j.rightStore, rightLane, j.rightValues, j.after, j.before, j.Kind == Outer)
+	p.left, err = p.openSide(j.leftStore, leftLane, j.leftValues, j.before, j.after, j.Kind != Inner)
+	if err != nil {
+		return err
+	}
+	p.right, err = p.openSide(j.rightStore, rightLane, j.rightValues, j.after, j.before, j.Kind == Outer)
+	if err != nil {
+		return err
+	}
+	s.Cache(indexPair{left: p.left.index, right: p.right.index})
 	p.left.late, p.right.late = task.Forward[record.Record[K, L]](s, lateLeftPort), task.Forward[record.Record[K, R]](s, lateRightPort)
 	next := task.Forward[record.Record[K, O]](s, 0)
 	task.Receive(s, 0, p.handler(p.left, p.right, func(like record.Record[K, struct{}], l L, r Side[R]) error {
@@ -80,7 +89,6 @@ func (j *streamJoin[K, L, R, O]) run(s *task.Step) error {
 	task.Receive(s, 1, p.handler(p.right, p.left, func(like record.Record[K, struct{}], r R, l Side[L]) error {
 		return j.forward(s, like, l, present(r), next)
 	}))
-	s.OnTick(p.sweep)
 	if j.Kind != Inner {
 		p.openBacklog()
 	}
@@ -120,12 +128,16 @@ func (p *pairing[K, L, R, O]) observe(time int64, headers []serde.Header) error 
 
 func (p *pairing[K, L, R, O]) openSide[V any](
 	def *topology.Store, lane byte, values *operator.SerdeRef[V], back, ahead int64, outer bool,
-) *side[K, V] {
+) (*side[K, V], error) {
 	// Java keeps a record for 1 ms less than the window and its grace. Where that
 	// would lose a partner that is not even out of order, it is kept for longer.
 	span := max(back+ahead+p.grace-1, ahead)
+	rows, err := openRecent(p.step, def, lane, p.clock, span)
+	if err != nil {
+		return nil, err
+	}
 	s := &side[K, V]{
-		recent: openRecent(p.step, def, lane, p.clock, span),
+		recent: rows,
 		values: task.StoreCodec(p.step, def, values.Serde, false),
 		back:   back,
 		ahead:  ahead,
@@ -133,7 +145,7 @@ func (p *pairing[K, L, R, O]) openSide[V any](
 	if outer {
 		s.waiting = openQueue(p.step, p.unmatched, lane, p.keyCodec, s.values)
 	}
-	return s
+	return s, nil
 }
 
 // handler returns the handler of one side's records. Emit sends on a result.
@@ -163,8 +175,9 @@ func (p *pairing[K, L, R, O]) handler[V, W any](
 		if err != nil {
 			return fmt.Errorf("store %q: encode a record: %w", own.rows.Name, err)
 		}
+		row := indexedRow{key: key, value: value, time: r.Time, hash: uint32(maphash.Bytes(p.seed, key))}
 		matched, first := false, max(r.Time-own.back, 0)
-		err = other.search(key, first, r.Time+own.ahead, func(data []byte, time int64, sequence uint32) error {
+		err = other.search(key, row.hash, first, r.Time+own.ahead, func(data []byte, time int64, sequence uint32) error {
 			partner, err := other.take(key, data, time, sequence)
 			if err != nil {
 				return err
@@ -178,7 +191,7 @@ func (p *pairing[K, L, R, O]) handler[V, W any](
 		if err != nil {
 			return err
 		}
-		sequence, kept, err := own.add(key, value, r.Time)
+		kept, err := own.add(&row)
 		if err != nil {
 			return err
 		}
@@ -196,7 +209,7 @@ func (p *pairing[K, L, R, O]) handler[V, W any](
 		if !kept || r.Time+own.ahead+p.grace < p.clock.Now() {
 			return own.alone(r)
 		}
-		return own.waiting.add(record.Raw{Key: key, Value: value, Time: r.Time}, sequence)
+		return own.waiting.add(record.Raw{Key: key, Value: value, Time: r.Time}, row.sequence)
 	}
 }
 
@@ -262,8 +275,8 @@ func (p *pairing[K, L, R, O]) closeAll() error {
 }
 
 func (p *pairing[K, L, R, O]) sweep() error {
-	if err := p.left.sweep(); err != nil {
+	if err := p.left.sweeper.sweep(); err != nil {
 		return err
 	}
-	return p.right.sweep()
+	return p.right.sweeper.sweep()
 }
