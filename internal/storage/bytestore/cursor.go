@@ -9,19 +9,25 @@ type diskCursor struct {
 	reverse bool
 	started bool
 	err     error
+	// closings is the seeker's count when a scan of the state's own goroutine began.
+	closings uint64
+}
+
+// diskBounds returns a store's span as Pebble's keys.
+func diskBounds(id uint16, span Span) (from, to []byte) {
+	from = diskKey(make([]byte, 0, 2*idSize+len(span.From)+len(span.To)), id, span.From)
+	if span.To == nil {
+		return from, diskKey(from[len(from):], id+1, nil)
+	}
+	return from, diskKey(from[len(from):], id, span.To)
 }
 
 func (d *disk) scan(id uint16, span Span) (rowCursor, error) {
 	if err := d.err(); err != nil {
 		return nil, err
 	}
-	bounds := pebble.IterOptions{LowerBound: diskKey(nil, id, span.From)}
-	if span.To != nil {
-		bounds.UpperBound = diskKey(nil, id, span.To)
-	} else {
-		bounds.UpperBound = diskKey(nil, id+1, nil)
-	}
-	iter, err := d.db.NewIter(&bounds)
+	from, to := diskBounds(id, span)
+	iter, err := d.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return nil, d.fail(err)
 	}

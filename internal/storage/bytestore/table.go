@@ -18,6 +18,8 @@ type table struct {
 	rows       int
 	// generation changes whenever places that were given out become void.
 	generation uint64
+	// orders holds, by store, the order of the rows for those that have been scanned.
+	orders map[uint16]*keyOrder
 }
 
 // chunk is rows, end to end. It is freed when none of them is live.
