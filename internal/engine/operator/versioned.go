@@ -41,6 +41,7 @@ func OpenVersioned(s *task.Step, def *topology.Store, retention time.Duration, k
 		clock.TrailReaders(def)
 		versions.SetClock(clock, s.LocalInt64(0))
 		clock.OnAdvance(versions.Expire)
+		s.Cache(versions.CacheLatest(s.LocalInt64(0)))
 	}
 	return versions
 }

@@ -61,6 +61,8 @@ type AnyVersioned struct {
 	keyBuf, rowBuf, valueBuf []byte
 	// value holds the version that was last read.
 	value any
+	// cache may be nil.
+	cache *latestVersions
 }
 
 // NewAnyVersioned returns a view of bytes, which needs [AnyVersioned.SetClock].
@@ -113,11 +115,16 @@ func historySpan(key []byte, first, last int64, reverse bool) bytestore.Span {
 
 // latest returns a key's newest row, and leaves the row's key in keyBuf.
 func (s *AnyVersioned) latest(key any) (row bytestore.Row, found bool, err error) {
-	s.keyBuf, err = s.keys.Encode(append(s.keyBuf[:0], latestRow), key)
-	if err != nil {
-		return row, false, describe(s.bytes, "encode a key", err)
+	if err := s.encodeKey(key); err != nil {
+		return row, false, err
 	}
 	return s.bytes.Get(s.keyBuf)
+}
+
+// encodeKey leaves the key of a key's newest row in keyBuf.
+func (s *AnyVersioned) encodeKey(key any) (err error) {
+	s.keyBuf, err = s.keys.Encode(append(s.keyBuf[:0], latestRow), key)
+	return describe(s.bytes, "encode a key", err)
 }
 
 func (s *AnyVersioned) decode(row bytestore.Row) (v Version[any], err error) {
@@ -146,12 +153,23 @@ func (s *AnyVersioned) Get(key any, asOf int64) (Stamped[any], bool, error) {
 }
 
 func (s *AnyVersioned) versionAt(key any, asOf int64) (v Version[any], found bool, err error) {
-	row, found, err := s.latest(key)
+	if err := s.encodeKey(key); err != nil {
+		return v, false, err
+	}
+	if cached := s.cache.get(s.keyBuf); cached != nil && cached.Time <= asOf {
+		s.values.Type.Clone(s.value, cached.Value)
+		v.Stamped = Stamped[any]{Value: s.value, Time: cached.Time}
+		return v, true, nil
+	}
+	row, found, err := s.bytes.Get(s.keyBuf)
 	if err != nil || !found {
 		return v, false, err
 	}
 	if row.Time <= asOf {
 		v, err = s.decode(row)
+		if err == nil && !v.Deleted {
+			s.remember(s.keyBuf, v.Stamped, len(row.Value))
+		}
 		return v, true, err
 	}
 	if asOf < s.keptFrom() {
@@ -197,6 +215,7 @@ func (s *AnyVersioned) Put(key any, v Version[any]) (isLatest bool, err error) {
 		err = s.expireAt(v.Time)
 	}
 	if err == nil && isLatest {
+		s.cache.written(s.keyBuf)
 		err = s.bytes.Put(s.keyBuf, s.valueBuf, v.Time)
 	}
 	if err != nil {

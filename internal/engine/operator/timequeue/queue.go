@@ -65,15 +65,14 @@ type Queue struct {
 	// earliest is at or before the first slot. Seeking from it passes over the
 	// tombstones of the slots that are gone. stale says that it may be before.
 	earliest, stale *task.Int64State
-	// added is the first of the slots made since a drain's scan began, or nil.
-	added []byte
+	front           front
 }
 
 // Open returns the queue in a store. Call it once a store and task.
 func Open(s *task.Step, def *topology.Store) (*Queue, error) {
 	q := &Queue{
 		name: def.Name, scope: s.Scope(), bytes: s.Bytes(def), marks: task.NewKV(s, def, markKeys{}, markValues{}),
-		earliest: s.LocalInt64(0), stale: s.LocalInt64(1),
+		earliest: s.LocalInt64(0), stale: s.LocalInt64(1), front: front{kept: s.LocalInt64(0)},
 	}
 	q.marks.Any().SkipTransientRows()
 	if err := s.Repair(q.repair); err != nil {
@@ -96,6 +95,14 @@ func RecordKey(rowKey []byte) []byte {
 
 func slotsFrom(from []byte) bytestore.Span {
 	return bytestore.Span{From: from, To: []byte{slotPrefix + 1}}
+}
+
+// timeOfSlot returns [never] for "", which is no slot.
+func timeOfSlot(slot string) int64 {
+	if slot == "" {
+		return never
+	}
+	return int64(binary.BigEndian.Uint64([]byte(slot[1:slotHeader])))
 }
 
 func (q *Queue) slotTime(row bytestore.Row) (int64, error) {
@@ -126,17 +133,11 @@ func (q *Queue) Refresh() error {
 	if q.stale.Get() == 0 {
 		return nil
 	}
-	first := int64(never)
-	for row, err := range q.bytes.Scan(slotsFrom(slotKey(q.earliest.Get(), ""))) {
-		if err == nil {
-			first, err = q.slotTime(row)
-		}
-		if err != nil {
-			return err
-		}
-		break
+	slot, err := q.firstSlot()
+	if err != nil {
+		return err
 	}
-	q.earliest.Set(first)
+	q.earliest.Set(timeOfSlot(slot))
 	q.stale.Set(0)
 	return nil
 }
@@ -163,7 +164,7 @@ func (q *Queue) Set(key string, time int64) error {
 // file gives a key the slot of its time.
 func (q *Queue) file(e *typedstore.Entry[string, mark], key string, time int64) error {
 	if e.Present {
-		if err := q.bytes.Delete(slotKey(e.Value.slot, key), q.scope.Time); err != nil {
+		if err := q.deleteSlot(e.Value.slot, key); err != nil {
 			return err
 		}
 	}
@@ -171,11 +172,15 @@ func (q *Queue) file(e *typedstore.Entry[string, mark], key string, time int64) 
 	if err := q.bytes.Put(slot, []byte{version}, q.scope.Time); err != nil {
 		return err
 	}
-	if q.added == nil || bytes.Compare(slot, q.added) < 0 {
-		q.added = slot
-	}
+	q.front.add(slot)
 	q.earliest.Set(min(q.earliest.Get(), time))
 	return q.marks.Save(e, mark{time: time, slot: time}, q.scope.Time, nil)
+}
+
+func (q *Queue) deleteSlot(time int64, key string) error {
+	slot := slotKey(time, key)
+	q.front.remove(string(slot))
+	return q.bytes.Delete(slot, q.scope.Time)
 }
 
 // Remove takes a key out of the queue, if it is there.
@@ -187,7 +192,7 @@ func (q *Queue) Remove(key string) error {
 	if e.Value.slot == q.earliest.Get() {
 		q.stale.Set(1)
 	}
-	if err := q.bytes.Delete(slotKey(e.Value.slot, key), q.scope.Time); err != nil {
+	if err := q.deleteSlot(e.Value.slot, key); err != nil {
 		return err
 	}
 	return q.marks.Remove(e, q.scope.Time, nil)
@@ -200,42 +205,28 @@ func (q *Queue) Drain(through int64, batch *task.Batches, take func(key string, 
 	if q.earliest.Get() > through {
 		return nil
 	}
-	for from := slotKey(q.earliest.Get(), ""); from != nil; {
-		span, next := slotsFrom(from), int64(never)
-		q.added = nil
-		for row, err := range q.bytes.Scan(span) {
-			if err != nil {
-				return err
-			}
-			if q.added != nil && bytes.Compare(q.added, row.Key) <= 0 {
-				break // The scan cannot see a slot that comes first.
-			}
-			slot, err := q.slotTime(row)
-			if err != nil {
-				return err
-			}
-			if slot > through || !batch.Take() {
-				next = slot
-				q.added = nil
-				break
-			}
-			if err := q.visit(string(row.Key[slotHeader:]), slot, take); err != nil {
-				return err
-			}
+	for {
+		slot, err := q.firstSlot()
+		if err != nil {
+			return err
 		}
-		from = q.added
-		if from == nil {
-			q.earliest.Set(next)
+		if time := timeOfSlot(slot); slot == "" || time > through || !batch.Take() {
+			q.earliest.Set(time)
+			return nil
+		}
+		if err := q.visit(slot[slotHeader:], timeOfSlot(slot), take); err != nil {
+			return err
 		}
 	}
-	return nil
 }
 
 func (q *Queue) visit(key string, slot int64, take func(string, int64) error) error {
 	e, err := q.marks.Edit(key)
 	switch {
-	case err != nil || !e.Present || e.Value.slot != slot: // It left after the scan began.
+	case err != nil:
 		return err
+	case !e.Present || e.Value.slot != slot: // The marks decide, as in a repair.
+		return q.deleteSlot(slot, key)
 	case e.Value.time > slot:
 		return q.file(e, key, e.Value.time)
 	}
