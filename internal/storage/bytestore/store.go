@@ -109,17 +109,9 @@ func (s *Store) check(key, value []byte, time int64) error {
 
 // Restore logs a record read from the changelog.
 func (s *Store) Restore(r *record.Raw) error {
-	key := r.Key
-	if key == nil {
-		return fmt.Errorf("the record at offset %d has no key, so store %q did not write it", r.Offset, s.Name)
-	}
-	if s.Keys != nil {
-		var err error
-		s.scratch, err = s.Keys.FromChangelog(s.scratch[:0], key)
-		if err != nil {
-			return fmt.Errorf("the key at offset %d does not fit store %q: %w", r.Offset, s.Name, err)
-		}
-		key = s.scratch
+	key, err := s.localKey(r)
+	if err != nil {
+		return err
 	}
 	s.write(key, r.Value, r.Time)
 	return nil
