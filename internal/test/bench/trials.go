@@ -22,7 +22,7 @@ type Trial struct {
 }
 
 // trialShare is how much of the input a trial reads.
-const trialShare = 0.2
+const trialShare = 0.15
 
 // margins has, for each pass over the variants, how many times slower than the fastest run a variant's best may be for it to stay.
 // The first is wide, since that run compiles the variant's own code. After the last pass the medians decide.

@@ -22,7 +22,7 @@ type Workload struct {
 	Table bool
 	// Restores starts the application with its table committed, and an empty disk.
 	Restores bool
-	// Variants are the ways in which Kafka Streams can run it, with the likeliest to be fast enough first.
+	// Variants are the ways in which Kafka Streams can run it, beginning with one that is not very slow.
 	Variants []string
 	// Fill writes the input, and says what output it must give.
 	Fill func(*input)
@@ -57,8 +57,8 @@ func Workloads(scale float64) []Workload {
 		},
 		{Name: "window", Topology: "window", Table: true, Hops: 2, Variants: anywhere, Fill: orders(n(800_000), n(10_000))},
 		{Name: "hopping", Topology: "hopping", Table: true, Variants: anywhere, Fill: hops(n(500_000), n(10_000))},
-		{Name: "sliding", Topology: "sliding", Table: true, Variants: anywhere, Fill: slides(n(300_000), n(10_000))},
-		{Name: "session", Topology: "session", Table: true, Variants: anywhere, Fill: visits(n(400_000), n(keys), n(4000))},
+		{Name: "sliding", Topology: "sliding", Table: true, Variants: anywhere, Fill: slides(n(150_000), n(5000))},
+		{Name: "session", Topology: "session", Table: true, Variants: anywhere, Fill: visits(n(300_000), n(keys), n(3000))},
 		{Name: "table-join", Topology: "table-join", Variants: anywhere, Fill: lookups(n(1_500_000), n(keys), 100)},
 		{Name: "stream-join", Topology: "stream-join", Variants: uncachedAnywhere, Fill: pairs(n(350_000))},
 		{Name: "long-join", Topology: "long-join", BudgetMiB: smallBudgetMiB, Variants: uncached, Fill: distantPairs(n(300_000))},

@@ -119,7 +119,9 @@ public final class Subject {
             }
             options.setWriteBufferSize(memtableBytes);
             options.setTableFormatConfig(table);
-            options.setWriteBufferManager(memtables);
+            // A window store has a database for each segment of time, named store.start. The manager can flush only one that is being
+            // written to, so older segments would hold all its memory, and each write would flush. Their memtables go beyond the budget.
+            if (!store.matches(".*\\.\\d+")) options.setWriteBufferManager(memtables);
         }
 
         @Override
@@ -197,7 +199,8 @@ public final class Subject {
         while (true) {
             double processed = totals.stream().mapToDouble(m -> (Double) m.metricValue()).sum();
             double seconds = (System.nanoTime() - began) / 1e9;
-            if (processed >= records || limit > 0 && seconds > limit) return seconds;
+            // A client that is closed during a rebalance polls without pause until that ends, which can take half a minute.
+            if (processed >= records && streams.state() == KafkaStreams.State.RUNNING || limit > 0 && seconds > limit) return seconds;
             // Half the time that is still needed, so that the end is seen promptly and watching costs little.
             double pauseMillis = processed == 0 ? 10 : 1000 * seconds * (records - processed) / processed / 2;
             Thread.sleep((long) Math.min(Math.max(pauseMillis, 2), 50));
@@ -239,6 +242,8 @@ public final class Subject {
         p.put("consumer.receive.buffer.bytes", -1);
         // A stopped instance does not leave its group, so the next would wait for it.
         p.put("main.consumer.group.instance.id", "bench");
+        // The broker has no initial rebalance delay. If one thread joins first, it must soon hear of the other.
+        p.put("main.consumer.heartbeat.interval.ms", 100);
         p.put("main.consumer.interceptor.classes", FirstInput.class.getName());
         p.put("producer.compression.type", "snappy");
         p.put("producer.batch.size", 256 << 10);

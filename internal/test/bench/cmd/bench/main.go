@@ -26,15 +26,17 @@ type options struct {
 	scale                      float64
 	warmUp                     time.Duration
 	studies, metrics, report   bool
+	// stored holds the results in the file.
+	stored []bench.Result
 }
 
 func main() {
 	o := options{harness: bench.Harness{Progress: os.Stderr}}
 	flag.StringVar(&o.workloads, "workload", "", "run only these, as in count,session,latency, and keep the others' stored results")
 	flag.StringVar(&o.system, "system", "", "run only this system")
-	flag.StringVar(&o.variant, "variant", "", "give Kafka Streams this variant, as in rocksdb+cache, and try no other")
+	flag.StringVar(&o.variant, "variant", "", "skip the trials: give Kafka Streams this variant, as in rocksdb+cache, or say stored")
 	flag.StringVar(&o.jvmFlags, "jvm", "", "more flags for Kafka Streams; -Dstreams.NAME=VALUE sets one of its settings")
-	flag.DurationVar(&o.warmUp, "warm-up", 12*time.Second, "how long a new JVM runs before it is measured")
+	flag.DurationVar(&o.warmUp, "warm-up", 10*time.Second, "how long a new JVM runs before it is measured")
 	flag.StringVar(&o.broker, "broker", "", "use this broker, which must be for tests only, and start none")
 	flag.IntVar(&o.harness.BrokerPID, "broker-pid", 0, "the process of -broker, to measure its CPU")
 	flag.StringVar(&o.harness.Keep, "keep", "", "leave the inputs on -broker under this name, and use them again until the hour changes")
@@ -61,6 +63,8 @@ const (
 	// latency is asked for as a workload is.
 	latency       = "latency"
 	latencyLength = 8 * time.Second
+	// storedVariant, as -variant, asks for the one that each workload last had.
+	storedVariant = "stored"
 	// The meter leaves a JVM's compiler threads out, so they must last.
 	lastingCompilers = "-XX:-UseDynamicNumberOfCompilerThreads"
 )
@@ -71,12 +75,25 @@ func goSubject(system, variant, program string) bench.Contender {
 
 func millrace() bench.Contender { return goSubject(bench.Millrace, "", "build/bench/subject") }
 
-func (o *options) java(candidates []string) bench.Contender {
-	if o.variant != "" {
-		candidates = nil
+// lastWinner returns the stored result of Kafka Streams, if it has a verified one.
+func (o *options) lastWinner(workload string) (_ bench.Result, found bool) {
+	for _, r := range o.stored {
+		if r.Workload == workload && r.System == bench.KafkaStreams && r.Verified {
+			return r, true
+		}
+	}
+	return bench.Result{}, false
+}
+
+func (o *options) java(workload string, candidates []string) bench.Contender {
+	variant := ""
+	if last, found := o.lastWinner(workload); found && o.variant == storedVariant {
+		variant, candidates = last.Variant, nil
+	} else if o.variant != "" && o.variant != storedVariant {
+		variant, candidates = o.variant, nil
 	}
 	return bench.Contender{
-		System: bench.KafkaStreams, Variant: o.variant, Candidates: candidates, Workers: workers, WarmUp: o.warmUp, RestoresFromSource: true,
+		System: bench.KafkaStreams, Variant: variant, Candidates: candidates, Workers: workers, WarmUp: o.warmUp, RestoresFromSource: true,
 		Command: func(budgetMiB int) []string {
 			return slices.Concat([]string{
 				"java", "-XX:+UseParallelGC", fmt.Sprintf("-Xmx%dm", max(2*budgetMiB, 256)), "-XX:+ExitOnOutOfMemoryError", lastingCompilers,
@@ -98,7 +115,7 @@ func (o *options) plan() (plan []bench.Study) {
 		return bench.Studies(o.scale, millrace(), goSubject("with cgo", "", "build/bench/subject-cgo"))
 	}
 	for _, w := range bench.Workloads(o.scale) {
-		contenders := []bench.Contender{millrace(), o.java(w.Variants)}
+		contenders := []bench.Contender{millrace(), o.java(w.Name, w.Variants)}
 		if w.Name == "copy" {
 			contenders = slices.Insert(contenders, 1, goSubject(bench.FranzGo, subject.Bare, "build/bench/subject"))
 		}
@@ -143,6 +160,12 @@ func (o *options) validate(plan []bench.Study) error {
 }
 
 func (o *options) run() (err error) {
+	if o.comparing() && (o.workloads != "" || o.variant == storedVariant) {
+		o.stored, err = readList[bench.Result](resultsFile)
+		if err != nil {
+			return err
+		}
+	}
 	plan := o.plan()
 	if err := o.validate(plan); err != nil {
 		return err
@@ -172,13 +195,7 @@ func (o *options) run() (err error) {
 
 // measure stores each workload's results as soon as it has them, and goes on after one that fails.
 func (o *options) measure(ctx context.Context, plan []bench.Study) (err error) {
-	var stored, results []bench.Result
-	if o.comparing() && o.workloads != "" {
-		stored, err = readList[bench.Result](resultsFile)
-		if err != nil {
-			return err
-		}
-	}
+	var results []bench.Result
 	for _, s := range plan {
 		contenders := o.chosen(s.Contenders...)
 		if !o.wants(s.Workload.Name) || len(contenders) == 0 || ctx.Err() != nil {
@@ -192,14 +209,17 @@ func (o *options) measure(ctx context.Context, plan []bench.Study) (err error) {
 		}
 		for i, r := range measured {
 			measured[i].Scale = o.scale
+			if last, found := o.lastWinner(r.Workload); found && o.variant == storedVariant && r.System == last.System {
+				measured[i].Trials = last.Trials
+			}
 			if !r.Verified {
 				err = errors.Join(err, fmt.Errorf("%s on %s: %s", r.System, r.Workload, r.Problem))
 			}
 		}
 		results = append(results, measured...)
 		if o.comparing() {
-			stored = bench.Merge(stored, measured)
-			err = errors.Join(err, writeList(resultsFile, stored), writeChart(stored))
+			o.stored = bench.Merge(o.stored, measured)
+			err = errors.Join(err, writeList(resultsFile, o.stored), writeChart(o.stored))
 		}
 	}
 	if len(results) > 0 {
@@ -213,18 +233,9 @@ func (o *options) measure(ctx context.Context, plan []bench.Study) (err error) {
 
 // measureLatency gives Kafka Streams the variant that won the count, or else its defaults.
 func (o *options) measureLatency(ctx context.Context) error {
-	stored, err := readList[bench.Result](resultsFile)
-	if err != nil {
-		return err
-	}
-	best := "rocksdb+cache"
-	for _, r := range stored {
-		if r.Workload == "count" && r.System == bench.KafkaStreams && r.Verified {
-			best = r.Variant
-		}
-	}
-	java := o.java(nil)
-	java.Variant = cmp.Or(o.variant, best)
+	java := o.java("count", nil)
+	last, _ := o.lastWinner("count")
+	java.Variant = cmp.Or(java.Variant, last.Variant, "rocksdb+cache")
 	latencies, err := o.harness.MeasureLatency(ctx, o.chosen(millrace(), java), time.Duration(o.scale*float64(latencyLength)))
 	if err != nil {
 		return err
