@@ -22,7 +22,7 @@ type Trial struct {
 }
 
 // trialShare is how much of the input a trial reads.
-const trialShare = 0.15
+const trialShare = 0.125
 
 // margins has, for each pass over the variants, how many times slower than the fastest run a variant's best may be for it to stay.
 // The first is wide, since that run compiles the variant's own code. After the last pass the medians decide.
@@ -97,7 +97,8 @@ func rank(variants []string, try func(variant string, toStay float64) (float64, 
 			}
 			t.PerCPU = append(t.PerCPU, perCPU)
 		}
-		staying = slices.DeleteFunc(staying, func(t *Trial) bool { return t.Problem != "" || slices.Max(t.PerCPU) <= fastest(trials)/margin })
+		toStay := fastest(trials) / margin
+		staying = slices.DeleteFunc(staying, func(t *Trial) bool { return t.Problem != "" || slices.Max(t.PerCPU) <= toStay })
 		if len(staying) == 1 {
 			break
 		}

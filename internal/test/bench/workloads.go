@@ -61,7 +61,7 @@ func Workloads(scale float64) []Workload {
 		{Name: "session", Topology: "session", Table: true, Variants: anywhere, Fill: visits(n(300_000), n(keys), n(3000))},
 		{Name: "table-join", Topology: "table-join", Variants: anywhere, Fill: lookups(n(1_500_000), n(keys), 100)},
 		{Name: "stream-join", Topology: "stream-join", Variants: uncachedAnywhere, Fill: pairs(n(350_000))},
-		{Name: "long-join", Topology: "long-join", BudgetMiB: smallBudgetMiB, Variants: uncached, Fill: distantPairs(n(300_000))},
+		{Name: "long-join", Topology: "long-join", BudgetMiB: smallBudgetMiB, Variants: uncached, Fill: distantPairs(n(200_000))},
 		{Name: "restore", Topology: "table-join", Restores: true, Variants: uncached, Fill: restored(n(1_100_000), 1000)},
 		{Name: "restore-small", Topology: "table-join", Restores: true, Variants: uncached, Fill: restored(n(3_000_000), 50)},
 	}

@@ -93,11 +93,12 @@ func (o *options) java(workload string, candidates []string) bench.Contender {
 		variant, candidates = o.variant, nil
 	}
 	return bench.Contender{
-		System: bench.KafkaStreams, Variant: variant, Candidates: candidates, Workers: workers, WarmUp: o.warmUp, RestoresFromSource: true,
+		System: bench.KafkaStreams, Variant: variant, Candidates: candidates, Workers: workers,
+		WarmUp: o.warmUp, RestoresFromSource: true,
 		Command: func(budgetMiB int) []string {
 			return slices.Concat([]string{
-				"java", "-XX:+UseParallelGC", fmt.Sprintf("-Xmx%dm", max(2*budgetMiB, 256)), "-XX:+ExitOnOutOfMemoryError", lastingCompilers,
-				"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", "build/bench/classes:build/kafka/libs/*",
+				"java", "-XX:+UseParallelGC", fmt.Sprintf("-Xmx%dm", max(2*budgetMiB, 256)), "-XX:+ExitOnOutOfMemoryError",
+				lastingCompilers, "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", "build/bench/classes:build/kafka/libs/*",
 			}, strings.Fields(o.jvmFlags), []string{"Subject"})
 		},
 	}
