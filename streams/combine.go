@@ -12,8 +12,8 @@ import (
 // The final results are the same, provided that a reducer is associative.
 //
 // It changes nothing where the keys need no repartition. It excludes a TTL and [ErrTombstone].
-// Tumbling, hopping and calendar windows take it, though not from [StepDefaults], and
-// then have no [GroupedStream.Late].
+// Sessions and all but sliding windows take it, though not from [StepDefaults], and then
+// have no [GroupedStream.Late]. So does an Aggregate in sessions, which has its own merger.
 //
 // Error policies skip a record before it is combined, or an update of the result, but never a
 // partial result: one that cannot be decoded or merged stops the application.

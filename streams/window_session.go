@@ -43,7 +43,8 @@ func (s SessionStream[K, V]) TryReduce(
 // Aggregate is [GroupedStream.Aggregate] for each session. For each record, the
 // sessions within its reach are merged into what initial returns, oldest first, and
 // then the record is added. The function merge may change acc or other in place
-// and return it.
+// and return it. If it gathers a list, have it return other when acc is empty: a
+// copy for each record would make a long session slow.
 func (s SessionStream[K, V]) Aggregate[A any](
 	name string, initial func() A, add func(key K, value V, acc A) A, merge func(key K, acc, other A) A, options ...StepOption,
 ) WindowedTable[K, A] {

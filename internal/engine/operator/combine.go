@@ -53,7 +53,11 @@ func AsksToCombine(step *Step) bool {
 }
 
 // Pane is a stretch of time whose records all fall in the same windows: those that start from First to Last.
-type Pane struct{ First, Last int64 }
+type Pane struct {
+	First, Last int64
+	// SendsEarliest is for sessions, whose bounds are those of their records. See [TakeEarliestTime].
+	SendsEarliest bool
+}
 
 // combination sends a partial result for each key and commit through a topic, and merges them there.
 type combination struct {
@@ -169,11 +173,12 @@ func (c *combination) addPartials(step *Step, in AnyStream, topic *topology.Repa
 		p.accumulator = c.aggregator.Start(s, values.Type, p.values.Copy)
 		s.Cache(p)
 		s.Coalesces()
-		usersMerge := c.aggregator.Merge == nil
+		// Sessions come with a merger, and their initial accumulator need not count for nothing either.
+		usersMerge := c.aggregator.Merge == nil || c.aggregator.Kind == Folder(nil, nil).Kind
 		if usersMerge && c.countsForSomething(s.Context(), p.values) {
 			return errors.New(
 				"the initial accumulator changes when it is merged with itself, and each partial result would add it again: " +
-					"start from one that counts for nothing, or remove CombineWith")
+					"start from one that counts for nothing, or remove the option")
 		}
 		in.Records.Receive(s, 0, p.add)
 		return nil

@@ -16,15 +16,31 @@ import (
 // all of them are counted if it is late. The partial result of one record has none.
 const recordsHeader = "__millrace.records"
 
+// spanHeader says, in decimal, how many milliseconds before its own time the first record of a session's partial result is.
+// One whose records have the same time has none.
+const spanHeader = "__millrace.span"
+
 // takeRecordCount removes the [recordsHeader] of a partial result, and returns its number.
-func takeRecordCount(partial *record.Ref) int64 {
-	i := slices.IndexFunc(partial.Headers, func(h serde.Header) bool { return h.Key == recordsHeader })
+func takeRecordCount(partial *record.Ref) int64 { return max(takeNumber(partial, recordsHeader), 1) }
+
+// TakeEarliestTime removes the [spanHeader] of a partial result, and returns the time of its earliest record.
+func TakeEarliestTime(partial *record.Ref) int64 {
+	return partial.Time - min(max(takeNumber(partial, spanHeader), 0), partial.Time)
+}
+
+// takeNumber removes a header, and returns its number, or zero if there is none.
+func takeNumber(partial *record.Ref, header string) int64 {
+	i := slices.IndexFunc(partial.Headers, func(h serde.Header) bool { return h.Key == header })
 	if i < 0 {
-		return 1
+		return 0
 	}
-	count, _ := strconv.ParseInt(string(partial.Headers[i].Value), 10, 64)
+	number, _ := strconv.ParseInt(string(partial.Headers[i].Value), 10, 64)
 	partial.Headers = slices.Concat(partial.Headers[:i], partial.Headers[i+1:])
-	return max(count, 1)
+	return number
+}
+
+func withNumber(headers []serde.Header, header string, number int64) []serde.Header {
+	return append(slices.Clip(headers), serde.Header{Key: header, Value: strconv.AppendInt(nil, number, 10)})
 }
 
 // partials holds each key's accumulator until the next flush. None outlives a
@@ -49,9 +65,10 @@ type partials struct {
 
 type partial struct {
 	key, acc any
-	time     int64
-	records  int64
-	headers  []serde.Header
+	// time is that of the latest record. If the pane asks for it, the earliest is span before that.
+	time, span int64
+	records    int64
+	headers    []serde.Header
 }
 
 func (p *partials) add(r *record.Ref) (err error) {
@@ -71,8 +88,9 @@ func (p *partials) add(r *record.Ref) (err error) {
 	if err != nil {
 		return err
 	}
+	var pane Pane
 	if p.paneOf != nil {
-		pane := p.paneOf(r.Time)
+		pane = p.paneOf(r.Time)
 		p.keyBuf = binary.BigEndian.AppendUint64(p.keyBuf, uint64(pane.First))
 		p.keyBuf = binary.BigEndian.AppendUint64(p.keyBuf, uint64(pane.Last))
 	}
@@ -85,6 +103,9 @@ func (p *partials) add(r *record.Ref) (err error) {
 		}
 	}
 	row := &p.rows[i]
+	if present && pane.SendsEarliest {
+		row.span = max(row.time, r.Time) - min(row.time-row.span, r.Time)
+	}
 	row.time = max(row.time, r.Time)
 	row.headers = r.Headers
 	row.records++
@@ -108,7 +129,10 @@ func (p *partials) begin(i int, key any) error {
 func (p *partials) forward(row *partial) error {
 	p.out = record.Ref{Key: row.key, Value: row.acc, Time: row.time, Headers: row.headers}
 	if p.paneOf != nil && row.records > 1 {
-		p.out.Headers = append(slices.Clip(row.headers), serde.Header{Key: recordsHeader, Value: strconv.AppendInt(nil, row.records, 10)})
+		p.out.Headers = withNumber(p.out.Headers, recordsHeader, row.records)
+	}
+	if row.span > 0 {
+		p.out.Headers = withNumber(p.out.Headers, spanHeader, row.span)
 	}
 	return p.next(&p.out)
 }

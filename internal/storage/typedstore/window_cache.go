@@ -21,6 +21,11 @@ type WindowCache struct {
 	// rows has the store's bytes, codecs and listener. Its own cache stays empty.
 	rows  *AnyKV
 	scope *Scope
+	// fixedSize says that a value refers to no other memory, and so needs no weighing.
+	fixedSize bool
+
+	// forward, if set, takes the place of the listener's Emit.
+	forward func(Window, *record.Ref) error
 
 	keys map[string]*KeyWindows
 	// completeFrom is the place from which every row of the store is cached.
@@ -64,6 +69,7 @@ func (s *AnyWindows) CacheByKey(config WindowCacheConfig) (*WindowCache, error) 
 		WindowCacheConfig: config, store: s, rows: s.rows, scope: s.rows.scope, keys: map[string]*KeyWindows{},
 		closing: windowQueue{id: closingQueue}, keyCopy: s.rows.keys.Type.New(), valueCopy: s.rows.values.Type.New(),
 	}
+	c.fixedSize = s.rows.weighsEachWrite && len(s.rows.valueStrings) == 0
 	c.expiring = windowQueue{id: expiringQueue, passed: c.forgetKey}
 	for latest, err := range s.rows.bytes.Scan(timeSpan([]byte{rowPrefix}, 0, math.MaxInt64, true)) {
 		if err != nil {
@@ -75,6 +81,9 @@ func (s *AnyWindows) CacheByKey(config WindowCacheConfig) (*WindowCache, error) 
 	s.byKey = c
 	return c, nil
 }
+
+// ForwardTo gives the listener's changes to forward instead, with their windows. That spares each an encoded key.
+func (c *WindowCache) ForwardTo(forward func(Window, *record.Ref) error) { c.forward = forward }
 
 // Open finds a key's rows. If the store has an index, they include all that are placed at or after from.
 func (c *WindowCache) Open(key any, from int64) (*KeyWindows, error) {
@@ -141,7 +150,9 @@ func (c *WindowCache) decode(stored bytestore.Row, row *WindowRow) error {
 	row.Time = stored.Time
 	row.Present = true
 	row.logged = true
-	row.size = int32(len(stored.Value))
+	if !c.fixedSize {
+		row.size = int32(len(stored.Value))
+	}
 	return describe(c.rows.bytes, "decode a stored value", c.rows.values.DecodeStored(stored.Value, row.Value))
 }
 
@@ -196,11 +207,19 @@ func (c *WindowCache) load(row *WindowRow) error {
 
 // EditRow is Edit for a row that [KeyWindows] has given.
 func (c *WindowCache) EditRow(row *WindowRow) error {
-	c.scope.UnrecoverableWrites++
+	c.noteWrite()
 	if row.slot != 0 && !c.rows.listener.Each {
 		return nil
 	}
 	return c.beginChange(row)
+}
+
+// noteWrite tells the task of a change that it cannot undo, and whether that may take memory which the cache has not counted.
+func (c *WindowCache) noteWrite() {
+	c.scope.UnrecoverableWrites++
+	if c.fixedSize {
+		c.scope.weighedWrites++
+	}
 }
 
 // beginChange notes what a row is like before a change that will be forwarded.
@@ -209,8 +228,9 @@ func (c *WindowCache) beginChange(row *WindowRow) error {
 	if !row.Present || !c.rows.listener.Old {
 		return nil
 	}
-	row.old = c.rows.values.Type.New()
-	return c.rows.CopyValue(row.old, row.Value)
+	old := c.rows.values.Type.New()
+	row.needExtra().old = old
+	return c.rows.CopyValue(old, row.Value)
 }
 
 // savesPerWeighing is how often a row that keeps changing has its size estimated again.
@@ -219,7 +239,7 @@ const savesPerWeighing = 16
 // Save makes an edited row present, with what its Value now holds. That belongs to the store.
 func (c *WindowCache) Save(row *WindowRow, time int64, headers []serde.Header) error {
 	row.Present = true
-	if row.saves%savesPerWeighing == 0 {
+	if !c.fixedSize && row.saves%savesPerWeighing == 0 {
 		c.resize(row, min(max(weigh(row.Value), int(row.size)), math.MaxInt32))
 	}
 	row.saves++
@@ -334,9 +354,9 @@ const keyOverhead = 40 + 2*queueCount*int(unsafe.Sizeof(queuedKey{}))
 
 func (k *KeyWindows) footprint() int { return int(unsafe.Sizeof(*k)) + keyOverhead + 2*len(k.encoded) }
 
-// footprint takes a decoded value for twice the size of its bytes.
+// footprint takes what a value refers to for twice the size of its bytes.
 func (c *WindowCache) footprint(row *WindowRow) int {
-	return c.Rows.size + 2*int(unsafe.Sizeof(placedRow{})) + 2*int(row.size)
+	return c.Rows.size + 3*int(unsafe.Sizeof(placedRow{}))/2 + 2*int(row.size)
 }
 
 // trim evicts unchanged rows, the earliest first, until the cache is within size bytes.

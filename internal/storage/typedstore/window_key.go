@@ -21,11 +21,23 @@ type WindowRow struct {
 	saves   uint8 // since the last flush; it wraps
 	slot    int32 // one more than the index in dirty; zero when clean
 	size    int32 // of the value's bytes, when last seen
-	headers []serde.Header
 	Window
 	key *KeyWindows
+	// extra is nil unless the change that is yet to be forwarded has headers or an old value.
+	extra *rowExtra
+}
+
+type rowExtra struct {
+	headers []serde.Header
 	// old points to the value before the change, if the listener wants it and there was one.
 	old any
+}
+
+func (r *WindowRow) needExtra() *rowExtra {
+	if r.extra == nil {
+		r.extra = &rowExtra{}
+	}
+	return r.extra
 }
 
 // WindowRowType makes rows that have their value in the same allocation.

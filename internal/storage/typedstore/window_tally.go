@@ -35,7 +35,7 @@ func (c *WindowCache) CountFrom(k *KeyWindows, first, time int64, headers []serd
 		k.tally = &tally{first: noPlace}
 		c.tallied = append(c.tallied, k)
 	}
-	c.scope.UnrecoverableWrites++
+	c.noteWrite()
 	c.settleBefore(k, first)
 	t := k.tally
 	earlier, later := k.rows[k.Search(first):k.Search(t.first)], k.rows[k.Search(max(t.first, t.last+1)):]
@@ -89,7 +89,7 @@ func (c *WindowCache) settleBefore(k *KeyWindows, place int64) {
 		if row := k.rows[i].row; row.Present {
 			*row.Value.(*int64) += t.count
 			row.Time = max(row.Time, t.time)
-			row.headers = t.headers
+			c.keepHeaders(row, t.headers)
 			row.written = false
 			c.markDirty(row)
 		}

@@ -11,7 +11,7 @@ import (
 
 func (c *WindowCache) changed(row *WindowRow, time int64, headers []serde.Header) (err error) {
 	row.Time = time
-	row.headers = headers
+	c.keepHeaders(row, headers)
 	row.written = false
 	if !c.scope.WriteThrough {
 		c.markDirty(row)
@@ -26,10 +26,16 @@ func (c *WindowCache) changed(row *WindowRow, time int64, headers []serde.Header
 	return err
 }
 
+func (c *WindowCache) keepHeaders(row *WindowRow, headers []serde.Header) {
+	if (headers != nil || row.extra != nil) && c.rows.listener.Emit != nil {
+		row.needExtra().headers = headers
+	}
+}
+
 // resize notes the size of a row's value.
 func (c *WindowCache) resize(row *WindowRow, size int) {
 	growth := 2 * (size - int(row.size))
-	if growth == 0 || !row.key.cached {
+	if c.fixedSize || growth == 0 || !row.key.cached {
 		return
 	}
 	row.size = int32(size)
@@ -102,8 +108,11 @@ func (c *WindowCache) write(row *WindowRow) (encoded []byte, err error) {
 		return nil, err
 	}
 	c.resize(row, len(encoded))
+	if row.logged {
+		return encoded, c.rows.bytes.Put(c.rowKey(row), encoded, row.Time)
+	}
 	row.logged = true
-	return encoded, c.rows.bytes.Put(c.rowKey(row), encoded, row.Time)
+	return encoded, c.rows.bytes.PutNew(c.rowKey(row), encoded, row.Time)
 }
 
 func (c *WindowCache) encode(row *WindowRow) (_ []byte, err error) {
@@ -133,9 +142,12 @@ func (c *WindowCache) writeIfChanged(row *WindowRow) error {
 // emit forwards a row's change. The bytes of its value may be nil.
 func (c *WindowCache) emit(row *WindowRow, encoded []byte) (err error) {
 	change := &c.change
-	*change = record.Ref{Time: row.Time, Headers: row.headers, NullValue: !row.Present, Old: row.old}
-	row.headers = nil
-	row.old = nil
+	*change = record.Ref{Time: row.Time, NullValue: !row.Present}
+	if row.extra != nil {
+		change.Headers = row.extra.headers
+		change.Old = row.extra.old
+		row.extra = nil
+	}
 	if c.rows.listener.Emit == nil || c.HidesTransients && !row.Present && !row.existed {
 		return nil
 	}
@@ -145,6 +157,9 @@ func (c *WindowCache) emit(row *WindowRow, encoded []byte) (err error) {
 	}
 	if err != nil {
 		return err
+	}
+	if c.forward != nil {
+		return c.forward(row.Window, change)
 	}
 	return c.rows.listener.Emit(string(c.rowKey(row)), change)
 }

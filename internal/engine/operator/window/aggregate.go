@@ -83,6 +83,7 @@ func (p *plan) addAggregate(step *operator.Step, spec Spec, feeds []operator.Fee
 	if combined, ok := p.combine(step, values, partials); ok {
 		feeds = []operator.Feed{combined}
 		p.combined = true
+		p.counts = false
 	}
 	keys, placed := operator.Gather(step, feeds)
 	p.placed = placed
@@ -93,6 +94,9 @@ func (p *plan) addAggregate(step *operator.Step, spec Spec, feeds []operator.Fee
 		for i, feed := range placed {
 			// Java's sliding windows pass over tombstones, and its others do not.
 			feed.Receive(w.step, i, operator.Target{Rows: w.rows, CountsTombstones: p.kind != Sliding, Add: w.add})
+			if lateRecordsWanted := w.step.Attached(i + 1); p.counts && !lateRecordsWanted {
+				w.step.IgnoreValues(i)
+			}
 		}
 	})
 }
@@ -103,13 +107,21 @@ func (p *plan) combine(step *operator.Step, values any, partials *operator.Recor
 	if !operator.AsksToCombine(step) || len(p.feeds) != 1 || p.feeds[0].Name != "" {
 		return operator.Feed{}, false
 	}
-	if p.grid == nil || p.wall {
-		step.Fail("only tumbling, hopping and calendar windows of event time can be combined, " +
-			"as others do not follow from a record's timestamp alone: remove the option")
+	if p.kind == Sliding {
+		step.Fail("sliding windows cannot be combined, as each record starts windows of its own: remove the option")
 	}
-	return p.feeds[0].CombinedInPanes(step, values, partials, func(time int64) operator.Pane {
-		return operator.Pane{First: p.grid.earliest(time), Last: p.grid.latest(time)}
-	})
+	return p.feeds[0].CombinedInPanes(step, values, partials, p.paneOf)
+}
+
+// paneOf returns a stretch around a time whose records are sure to share their windows.
+func (g *geometry) paneOf(time int64) operator.Pane {
+	switch {
+	case g.wall: // The records of a partial result arrive together, whatever their timestamps.
+		return operator.Pane{}
+	case g.kind == Session: // No two of them are more than a gap apart.
+		return operator.Pane{First: time / (g.size + 1), SendsEarliest: true}
+	}
+	return operator.Pane{First: g.grid.earliest(time), Last: g.grid.latest(time)}
 }
 
 func (p *plan) setWindows(step *operator.Step, spec Spec) {
@@ -163,6 +175,9 @@ func (p *plan) timeShift() *topology.TimeShift {
 	var shift topology.TimeShift
 	if p.kind == Session && !p.final {
 		shift.Min = -p.size // The tombstone of a session that grows is dated by its old end.
+		if p.combined {
+			shift.Min *= 2 // A partial result can begin a gap before its own time.
+		}
 	}
 	if p.wall {
 		shift.Max = record.MaxTime // A record arrives any time after it was made.

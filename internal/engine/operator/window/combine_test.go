@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/millrace/millrace/internal/engine/driver"
+	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/testutil"
@@ -188,6 +190,71 @@ func TestABuildersDefaultDoesNotCombineWindows(t *testing.T) {
 	}
 }
 
+func TestCombinedSessionsHaveTheSameResults(t *testing.T) {
+	add := func(_ string, value, sum int64) int64 { return sum + value }
+	merge := func(_ string, sum, other int64) int64 { return sum + other }
+	out := streams.NewTopic("out", streams.SessionSerde(serde.String()), serde.Int64())
+	for seed := range uint64(6) {
+		run := func(options ...streams.StepOption) (got []string, shuffled int) {
+			b := streams.NewBuilder()
+			sessions := groupedByInitial(b).SessionedBy(streams.SessionWindows(20 * time.Millisecond).WithGrace(10 * time.Millisecond))
+			topic := map[int]string{0: "test-sums-repartition", 1: "test-sums-combined-repartition"}[len(options)]
+			options = append(options, streams.FinalResults(), streams.IdleTimeout(time.Minute), streams.InMemory())
+			switch seed % 3 {
+			case 0:
+				sessions.Count("sums", options...).To(out)
+			case 1:
+				sessions.Reduce("sums", plus, options...).To(out)
+			default:
+				sessions.Aggregate("sums", zero, add, merge, options...).To(out)
+			}
+			d := testutil.NewDriver(t, build(t, b), testutil.Partitions(3), testutil.CommitEvery(40), testutil.ShuffleTasks(seed))
+			random, now := rand.New(rand.NewPCG(seed, 2)), int64(1000)
+			for i := range 600 {
+				now += random.Int64N(3) + random.Int64N(8)/7*random.Int64N(25)
+				d.Queue(sales, sale{Key: fmt.Sprint(random.IntN(2), i), Value: int64(i), Time: ms(now - random.Int64N(10))})
+			}
+			d.Advance(time.Minute)
+			d.Advance(time.Minute)
+			for _, r := range d.Read(out) {
+				got = append(got, fmt.Sprint(r.Key, r.Value, r.Time, r.Headers))
+			}
+			slices.Sort(got)
+			shuffled, _ = written(d, topic)
+			return got, shuffled
+		}
+		want, plain := run()
+		got, combined := run(streams.Combine())
+		if diff := cmp.Diff(want, got); diff != "" || len(want) < 10 || combined >= plain {
+			t.Errorf("seed %d sent %d records for %d, and has %d results (-plain +combined):\n%s", seed, combined, plain, len(want), diff)
+		}
+	}
+}
+
+func TestCombinedSessionsRefuseAnInitialValueThatCounts(t *testing.T) {
+	b := streams.NewBuilder()
+	sum := func(_ string, a, b int64) int64 { return a + b }
+	groupedByInitial(b).SessionedBy(streams.SessionWindows(time.Minute)).
+		Aggregate("sums", func() int64 { return 100 }, sum, sum, streams.Combine())
+	_, err := driver.New((*topology.Handle)(build(t, b)).Plan(), driver.Config{App: "test", Partitions: 1, CommitEvery: 1})
+	if err == nil || !strings.Contains(err.Error(), "counts for nothing") {
+		t.Errorf("the start returned %v", err)
+	}
+}
+
+func TestAWallClockWindowTakesOnePartialResultForAllTimestamps(t *testing.T) {
+	b, minutes := streams.NewBuilder(), streams.TumblingWindows(time.Minute).ByWallClock()
+	out, start := results("out", minutes), instant("2026-01-01T09:00Z")
+	groupedByInitial(b).WindowedBy(minutes).Count("n", streams.Combine(), streams.FinalResults()).To(out)
+	d := testutil.NewDriver(t, build(t, b), testutil.ClockAt(start), testutil.CommitEvery(100))
+	d.PipeRecords(sales, sale{Key: "a1", Time: ms(1)}, sale{Key: "a2", Time: start}, sale{Key: "a3", Time: start.Add(time.Hour)})
+	d.Advance(time.Minute)
+	wantResults(t, d, out, result("a", start, start.Add(time.Minute), 3))
+	if partials, _ := written(d, "test-n-combined-repartition"); partials != 1 {
+		t.Errorf("%d partial results were sent, want 1", partials)
+	}
+}
+
 func TestCombineMistakes(t *testing.T) {
 	hours := streams.TumblingWindows(time.Hour)
 	b := deadLettering()
@@ -196,7 +263,7 @@ func TestCombineMistakes(t *testing.T) {
 	grouped.Late(grouped.WindowedBy(hours).Count("late", streams.Combine()))
 	grouped.WindowedBy(hours).TryReduce("fallible", addPositive, streams.Combine())
 	_, err := b.Build()
-	for _, want := range []string{"only tumbling, hopping and calendar", "remove Late, or Combine", "use TryAggregate with CombineWith"} {
+	for _, want := range []string{"sliding windows cannot be combined", "remove Late, or Combine", "use TryAggregate with CombineWith"} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Build returned %v, want an error with %q", err, want)
 		}

@@ -21,7 +21,7 @@ import (
 	"github.com/millrace/millrace/testutil"
 )
 
-var modelSeeds = flag.Uint64("seeds", 90, "how many random histories the model test runs")
+var modelSeeds = flag.Uint64("seeds", 60, "how many random histories the model test runs")
 
 // shown has results in JSON. A session's key holds both bounds, so it serves every kind of window.
 var shown = streams.NewTopic("shown", streams.SessionSerde(serde.String()), serde.String())

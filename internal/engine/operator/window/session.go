@@ -10,10 +10,13 @@ import (
 
 // joinSession merges an event with every open session within the gap of it.
 func (w *windows) joinSession(e *operator.Event) error {
-	if err := w.findNearby(e); err != nil {
+	merged := typedstore.Window{Start: e.Time, End: e.Time}
+	if w.combined {
+		merged.Start = operator.TakeEarliestTime(e.Ref)
+	}
+	if err := w.findNearby(e.Key, merged); err != nil {
 		return err
 	}
-	merged := typedstore.Window{Start: e.Time, End: e.Time}
 	for _, session := range w.nearby {
 		merged.Start = min(merged.Start, session.Start)
 		merged.End = max(merged.End, session.End)
@@ -33,21 +36,21 @@ func (w *windows) joinSession(e *operator.Event) error {
 	return w.replace(e, merged, present)
 }
 
-// findNearby lists the open sessions within the gap of an event.
-func (w *windows) findNearby(e *operator.Event) (err error) {
-	earliestEnd := max(e.Time-w.size, w.earliestOpen)
-	w.ofKey, err = w.cache.Open(e.Key, earliestEnd)
+// findNearby lists the open sessions within the gap of an event's span of time.
+func (w *windows) findNearby(key any, span typedstore.Window) (err error) {
+	earliestEnd := max(span.Start-w.size, w.earliestOpen)
+	w.ofKey, err = w.cache.Open(key, earliestEnd)
 	if err != nil {
 		return err
 	}
 	w.nearby = w.nearby[:0]
 	for i := w.ofKey.Len() - 1; i >= 0 && w.ofKey.At(i).End >= earliestEnd; i-- {
 		session := w.ofKey.At(i)
-		if !session.Present || session.Start > e.Time+w.size {
+		if !session.Present || session.Start > span.End+w.size {
 			continue
 		}
 		w.nearby = append(w.nearby, session)
-		if session.Start <= e.Time { // Open sessions are more than a gap apart, so no earlier one is in reach.
+		if session.Start <= span.Start { // Open sessions are more than a gap apart, so no earlier one is in reach.
 			break
 		}
 	}
@@ -65,7 +68,8 @@ func (w *windows) absorbNearby(e *operator.Event, remove bool) (present bool, er
 		}
 		w.step.MarkActive()
 		err := w.mergeOther(e.Key, present)
-		if err != nil && !errors.Is(err, operator.ErrTombstone) {
+		// What a merge of partial results discarded would depend on the timing of commits.
+		if err != nil && (w.combined || !errors.Is(err, operator.ErrTombstone)) {
 			return false, err
 		}
 		present = err == nil

@@ -99,6 +99,8 @@ func (w *windows) forwardUpdates() {
 	listener := typedstore.Listener{Emit: w.changed, Each: w.each, Old: w.old}
 	if w.combined {
 		listener = operator.SkipUpdatesAlone(w.step, w.rows, listener, w.store.Layout().OutputKey)
+	} else if w.cache != nil {
+		w.cache.ForwardTo(w.forward)
 	}
 	w.rows.Listen(listener)
 	if !w.each && !w.def.Uncoalesced {
