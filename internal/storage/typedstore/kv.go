@@ -205,8 +205,10 @@ func (s *AnyKV) entry(prefix []byte, key any, load bool) (*AnyEntry, error) {
 // keepKey gives a new entry its key. It never keeps the caller's strings, which may be
 // slices of a much longer one.
 func (s *AnyKV) keepKey(e *AnyEntry, key any) error {
+	// Whoever keeps a key that lies in its entry keeps all of that alive, and no budget counts it.
+	const largestShared = 256
 	kept, _ := s.entryType.fields(e)
-	if text, ok := key.(*string); ok && *text == e.raw[s.prefixSize:] {
+	if text, ok := key.(*string); ok && *text == e.raw[s.prefixSize:] && s.entryType.size <= largestShared {
 		*kept.(*string) = e.raw[s.prefixSize:] // One copy is one cache miss fewer at each flush.
 		return nil
 	}
