@@ -44,23 +44,27 @@ func q17(b *streams.Builder, t Topics) {
 		Mean     int64 `json:"avg_price"`
 		Sum      int64 `json:"sum_price"`
 	}
-	b.Use(compactSerde(pairFields))
+	type key struct{ Auction, Day int64 }
+	b.Use(compactSerde(func(k key, c coder) (key, coder) {
+		c.ints(&k.Auction, &k.Day)
+		return k, c
+	}))
 	b.Use(compactSerde(func(p prices, c coder) (prices, coder) {
 		c.ints(&p.Bids[0], &p.Bids[1], &p.Bids[2], &p.Least, &p.Greatest, &p.Sum)
 		return p, c
 	}))
 	write(readBids[offer](b, t).
-		Map(func(_ string, bid offer) (pair, prices) {
+		Map(func(_ string, bid offer) (key, prices) {
 			p := prices{Least: bid.Price, Greatest: bid.Price, Sum: bid.Price}
 			p.Bids[bandOf(bid.Price)] = 1
-			return pair{bid.Auction, dayOf(bid.DateTime)}, p
+			return key{bid.Auction, dayOf(bid.DateTime)}, p
 		}).
 		GroupByKey().
 		Reduce("prices", prices.merge, streams.Combine()).
 		ToStream().
-		Map(func(key pair, p prices) (pair, row) {
+		Map(func(k key, p prices) (key, row) {
 			counts := countsOf(p.Bids)
-			return key, row{key[0], formatDay(key[1]), counts, p.Least, p.Greatest, p.Sum / counts.Total, p.Sum}
+			return k, row{k.Auction, formatDay(k.Day), counts, p.Least, p.Greatest, p.Sum / counts.Total, p.Sum}
 		}), t)
 }
 
@@ -83,10 +87,14 @@ func wholeOf(bid events.Bid, rank int) wholeBid {
 // q18 keeps each bidder's last bid in each auction.
 // Behind a repartition the last bid to arrive need not be the latest, so the reducer compares them.
 func q18(b *streams.Builder, t Topics) {
-	b.Use(compactSerde(pairFields))
+	type key struct{ Auction, Bidder int64 }
+	b.Use(compactSerde(func(k key, c coder) (key, coder) {
+		c.ints(&k.Auction, &k.Bidder)
+		return k, c
+	}))
 	b.Use(compactSerde(bidFields))
 	write(readBids[events.Bid](b, t).
-		GroupBy(func(_ string, bid events.Bid) pair { return pair{bid.Auction, bid.Bidder} }).
+		GroupBy(func(_ string, bid events.Bid) key { return key{bid.Auction, bid.Bidder} }).
 		Reduce("last-bids", func(last, bid events.Bid) events.Bid {
 			if bid.Seq > last.Seq {
 				return bid

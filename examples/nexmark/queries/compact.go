@@ -33,7 +33,9 @@ func (fields compact[T]) Decode(_ serde.Context, data []byte) (value T, err erro
 
 // coder appends fields to data or, if it is decoding, cuts them from its start.
 type coder struct {
-	data                []byte
+	data []byte
+	// text is a copy of data from the first decoded string on. All the strings share it, and so cost one allocation.
+	text                string
 	decoding, truncated bool
 }
 
@@ -77,11 +79,14 @@ func (c *coder) length(n int) int {
 func (c *coder) strings(fields ...*string) {
 	for _, field := range fields {
 		n := c.length(len(*field))
-		if c.decoding {
-			*field = string(c.data[:n])
-			c.data = c.data[n:]
-		} else {
+		if !c.decoding {
 			c.data = append(c.data, *field...)
+		} else if n > 0 {
+			if c.text == "" {
+				c.text = string(c.data)
+			}
+			*field = c.text[len(c.text)-len(c.data):][:n]
+			c.data = c.data[n:]
 		}
 	}
 }
@@ -115,12 +120,4 @@ func auctionFields(a events.Auction, c coder) (events.Auction, coder) {
 	c.ints(&a.ID, &a.InitialBid, &a.Reserve, &a.DateTime, &a.Expires, &a.Seller, &a.Category)
 	c.strings(&a.ItemName, &a.Description, &a.Extra)
 	return a, c
-}
-
-// pair is a key or a value of two numbers.
-type pair = [2]int64
-
-func pairFields(p pair, c coder) (pair, coder) {
-	c.ints(&p[0], &p[1])
-	return p, c
 }

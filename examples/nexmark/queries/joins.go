@@ -52,7 +52,14 @@ func q13(b *streams.Builder, t Topics) {
 		DateTime int64  `json:"dateTime"`
 		Value    string `json:"value"`
 	}
-	side := b.GlobalTable("side", streams.NewTopic(t.Side, serde.JSON[int64](), serde.JSON[events.SideRow]()), streams.InMemory())
+	// Each look-up decodes its row, so the table keeps them in a cheaper form than the topic does.
+	stored := compactSerde(func(r events.SideRow, c coder) (events.SideRow, coder) {
+		c.ints(&r.Key)
+		c.strings(&r.Value)
+		return r, c
+	})
+	side := b.GlobalTable("side", streams.NewTopic(t.Side, serde.JSON[int64](), serde.JSON[events.SideRow]()),
+		streams.InMemory(), streams.ValueSerde(stored))
 	write(readBids[offer](b, t).JoinGlobal(side,
 		func(_ string, bid offer) (int64, bool) { return bid.Auction % events.SideKeys, true },
 		func(bid offer, found events.SideRow) row {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/millrace/millrace/examples/nexmark/events"
+	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -86,16 +87,16 @@ func q4(b *streams.Builder, t Topics) {
 		Category int64 `json:"category"`
 		Mean     int64 `json:"avg_price"`
 	}
-	const sum, count = 0, 1
-	b.Use(compactSerde(pairFields))
+	type total struct{ Sum, Count int64 }
+	b.Use(serde.JSON[total]())
 	write(wonLots(b, t).
 		GroupBy(func(_ int64, l lot) (int64, int64) { return l.Auction.Category, l.Best.Price }).
-		Aggregate("categories", func() pair { return pair{} },
-			func(_, price int64, total pair) pair { return pair{total[sum] + price, total[count] + 1} },
-			func(_, price int64, total pair) pair { return pair{total[sum] - price, total[count] - 1} }).
+		Aggregate("categories", func() total { return total{} },
+			func(_, price int64, all total) total { return total{all.Sum + price, all.Count + 1} },
+			func(_, price int64, all total) total { return total{all.Sum - price, all.Count - 1} }).
 		ToStream().
-		Map(func(category int64, total pair) (int64, row) {
-			return category, row{category, total[sum] / total[count]}
+		Map(func(category int64, all total) (int64, row) {
+			return category, row{category, all.Sum / all.Count}
 		}), t)
 }
 

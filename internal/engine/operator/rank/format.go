@@ -40,6 +40,14 @@ func cutSized(data []byte) (part, rest []byte, err error) {
 	return data[n:end], data[end:], nil
 }
 
+// countSized returns the number of parts that cutSized can take from data.
+func countSized(data []byte) (count int) {
+	for ; len(data) > 0; count++ {
+		_, data, _ = cutSized(data)
+	}
+	return count
+}
+
 const listVersion = 1
 
 // listSerde is the serde of a step's results unless the user gives one:
@@ -64,6 +72,7 @@ func (s *listSerde[T]) Decode(c serde.Context, data []byte) (list []T, err error
 	if len(data) == 0 || data[0] != listVersion {
 		return nil, errFormat
 	}
+	list = slices.Grow(list, countSized(data[1:]))
 	for rest := data[1:]; len(rest) > 0; {
 		var encoded []byte
 		encoded, rest, err = cutSized(rest)
