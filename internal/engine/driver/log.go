@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"slices"
+
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
 )
@@ -21,8 +23,16 @@ type topic struct {
 
 func (t *topic) append(partition int32, r record.Raw) {
 	r.Offset = int64(len(t.partitions[partition]))
-	t.partitions[partition] = append(t.partitions[partition], r)
-	t.written = append(t.written, Record{Raw: r, Partition: partition})
+	t.partitions[partition] = appendDoubling(t.partitions[partition], r)
+	t.written = appendDoubling(t.written, Record{Raw: r, Partition: partition})
+}
+
+// appendDoubling is for slices that grow long. Append would grow them by a quarter, and copy far more.
+func appendDoubling[T any](items []T, item T) []T {
+	if len(items) == cap(items) {
+		items = slices.Grow(items, len(items))
+	}
+	return append(items, item)
 }
 
 // topic returns a topic, which it makes if need be.

@@ -27,6 +27,9 @@ type buffer struct {
 	oldest, count *task.Int64State
 	// cursor is where the last batch stopped. One time can have more rows than a batch.
 	cursor *timequeue.Cursor
+	ahead  *readAhead
+	// newestAtStart is the time of the last row from before this run. No later row can have the key of another.
+	newestAtStart int64
 
 	released *task.Int64State
 	// deletable returns the time before which rows may be deleted. Those before sweepFrom have been.
@@ -37,7 +40,7 @@ type buffer struct {
 func openBuffer(s *task.Step, def *topology.Store) (*buffer, error) {
 	b := &buffer{
 		rows: s.Bytes(def), deletesLate: s.AtLeastOnce(),
-		oldest: s.LocalInt64(never), count: s.LocalInt64(0), cursor: timequeue.NewCursor(s),
+		oldest: s.LocalInt64(never), count: s.LocalInt64(0), cursor: timequeue.NewCursor(s), ahead: newReadAhead(s),
 		released: s.CommittedInt64(releasedNumber(def.Name), 0), sweepFrom: timequeue.NewCursor(s),
 	}
 	b.deletable = s.SafeDeleteTime(b.released.Get)
@@ -56,6 +59,7 @@ func openBuffer(s *task.Step, def *topology.Store) (*buffer, error) {
 			return nil, err
 		}
 		b.oldest.Set(min(b.oldest.Get(), row.Time))
+		b.newestAtStart = row.Time
 		count++
 	}
 	b.count.Set(count)
@@ -70,9 +74,17 @@ func (b *buffer) add(rowKey, rowValue []byte, time int64) (held bool, err error)
 			return bytes.Equal(row.Value, rowValue), err
 		}
 	}
+	put := b.rows.Put
+	if time > b.newestAtStart {
+		put = b.rows.PutNew
+	}
+	if err := put(rowKey, rowValue, time); err != nil {
+		return false, err
+	}
+	b.ahead.added(bytestore.Row{Key: rowKey, Value: rowValue, Time: time})
 	b.oldest.Set(min(b.oldest.Get(), time))
 	b.count.Add(1)
-	return true, b.rows.Put(rowKey, rowValue, time)
+	return true, nil
 }
 
 // drain offers the records from before the frontier to release, in order, until it refuses one.
@@ -89,13 +101,15 @@ func (b *buffer) drain(frontier int64, release func(r record.Raw, tie []byte) (t
 }
 
 func (b *buffer) offer(frontier int64, release func(record.Raw, []byte) (bool, error)) error {
-	from := appendTime(nil, b.oldest.Get())
-	if bytes.Compare(b.cursor.Get(), from) > 0 {
-		from = b.cursor.Get()
-	}
-	for row, err := range b.rows.Scan(bytestore.Span{From: from}) {
+	var lastLeft []byte
+	from := func() []byte { return b.nextKey(lastLeft) }
+	for {
+		row, found, err := b.ahead.first(b.rows, from)
 		if err != nil {
 			return err
+		}
+		if !found {
+			break
 		}
 		b.oldest.Set(row.Time)
 		if row.Time >= frontier {
@@ -116,13 +130,28 @@ func (b *buffer) offer(frontier int64, release func(record.Raw, []byte) (bool, e
 		if err := b.remove(row); err != nil {
 			return err
 		}
+		lastLeft = row.Key
 	}
 	b.oldest.Set(never)
 	b.count.Set(0)
 	return nil
 }
 
+// nextKey returns a key after those of the rows that have left, and at or before all others.
+// LastLeft is nil if no row has left in this batch.
+func (b *buffer) nextKey(lastLeft []byte) []byte {
+	if lastLeft != nil {
+		return append(bytes.Clone(lastLeft), 0)
+	}
+	from := appendTime(nil, b.oldest.Get())
+	if bytes.Compare(b.cursor.Get(), from) > 0 {
+		return b.cursor.Get()
+	}
+	return from
+}
+
 func (b *buffer) remove(row bytestore.Row) error {
+	b.ahead.firstLeft()
 	b.count.Set(max(b.count.Get()-1, 0)) // Under at-least-once, a row can leave twice.
 	if b.deletesLate {
 		return nil

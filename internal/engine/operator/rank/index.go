@@ -69,7 +69,11 @@ func (x *index) put(e entry) error {
 	ranked := x.rowKey(byRankTag, e.rank, nil)
 	x.gaps.written(ranked)
 	x.valueBuf = append(binary.AppendUvarint(x.valueBuf[:0], uint64(len(e.key))), e.value...)
-	if err := x.rows.Put(ranked, x.valueBuf, x.time); err != nil || bytes.Equal(old, e.score()) {
+	if bytes.Equal(old, e.score()) {
+		return x.rows.Put(ranked, x.valueBuf, x.time)
+	}
+	// The store lacks this rank unless a crash has left it over. If its deletion brings that row back, it is left over as before.
+	if err := x.rows.PutNew(ranked, x.valueBuf, x.time); err != nil {
 		return err
 	}
 	if err := x.rows.Put(x.rowKey(byKeyTag, e.key, nil), e.score(), x.time); err != nil || len(old) == 0 {
