@@ -50,6 +50,7 @@ func (c *produceChunk) promise(r *kgo.Record, err error) {
 
 // produce writes the selected records, and waits for every result.
 func (w *Writer) produce(ctx context.Context, b Batch, wanted selection) error {
+	limit := w.chunkBytes()
 	for task, part := range b.Tasks {
 		if len(part.Suspect) > 0 { // Or another task's record could share a request with a suspect.
 			if err := w.send(ctx, b); err != nil {
@@ -63,8 +64,9 @@ func (w *Writer) produce(ctx context.Context, b Batch, wanted selection) error {
 					return err
 				}
 			}
-			w.chunk.add(topic, record, place{task: int32(task), index: index, topic: record.topic()}, w.config.ChunkBytes)
-			if w.chunk.bytes >= w.config.ChunkBytes || slices.Contains(part.Suspect, topic) {
+			w.chunk.add(topic, record, place{task: int32(task), index: index, topic: record.topic()}, limit)
+			w.widest = max(w.widest, record.partition())
+			if w.chunk.bytes >= limit || slices.Contains(part.Suspect, topic) {
 				if err := w.send(ctx, b); err != nil {
 					return err
 				}

@@ -59,7 +59,9 @@ type Writer struct {
 	// transaction by itself, and gives each transaction an epoch of its own.
 	implicit  bool
 	lastStage int
+	// roundTrip is what RoundTrip returns, and widest the highest partition number written.
 	roundTrip time.Duration
+	widest    int32
 }
 
 // NewWriter returns a writer, which connects when it is first needed.
@@ -182,11 +184,6 @@ func (w *Writer) write(ctx context.Context, b Batch, results []TaskResult) error
 	}
 	return nil
 }
-
-func (w *Writer) noteRoundTrip(began time.Time) { w.roundTrip = time.Since(began) }
-
-// RoundTrip returns how long the last request of the latest commit of records took, or zero before the first.
-func (w *Writer) RoundTrip() time.Duration { return w.roundTrip }
 
 // Connect readies the writer, and settles any transaction that its id left open.
 func (w *Writer) Connect(ctx context.Context) error {

@@ -44,8 +44,9 @@ type worker struct {
 	// pending is the commit in flight, if any.
 	pending *pendingCommit
 	rate    commitRate
-	latency commitLatency
-	// commitBytes is what the next commit may have, by the memory budget, the rate and the latency.
+	// roundTrip is the committer's, as of the last commit that passed.
+	roundTrip time.Duration
+	// commitBytes is what the next commit may have, by the memory budget, the rate and the round trip.
 	commitBytes int
 }
 
@@ -60,9 +61,8 @@ type pendingCommit struct {
 
 // commitResult is all that a commit's goroutine gives back. It touches no task.
 type commitResult struct {
-	tasks []txn.TaskResult
-	err   error
-	// roundTrip is the committer's latest.
+	tasks     []txn.TaskResult
+	err       error
 	roundTrip time.Duration
 }
 
@@ -230,7 +230,7 @@ func (w *worker) sizeCommit() {
 	for _, t := range w.tasks {
 		coalescing += t.task.CoalescingBytes()
 	}
-	w.commitBytes = w.latency.usefulLoad(w.pool.CommitBytes, coalescing)
+	w.commitBytes = usefulLoad(w.pool.CommitBytes, coalescing, w.roundTrip)
 	if w.pool.CommitTimeout > 0 {
 		w.commitBytes = min(w.commitBytes, w.rate.limit(time.Now(), w.pool.ThrottledAt(), w.pool.CommitTimeout))
 	}
@@ -318,7 +318,7 @@ func (w *worker) finishCommit(result commitResult) {
 		return
 	}
 	w.rate.committed(time.Now(), commit.load)
-	w.latency.observe(result.roundTrip)
+	w.roundTrip = result.roundTrip
 	for i, t := range commit.tasks {
 		w.setCurrent(t)
 		t.commitSucceeded(result.tasks[i], commit.sealedAt)
