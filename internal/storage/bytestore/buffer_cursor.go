@@ -5,38 +5,72 @@ import (
 	"slices"
 )
 
-// scan reads a span from the table and from Pebble. It is for the state's own goroutine, which may not commit until it ends.
+// scan reads a span from the table and from Pebble. It is for the state's own goroutine.
 func (b *writeBuffer) scan(store uint16, span Span) (rowCursor, error) {
-	from, to := diskBounds(store, span)
-	overlaps := func(dropped Span) bool {
-		return bytes.Compare(dropped.From, to) < 0 && bytes.Compare(from, dropped.To) < 0
-	}
-	if slices.ContainsFunc(b.dropped, overlaps) { // Only a spill removes those rows from Pebble.
-		if err := b.spill(); err != nil {
-			return nil, err
-		}
-	}
-	older, err := b.scanOwn(from, to, span.Reverse)
-	if err != nil {
+	c := &bufferCursor{buffer: b, store: store}
+	c.from, c.to = diskBounds(store, span)
+	if err := c.open(span.Reverse); err != nil {
 		return nil, err
 	}
-	// A scan inside this one may spill, which gives the buffer a new table and leaves this copy whole.
-	places := b.table.between(store, from, to)
-	return &bufferCursor{diskCursor: older, table: b.table, places: places}, nil
+	return c, nil
 }
 
 // bufferCursor merges the table's rows with Pebble's, which they override.
 type bufferCursor struct {
 	diskCursor
-	table table
-	// places holds the table's rows that are still to come.
+	buffer *writeBuffer
+	store  uint16
+	// from and to bound the keys that are still to come, as Pebble has them.
+	from, to []byte
+	// places holds the table's rows among those.
 	places []place
 	// older is Pebble's next row, if it has been read and there is one.
 	older             Row
 	hasRead, hasOlder bool
 }
 
+func (c *bufferCursor) open(reverse bool) error {
+	b := c.buffer
+	overlaps := func(dropped Span) bool {
+		return bytes.Compare(dropped.From, c.to) < 0 && bytes.Compare(c.from, dropped.To) < 0
+	}
+	if slices.ContainsFunc(b.dropped, overlaps) { // Only a spill removes those rows from Pebble.
+		if err := b.spill(); err != nil {
+			return err
+		}
+	}
+	older, err := b.scanOwn(c.from, c.to, reverse)
+	if err != nil {
+		return err
+	}
+	c.diskCursor = older
+	c.places = b.table.between(c.store, c.from, c.to)
+	c.hasRead = false
+	return nil
+}
+
 func (c *bufferCursor) next() (Row, bool) {
+	// A commit or a spill during the scan has moved rows, so it goes on from its last key.
+	if c.closings != c.disk.seeker.closings && c.err == nil {
+		stale := c.diskCursor
+		if c.err = c.open(c.reverse); c.err == nil {
+			stale.close()
+		}
+	}
+	if c.err != nil {
+		return Row{}, false
+	}
+	row, found := c.nextRow()
+	switch {
+	case found && c.reverse:
+		c.to = diskKey(c.to[:0], c.store, row.Key)
+	case found:
+		c.from = append(diskKey(c.from[:0], c.store, row.Key), 0)
+	}
+	return row, found
+}
+
+func (c *bufferCursor) nextRow() (Row, bool) {
 	for {
 		if !c.hasRead {
 			c.older, c.hasOlder = c.diskCursor.next()
@@ -80,8 +114,8 @@ func (c *bufferCursor) peek() (key, stamped []byte, found bool) {
 		if c.reverse {
 			p = c.places[len(c.places)-1]
 		}
-		if c.table.live(p) {
-			key, stamped = c.table.row(p)
+		if c.buffer.table.live(p) {
+			key, stamped = c.buffer.table.row(p)
 			return slices.Clip(key[idSize:]), slices.Clip(stamped), true
 		}
 	}

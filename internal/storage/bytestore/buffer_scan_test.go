@@ -94,3 +94,30 @@ func TestAScanLeavesRowsInTheWriteBuffer(t *testing.T) {
 	wantRows(t, state.Stores()[0], rows{"k": rowText([]byte("v"), 1)})
 	wantEqual(t, state.disk.(*writeBuffer).table.rows, 1)
 }
+
+// Each commit moves rows that the scan has yet to reach, and some spill the buffer.
+func TestAScanOutlastsCommits(t *testing.T) {
+	const keys = 200
+	for _, reverse := range []bool{false, true} {
+		state, err := newTestEngine(t, vfs.NewMem()).Open("task", []Spec{{Name: "rows"}}, 48<<10)
+		must(t, err)
+		store := state.Stores()[0]
+		var got, want []string
+		for i := range keys {
+			want = append(want, fmt.Sprintf("%03d", i))
+			must(t, store.Put([]byte(want[i]), nil, 1))
+		}
+		must(t, state.Commit())
+		for row, err := range store.ScanCommitted(Span{Reverse: reverse}) {
+			must(t, err)
+			got = append(got, string(row.Key))
+			must(t, store.Put([]byte(want[len(got)*7%keys]), make([]byte, 500), 2))
+			must(t, state.Commit())
+		}
+		if reverse {
+			slices.Reverse(got)
+		}
+		wantEqual(t, got, want)
+		must(t, state.Close())
+	}
+}

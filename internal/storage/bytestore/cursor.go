@@ -15,11 +15,11 @@ type diskCursor struct {
 
 // diskBounds returns a store's span as Pebble's keys.
 func diskBounds(id uint16, span Span) (from, to []byte) {
-	from = diskKey(make([]byte, 0, 2*idSize+len(span.From)+len(span.To)), id, span.From)
+	from = diskKey(make([]byte, 0, idSize+len(span.From)), id, span.From)
 	if span.To == nil {
-		return from, diskKey(from[len(from):], id+1, nil)
+		return from, diskKey(nil, id+1, nil)
 	}
-	return from, diskKey(from[len(from):], id, span.To)
+	return from, diskKey(make([]byte, 0, idSize+len(span.To)), id, span.To)
 }
 
 func (d *disk) scan(id uint16, span Span) (rowCursor, error) {

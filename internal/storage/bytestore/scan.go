@@ -29,6 +29,7 @@ type cursor func() (Row, bool)
 // Scan yields a span's rows as they were when the loop began, uncommitted
 // writes included, so the loop may write to the store. A row is read-only, and
 // valid until the next one. The span's keys must not change during the loop.
+// If the loop commits, the scan goes on from its last key, and may see that commit's rows.
 func (s *Store) Scan(span Span) iter.Seq2[Row, error] { return s.scan(span, s.pendingCursor) }
 
 // ScanCommitted is [Store.Scan] without the uncommitted writes. Unlike

@@ -53,7 +53,8 @@ func (d *disk) seek(key []byte) (_ []byte, err error) {
 	return append(key[:0], data...), d.fail(err)
 }
 
-// closeSeeker must come before each write to Pebble, which the open iterators would not see.
+// closeSeeker must come before each write to Pebble, which the open iterators would not see,
+// and before each commit, which moves the rows of a scan in progress.
 func (d *disk) closeSeeker() {
 	s := &d.seeker
 	s.closings++
