@@ -38,6 +38,8 @@ type WindowCache struct {
 	dirty      []*WindowRow
 	dirtyCount int
 	spilled    int // dirty[:spilled] is already in bytes
+	// unordered says that some rows have been written again without moving in dirty.
+	unordered bool
 	// tallied is the keys that have a tally.
 	tallied []*KeyWindows
 	// size is the footprint of all keys and rows, and dirtySize that of the dirty rows and their keys.
@@ -98,7 +100,8 @@ func (c *WindowCache) Open(key any, from int64) (*KeyWindows, error) {
 			k.decoded = &k.encoded
 		}
 	}
-	if from = max(from, 0); from < k.completeFrom && c.store.layout.Indexed {
+	from = max(from, 0)
+	if from < k.completeFrom && c.store.layout.Indexed {
 		return k, c.loadFrom(k, from)
 	}
 	return k, nil
@@ -239,11 +242,39 @@ const savesPerWeighing = 16
 // Save makes an edited row present, with what its Value now holds. That belongs to the store.
 func (c *WindowCache) Save(row *WindowRow, time int64, headers []serde.Header) error {
 	row.Present = true
+	c.reweigh(row)
+	return c.changed(row, time, headers)
+}
+
+func (c *WindowCache) reweigh(row *WindowRow) {
 	if !c.fixedSize && row.saves%savesPerWeighing == 0 {
 		c.resize(row, min(max(weigh(row.Value), int(row.size)), math.MaxInt32))
 	}
 	row.saves++
-	return c.changed(row, time, headers)
+}
+
+// longRun is the number of rows from which a record's updates are worth a short cut, though the next flush must then sort.
+const longRun = 32
+
+// BeginRun is told how many rows a record is about to update, and reports whether [WindowCache.Resave] may be used for them.
+func (c *WindowCache) BeginRun(rows int) bool {
+	if rows < longRun || c.scope.WriteThrough || c.rows.listener.Each {
+		return false
+	}
+	c.noteWrite()
+	c.unordered = true
+	c.spilled = 0
+	return true
+}
+
+// Resave is a quick Save, with no Edit before it, for a present row that is [WindowRow.Dirty].
+func (c *WindowCache) Resave(row *WindowRow, time int64, headers []serde.Header) {
+	row.Time = time
+	row.written = false
+	c.keepHeaders(row, headers)
+	if !c.fixedSize {
+		c.reweigh(row)
+	}
 }
 
 // Remove deletes an edited row. A session's may not be used afterwards.

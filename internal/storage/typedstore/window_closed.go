@@ -46,6 +46,10 @@ type closedRow struct {
 	row   *WindowRow
 }
 
+func compareClosed(a, b closedRow) int {
+	return cmp.Or(cmp.Compare(a.start, b.start), strings.Compare(a.key, b.key))
+}
+
 func (c *WindowCache) visitClosed(from []byte, openFrom int64, visit Visitor) (next int64, err error) {
 	place := c.store.layout.placeOf(from)
 	if place < c.completeFrom {
@@ -65,7 +69,7 @@ func (c *WindowCache) visitClosed(from []byte, openFrom int64, visit Visitor) (n
 				return next, nil
 			}
 			c.takeClosed(place)
-			slices.SortFunc(c.closed, func(a, b closedRow) int { return cmp.Or(cmp.Compare(a.start, b.start), strings.Compare(a.key, b.key)) })
+			slices.SortFunc(c.closed, compareClosed)
 		}
 		place = c.place(c.closed[0].row)
 		if finished, err := c.visitCached(from, visit); !finished || err != nil {
@@ -78,7 +82,8 @@ func (c *WindowCache) visitClosed(from []byte, openFrom int64, visit Visitor) (n
 // visitEvicted visits the closed places at which the cache may lack rows. It writes those that it has, and scans.
 func (c *WindowCache) visitEvicted(from []byte, openFrom int64, visit Visitor) (next int64, err error) {
 	layout := &c.store.layout
-	for place := layout.placeOf(from); ; c.takeClosed(place) {
+	place := layout.placeOf(from)
+	for {
 		for _, closed := range c.closed {
 			if err := c.writeIfChanged(closed.row); err != nil {
 				return 0, err
@@ -88,6 +93,7 @@ func (c *WindowCache) visitEvicted(from []byte, openFrom int64, visit Visitor) (
 		if _, next := c.closing.first(place); next >= min(openFrom, c.completeFrom) {
 			break
 		}
+		c.takeClosed(place)
 	}
 	return c.store.visitStored(c.rows.bytes.Scan(bytestore.Span{From: from, To: layout.FirstKey(c.completeFrom)}), openFrom, visit)
 }
@@ -96,13 +102,14 @@ func (c *WindowCache) visitEvicted(from []byte, openFrom int64, visit Visitor) (
 func (c *WindowCache) takeClosed(from int64) {
 	c.scope.UnrecoverableWrites++ // Undoing a record could open the place again.
 	k, place := c.closing.first(from)
-	for next := place; next == place; k, next = c.closing.first(from) {
+	for next := place; next == place; {
 		c.settleAt(k, place)
 		i := k.Search(place)
 		for ; i < len(k.rows) && k.rows[i].place == place; i++ {
 			c.closed = append(c.closed, closedRow{start: k.rows[i].row.Start, key: k.encoded, row: k.rows[i].row})
 		}
 		c.closing.moveFirst(i)
+		k, next = c.closing.first(from)
 	}
 }
 
@@ -111,7 +118,8 @@ const keptClosed = 1024
 
 func (c *WindowCache) forgetClosed() {
 	clear(c.closed)
-	if c.closed = c.closed[:0]; cap(c.closed) > keptClosed {
+	c.closed = c.closed[:0]
+	if cap(c.closed) > keptClosed {
 		c.closed = nil
 	}
 }

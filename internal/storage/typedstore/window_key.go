@@ -27,6 +27,9 @@ type WindowRow struct {
 	extra *rowExtra
 }
 
+// Dirty reports whether the row has changed since the last flush.
+func (r *WindowRow) Dirty() bool { return r.slot != 0 }
+
 type rowExtra struct {
 	headers []serde.Header
 	// old points to the value before the change, if the listener wants it and there was one.

@@ -1,9 +1,6 @@
 package typedstore
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/millrace/millrace/serde"
 )
 
@@ -18,9 +15,6 @@ type tally struct {
 	time    int64
 	headers []serde.Header
 }
-
-// fewestTallied is the number of rows from which a tally is worth having.
-const fewestTallied = 32
 
 // CountFrom adds one to all of a key's present rows from a place on, whose values are int64s, and reports true. It can do that in
 // constant time if the record is the key's latest, and updates are not forwarded one by one. Otherwise it reports false and adds nothing.
@@ -52,7 +46,7 @@ func (c *WindowCache) CountFrom(k *KeyWindows, first, time int64, headers []serd
 
 func (c *WindowCache) mayTally(k *KeyWindows, first, time int64) bool {
 	rows := k.rows
-	if len(rows) < fewestTallied || rows[len(rows)-fewestTallied].place < first || c.scope.WriteThrough || c.rows.listener.Each {
+	if len(rows) < longRun || rows[len(rows)-longRun].place < first || c.scope.WriteThrough || c.rows.listener.Each {
 		return false
 	}
 	latest := rows[len(rows)-1].row
@@ -99,16 +93,10 @@ func (c *WindowCache) settleBefore(k *KeyWindows, place int64) {
 
 // endTallies settles every row, ahead of a flush.
 func (c *WindowCache) endTallies() {
-	if len(c.tallied) == 0 {
-		return
-	}
 	for _, k := range c.tallied {
 		c.settleBefore(k, noPlace)
 		k.tally = nil
+		c.unordered = true // Its rows are listed by when they were settled, which is later than their last record.
 	}
 	c.tallied = nil
-	// Rows are listed by when they were settled, which is later than their last record. In-order input must stay in order.
-	c.compactDirty()
-	slices.SortStableFunc(c.dirty, func(a, b *WindowRow) int { return cmp.Compare(a.Time, b.Time) })
-	c.renumberDirty()
 }

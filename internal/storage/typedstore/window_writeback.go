@@ -1,6 +1,7 @@
 package typedstore
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/millrace/millrace/internal/base/record"
@@ -198,6 +199,12 @@ func (c *WindowCache) spill() error {
 // flush writes and forwards every changed row. One that is placed before expiredBefore is deleted from bytes instead.
 func (c *WindowCache) flush(expiredBefore int64) error {
 	c.endTallies()
+	if c.unordered { // In-order input must stay in order.
+		c.compactDirty()
+		slices.SortStableFunc(c.dirty, func(a, b *WindowRow) int { return cmp.Compare(a.Time, b.Time) })
+		c.renumberDirty()
+		c.unordered = false
+	}
 	for _, row := range c.dirty {
 		if row == nil {
 			continue
@@ -206,7 +213,8 @@ func (c *WindowCache) flush(expiredBefore int64) error {
 			return err
 		}
 	}
-	if c.dirty = c.dirty[:0]; cap(c.dirty) > slotsPerDirtyRow*c.size/c.Rows.size { // Or it would keep the room of its largest burst.
+	c.dirty = c.dirty[:0]
+	if cap(c.dirty) > slotsPerDirtyRow*c.size/c.Rows.size { // Or it would keep the room of its largest burst.
 		c.dirty = nil
 	}
 	c.spilled = 0

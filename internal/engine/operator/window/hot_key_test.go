@@ -68,7 +68,8 @@ func (h hotKey) queue(t testing.TB) *testutil.Driver {
 	d := testutil.NewDriver(t, build(t, b), testutil.CommitEvery(h.commitEvery), testutil.MaxRecordBytes(8<<20))
 	start := instant("2020-01-01T00:00Z")
 	for i := range h.records {
-		d.Queue(clicks, streams.Record[string, string]{Key: "key", Value: fmt.Sprintf("%040d", i), Time: start.Add(time.Duration(i) * hotKeyPeriod)})
+		at := start.Add(time.Duration(i) * hotKeyPeriod)
+		d.Queue(clicks, streams.Record[string, string]{Key: "key", Value: fmt.Sprintf("%040d", i), Time: at})
 	}
 	return d
 }
@@ -177,7 +178,8 @@ func BenchmarkGrowthSlidingSum(b *testing.B) {
 	benchmarkHotKey(b, hotKey{sumInSlidingMinute, 2 * recordsInAMinute, 1000}, 1000)
 }
 
-// Live traffic has a commit for every ten records. It keeps up if a record takes less than 10 ms.
+// Live traffic has a commit for every ten records, and keeps up if a record takes less than 10 ms.
+// The windows are still filling up here, so the cost of a record grows.
 func BenchmarkGrowthSlidingSumLive(b *testing.B) {
 	benchmarkHotKey(b, hotKey{sumInSlidingMinute, 155, 10}, 10)
 }

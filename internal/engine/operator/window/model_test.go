@@ -42,8 +42,8 @@ type history struct {
 func randomHistory(r *rand.Rand, seed uint64) history {
 	h := history{kind: []string{"session", "sliding", "hopping"}[seed%3], size: 1 + r.Int64N(10), counts: r.IntN(2) == 0}
 	keys := []string{"a", "aa", "b", "c", "d"}
-	if h.kind == "sliding" && h.counts { // A key needs many windows for them to be counted together.
-		h.size *= 40
+	if h.kind == "sliding" && (h.counts || seed%4 == 1) { // The short cuts are for a key with many windows.
+		h.size = 100 + 20*h.size
 		keys = keys[:2]
 	}
 	h.advance = 1 + r.Int64N(h.size)

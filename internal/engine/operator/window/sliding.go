@@ -38,10 +38,8 @@ func (w *windows) slide(e *operator.Event) (err error) {
 	own, before := w.ofKey.Latest(ownStart, ownStart), w.ofKey.Latest(earliest, ownStart-1)
 	previous := previousTime(e, own, before)
 	followsPrevious := w.firstToFollow(e, previous)
-	for i := w.ofKey.Search(lastStart+1) - 1; i >= 0 && w.ofKey.At(i).Start >= ownStart; i-- {
-		if err := w.updateRow(e, w.ofKey.At(i)); err != nil {
-			return err
-		}
+	if err := w.updateRows(e, w.ofKey.Search(ownStart), w.ofKey.Search(lastStart+1)); err != nil {
+		return err
 	}
 	if followsPrevious {
 		if err := w.update(e, previous+1); err != nil {
@@ -91,6 +89,27 @@ func (w *windows) countAtOnce(e *operator.Event) (lastStart int64, err error) {
 	}
 	w.took = true
 	return first - 1, nil
+}
+
+// updateRows adds an event to the key's windows from one index up to another, latest first.
+// A hot key has thousands, so one that has already changed in this commit costs little more than the aggregator.
+func (w *windows) updateRows(e *operator.Event, from, to int) (err error) {
+	quick := w.cache.BeginRun(to - from)
+	for i := to - 1; i >= from && err == nil; i-- {
+		row := w.ofKey.At(i)
+		if !quick || !row.Dirty() || !row.Present || !w.accepts(row.Start) {
+			err = w.updateRow(e, row)
+			continue
+		}
+		time := max(row.Time, e.Time)
+		err = e.Fold(row.Value, true)
+		if err == nil {
+			w.cache.Resave(row, time, e.Headers)
+		} else {
+			err = w.settle(e, row, err, time)
+		}
+	}
+	return err
 }
 
 // updateRow adds an event to a window, if it exists and has not closed.
