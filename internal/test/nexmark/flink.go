@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/millrace/millrace/examples/nexmark/events"
 	"github.com/millrace/millrace/internal/test/bench/meter"
 	"github.com/millrace/millrace/internal/test/nexmark/oracle"
 )
@@ -27,8 +29,8 @@ type FlinkOptions struct {
 }
 
 var jvmFlags = []string{
-	// The serial collector takes the least CPU. Its old generation grows with the live data, and shrinks again before each run.
-	"-XX:+UseSerialGC", "-Xmn128m", "-Xms192m", "-Xmx4g", "-XX:-ShrinkHeapInSteps", "-XX:MinHeapFreeRatio=50", "-XX:MaxHeapFreeRatio=50",
+	// The serial collector spends no CPU on coordination or concurrent marking, and its old generation can shrink before each run.
+	"-XX:+UseSerialGC", "-Xmn256m", "-Xms288m", "-Xmx4g", "-XX:-ShrinkHeapInSteps", "-XX:MarkSweepDeadRatio=0",
 	"-XX:-UseDynamicNumberOfCompilerThreads", "-XX:+ExitOnOutOfMemoryError",
 	// Standard output is for the reports.
 	"-XX:+DisplayVMOutputToStderr", "-Xlog:disable", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
@@ -47,12 +49,16 @@ const (
 
 func (h *Harness) trialTopic() string { return h.name + ".trial" }
 
+func (h *Harness) trialInput() events.Input {
+	in := h.input()
+	in.Events /= trialShare
+	return in
+}
+
 // startFlink starts the JVM that all queries share, as they share a cluster in Flink's own suite, and warms it up.
 func (h *Harness) startFlink(ctx context.Context) (err error) {
 	if !h.trialLoaded && h.Flink.WarmUp > 0 {
-		in := h.input()
-		in.Events /= trialShare
-		if err := h.broker.loadEvents(ctx, h.trialTopic(), in); err != nil {
+		if err := h.broker.loadEvents(ctx, h.trialTopic(), h.trialInput()); err != nil {
 			return err
 		}
 		h.trialLoaded = true
@@ -83,14 +89,16 @@ func (h *Harness) stopFlink() error {
 func (h *Harness) runFlink(ctx context.Context, query, backend, topic string, want *oracle.Expected) (used sample, err error) {
 	began, job := time.Now(), h.newJob(query, topic)
 	job.Backend = backend
+	job.Records = h.input().Len()
+	job.DrainedFile = filepath.Join(job.Dir, "drained")
 	job.Flink, err = sqlOf(query)
 	if err != nil {
 		return used, err
 	}
 	var v verifier
-	events, outcome := h.Events, "warm-up"
+	outcome := "warm-up"
 	if topic == h.trialTopic() {
-		events /= trialShare
+		job.Records = h.trialInput().Len()
 		outcome = "trial"
 	}
 	if want != nil {
@@ -103,7 +111,7 @@ func (h *Harness) runFlink(ctx context.Context, query, backend, topic string, wa
 	}
 	used.backend = backend
 	used.elapsed = time.Since(began)
-	h.log(query, Flink, events, used, outcome)
+	h.log(query, Flink, job.Records, used, outcome)
 	return used, nil
 }
 

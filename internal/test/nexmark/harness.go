@@ -117,7 +117,7 @@ func (h *Harness) measureMillrace(ctx context.Context, query string, want *oracl
 		// Millrace pays until it has closed, since it writes committed rows to its files later than Flink does.
 		used.CPU = stopped.CPU
 		used.PeakMiB = stopped.PeakMiB
-		h.log(query, Millrace, h.Events, used, "verified")
+		h.log(query, Millrace, h.input().Len(), used, "verified")
 		runs = append(runs, used)
 	}
 	return runs, nil

@@ -34,7 +34,10 @@ type Job struct {
 	// Profile, if set, is where Millrace writes a CPU profile.
 	Profile string
 
-	// Backend and Flink are for Flink alone.
+	// The rest is for Flink alone.
 	Backend string
 	Flink   SQL
+	// Flink creates DrainedFile once it has read so many Records, and then completed a checkpoint.
+	Records     int
+	DrainedFile string
 }

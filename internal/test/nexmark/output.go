@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -12,30 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// drained reports whether a job has committed all its input, and all of its own repartition topics,
-// with no transaction open on its results. If so, it returns the ends of the results.
-//
-// Millrace commits offsets in the transaction that holds their output. Flink commits them
-// once a checkpoint is complete, when their output is at least in an open transaction.
-// So the offsets are read first, and whatever they led to is within the ends read after them.
+// drained reports whether a job has processed all its input, and has no transaction open on its results.
+// If so, it returns the ends of the results. They are read last, so that they cover whatever that input led to.
 func (b *broker) drained(ctx context.Context, job Job) (resultEnds kadm.ListedOffsets, _ bool, _ error) {
-	committed, err := b.admin.FetchOffsets(ctx, job.ID)
-	if errors.Is(err, kerr.GroupIDNotFound) || kerr.IsRetriable(err) {
-		return nil, false, nil
-	} else if err != nil {
-		return nil, false, fmt.Errorf("read the offsets of %s: %w", job.ID, err)
-	}
-	if done, err := b.atEnds(ctx, committed, job.Events); !done {
-		return nil, false, err
-	}
-	internal, err := b.topics(ctx, job.ID+"-")
-	if err != nil {
-		return nil, false, err
-	}
-	internal = slices.DeleteFunc(internal, func(topic string) bool {
-		return strings.HasSuffix(topic, "-changelog") || topic == job.ID+"-meta"
-	})
-	if done, err := b.atEnds(ctx, committed, internal...); !done {
+	if done, err := b.processedAll(ctx, job); !done {
 		return nil, false, err
 	}
 	stable, err := listed(b.admin.ListCommittedOffsets(ctx, job.Results))
@@ -52,6 +33,32 @@ func (b *broker) drained(ctx context.Context, job Job) (resultEnds kadm.ListedOf
 		}
 	}
 	return ends, true, nil
+}
+
+// processedAll takes Flink's word. For Millrace, the committed offsets must be at the ends of the input and of every
+// repartition topic. It commits offsets with their output, so no record can then be on its way from one task to another.
+func (b *broker) processedAll(ctx context.Context, job Job) (bool, error) {
+	if job.DrainedFile != "" {
+		_, err := os.Stat(job.DrainedFile)
+		return err == nil, nil
+	}
+	committed, err := b.admin.FetchOffsets(ctx, job.ID)
+	if errors.Is(err, kerr.GroupIDNotFound) || kerr.IsRetriable(err) {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("read the offsets of %s: %w", job.ID, err)
+	}
+	if done, err := b.atEnds(ctx, committed, job.Events); !done {
+		return false, err
+	}
+	internal, err := b.topics(ctx, job.ID+"-")
+	if err != nil {
+		return false, err
+	}
+	internal = slices.DeleteFunc(internal, func(topic string) bool {
+		return strings.HasSuffix(topic, "-changelog") || topic == job.ID+"-meta"
+	})
+	return b.atEnds(ctx, committed, internal...)
 }
 
 func (b *broker) atEnds(ctx context.Context, committed kadm.OffsetResponses, topics ...string) (bool, error) {

@@ -34,12 +34,16 @@ WHERE a.category = 10 AND p.state IN ('OR', 'ID', 'CA');
 -- @reads auction id dateTime expires category
 -- @reads bid auction price dateTime
 -- @key category
-SELECT category, AVG(highest) AS avg_price
+-- As in Millrace's query, one aggregate does the join and the maximum, with a row for each auction. A join would store every bid.
+CREATE TEMPORARY VIEW lots AS
+SELECT MAX(category) AS category, winning_bid(`dateTime`, expires, CAST(0 AS BIGINT), price, CAST(0 AS BIGINT), '') AS best
 FROM (
-  SELECT a.category, MAX(b.price) AS highest
-  FROM auction a JOIN bid b ON a.id = b.auction AND b.`dateTime` BETWEEN a.`dateTime` AND a.expires
-  GROUP BY a.id, a.category)
-GROUP BY category;
+  SELECT id, category, `dateTime`, expires, CAST(NULL AS BIGINT) AS price FROM auction
+  UNION ALL
+  SELECT auction, CAST(NULL AS BIGINT), `dateTime`, CAST(NULL AS BIGINT), price FROM bid)
+GROUP BY id;
+
+SELECT category, AVG(l.best.price) AS avg_price FROM lots l WHERE best IS NOT NULL GROUP BY category;
 
 -- @query q5
 -- @reads bid auction
@@ -58,7 +62,7 @@ ON c.window_start = most.window_start AND c.window_end = most.window_end AND c.n
 -- @reads auction id dateTime expires seller
 -- @reads bid auction price dateTime seq
 -- @key auction
--- @unsupported Flink SQL has no OVER window of the last rows of an updating table
+-- @unsupported its SQL orders a bounded OVER window only by a time attribute, and the winning bids have none
 SELECT seller, auction,
   AVG(price) OVER (PARTITION BY seller ORDER BY seq ROWS BETWEEN 10 PRECEDING AND CURRENT ROW) AS avg_price
 FROM (
@@ -103,14 +107,24 @@ ON p.id = a.seller AND p.window_start = a.window_start AND p.window_end = a.wind
 -- @reads auction id itemName description initialBid reserve dateTime expires seller category extra
 -- @reads bid auction bidder price dateTime extra seq
 -- @key id
--- seq rises with dateTime, so it alone breaks ties.
-SELECT id, itemName, description, initialBid, reserve, `dateTime`, expires, seller, category, extra,
-  auction, bidder, price, bid_dateTime, bid_extra
+-- The aggregate of q4. Only the auction's row has a value in the columns that MAX takes.
+CREATE TEMPORARY VIEW lots AS
+SELECT id, MAX(itemName) AS itemName, MAX(description) AS description, MAX(initialBid) AS initialBid, MAX(reserve) AS reserve,
+  MAX(opens) AS opens, MAX(expires) AS expires, MAX(seller) AS seller, MAX(category) AS category, MAX(extra) AS extra,
+  winning_bid(`dateTime`, expires, bidder, price, seq, bid_extra) AS best
 FROM (
-  SELECT a.*, b.auction, b.bidder, b.price, b.`dateTime` AS bid_dateTime, b.extra AS bid_extra,
-    ROW_NUMBER() OVER (PARTITION BY a.id ORDER BY b.price DESC, b.seq) AS place
-  FROM auction a JOIN bid b ON a.id = b.auction AND b.`dateTime` BETWEEN a.`dateTime` AND a.expires)
-WHERE place = 1;
+  SELECT id, `dateTime`, itemName, description, initialBid, reserve, `dateTime` AS opens, expires, seller, category, extra,
+    CAST(NULL AS BIGINT) AS bidder, CAST(NULL AS BIGINT) AS price, CAST(NULL AS BIGINT) AS seq, CAST(NULL AS STRING) AS bid_extra
+  FROM auction
+  UNION ALL
+  SELECT auction, `dateTime`, CAST(NULL AS STRING), CAST(NULL AS STRING), CAST(NULL AS BIGINT), CAST(NULL AS BIGINT), CAST(NULL AS BIGINT),
+    CAST(NULL AS BIGINT), CAST(NULL AS BIGINT), CAST(NULL AS BIGINT), CAST(NULL AS STRING), bidder, price, seq, extra
+  FROM bid)
+GROUP BY id;
+
+SELECT id, itemName, description, initialBid, reserve, opens AS `dateTime`, expires, seller, category, extra,
+  id AS auction, l.best.bidder, l.best.price, l.best.`dateTime` AS bid_dateTime, l.best.extra AS bid_extra
+FROM lots l WHERE best IS NOT NULL;
 
 -- @query q10
 -- @reads bid auction bidder price dateTime extra
@@ -174,6 +188,8 @@ GROUP BY day_number;
 -- @query q16
 -- @reads bid auction bidder price channel dateTime
 -- @key channel day
+-- @set table.optimizer.agg-phase-strategy ONE_PHASE
+-- With 10,000 channels, two phases cost more than they save. Split distinct aggregates are slower here and in q15.
 SELECT channel, DATE_FORMAT(TO_TIMESTAMP_LTZ(day_number * 86400000, 3), 'yyyy-MM-dd') AS `day`,
   DATE_FORMAT(TO_TIMESTAMP_LTZ(MAX(`dateTime`), 3), 'HH:mm') AS `minute`,
   COUNT(*) AS total_bids,

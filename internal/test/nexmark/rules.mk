@@ -22,5 +22,7 @@ $(FLINK_LIBS): internal/test/nexmark/pom.xml
 
 $(FLINK_CLASSES): $(FLINK_SOURCES) $(FLINK_LIBS)
 	rm -rf $@ $@.partial
+	mkdir -p $@.partial/META-INF/services
+	echo SourceProgress >$@.partial/META-INF/services/org.apache.flink.metrics.reporter.MetricReporterFactory
 	javac -proc:none -cp '$(FLINK_LIBS)/*' -d $@.partial $(FLINK_SOURCES)
 	mv $@.partial $@

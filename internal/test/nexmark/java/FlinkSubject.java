@@ -1,15 +1,18 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import com.sun.management.HotSpotDiagnosticMXBean;
 import java.io.BufferedReader;
+import java.io.IOException;
 import java.io.InputStreamReader;
+import java.io.ObjectInputStream;
 import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Predicate;
 import javax.management.ObjectName;
 import org.apache.flink.api.common.JobID;
 import org.apache.flink.configuration.Configuration;
@@ -19,18 +22,11 @@ import org.apache.flink.runtime.jobgraph.JobVertex;
 import org.apache.flink.runtime.jobmaster.JobResult;
 import org.apache.flink.runtime.minicluster.MiniCluster;
 import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
-import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
-import org.apache.flink.table.api.EnvironmentSettings;
-import org.apache.flink.table.api.Schema;
-import org.apache.flink.table.api.Table;
-import org.apache.flink.table.api.TableDescriptor;
-import org.apache.flink.table.api.bridge.java.StreamTableEnvironment;
-import org.apache.flink.table.catalog.Column;
 
 /**
  * Runs Nexmark's queries on one local Flink cluster, as a subject of Go's package meter. A job is Go's nexmark.Job.
- * The arguments are a directory for the cluster's files, and its number of slots. -Dflink.NAME=VALUE overrides a setting,
- * and -Dexplain=true prints each plan.
+ * The arguments are a directory for the cluster's files, and its number of slots. -Dflink.NAME=VALUE overrides a setting.
+ * -Dexplain=true prints each plan, and the time that each job spent collecting garbage.
  */
 public class FlinkSubject {
     static final String LOOPBACK = "127.0.0.1";
@@ -44,140 +40,76 @@ public class FlinkSubject {
         settings.setString("rest.bind-port", "0");
         settings.setString("io.tmp.dirs", dir);
         settings.setString("web.tmpdir", dir);
+        settings.setString("metrics.reporter.progress.factory.class", SourceProgress.class.getName());
         // For RocksDB and the buffers of windows: as much as Millrace's budget. It is resident only once it is used.
         settings.setString("taskmanager.memory.managed.size", "256m");
         // These are resident from the start, and two slots need few.
         settings.setString("taskmanager.memory.network.min", "16m");
         settings.setString("taskmanager.memory.network.max", "16m");
-        return overridden(settings);
+        return Planner.overridden(settings);
     }
 
-    static Configuration jobSettings(JsonNode job) {
-        String interval = job.get("CommitMillis").asText() + " ms";
-        Configuration settings = new Configuration();
-        settings.setString("parallelism.default", job.get("Workers").asText());
-        settings.setString("restart-strategy.type", "none");
-        settings.setString("pipeline.object-reuse", "true");
-        settings.setString("state.backend.type", job.get("Backend").asText().equals("rocksdb") ? "rocksdb" : "hashmap");
-        settings.setString("execution.checkpointing.mode", "EXACTLY_ONCE");
-        settings.setString("execution.checkpointing.interval", interval);
-        settings.setString("execution.checkpointing.incremental", "true");
-        settings.setString("execution.checkpointing.dir", Path.of(job.get("Dir").asText(), "checkpoints").toUri().toString());
-        settings.setString("state.backend.rocksdb.use-bloom-filter", "true");
-        settings.setString("table.local-time-zone", "UTC");
-        // A checkpoint ends a mini-batch, so a longer one would gain nothing.
-        settings.setString("table.exec.mini-batch.enabled", "true");
-        settings.setString("table.exec.mini-batch.allow-latency", interval);
-        settings.setString("table.exec.mini-batch.size", "50000");
-        // Each key's updates come from one subtask, in order, so the sink needs no state to sort them.
-        settings.setString("table.exec.sink.upsert-materialize", "NONE");
-        job.at("/Flink/Settings").properties().forEach(entry -> settings.setString(entry.getKey(), entry.getValue().asText()));
-        return overridden(settings);
-    }
-
-    static Configuration overridden(Configuration settings) {
-        for (String name : System.getProperties().stringPropertyNames()) {
-            if (name.startsWith("flink.")) {
-                settings.setString(name.substring("flink.".length()), System.getProperty(name));
+    /** Starts the planner with this process's properties. It exits when its input ends, as that does with this process. */
+    static Process startPlanner() throws IOException {
+        List<String> command = new ArrayList<>(List.of("java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"));
+        for (String flag : ManagementFactory.getRuntimeMXBean().getInputArguments()) {
+            if (flag.startsWith("-D") || flag.startsWith("--add-opens")) {
+                command.add(flag);
             }
         }
-        return settings;
+        command.addAll(List.of("-cp", System.getProperty("java.class.path"), "Planner"));
+        return new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
     }
 
-    static Map<String, String> sourceOptions(JsonNode job) {
-        return Map.ofEntries(
-            Map.entry("connector", "kafka"),
-            Map.entry("topic", job.get("Events").asText()),
-            Map.entry("format", "json"),
-            // A new group starts at the beginning. With earliest-offset, the consumer would not find its coordinator
-            // until its first commit, which an idle one then holds back for 10 s.
-            Map.entry("scan.startup.mode", "group-offsets"),
-            Map.entry("properties.auto.offset.reset", "earliest"),
-            Map.entry("properties.bootstrap.servers", job.get("Broker").asText()),
-            // The harness follows the offsets that each checkpoint commits for this group.
-            Map.entry("properties.group.id", job.get("ID").asText()),
-            Map.entry("properties.isolation.level", "read_committed"),
-            Map.entry("properties.max.poll.records", "2000"),
-            Map.entry("properties.receive.buffer.bytes", "-1"),
-            Map.entry("properties.register.consumer.metrics", "false"),
-            Map.entry("properties.enable.metrics.push", "false"));
+    static JobGraph plan(Process planner, JsonNode job) throws IOException, ClassNotFoundException {
+        planner.outputWriter().write(job + "\n");
+        planner.outputWriter().flush();
+        String file = planner.inputReader().readLine();
+        if (file == null) {
+            throw new IOException("the planner has failed on " + job.get("Query"));
+        }
+        try (ObjectInputStream in = new ObjectInputStream(Files.newInputStream(Path.of(file)))) {
+            return (JobGraph) in.readObject();
+        }
     }
 
-    /** Describes the exactly-once sink: upsert-kafka for a query with a key, and otherwise kafka. */
-    static TableDescriptor sink(JsonNode job, Table result) {
-        List<String> key = new ArrayList<>();
-        job.at("/Flink/Key").forEach(name -> key.add(name.asText()));
-        Schema.Builder schema = Schema.newBuilder();
-        for (Column column : result.getResolvedSchema().getColumns()) {
-            schema.column(column.getName(), key.contains(column.getName()) ? column.getDataType().notNull() : column.getDataType());
-        }
-        TableDescriptor.Builder sink = TableDescriptor.forConnector(key.isEmpty() ? "kafka" : "upsert-kafka")
-            .option("topic", job.get("Results").asText())
-            .option("value.format", job.at("/Flink/Format").asText())
-            .option("sink.delivery-guarantee", "exactly-once")
-            .option("sink.transactional-id-prefix", job.get("ID").asText())
-            .option("sink.transaction-naming-strategy", "POOLING")
-            .option("properties.bootstrap.servers", job.get("Broker").asText())
-            .option("properties.transaction.timeout.ms", "300000")
-            .option("properties.compression.type", "snappy")
-            .option("properties.batch.size", "262144")
-            .option("properties.linger.ms", "100")
-            .option("properties.send.buffer.bytes", "-1")
-            .option("properties.register.producer.metrics", "false")
-            .option("properties.enable.metrics.push", "false");
-        if (!key.isEmpty()) {
-            schema.primaryKey(key);
-            // Like Millrace, write only a key's last update in each commit.
-            sink.option("key.format", "json")
-                .option("sink.buffer-flush.max-rows", "100000")
-                .option("sink.buffer-flush.interval", job.get("CommitMillis").asText() + " ms");
-        }
-        return sink.schema(schema.build()).build();
+    /** Sets the least and the most of the old generation that a full collection leaves free, in percent. */
+    static void keepFree(int least, int most) {
+        HotSpotDiagnosticMXBean vm = ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class);
+        // The JVM refuses a minimum over the maximum, even for a moment.
+        vm.setVMOption("MinHeapFreeRatio", "0");
+        vm.setVMOption("MaxHeapFreeRatio", String.valueOf(most));
+        vm.setVMOption("MinHeapFreeRatio", String.valueOf(least));
     }
 
-    static JobGraph plan(JsonNode job) {
-        Configuration settings = jobSettings(job);
-        StreamExecutionEnvironment env = new StreamExecutionEnvironment(settings);
-        StreamTableEnvironment tables =
-            StreamTableEnvironment.create(env, EnvironmentSettings.newInstance().withConfiguration(settings).build());
-        tables.createTemporarySystemFunction("side_value", new Functions.SideValue(job.get("SideFile").asText()));
-        tables.createTemporarySystemFunction("count_char", Functions.CountChar.class);
-        tables.createTemporarySystemFunction("highest_bids", Functions.HighestBids.class);
-        List<String> options = new ArrayList<>();
-        sourceOptions(job).forEach((name, value) -> options.add("'" + name + "' = '" + value + "'"));
-        for (JsonNode statement : job.at("/Flink/Definitions")) {
-            tables.executeSql(statement.asText().replace("${source}", String.join(", ", options)));
-        }
-        Table result = tables.sqlQuery(job.at("/Flink/Select").asText());
-        var insert = tables.createStatementSet().addInsert(sink(job, result), result);
-        if (Boolean.getBoolean("explain")) {
-            System.err.println(insert.explain());
-        }
-        insert.attachAsDataStream();
-        return env.getStreamGraph().getJobGraph();
-    }
-
-    /** Gives the system back what earlier jobs and the planner have freed, on the heap and off it. */
+    /**
+     * Gives the system back what earlier jobs have freed, on the heap and off it. The old generation then grows again, with
+     * pages that are not resident until they are used, so that a job does not pay for full collections of a small heap.
+     */
     static void releaseMemory() throws Exception {
+        keepFree(0, 0);
         System.gc();
+        keepFree(90, 100);
+        System.gc();
+        keepFree(60, 100);
         ManagementFactory.getPlatformMBeanServer().invoke(
             new ObjectName("com.sun.management:type=DiagnosticCommand"), "systemTrimNativeHeap", null, null);
     }
 
-    static boolean sourceRuns(MiniCluster cluster, JobGraph graph) throws Exception {
+    /** Tells for each subtask of the chosen vertices whether it is running. */
+    static List<Boolean> running(MiniCluster cluster, JobGraph graph, Predicate<JobVertex> chosen) throws Exception {
         var execution = cluster.getExecutionGraph(graph.getJobID()).get();
+        List<Boolean> running = new ArrayList<>();
         for (JobVertex vertex : graph.getVertices()) {
             var deployed = execution.getJobVertex(vertex.getID());
-            if (!vertex.isInputVertex() || deployed == null) {
+            if (deployed == null || !chosen.test(vertex)) {
                 continue;
             }
             for (var subtask : deployed.getTaskVertices()) {
-                if (subtask.getExecutionState() == ExecutionState.RUNNING) {
-                    return true;
-                }
+                running.add(subtask.getExecutionState() == ExecutionState.RUNNING);
             }
         }
-        return false;
+        return running;
     }
 
     /** Sleeps, and fails if the job has ended, which one that reads an unbounded source does only on an error. */
@@ -192,23 +124,34 @@ public class FlinkSubject {
         return ManagementFactory.getGarbageCollectorMXBeans().stream().mapToLong(GarbageCollectorMXBean::getCollectionTime).sum();
     }
 
-    static void run(MiniCluster cluster, JsonNode job) throws Exception {
-        JobGraph graph = plan(job);
+    static void run(MiniCluster cluster, Process planner, JsonNode job) throws Exception {
+        JobGraph graph = plan(planner, job);
         releaseMemory();
+        long inherited = ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed();
         JobID id = cluster.submitJob(graph).get().getJobID();
         CompletableFuture<JobResult> result = cluster.requestJobResult(id);
-        while (!sourceRuns(cluster, graph)) {
+        while (!running(cluster, graph, JobVertex::isInputVertex).contains(true)) {
             pause(result, 10);
         }
         long began = System.nanoTime();
         long collected = collectorMillis();
         System.out.println("begun");
+        while (!SourceProgress.hasRead(id, job.get("Records").asLong())) {
+            pause(result, 20);
+        }
+        // A source can finish a small input before the other tasks have started, and no checkpoint can begin until they have.
+        while (running(cluster, graph, vertex -> true).contains(false)) {
+            pause(result, 20);
+        }
+        // The checkpoint's barrier follows the last record through every operator, as a bounded job's final one does.
+        cluster.triggerCheckpoint(id).get();
+        Files.createFile(Path.of(job.get("DrainedFile").asText()));
         while (!Files.exists(Path.of(job.get("StopFile").asText()))) {
             pause(result, 50);
         }
         double seconds = (System.nanoTime() - began) / 1e9;
         if (Boolean.getBoolean("explain")) {
-            System.err.println("collecting garbage took " + (collectorMillis() - collected) + " ms");
+            System.err.printf("collecting garbage took %d ms, from a heap of %d MiB%n", collectorMillis() - collected, inherited >> 20);
         }
         cluster.cancelJob(id).get();
         result.get();
@@ -217,6 +160,7 @@ public class FlinkSubject {
 
     public static void main(String[] args) {
         try {
+            Process planner = startPlanner();
             MiniCluster cluster = new MiniCluster(new MiniClusterConfiguration.Builder().setConfiguration(clusterSettings(args[0]))
                 .setCommonBindAddress(LOOPBACK).setNumSlotsPerTaskManager(Integer.parseInt(args[1])).build());
             cluster.start();
@@ -224,8 +168,10 @@ public class FlinkSubject {
             ObjectMapper json = new ObjectMapper();
             BufferedReader jobs = new BufferedReader(new InputStreamReader(System.in));
             for (String line = jobs.readLine(); line != null; line = jobs.readLine()) {
-                run(cluster, json.readTree(line));
+                run(cluster, planner, json.readTree(line));
             }
+            planner.getOutputStream().close();
+            planner.waitFor();
             System.exit(0);
         } catch (Throwable failure) {
             failure.printStackTrace();

@@ -1,14 +1,21 @@
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
+import org.apache.flink.table.annotation.ArgumentHint;
+import org.apache.flink.table.annotation.ArgumentTrait;
 import org.apache.flink.table.annotation.DataTypeHint;
 import org.apache.flink.table.annotation.FunctionHint;
+import org.apache.flink.table.annotation.StateHint;
+import org.apache.flink.table.api.dataview.ListView;
 import org.apache.flink.table.data.StringData;
 import org.apache.flink.table.functions.AggregateFunction;
 import org.apache.flink.table.functions.FunctionContext;
+import org.apache.flink.table.functions.ProcessTableFunction;
 import org.apache.flink.table.functions.ScalarFunction;
 import org.apache.flink.types.Row;
 
@@ -95,6 +102,109 @@ public class Functions {
         @Override
         public Row[] getValue(Highest highest) {
             return highest.bids;
+        }
+    }
+
+    /** A bid for an auction that the group's key names. */
+    public static class Bid {
+        public long bidder, price, dateTime, seq;
+        public String extra;
+    }
+
+    /** An auction's times, and its best valid bid so far. The bids that arrive before the auction wait in a list. */
+    public static class Lot {
+        public boolean known;
+        public long opens, expires;
+        public Bid best;
+        public List<Bid> early = new ArrayList<>();
+
+        boolean isBeatenBy(long price, long dateTime, long seq) {
+            return opens <= dateTime && dateTime <= expires
+                && (best == null || price > best.price || price == best.price && seq < best.seq);
+        }
+    }
+
+    /** Finds the winning bid in a union of an auction, which is the row that expires, and its bids. It is null if there is none. */
+    public static class WinningBid extends AggregateFunction<Bid, Lot> {
+        @Override
+        public Lot createAccumulator() {
+            return new Lot();
+        }
+
+        public void accumulate(Lot lot, Long dateTime, Long expires, Long bidder, Long price, Long seq,
+                @DataTypeHint(value = "STRING", bridgedTo = StringData.class) StringData extra) {
+            if (expires != null) {
+                open(lot, dateTime, expires);
+                return;
+            }
+            if (lot.known && !lot.isBeatenBy(price, dateTime, seq)) {
+                return;
+            }
+            Bid bid = new Bid();
+            bid.bidder = bidder;
+            bid.price = price;
+            bid.dateTime = dateTime;
+            bid.seq = seq;
+            bid.extra = extra.toString();
+            if (lot.known) {
+                lot.best = bid;
+            } else {
+                lot.early.add(bid);
+            }
+        }
+
+        private static void open(Lot lot, long opens, long expires) {
+            lot.known = true;
+            lot.opens = opens;
+            lot.expires = expires;
+            for (Bid bid : lot.early) {
+                if (lot.isBeatenBy(bid.price, bid.dateTime, bid.seq)) {
+                    lot.best = bid;
+                }
+            }
+            lot.early.clear();
+        }
+
+        @Override
+        public Bid getValue(Lot lot) {
+            return lot.best;
+        }
+    }
+
+    static final String BID_COLUMNS = "bidder BIGINT, price BIGINT, channel STRING, url STRING, bid_dateTime BIGINT, bid_extra STRING";
+    static final String AUCTION_COLUMNS = "itemName STRING, description STRING, initialBid BIGINT, reserve BIGINT, "
+        + "auction_dateTime BIGINT, expires BIGINT, seller BIGINT, category BIGINT, auction_extra STRING";
+
+    /** Whether an auction has arrived, and its columns if it is wanted. */
+    public static class Arrival {
+        public boolean known;
+        public @DataTypeHint("ROW<" + AUCTION_COLUMNS + ">") Row auction;
+    }
+
+    /**
+     * Joins bids with their auction, and stores a bid only until that arrives. Each row of the input has a key, and then
+     * a bid, a wanted auction, or neither for an auction that is not wanted.
+     */
+    @DataTypeHint("ROW<" + BID_COLUMNS + ", " + AUCTION_COLUMNS + ">")
+    public static class WithAuction extends ProcessTableFunction<Row> {
+        public void eval(@StateHint(name = "arrival") Arrival arrival,
+                @StateHint(name = "early", type = @DataTypeHint("ARRAY<ROW<" + BID_COLUMNS + ">>")) ListView<Row> early,
+                @ArgumentHint(name = "input", value = ArgumentTrait.SET_SEMANTIC_TABLE) Row input) throws Exception {
+            Row bid = input.getFieldAs(1);
+            if (bid == null) {
+                arrival.known = true;
+                arrival.auction = input.getFieldAs(2);
+                if (arrival.auction != null) {
+                    for (Row waiting : early.get()) {
+                        collect(Row.join(waiting, arrival.auction));
+                    }
+                }
+                early.clear();
+            } else if (!arrival.known) {
+                early.add(bid);
+            } else if (arrival.auction != null) {
+                collect(Row.join(bid, arrival.auction));
+            }
         }
     }
 }
