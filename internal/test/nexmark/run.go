@@ -89,6 +89,10 @@ func (h *Harness) execute(ctx context.Context, subject *meter.Process[Job], job 
 // The usage is taken before that output is read, so it does not include the time that verification takes.
 func (r *run) awaitEnd(ctx context.Context) (meter.Usage, error) {
 	pid := r.subject.PID()
+	// Flink has only now released the memory of its last job.
+	if err := meter.ResetPeak(pid); err != nil {
+		return meter.Usage{}, err
+	}
 	began, cpuBefore, brokerBefore := time.Now(), meter.CPU(pid), meter.CPU(r.broker.pid)
 	for activeAt := began; ctx.Err() == nil; time.Sleep(pollInterval) {
 		ends, drained, err := r.broker.drained(ctx, r.job)

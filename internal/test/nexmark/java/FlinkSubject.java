@@ -30,6 +30,8 @@ import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
  */
 public class FlinkSubject {
     static final String LOOPBACK = "127.0.0.1";
+    /** A cluster with no job has 20 to 40 MiB of live objects. */
+    static final long IDLE_HEAP_MIB = 56;
 
     static Configuration clusterSettings(String dir) {
         Configuration settings = new Configuration();
@@ -73,6 +75,10 @@ public class FlinkSubject {
         }
     }
 
+    static long heapMiB() {
+        return ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed() >> 20;
+    }
+
     /** Sets the least and the most of the old generation that a full collection leaves free, in percent. */
     static void keepFree(int least, int most) {
         HotSpotDiagnosticMXBean vm = ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class);
@@ -89,6 +95,11 @@ public class FlinkSubject {
     static void releaseMemory() throws Exception {
         keepFree(0, 0);
         System.gc();
+        // The last job's state stays reachable for a moment after it has ended.
+        for (int tries = 0; tries < 20 && heapMiB() > IDLE_HEAP_MIB; tries++) {
+            Thread.sleep(250);
+            System.gc();
+        }
         keepFree(90, 100);
         System.gc();
         keepFree(60, 100);
@@ -127,7 +138,7 @@ public class FlinkSubject {
     static void run(MiniCluster cluster, Process planner, JsonNode job) throws Exception {
         JobGraph graph = plan(planner, job);
         releaseMemory();
-        long inherited = ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed();
+        long inherited = heapMiB();
         JobID id = cluster.submitJob(graph).get().getJobID();
         CompletableFuture<JobResult> result = cluster.requestJobResult(id);
         while (!running(cluster, graph, JobVertex::isInputVertex).contains(true)) {
@@ -151,7 +162,7 @@ public class FlinkSubject {
         }
         double seconds = (System.nanoTime() - began) / 1e9;
         if (Boolean.getBoolean("explain")) {
-            System.err.printf("collecting garbage took %d ms, from a heap of %d MiB%n", collectorMillis() - collected, inherited >> 20);
+            System.err.printf("collecting garbage took %d ms, from a heap of %d MiB%n", collectorMillis() - collected, inherited);
         }
         cluster.cancelJob(id).get();
         result.get();

@@ -6,16 +6,11 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import org.apache.flink.table.annotation.ArgumentHint;
-import org.apache.flink.table.annotation.ArgumentTrait;
 import org.apache.flink.table.annotation.DataTypeHint;
 import org.apache.flink.table.annotation.FunctionHint;
-import org.apache.flink.table.annotation.StateHint;
-import org.apache.flink.table.api.dataview.ListView;
 import org.apache.flink.table.data.StringData;
 import org.apache.flink.table.functions.AggregateFunction;
 import org.apache.flink.table.functions.FunctionContext;
-import org.apache.flink.table.functions.ProcessTableFunction;
 import org.apache.flink.table.functions.ScalarFunction;
 import org.apache.flink.types.Row;
 
@@ -168,43 +163,6 @@ public class Functions {
         @Override
         public Bid getValue(Lot lot) {
             return lot.best;
-        }
-    }
-
-    static final String BID_COLUMNS = "bidder BIGINT, price BIGINT, channel STRING, url STRING, bid_dateTime BIGINT, bid_extra STRING";
-    static final String AUCTION_COLUMNS = "itemName STRING, description STRING, initialBid BIGINT, reserve BIGINT, "
-        + "auction_dateTime BIGINT, expires BIGINT, seller BIGINT, category BIGINT, auction_extra STRING";
-
-    /** Whether an auction has arrived, and its columns if it is wanted. */
-    public static class Arrival {
-        public boolean known;
-        public @DataTypeHint("ROW<" + AUCTION_COLUMNS + ">") Row auction;
-    }
-
-    /**
-     * Joins bids with their auction, and stores a bid only until that arrives. Each row of the input has a key, and then
-     * a bid, a wanted auction, or neither for an auction that is not wanted.
-     */
-    @DataTypeHint("ROW<" + BID_COLUMNS + ", " + AUCTION_COLUMNS + ">")
-    public static class WithAuction extends ProcessTableFunction<Row> {
-        public void eval(@StateHint(name = "arrival") Arrival arrival,
-                @StateHint(name = "early", type = @DataTypeHint("ARRAY<ROW<" + BID_COLUMNS + ">>")) ListView<Row> early,
-                @ArgumentHint(name = "input", value = ArgumentTrait.SET_SEMANTIC_TABLE) Row input) throws Exception {
-            Row bid = input.getFieldAs(1);
-            if (bid == null) {
-                arrival.known = true;
-                arrival.auction = input.getFieldAs(2);
-                if (arrival.auction != null) {
-                    for (Row waiting : early.get()) {
-                        collect(Row.join(waiting, arrival.auction));
-                    }
-                }
-                early.clear();
-            } else if (!arrival.known) {
-                early.add(bid);
-            } else if (arrival.auction != null) {
-                collect(Row.join(bid, arrival.auction));
-            }
         }
     }
 }

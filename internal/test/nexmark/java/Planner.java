@@ -112,7 +112,6 @@ public class Planner {
         tables.createTemporarySystemFunction("count_char", Functions.CountChar.class);
         tables.createTemporarySystemFunction("highest_bids", Functions.HighestBids.class);
         tables.createTemporarySystemFunction("winning_bid", Functions.WinningBid.class);
-        tables.createTemporarySystemFunction("with_auction", Functions.WithAuction.class);
         List<String> options = new ArrayList<>();
         sourceOptions(job).forEach((name, value) -> options.add("'" + name + "' = '" + value + "'"));
         for (JsonNode statement : job.at("/Flink/Definitions")) {
