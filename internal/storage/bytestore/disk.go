@@ -114,20 +114,23 @@ func reserve(batch *pebble.Batch, keySize, valueSize int) *pebble.DeferredBatchO
 }
 
 func (d *disk) drop(ids []uint16, m manifest) error {
-	if err := d.err(); err != nil {
-		return err
-	}
 	batch := d.db.NewBatch()
-	for _, id := range ids {
-		from, to := diskKey(nil, id, nil), diskKey(nil, id+1, nil)
-		// A range tombstone overlaps all that a restore then writes, which would have to be merged with it.
-		found, err := d.hasRows(from, to)
-		if found {
-			err = batch.DeleteRange(from, to, nil)
+	err := d.do(func() error {
+		for _, id := range ids {
+			from, to := diskKey(nil, id, nil), diskKey(nil, id+1, nil)
+			// A range tombstone overlaps all that a restore then writes, which would have to be merged with it.
+			found, err := d.hasRows(from, to)
+			if found {
+				err = batch.DeleteRange(from, to, nil)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return d.fail(err)
-		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	return d.commit(batch, m)
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -18,6 +17,8 @@ import (
 const (
 	// ingestPrefix starts the names of tables that are not yet Pebble's. A crash can leave some, which the next open removes.
 	ingestPrefix = "ingest-"
+	// ingestLevel has the options for ingested tables, which may stay for good, unlike flushes.
+	ingestLevel = 1
 	// A store's rows start a table of their own, unless the one before is smaller than this. Then the tables of a store
 	// whose keys ascend do not overlap, and need no merging.
 	smallestStoreTable = 1 << 20
@@ -35,7 +36,7 @@ func (d *disk) ingest(rows iter.Seq2[[]byte, []byte], rowSize int, m manifest) e
 	}
 	// Blocks of rows are quicker to write than blocks of columns.
 	format := min(d.db.TableFormat(), sstable.TableFormatPebblev4)
-	w := tableWriter{disk: d, options: d.options.MakeWriterOptions(0, format)}
+	w := tableWriter{disk: d, options: d.options.MakeWriterOptions(ingestLevel, format)}
 	w.options.BlockSize = max(w.options.BlockSize, min(rowsPerBlock*rowSize, largestBlock))
 	if err := w.writeAll(rows, m); err != nil {
 		return errors.Join(d.fail(err), w.abandon())
@@ -123,7 +124,7 @@ func (w *tableWriter) startTable() error {
 	}
 	w.paths = append(w.paths, path)
 	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: w.disk.options.BytesPerSync})
-	w.table = sstable.NewRawWriter(objstorageprovider.NewFileWritable(file), w.options)
+	w.table = sstable.NewRawWriter(writable{file}, w.options)
 	w.size = 0
 	return nil
 }
@@ -145,3 +146,15 @@ func (w *tableWriter) abandon() (err error) {
 	}
 	return err
 }
+
+// writable is a table file as Pebble's writer wants it. Pebble's own would add a second buffer, and so a copy.
+type writable struct{ file vfs.File }
+
+func (w writable) Write(data []byte) error {
+	_, err := w.file.Write(data)
+	return err
+}
+
+func (w writable) Finish() error { return errors.Join(w.file.Sync(), w.file.Close()) }
+
+func (w writable) Abort() { _ = w.file.Close() } // The write's failure is known.

@@ -162,9 +162,9 @@ func (l *Loader) Close() {
 	l.state.Discard()
 }
 
-// runLimit counts the write buffer and one memtable, which a bulk load leaves idle.
+// runLimit is the share of the write buffer, which a bulk load leaves idle.
 func (b *writeBuffer) runLimit() int {
-	return min(b.shares.writeBuffer(b.shape)+b.shape.memtable, largestRun)
+	return min(b.shares.writeBuffer(b.shape), largestRun)
 }
 
 func (b *writeBuffer) reserveCache(bytes int) func() { return b.blocks.Reserve(bytes) }

@@ -261,6 +261,23 @@ func TestALoaderShowsNoRowBeforeItsCommitAndRefusesForeignKeys(t *testing.T) {
 	h.wantPrefixes(t, state)
 }
 
+func TestACheckpointOfLoadedTablesOpensWithAllTheirRows(t *testing.T) {
+	h, fs := newHistory(2), vfs.NewMem()
+	state := mustOpen(t, newTestEngine(t, fs), loadedSpecs...)
+	must(t, h.load(state, rand.New(rand.NewPCG(2, 2)), func() {}))
+	db := pebbleOf(state)
+	must(t, db.Flush())
+	must(t, db.Checkpoint("copy"))
+	wantEqual(t, db.FormatMajorVersion(), pebble.FormatColumnarBlocks) // That of the first release.
+	must(t, state.Close())
+	must(t, fs.RemoveAll("task"))
+	copied, err := newTestEngine(t, fs).Open("copy", loadedSpecs, testMemtable)
+	must(t, err)
+	defer copied.Close()
+	wantEqual(t, copied.Stores()[0].Position.Offset, int64(len(h[0])))
+	h.wantPrefixes(t, copied)
+}
+
 // loadRows loads rows of one size that do not compress, and waits for the compactions that follow.
 func loadRows(tb testing.TB, state *State, count, size int, key func(dst []byte, n int) []byte) *pebble.Metrics {
 	store, loader := state.Stores()[0], state.NewLoader()

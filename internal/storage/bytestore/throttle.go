@@ -30,6 +30,8 @@ func (t *throttle) install(o *pebble.Options) {
 	t.progress = wake.New()
 	t.memtable = o.MemTableSize
 	t.maxSublevels = int32(o.L0StopWritesThreshold)
+	// Writes that stopped before compactions start would wait for ever.
+	o.L0CompactionThreshold = min(o.L0CompactionThreshold, 2*o.L0StopWritesThreshold)
 	o.MemTableStopWritesThreshold = math.MaxInt16
 	o.L0StopWritesThreshold = math.MaxInt16
 	o.Experimental.CompactionScheduler = &t.compactions

@@ -28,3 +28,19 @@ func TestLoadingHoldsCompactionsBackButNeverStalls(t *testing.T) {
 	}
 	wantEqual(t, wantPrefix(t, state), 3*maxSublevels)
 }
+
+func TestWritesGoOnWhenTuningStopsThemBeforeCompactionsWouldStart(t *testing.T) {
+	const maxSublevels = 3
+	engine := NewEngine(Config{CacheBytes: 1 << 20, FS: vfs.NewMem(), Tune: func(o *pebble.Options) {
+		o.L0StopWritesThreshold = maxSublevels
+	}})
+	defer engine.Close()
+	state := mustOpen(t, engine, logged)
+	defer state.Close()
+	for n := int64(1); n <= 3*maxSublevels; n++ {
+		must(t, commitBatch(state, n))
+		must(t, state.disk.startFlush())
+		must(t, pebbleOf(state).Flush())
+	}
+	wantEqual(t, wantPrefix(t, state), 3*maxSublevels)
+}
