@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -14,10 +15,7 @@ import (
 	"github.com/millrace/millrace/internal/storage/bytestore"
 )
 
-const (
-	batchBytes      = 1 << 20
-	largestMemtable = 32 << 20
-)
+const largestMemtable = 32 << 20
 
 // Scratch keeps tables on disk, so that they may be larger than memory.
 type Scratch struct {
@@ -52,7 +50,12 @@ type Table struct {
 	dir   string
 	state *bytestore.State
 	rows  *bytestore.Store
-	buf   []byte
+	// loader is in bulk until the first read.
+	loader *bytestore.Loader
+	// changed says that rows have been set since the last scan.
+	changed bool
+	added   [1]record.Raw
+	buf     []byte
 }
 
 // Table returns an empty table, which must be closed.
@@ -68,7 +71,7 @@ func (s *Scratch) Table() (*Table, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
-	return &Table{dir: dir, state: state, rows: state.Stores()[0]}, nil
+	return &Table{dir: dir, state: state, rows: state.Stores()[0], loader: state.NewLoader()}, nil
 }
 
 const partitionSize = 4
@@ -80,15 +83,27 @@ func (t *Table) key(partition int32, key []byte) []byte {
 
 // Set copies a row. A nil value deletes its key.
 func (t *Table) Set(partition int32, r *record.Raw) error {
-	if err := t.rows.Restore(&record.Raw{Key: t.key(partition, r.Key), Value: r.Value, Time: r.Time}); err != nil ||
-		t.state.LogBytes() < batchBytes {
+	t.changed = true
+	t.added[0] = record.Raw{Key: t.key(partition, r.Key), Value: r.Value, Time: r.Time}
+	if err := t.loader.Add(t.rows, t.added[:]); err != nil || !t.loader.Full() {
 		return err
 	}
-	return t.state.Commit()
+	return t.loader.Commit()
+}
+
+// commit lets any read see all rows.
+func (t *Table) commit() error {
+	defer t.loader.EndBulk()
+	return t.loader.Commit()
 }
 
 // Get returns a row that is valid until the next call, or nil.
 func (t *Table) Get(partition int32, key []byte) (*record.Raw, error) {
+	if t.loader.InBulk() {
+		if err := t.commit(); err != nil {
+			return nil, err
+		}
+	}
 	row, found, err := t.rows.Get(t.key(partition, key))
 	if err != nil || !found {
 		return nil, err
@@ -99,12 +114,16 @@ func (t *Table) Get(partition int32, key []byte) (*record.Raw, error) {
 // Each visits a partition's rows as they were at the call, so visit may change the
 // table. A row is valid only in its visit.
 func (t *Table) Each(partition int32, visit func(*record.Raw) error) error {
-	// With nothing uncommitted at its start, a scan outlives later commits.
-	if err := t.state.Commit(); err != nil {
-		return err
+	if t.changed {
+		t.changed = false
+		// Each shared scan sorts what is not yet flushed, and there may be one for each of many partitions.
+		if err := errors.Join(t.commit(), t.state.FlushEvery(time.Now(), 0)); err != nil {
+			return err
+		}
 	}
+	// Only a shared scan outlives the commits that visit may cause.
 	var r record.Raw
-	for row, err := range t.rows.Scan(bytestore.PrefixSpan(binary.BigEndian.AppendUint32(nil, uint32(partition)))) {
+	for row, err := range t.rows.ScanShared(bytestore.PrefixSpan(binary.BigEndian.AppendUint32(nil, uint32(partition)))) {
 		if err != nil {
 			return err
 		}
@@ -118,7 +137,7 @@ func (t *Table) Each(partition int32, visit func(*record.Raw) error) error {
 
 // Close deletes the table. It has no use for a failure, as nothing is to be kept.
 func (t *Table) Close() {
-	t.state.Discard()
+	t.loader.Close()
 	_ = t.state.Close()
 	_ = os.RemoveAll(t.dir)
 }
