@@ -155,7 +155,8 @@ func (h history) wantPrefixes(t *testing.T, state *State) {
 				t.Fatalf("at offset %d, store %s has key %q from offset %d", store.Position.Offset, store.Name, row.Key, row.Time)
 			}
 			got, found, err := store.Get(row.Key)
-			if must(t, err); !found || got.Time != row.Time {
+			must(t, err)
+			if !found || got.Time != row.Time {
 				t.Fatalf("at offset %d, a get of key %q in store %s differs from a scan", store.Position.Offset, row.Key, store.Name)
 			}
 			delete(want, string(row.Key))
