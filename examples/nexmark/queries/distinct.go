@@ -52,7 +52,7 @@ type block struct {
 	Kind, Number int64
 }
 
-const blockSize = 1 << 13
+const blockSize = 1 << 16
 
 // sighting is an id in a bid, as its place in its block.
 type sighting struct{ place, band, time int64 }
@@ -62,7 +62,7 @@ type idSet struct {
 	Bids   [bands]int64
 	Latest int64
 	// IDs is sorted. Each is a place in the block, shifted left, and then a bit for each band in which it was seen.
-	IDs []uint16
+	IDs []uint32
 }
 
 // Clone spares the store a round trip through the serde for each copy.
@@ -71,7 +71,7 @@ func (s idSet) Clone() idSet {
 	return s
 }
 
-func (s *idSet) insert(id uint16) {
+func (s *idSet) insert(id uint32) {
 	i, _ := slices.BinarySearch(s.IDs, id>>bands<<bands)
 	if i < len(s.IDs) && s.IDs[i]>>bands == id>>bands {
 		s.IDs[i] |= id
@@ -81,7 +81,7 @@ func (s *idSet) insert(id uint16) {
 }
 
 func addSighting(_ block, seen sighting, s idSet) idSet {
-	s.insert(uint16(seen.place<<bands | 1<<seen.band))
+	s.insert(uint32(seen.place<<bands | 1<<seen.band))
 	s.Bids[seen.band]++
 	s.Latest = max(s.Latest, seen.time)
 	return s
@@ -193,7 +193,7 @@ func blockFields(key block, c coder) (block, coder) {
 func idSetFields(s idSet, c coder) (idSet, coder) {
 	c.ints(&s.Bids[0], &s.Bids[1], &s.Bids[2], &s.Latest)
 	if n := c.length(len(s.IDs)); c.decoding {
-		s.IDs = make([]uint16, n)
+		s.IDs = make([]uint32, n)
 	}
 	var previous int64
 	for i, id := range s.IDs {
@@ -201,7 +201,7 @@ func idSetFields(s idSet, c coder) (idSet, coder) {
 		c.ints(&step)
 		previous += step
 		if c.decoding {
-			s.IDs[i] = uint16(previous)
+			s.IDs[i] = uint32(previous)
 		}
 	}
 	return s, c

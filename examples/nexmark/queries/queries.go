@@ -91,8 +91,16 @@ func bidsOf[B any](in streams.Stream[string, event[B]]) streams.Stream[string, B
 		MapValues(func(e event[B]) B { return e.Bid })
 }
 
+// bidEvent is an [event] for the queries that read no person and no auction.
+type bidEvent[B any] struct {
+	Type events.Type `json:"event_type"`
+	Bid  B           `json:"bid"`
+}
+
 func readBids[B any](b *streams.Builder, t Topics) streams.Stream[string, B] {
-	return bidsOf(read[B](b, t))
+	return b.Stream(streams.NewTopic(t.Events, serde.String(), serde.JSON[bidEvent[B]]())).
+		Filter(func(_ string, e bidEvent[B]) bool { return e.Type == events.NewBid }).
+		MapValues(func(e bidEvent[B]) B { return e.Bid })
 }
 
 // auctionsOf gives the auctions, keyed by id.

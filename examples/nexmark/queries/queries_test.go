@@ -109,7 +109,7 @@ func TestTiesAndBounds(t *testing.T) {
 		default:
 			e.Bid.DateTime -= e.Bid.DateTime % 500
 			e.Bid.Price = []int64{9_999, 10_000, 999_999, 1_000_000}[e.Bid.Price%4]
-			e.Bid.Bidder *= 1024
+			e.Bid.Bidder *= 8192
 		}
 	}
 	for _, name := range []string{"q5", "q6", "q7", "q8", "q9", "q11", "q15", "q18", "q19"} {

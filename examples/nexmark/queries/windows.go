@@ -144,12 +144,13 @@ func byBidder(b *streams.Builder, t Topics) streams.GroupedStream[int64, offer] 
 	return readBids[offer](b, t).GroupBy(func(_ string, bid offer) int64 { return bid.Bidder })
 }
 
-// q11 counts each bidder's bids in sessions that end after 10 s with none. A count sends only keys through its repartition.
+// q11 counts each bidder's bids in sessions that end after 10 s with none.
+// Three bids in four have one bidder at a time, so each task combines its own first.
 func q11(b *streams.Builder, t Topics) {
 	const gap = 10 * time.Second
 	write(byBidder(b, t).
 		SessionedBy(streams.SessionWindows(gap).WithGrace(grace)).
-		Count("sessions", streams.FinalResults()).
+		Count("sessions", streams.Combine(), streams.FinalResults()).
 		Map(func(session streams.Windowed[int64], bids int64) (int64, bidderCount) {
 			// Millrace's session ends at its last record, and SQL's a gap later.
 			return session.Key, bidderCount{session.Key, bids, session.Start.UnixMilli(), session.End.Add(gap).UnixMilli()}
@@ -160,7 +161,7 @@ func q11(b *streams.Builder, t Topics) {
 func q12(b *streams.Builder, t Topics) {
 	write(byBidder(b, t).
 		WindowedBy(streams.TumblingWindows(windowSize).ByWallClock()).
-		Count("bids", streams.FinalResults()).
+		Count("bids", streams.Combine(), streams.FinalResults()).
 		Map(func(window streams.Windowed[int64], bids int64) (int64, bidderCount) {
 			return window.Key, bidderCount{window.Key, bids, window.Start.UnixMilli(), window.End.UnixMilli()}
 		}), t)
