@@ -100,6 +100,7 @@ func (r *Records) DropLast(count int) {
 		r.bytes -= len(*last) - end
 		*last = (*last)[:end]
 		if end == 0 {
+			r.recycle(*last)
 			r.blocks = slices.Delete(r.blocks, len(r.blocks)-1, len(r.blocks))
 		}
 	}
