@@ -5,6 +5,8 @@ import "hash/maphash"
 const (
 	// latestSlots is how many keys' versions can be cached. A key has one slot, which it shares with others.
 	latestSlots = 2048
+	// largestLatest bounds a cached key and value, and so what the cache can gain between two trims.
+	largestLatest = 4 << 10
 	// latestSlotBytes estimates the memory of a slot in use, beyond its key and value.
 	latestSlotBytes = 96
 )
@@ -62,7 +64,7 @@ func (c *latestVersions) get(rowKey []byte) *latestVersion {
 // remember caches a copy of a key's latest version, whose encoded value has a size. It must follow a get.
 func (s *AnyVersioned) remember(rowKey []byte, version Stamped[any], size int) {
 	c := s.cache
-	if c == nil {
+	if c == nil || len(rowKey)+size > largestLatest {
 		return
 	}
 	if c.slots == nil {
