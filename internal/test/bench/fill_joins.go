@@ -21,8 +21,9 @@ func restored(rows, rowSize int) func(*input) {
 	return func(in *input) { in.fillTable(in.part(rows), rowSize) }
 }
 
+// fillTable writes its rows in no order, as in a real changelog. Ascending keys would spare a store most of its compaction.
 func (in *input) fillTable(rows, rowSize int) {
-	for k := range rows {
+	for _, k := range in.random.Perm(rows) {
 		in.send(in.other, key(k), text(k, rowSize), 0)
 	}
 	in.look = func(count int) {
