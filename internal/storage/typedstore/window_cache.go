@@ -87,8 +87,8 @@ func (s *AnyWindows) CacheByKey(config WindowCacheConfig) (*WindowCache, error) 
 // ForwardTo gives the listener's changes to forward instead, with their windows. That spares each an encoded key.
 func (c *WindowCache) ForwardTo(forward func(Window, *record.Ref) error) { c.forward = forward }
 
-// Open finds a key's rows. If the store has an index, they include all that are placed at or after from.
-func (c *WindowCache) Open(key any, from int64) (*KeyWindows, error) {
+// Open finds a key's rows. If the store has an index, they include all that are in a period.
+func (c *WindowCache) Open(key any, p Period) (*KeyWindows, error) {
 	k, err := c.lookUp(key)
 	if err != nil {
 		return nil, err
@@ -100,9 +100,8 @@ func (c *WindowCache) Open(key any, from int64) (*KeyWindows, error) {
 			k.decoded = &k.encoded
 		}
 	}
-	from = max(from, 0)
-	if from < k.completeFrom && c.store.layout.Indexed {
-		return k, c.loadFrom(k, from)
+	if from := max(p.First, 0); from < k.completeFrom && c.store.layout.Indexed {
+		return k, c.loadFrom(k, from, p.Last)
 	}
 	return k, nil
 }
@@ -116,25 +115,43 @@ func (c *WindowCache) lookUp(key any) (k *KeyWindows, err error) {
 	return c.keys[string(c.keyBuf)], nil
 }
 
-// loadFrom reads the rows that a key lacks from the index.
-func (c *WindowCache) loadFrom(k *KeyWindows, from int64) error {
-	layout := &c.store.layout
+// loadFrom reads the rows that a key lacks from the index, until one starts after lastStart.
+// It goes no further, as a late record may have hours of windows after it.
+func (c *WindowCache) loadFrom(k *KeyWindows, from, lastStart int64) error {
+	layout, completeFrom := &c.store.layout, from
+	// The rows in loaded are neighbours, and belong at index at.
 	var loaded []placedRow
+	var at int
 	for stored, err := range c.rows.bytes.Scan(timeSpan(appendIndexPrefix(nil, []byte(k.encoded)), from, k.completeFrom-1, false)) {
 		if err != nil {
 			return err
 		}
 		start, end := layout.Bounds(stored.Key)
+		if start > lastStart {
+			completeFrom = k.completeFrom
+			break
+		}
+		place := layout.Place(start, end)
+		i, cached := k.find(place, start)
+		if cached != nil {
+			continue
+		}
+		if i != at && len(loaded) > 0 {
+			c.insert(k, at, loaded...)
+			i += len(loaded)
+			loaded = loaded[:0]
+		}
+		at = i
 		row := c.newRow(k, Window{Start: start, End: end})
 		if err := c.decode(stored, row); err != nil {
 			return err
 		}
-		loaded = append(loaded, placedRow{layout.Place(start, end), row})
+		loaded = append(loaded, placedRow{place, row})
 	}
-	k.completeFrom = from
 	if len(loaded) > 0 {
-		c.insert(k, 0, loaded...)
+		c.insert(k, at, loaded...)
 	}
+	k.completeFrom = completeFrom
 	return nil
 }
 
@@ -357,7 +374,7 @@ func (c *WindowCache) put(key any, w Window, value any) error {
 			return err
 		}
 	}
-	k, err := c.Open(key, c.store.layout.Place(w.Start, w.End))
+	k, err := c.Open(key, Period{First: c.store.layout.Place(w.Start, w.End), Last: w.Start})
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,8 @@ func (c *WindowCache) mayTally(k *KeyWindows, first, time int64) bool {
 		return false
 	}
 	latest := rows[len(rows)-1].row
-	return latest.Present && latest.Start <= time && latest.Time <= time && (k.tally == nil || k.tally.time <= time)
+	return k.completeFrom <= first && latest.Present && latest.Start <= time && latest.Time <= time &&
+		(k.tally == nil || k.tally.time <= time)
 }
 
 func (c *WindowCache) joinTally(row *WindowRow, t *tally) error {

@@ -1,12 +1,15 @@
 package window
 
-import "github.com/millrace/millrace/internal/engine/operator"
+import (
+	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/storage/typedstore"
+)
 
 // hop adds an event to each window of the grid that holds its time, oldest first.
 func (w *windows) hop(e *operator.Event) (err error) {
 	first := w.grid.earliest(e.Time)
 	if w.cache != nil {
-		w.ofKey, err = w.cache.Open(e.Key, first)
+		w.ofKey, err = w.cache.Open(e.Key, typedstore.Period{First: first, Last: e.Time})
 	}
 	for start := first; start <= e.Time && err == nil; start = w.grid.after(start) {
 		if w.cache != nil {

@@ -38,15 +38,20 @@ func (w *windows) joinSession(e *operator.Event) error {
 
 // findNearby lists the open sessions within the gap of an event's span of time.
 func (w *windows) findNearby(key any, span typedstore.Window) (err error) {
-	earliestEnd := max(span.Start-w.size, w.earliestOpen)
-	w.ofKey, err = w.cache.Open(key, earliestEnd)
+	reach := typedstore.Period{First: max(span.Start-w.size, w.earliestOpen), Last: span.End + w.size}
+	w.ofKey, err = w.cache.Open(key, reach)
 	if err != nil {
 		return err
 	}
 	w.nearby = w.nearby[:0]
-	for i := w.ofKey.Len() - 1; i >= 0 && w.ofKey.At(i).End >= earliestEnd; i-- {
+	first := w.ofKey.Search(reach.First)
+	end := first
+	for end < w.ofKey.Len() && (!w.ofKey.At(end).Present || w.ofKey.At(end).Start <= reach.Last) {
+		end++
+	}
+	for i := end - 1; i >= first; i-- {
 		session := w.ofKey.At(i)
-		if !session.Present || session.Start > span.End+w.size {
+		if !session.Present {
 			continue
 		}
 		w.nearby = append(w.nearby, session)

@@ -20,7 +20,7 @@ func (w *windows) slide(e *operator.Event) (err error) {
 	}
 	ownStart := e.Time - w.size
 	earliest := max(ownStart-w.size, w.Floor())
-	w.ofKey, err = w.cache.Open(e.Key, earliest)
+	w.ofKey, err = w.cache.Open(e.Key, typedstore.Period{First: earliest, Last: e.Time + 1})
 	if err != nil {
 		return err
 	}

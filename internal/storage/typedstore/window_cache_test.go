@@ -1,0 +1,31 @@
+package typedstore_test
+
+import (
+	"testing"
+
+	"github.com/millrace/millrace/internal/storage/typedstore"
+	"github.com/millrace/millrace/serde"
+)
+
+func TestOpeningAKeyLoadsOnlyThePeriodAndKeepsWhatHasChanged(t *testing.T) {
+	state, retention, key := newState(t, typedstore.WindowLayout{Size: 10, Indexed: true}), &fixedRetention{}, new("key")
+	windows := typedstore.NewAnyWindows(newCache[string, int64](state, &typedstore.Scope{}, serde.String()), retention, retention.Floor)
+	cache, err := windows.CacheByKey(typedstore.WindowCacheConfig{Rows: typedstore.WindowRowTypeOf[int64]()})
+	must(t, err)
+	for start := range int64(1000) {
+		must(t, windows.Put(key, typedstore.Window{Start: start, End: start + 10}, &start))
+	}
+	must(t, windows.Flush())
+	must(t, state.Commit())
+	windows.Trim(0)
+	wantEqual(t, "the size of an empty cache", windows.Size(), 0)
+
+	must(t, windows.Put(key, typedstore.Window{Start: 102, End: 112}, new(int64(-1))))
+	rows, err := cache.Open(key, typedstore.Period{First: 100, Last: 104})
+	must(t, err)
+	var values []int64
+	for i := range rows.Len() {
+		values = append(values, *rows.At(i).Value.(*int64))
+	}
+	wantEqual(t, "the cached values", values, []int64{100, 101, -1, 103, 104})
+}
