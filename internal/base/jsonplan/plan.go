@@ -16,6 +16,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -54,8 +55,21 @@ const (
 // with marshaling methods, or any tag option but omitzero and omitempty.
 func For(t reflect.Type) *Plan { return planWithin(t, nil) }
 
-// planWithin plans a type that is a part of each of the enclosing types.
+// plans holds each type's plan, or nil. A program may make a serde for every record, as in a route to a
+// topic, and one type may be a part of another many times over. The program's types bound its size.
+var plans sync.Map
+
+// planWithin plans a type that is a part of each of the enclosing types. The result does not
+// depend on them, since a type that contains one of them also contains itself.
 func planWithin(t reflect.Type, enclosing []reflect.Type) *Plan {
+	known, ok := plans.Load(t)
+	if !ok {
+		known, _ = plans.LoadOrStore(t, newPlan(t, enclosing))
+	}
+	return known.(*Plan)
+}
+
+func newPlan(t reflect.Type, enclosing []reflect.Type) *Plan {
 	p := &Plan{kind: t.Kind(), goType: t, size: t.Size()}
 	if t == reflect.TypeFor[time.Time]() {
 		p.kind = timeKind
