@@ -1,6 +1,7 @@
 package bytestore
 
 import (
+	"cmp"
 	"math"
 	"sync/atomic"
 	"time"
@@ -30,12 +31,22 @@ func (t *throttle) install(o *pebble.Options) {
 	t.progress = wake.New()
 	t.memtable = o.MemTableSize
 	t.maxSublevels = int32(o.L0StopWritesThreshold)
-	// Writes that stopped before compactions start would wait for ever.
-	o.L0CompactionThreshold = min(o.L0CompactionThreshold, 2*o.L0StopWritesThreshold)
+	compactBeforeWritesStop(o)
 	o.MemTableStopWritesThreshold = math.MaxInt16
 	o.L0StopWritesThreshold = math.MaxInt16
 	o.Experimental.CompactionScheduler = &t.compactions
 	o.AddEventListener(pebble.EventListener{FlushEnd: func(pebble.FlushInfo) { t.progress.Raise() }})
+}
+
+// compactBeforeWritesStop keeps writes from waiting for a compaction that Pebble will never start.
+//
+// Writes stop at a number of sublevels, but Pebble goes by the most tables that overlap at one key, or by the number of
+// tables. Keys that ascend with a little disorder make tables that each overlap only the one before, so only the second
+// grows with the sublevels. Both thresholds leave a margin, since Pebble divides its score by how full the next level is.
+func compactBeforeWritesStop(o *pebble.Options) {
+	stop := o.L0StopWritesThreshold
+	o.L0CompactionThreshold = min(o.L0CompactionThreshold, stop)
+	o.L0CompactionFileThreshold = min(cmp.Or(o.L0CompactionFileThreshold, stop), max(stop*3/4, 1))
 }
 
 // awaitRoom returns when the database can take so many more bytes, or has failed.
