@@ -2,6 +2,16 @@ package txn
 
 import "time"
 
+// timeRoundTrip makes a commit's last request. One that fails does not count, as it may never have left the process.
+func (w *Writer) timeRoundTrip(request func() error) error {
+	began := time.Now()
+	if err := request(); err != nil {
+		return err
+	}
+	w.noteRoundTrip(began)
+	return nil
+}
+
 // noteRoundTrip takes the start of a commit's last request, which has just ended.
 func (w *Writer) noteRoundTrip(began time.Time) {
 	if took := time.Since(began); w.roundTrip == 0 || took < w.roundTrip {

@@ -1,6 +1,8 @@
 package txn
 
 import (
+	"context"
+	"errors"
 	"testing"
 	"time"
 )
@@ -29,5 +31,12 @@ func TestASlowCommitDoesNotLengthenTheRoundTrip(t *testing.T) {
 	}
 	if got := w.RoundTrip().Truncate(time.Hour); got != time.Hour {
 		t.Errorf("the round trip is %v", got)
+	}
+}
+
+func TestAFailedRequestDoesNotShortenTheRoundTrip(t *testing.T) {
+	w := &Writer{roundTrip: time.Hour}
+	if err := w.timeRoundTrip(func() error { return context.Canceled }); !errors.Is(err, context.Canceled) || w.RoundTrip() != time.Hour {
+		t.Errorf("the request gave %v, and the round trip is %v", err, w.RoundTrip())
 	}
 }

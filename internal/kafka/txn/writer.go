@@ -165,8 +165,7 @@ func (w *Writer) write(ctx context.Context, b Batch, results []TaskResult) error
 				return err
 			}
 		}
-		defer w.noteRoundTrip(time.Now())
-		return w.config.Offsets.Commit(ctx, b.Epoch, b.offsetsToSend(results))
+		return w.timeRoundTrip(func() error { return w.config.Offsets.Commit(ctx, b.Epoch, b.offsetsToSend(results)) })
 	}
 	if err := w.client.BeginTransaction(); err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
@@ -178,8 +177,7 @@ func (w *Writer) write(ctx context.Context, b Batch, results []TaskResult) error
 	if err := w.config.Offsets.inTransaction(bounded, b.Epoch, offsets, w.client, w.config.TransactionalID, w.implicit); err != nil {
 		return fmt.Errorf("commit offsets: %w", err)
 	}
-	defer w.noteRoundTrip(time.Now())
-	if err := w.client.EndTransaction(bounded, kgo.TryCommit); err != nil {
+	if err := w.timeRoundTrip(func() error { return w.client.EndTransaction(bounded, kgo.TryCommit) }); err != nil {
 		return fmt.Errorf("end the transaction: %w", err)
 	}
 	return nil
