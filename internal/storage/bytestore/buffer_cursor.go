@@ -53,7 +53,8 @@ func (c *bufferCursor) next() (Row, bool) {
 	// A commit or a spill during the scan has moved rows, so it goes on from its last key.
 	if c.closings != c.disk.seeker.closings && c.err == nil {
 		stale := c.diskCursor
-		if c.err = c.open(c.reverse); c.err == nil {
+		c.err = c.open(c.reverse)
+		if c.err == nil {
 			stale.close()
 		}
 	}
