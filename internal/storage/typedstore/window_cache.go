@@ -313,6 +313,12 @@ func (c *WindowCache) Remove(row *WindowRow, time int64, headers []serde.Header)
 	return nil
 }
 
+// Delete is Remove for a row that the aggregator has deleted. Its tombstone is logged even if the row never was, as in Kafka Streams.
+func (c *WindowCache) Delete(row *WindowRow, time int64, headers []serde.Header) error {
+	row.logged = true
+	return c.Remove(row, time, headers)
+}
+
 // unlink takes a clean row from its key.
 func (c *WindowCache) unlink(row *WindowRow) {
 	k := row.key

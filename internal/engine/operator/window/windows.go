@@ -247,7 +247,7 @@ func (w *windows) settle(e *operator.Event, row *typedstore.WindowRow, err error
 		w.track(w.store.Layout().Place(row.Start, row.End), row.Present, exists)
 	}
 	if err != nil {
-		return w.cache.Remove(row, time, e.Headers)
+		return w.cache.Delete(row, time, e.Headers)
 	}
 	return w.cache.Save(row, time, e.Headers)
 }
