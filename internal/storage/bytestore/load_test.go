@@ -249,7 +249,8 @@ func TestALoaderShowsNoRowBeforeItsCommitAndRefusesForeignKeys(t *testing.T) {
 	loader := state.NewLoader()
 	for i, store := range state.Stores() {
 		must(t, loader.Add(store, h[i]))
-		for row := range store.ScanCommitted(Span{}) {
+		for row, err := range store.ScanCommitted(Span{}) {
+			must(t, err)
 			t.Fatalf("store %s shows key %q", store.Name, row.Key)
 		}
 	}
