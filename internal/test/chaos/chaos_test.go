@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace/millrace/internal/test/chaos"
 	"github.com/millrace/millrace/internal/test/chaos/app"
+	"github.com/millrace/millrace/internal/test/chaos/fleet"
 )
 
 var (
@@ -25,7 +26,7 @@ var (
 
 // simulate does one run in virtual time. If the test fails, the logs are kept.
 func simulate(t *testing.T, config chaos.Config) (result chaos.Result, err error) {
-	dir, err := os.MkdirTemp(chaos.ScratchDir(), fmt.Sprintf("millrace-chaos-%d-", *seed))
+	dir, err := os.MkdirTemp(fleet.ScratchDir(), fmt.Sprintf("millrace-chaos-%d-", *seed))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -87,7 +88,7 @@ func TestAtLeastOnceRepeatsRecordsAndLosesNone(t *testing.T) {
 	result, err := simulate(t, chaos.Config{
 		Mode: app.Mode{Families: app.Families(), Partitions: 2, Speed: 2, AtLeastOnce: true},
 		// These can deliver a write after its task has moved, which only transactions fence.
-		Without: append(chaos.NeedTransactions(), "zombie", "delayed message"),
+		Without: append(fleet.NeedTransactions(), "zombie", "delayed message"),
 	})
 	if !errors.Is(err, chaos.ErrWrongResult) || result.Duplicated == 0 || result.Lost > 0 {
 		t.Errorf("%v: %v", result, err)

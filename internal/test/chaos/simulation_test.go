@@ -20,8 +20,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"github.com/millrace/millrace/internal/test/chaos"
 	"github.com/millrace/millrace/internal/test/chaos/app"
+	"github.com/millrace/millrace/internal/test/chaos/fleet"
+	"github.com/millrace/millrace/internal/test/chaos/instance"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/streams"
@@ -80,10 +81,10 @@ func (s *simulation) SetQuota(_ context.Context, _ string, link *proxy.Link, byt
 	return nil
 }
 
-func (s *simulation) Start(in app.Instance, link *proxy.Link, log *os.File) (chaos.Process, error) {
+func (s *simulation) Start(_ string, in instance.Settings, mode any, link *proxy.Link, log *os.File) (fleet.Process, error) {
 	p := &goroutine{world: s, stateDir: in.StateDir, link: link, log: log, ended: make(chan struct{})}
 	var err error
-	p.app, err = app.New(in, p.dial, p, streams.PebbleOptions(tunePebble))
+	p.app, err = app.New(mode.(app.Mode), in, p.dial, p, streams.PebbleOptions(tunePebble))
 	if err != nil {
 		return nil, err
 	}

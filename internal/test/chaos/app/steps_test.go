@@ -57,7 +57,7 @@ func TestEveryStepHasResultsThatAreDemanded(t *testing.T) {
 
 func TestBothTopologiesBuild(t *testing.T) {
 	for _, changed := range []bool{false, true} {
-		if _, err := (Instance{Mode: everything(), Changed: changed}).topology(); err != nil {
+		if _, err := everything().topology(changed); err != nil {
 			t.Error(err)
 		}
 	}

@@ -1,21 +1,18 @@
-// Package chaos runs the application of package app under seeded faults, and has package
-// audit check the result. A [World] supplies the processes and the brokers: real
-// ones in cmd/chaos, and simulated ones in this package's tests.
-package chaos
+package fleet
 
 import (
 	"context"
 	"os"
 	"time"
 
-	"github.com/millrace/millrace/internal/test/chaos/app"
+	"github.com/millrace/millrace/internal/test/chaos/instance"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 )
 
 // World is where a run takes place.
 type World interface {
-	// Start starts a process that reaches the brokers only through link.
-	Start(in app.Instance, link *proxy.Link, log *os.File) (Process, error)
+	// Start starts a process that reaches the brokers only through link. Own is the application's own settings.
+	Start(program string, in instance.Settings, own any, link *proxy.Link, log *os.File) (Process, error)
 	// KillBroker takes a broker away for at least so long, and returns when it is
 	// back. Links holds those of the running processes. Calls never overlap.
 	KillBroker(ctx context.Context, broker int, down time.Duration, links []*proxy.Link) error

@@ -1,10 +1,9 @@
 //go:build unix
 
-package main
+package machine
 
 import (
 	"context"
-	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"os"
@@ -16,22 +15,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/millrace/millrace/internal/test/chaos"
-	"github.com/millrace/millrace/internal/test/chaos/app"
+	"github.com/millrace/millrace/internal/test/chaos/fleet"
+	"github.com/millrace/millrace/internal/test/chaos/instance"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 	"github.com/millrace/millrace/internal/test/kafkatest"
 )
 
 // machine is the world of real processes and real brokers.
 type machine struct {
-	program string
 	cluster *kafkatest.Cluster
 	client  *kgo.Client
 	admin   *kadm.Client
 }
 
-func (m *machine) Start(in app.Instance, link *proxy.Link, log *os.File) (chaos.Process, error) {
-	settings, err := json.Marshal(in)
+func (m *machine) Start(program string, in instance.Settings, own any, link *proxy.Link, log *os.File) (fleet.Process, error) {
+	settings, err := instance.Encode(in, own)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +37,7 @@ func (m *machine) Start(in app.Instance, link *proxy.Link, log *os.File) (chaos.
 	if err != nil {
 		return nil, err
 	}
-	command := exec.Command(m.program, listener.Addr().String(), string(settings))
+	command := exec.Command(program, listener.Addr().String(), settings)
 	command.Stdout = log
 	command.Stderr = log
 	// A shell hangs up on a whole process group when it leaves one with a frozen member.

@@ -1,4 +1,4 @@
-package chaos
+package fleet
 
 import (
 	"context"
@@ -7,14 +7,12 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-
-	"github.com/millrace/millrace/internal/test/chaos/audit"
 )
 
-func (m *member) tasksDir() string { return filepath.Join(m.StateDir, audit.App, "tasks") }
+func (m *Member) tasksDir() string { return filepath.Join(m.StateDir, m.App, "tasks") }
 
 // taskFiles lists the files of all the member's tasks that match a pattern.
-func (m *member) taskFiles(pattern string) []string {
+func (m *Member) taskFiles(pattern string) []string {
 	files, _ := filepath.Glob(filepath.Join(m.tasksDir(), "*", pattern))
 	return files
 }
@@ -25,18 +23,18 @@ func removeAtOnce(dir string) error {
 }
 
 // noticed reports whether the victim soon rebuilds more than it had.
-func (f *fault) noticed(ctx context.Context, rebuilds int) bool {
-	return within(ctx, effectWait, func() bool { return f.victim.rebuilds() > rebuilds })
+func (f *Fault) noticed(ctx context.Context, rebuilds int) bool {
+	return Within(ctx, effectWait, func() bool { return f.Victim.rebuilds() > rebuilds })
 }
 
 // deleteState removes the tasks' files under the running victim, or between two
 // of its lives. Then it may lose its identity too.
-func (f *fault) deleteState(ctx context.Context) (string, error) {
-	m := f.victim
-	if !within(ctx, catchWait, func() bool { return len(m.taskFiles("MANIFEST-*")) > 0 }) {
+func (f *Fault) deleteState(ctx context.Context) (string, error) {
+	m := f.Victim
+	if !Within(ctx, catchWait, func() bool { return len(m.taskFiles("MANIFEST-*")) > 0 }) {
 		return "", nil
 	}
-	if f.oneIn(3) {
+	if f.OneIn(3) {
 		rebuilds := m.rebuilds()
 		if err := removeAtOnce(m.tasksDir()); err != nil || !f.noticed(ctx, rebuilds) {
 			return "", err
@@ -48,14 +46,14 @@ func (f *fault) deleteState(ctx context.Context) (string, error) {
 		return "", err
 	}
 	what, dir := "the tasks", m.tasksDir()
-	if f.oneIn(2) {
+	if f.OneIn(2) {
 		what = "the whole directory"
 		dir = m.StateDir
 	}
 	if err := removeAtOnce(dir); err != nil {
 		return "", err
 	}
-	return what + " of " + when, f.start(ctx, m)
+	return what + " of " + when, f.Restart(ctx, m)
 }
 
 // damage spoils files of one sort.
@@ -82,8 +80,8 @@ func damages() []damage {
 
 // corruptState damages files between two lives of the victim. It counts only if
 // the next life comes upon the damage.
-func (f *fault) corruptState(ctx context.Context) (string, error) {
-	m, d := f.victim, damages()[f.random.IntN(len(damages()))]
+func (f *Fault) corruptState(ctx context.Context) (string, error) {
+	m, d := f.Victim, damages()[f.Random.IntN(len(damages()))]
 	if !m.works(ctx) {
 		return "", nil
 	}
@@ -101,7 +99,7 @@ func (f *fault) corruptState(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		data = d.apply(f.random, data)
+		data = d.apply(f.Random, data)
 		if data == nil {
 			err = os.Remove(file)
 		} else {
@@ -111,7 +109,7 @@ func (f *fault) corruptState(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
-	if err := f.start(ctx, m); err != nil || len(files) == 0 || !f.noticed(ctx, 0) {
+	if err := f.Restart(ctx, m); err != nil || len(files) == 0 || !f.noticed(ctx, 0) {
 		return "", err
 	}
 	return fmt.Sprintf("%s %d files %s of %s", d.name, len(files), d.pattern, m.Name), nil

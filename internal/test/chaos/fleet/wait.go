@@ -1,0 +1,63 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	pollInterval  = 20 * time.Millisecond
+	retryInterval = 200 * time.Millisecond
+	// WaitLimit is how long anything that must happen may take.
+	WaitLimit = 90 * time.Second
+)
+
+// WithWaitLimit returns a context that ends after [WaitLimit].
+func WithWaitLimit(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, WaitLimit, fmt.Errorf("gave up after %v", WaitLimit))
+}
+
+// Sleep waits for so long, or until ctx ends.
+func Sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// Within reports whether a condition comes to hold in time.
+func Within(ctx context.Context, limit time.Duration, holds func() bool) bool {
+	for deadline := time.Now().Add(limit); !holds(); Sleep(ctx, pollInterval) {
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+// Insist waits for a condition that must come to hold.
+func Insist(ctx context.Context, what string, holds func() bool) error {
+	if Within(ctx, WaitLimit, holds) {
+		return nil
+	}
+	return fmt.Errorf("waited %v in vain for %s", WaitLimit, what)
+}
+
+// Until repeats try until it passes. If ctx ends first, it returns the last real error.
+func Until(ctx context.Context, try func() error) error {
+	for last := error(nil); ; {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if last == nil || ctx.Err() == nil {
+			last = err
+		}
+		select {
+		case <-time.After(retryInterval):
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", context.Cause(ctx), last)
+		}
+	}
+}
