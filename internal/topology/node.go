@@ -117,6 +117,9 @@ type Repartition struct {
 	// SameWindows topics regroup a windowed table that is itself regrouped. What the writers of the
 	// earlier topic hold belongs to the same windows, and so counts as held by this one's.
 	SameWindows bool
+	// ForSink topics feed a sink outside Kafka. Their records are output of the application, and their
+	// committed offsets follow the positions that the sink has stored.
+	ForSink bool
 
 	Writer, Reader *Node
 	// Watermarked topics have a reader that needs to know how far their writers have come.
