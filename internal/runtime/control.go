@@ -2,27 +2,49 @@ package runtime
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/throttle"
 	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/control/orders"
 	"github.com/millrace/millrace/internal/runtime/ratelimit"
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// controlLoop is an instance's side of the meta topic: one goroutine reads what commands
-// have written there, and another writes the instance's progress. Its fields never change.
+// controlLoop is an instance's side of the meta topic: its goroutines act on what commands
+// have written there, and write the instance's progress. Its fields never change.
 type controlLoop struct {
 	config    *Config
 	resources *resources
 	limits    *ratelimit.Limits
 	// member names the instance's report.
 	member string
+	// fail stops the instance.
+	fail func(error)
 }
 
-// followCommands takes up new limits and redrives.
+// start runs the goroutines until ctx ends.
+func (c *controlLoop) start(ctx context.Context, goroutines *sync.WaitGroup) {
+	c.resources.control.OnChange(c.limits.SetControl)
+	c.resources.control.OnChange(func(control *meta.Control) {
+		if err := control.CheckNotFenced(); err != nil {
+			c.fail(err)
+		}
+	})
+	for _, loop := range []func(context.Context){c.resources.control.Run, c.followCommands, c.reportProgress, c.watchLeases} {
+		goroutines.Go(func() { loop(ctx) })
+	}
+}
+
+// watchLeases ends an operation whose command has gone.
+func (c *controlLoop) watchLeases(ctx context.Context) {
+	orders.WatchLeases(ctx, c.resources.cluster, c.config.ID, c.resources.control)
+}
+
+// followCommands ends redrives that are done. It also notices a truncation of the meta topic, which the long poll may not.
 func (c *controlLoop) followCommands(ctx context.Context) {
 	for sleep(ctx, c.config.MaintenanceInterval) {
 		bounded, cancel := context.WithTimeout(ctx, maintenanceTimeout)
@@ -35,12 +57,10 @@ func (c *controlLoop) followCommands(ctx context.Context) {
 }
 
 func (c *controlLoop) refresh(ctx context.Context) error {
-	topic := c.resources.catalog.Topics[topology.MetaTopic(c.config.ID)]
-	control, err := c.limits.Control().Refresh(ctx, c.resources.cluster, topic)
+	control, err := c.resources.control.Sync(ctx)
 	if err != nil {
 		return err
 	}
-	c.limits.SetControl(control)
 	return c.resources.redrives.closeIfDone(ctx, control)
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/engine/watermark"
@@ -63,6 +64,7 @@ type instance struct {
 type resources struct {
 	cluster      *cluster.Cluster
 	catalog      *provision.Catalog
+	control      *meta.Follower
 	destinations *destinations
 	logs         *recovery.KafkaLogs
 	disk         *recovery.Disk
@@ -182,6 +184,7 @@ func (in *instance) prepare() (*resources, error) {
 	return &resources{
 		cluster:      c,
 		catalog:      catalog,
+		control:      meta.NewFollower(c, catalog.Topics[topology.MetaTopic(config.ID)], catalog.Control),
 		destinations: newDestinations(in.life.alive, c, catalog),
 		logs:         &recovery.KafkaLogs{Cluster: c, Catalog: catalog, Fetcher: fetcher},
 		disk: &recovery.Disk{
@@ -208,10 +211,9 @@ func (in *instance) fence(c *cluster.Cluster, gone func(process string) bool) {
 
 func (in *instance) startMaintenance(r *resources) {
 	m := &maintenance{config: in.config, resources: r, tasks: in.tasks, fail: in.life.fail}
-	c := &controlLoop{config: in.config, resources: r, limits: in.process.limits, member: in.memberName()}
-	for _, loop := range []func(context.Context){m.run, c.followCommands, c.reportProgress} {
-		in.background.Go(func() { loop(in.life.alive) })
-	}
+	c := &controlLoop{config: in.config, resources: r, limits: in.process.limits, member: in.memberName(), fail: in.life.fail}
+	in.background.Go(func() { m.run(in.life.alive) })
+	c.start(in.life.alive, &in.background)
 }
 
 // startGlobalTables returns once every global table has caught up, so that no task
@@ -319,6 +321,7 @@ func (in *instance) memberConfig(r *resources, polls *poller) group.Config {
 		Profile: group.Profile{
 			Process: in.local.dir.Process, Workers: config.Workers, Tags: config.Tags, Address: in.process.advertised(),
 			Revision: r.catalog.Revision, Subtopologies: describeSubtopologies(r.catalog.Layout), PollsWatermarks: true,
+			ObeysOrders: true,
 		},
 		OwnedTasks: in.tasks.subscribe,
 		Assigned: func(epoch group.MembershipEpoch, a group.Assignment) {

@@ -38,6 +38,7 @@ type Control struct {
 	RedriveClosed bool
 	// Takeover is the latest that has begun, if any has.
 	Takeover *Takeover
+	Operations
 
 	next cluster.Position
 	// counted holds the tags of Redrive and of those that it follows.
@@ -104,6 +105,7 @@ func (k *Control) clone() *Control {
 	fresh := *k
 	fresh.Reports = maps.Clone(k.Reports)
 	fresh.counted = slices.Clip(k.counted)
+	fresh.Operations = k.Operations.clone()
 	return &fresh
 }
 
@@ -116,6 +118,10 @@ func (k *Control) apply(key string, data []byte) (err error) {
 		k.RestoreLimit, err = decodeOptional[int](data)
 	case key == TakeoverKey:
 		k.Takeover, err = decodeOptional[Takeover](data)
+	case strings.HasPrefix(key, OrderPrefix):
+		err = k.applyOrder(key, data)
+	case strings.HasPrefix(key, VerdictPrefix):
+		err = k.applyVerdict(key, data)
 	case strings.HasPrefix(key, ReportPrefix):
 		delete(k.Reports, name)
 		// Nothing depends on a report, so one that cannot be read must not stop an instance.

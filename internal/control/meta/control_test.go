@@ -42,7 +42,7 @@ func TestVersionOneOpens(t *testing.T) {
 		},
 		counted: []RedriveTag{-5051124421237301621, -5051124423536357583},
 	}
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Control{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Control{}, Operations{})); diff != "" {
 		t.Fatal(diff)
 	}
 }

@@ -28,6 +28,8 @@ type Profile struct {
 	Subtopologies []Subtopology `json:"groups"`
 	// PollsWatermarks is false for a process that learns watermarks only from records in its internal topics.
 	PollsWatermarks bool `json:"pollsWatermarks,omitzero"`
+	// ObeysOrders is false for a process that knows nothing of holds, cut-overs and fences.
+	ObeysOrders bool `json:"obeysOrders,omitzero"`
 }
 
 // Subtopology is a sub-topology as one process knows it. Members with the same
