@@ -2,14 +2,15 @@ package streams
 
 import "github.com/millrace/millrace/internal/storage/objectstore"
 
-// Bucket is a place for snapshots and savepoints. Get one from [OpenBucket], or from
-// package streams/bucket for a gocloud.dev bucket that you have opened yourself.
+// Bucket is a place for snapshots and savepoints. Get one from [DirBucket], or from
+// package streams/bucket for S3, Google Cloud Storage or Azure Blob Storage.
 type Bucket objectstore.Bucket
 
-// OpenBucket returns the bucket at a location: the path of a directory, or a URL such as
-// "s3://name/some/prefix?region=eu-west-1". For a URL other than file://, the program must import
-// package streams/bucket and the scheme's driver. It does not connect, and the bucket needs no closing.
-func OpenBucket(location string) (*Bucket, error) {
-	bucket, err := objectstore.Open(location)
-	return (*Bucket)(bucket), err
+// DirBucket returns a bucket that is a directory, such as one on a network file system. The first
+// write creates it, and processes may share it. For an empty path it returns nil, which is refused.
+func DirBucket(path string) *Bucket {
+	if path == "" {
+		return nil
+	}
+	return (*Bucket)(objectstore.NewBucket(objectstore.Dir(path), path))
 }

@@ -1,22 +1,14 @@
 // Package bucket keeps snapshots and savepoints in S3, Google Cloud Storage, Azure Blob Storage or
 // any other bucket of gocloud.dev/blob. No other package of Millrace links that library.
 //
-// Importing it, with a driver, lets [streams.OpenBucket] and every command take the driver's URLs:
-//
-//	import (
-//		_ "github.com/millrace/millrace/streams/bucket"
-//		_ "gocloud.dev/blob/s3blob"
-//	)
-//
-// A URL's path is a prefix in the bucket, and its query goes to the driver:
-// "s3://name/some/prefix?region=eu-west-1". Errors and logs leave the query out.
+// The program imports the driver that it needs. [From] takes a bucket that is open, and [Open] a URL.
+// To let the command line take URLs, give it cli.Buckets(bucket.Open).
 package bucket
 
 import (
 	"context"
 	"fmt"
 	"net/url"
-	"sync"
 
 	"gocloud.dev/blob"
 
@@ -30,41 +22,33 @@ func From(bucket *blob.Bucket) *streams.Bucket {
 	if bucket == nil {
 		return nil
 	}
-	opened := store{open: func(context.Context) (*blob.Bucket, error) { return bucket, nil }}
-	return (*streams.Bucket)(objectstore.NewBucket(opened, "the program's bucket"))
+	return (*streams.Bucket)(objectstore.NewBucket(store{bucket}, "the program's bucket"))
 }
 
-func init() { objectstore.Register(objectstore.AnyScheme, openURL) }
-
-func openURL(address *url.URL) (objectstore.Store, error) {
+// Open opens a URL such as "s3://name/some/prefix?region=eu-west-1", with the driver that the program has
+// imported for its scheme. The path is a prefix in the bucket. The query goes to the driver, and errors
+// and logs leave it out. The bucket stays open while the process runs; to close one, use [From].
+func Open(ctx context.Context, location string) (*streams.Bucket, error) {
+	name := objectstore.Redact(location)
+	address, err := url.Parse(location)
+	if err != nil || !objectstore.IsURL(location) {
+		// The parser's error quotes the secrets.
+		return nil, fmt.Errorf("%q is not a bucket's URL: write it as s3://name/prefix, with special characters escaped", name)
+	}
 	if !blob.DefaultURLMux().ValidBucketScheme(address.Scheme) {
-		return nil, fmt.Errorf("this program has no driver for %s://: import one, as gocloud.dev/blob/s3blob is for s3://", address.Scheme)
+		return nil, fmt.Errorf("open %s: this program has no driver for %s://: import one, as gocloud.dev/blob/s3blob is for s3://",
+			name, address.Scheme)
 	}
-	root, prefix := *address, ""
+	prefix := ""
 	// Only the driver for files reads the path.
-	if root.Scheme != "file" {
-		prefix = root.Path
-		root.Path, root.RawPath = "", ""
-	}
-	return objectstore.Under(store{open: func(ctx context.Context) (*blob.Bucket, error) { return shared(ctx, &root) }}, prefix), nil
-}
-
-// byURL holds the buckets that URLs have opened. They stay open, so that all users of one share its connections.
-var byURL sync.Map
-
-// shared opens a bucket at its first request, since a driver may need the network to find its credentials.
-func shared(ctx context.Context, root *url.URL) (*blob.Bucket, error) {
-	if bucket, found := byURL.Load(root.String()); found {
-		return bucket.(*blob.Bucket), nil
+	if address.Scheme != "file" {
+		prefix = address.Path
+		address.Path, address.RawPath = "", ""
 	}
 	// Some drivers keep the context, to renew their credentials with.
-	opened, err := blob.DefaultURLMux().OpenBucketURL(context.WithoutCancel(ctx), root)
+	bucket, err := blob.DefaultURLMux().OpenBucketURL(context.WithoutCancel(ctx), address)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open %s: %w", name, translate(err))
 	}
-	bucket, lostRace := byURL.LoadOrStore(root.String(), opened)
-	if lostRace {
-		_ = opened.Close() // It was never used.
-	}
-	return bucket.(*blob.Bucket), nil
+	return (*streams.Bucket)(objectstore.NewBucket(objectstore.Under(store{bucket}, prefix), name)), nil
 }

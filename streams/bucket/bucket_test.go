@@ -1,7 +1,6 @@
 package bucket_test
 
 import (
-	"crypto/rand"
 	"strings"
 	"testing"
 
@@ -12,33 +11,27 @@ import (
 	"github.com/millrace/millrace/streams/bucket"
 )
 
-func open(t *testing.T, location string) objectstore.Store {
-	t.Helper()
-	opened, err := objectstore.Open(location)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return opened.Store()
-}
-
 func TestAnAdaptedBucketIsAStore(t *testing.T) {
 	storetest.Run(t, (*objectstore.Bucket)(bucket.From(memblob.OpenBucket(nil))).Store())
 }
 
-func TestThePathOfAURLIsAPrefix(t *testing.T) {
-	root := "mem://" + rand.Text()
-	storetest.Run(t, open(t, root+"/some/prefix"))
-	if keys := storetest.Keys(t, open(t, root), "some/prefix/ab"); len(keys) != 1 {
-		t.Errorf("the whole bucket has %q", keys)
+func TestAURLOpensAStore(t *testing.T) {
+	opened, err := bucket.Open(t.Context(), "mem://name/some/prefix")
+	if err != nil {
+		t.Fatal(err)
 	}
+	storetest.Run(t, (*objectstore.Bucket)(opened).Store())
 }
 
 func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
-	_, noDriver := objectstore.Open("nosuch://name?token=secret")
-	_, refused := open(t, "mem://name?token=secret").Stat(t.Context(), "key")
-	for want, err := range map[string]error{"no driver for nosuch://": noDriver, "token": refused} {
+	for location, want := range map[string]string{
+		"nosuch://name?token=secret":   "no driver for nosuch://",
+		"mem://name?token=secret":      "token",
+		"mem://user:%zzsecret@name/in": `"mem://name/in" is not a bucket's URL`,
+	} {
+		_, err := bucket.Open(t.Context(), location)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
-			t.Errorf("the error is %v; want %q, and no secret", err, want)
+			t.Errorf("%s gave %v; want %q, and no secret", location, err, want)
 		}
 	}
 }

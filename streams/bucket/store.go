@@ -17,19 +17,13 @@ import (
 const partBytes = 5 << 20
 
 // store is a bucket as an [objectstore.Store].
-type store struct {
-	open func(context.Context) (*blob.Bucket, error)
-}
+type store struct{ bucket *blob.Bucket }
 
 func (s store) Put(ctx context.Context, key string, content io.Reader) error {
-	bucket, err := s.open(ctx)
-	if err != nil {
-		return translate(err)
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	options := &blob.WriterOptions{ContentType: "application/octet-stream", BufferSize: partBytes, MaxConcurrency: 1}
-	writer, err := bucket.NewWriter(ctx, key, options)
+	writer, err := s.bucket.NewWriter(ctx, key, options)
 	if err != nil {
 		return translate(err)
 	}
@@ -43,11 +37,7 @@ func (s store) Put(ctx context.Context, key string, content io.Reader) error {
 }
 
 func (s store) Get(ctx context.Context, key string) (io.ReadCloser, error) {
-	bucket, err := s.open(ctx)
-	if err != nil {
-		return nil, translate(err)
-	}
-	reader, err := bucket.NewReader(ctx, key, nil)
+	reader, err := s.bucket.NewReader(ctx, key, nil)
 	if err != nil {
 		return nil, translateRead(err, key)
 	}
@@ -55,11 +45,7 @@ func (s store) Get(ctx context.Context, key string) (io.ReadCloser, error) {
 }
 
 func (s store) Stat(ctx context.Context, key string) (objectstore.Object, error) {
-	bucket, err := s.open(ctx)
-	if err != nil {
-		return objectstore.Object{}, translate(err)
-	}
-	attributes, err := bucket.Attributes(ctx, key)
+	attributes, err := s.bucket.Attributes(ctx, key)
 	if err != nil {
 		return objectstore.Object{}, translateRead(err, key)
 	}
@@ -68,12 +54,7 @@ func (s store) Stat(ctx context.Context, key string) (objectstore.Object, error)
 
 func (s store) List(ctx context.Context, prefix string) iter.Seq2[objectstore.Object, error] {
 	return func(yield func(objectstore.Object, error) bool) {
-		bucket, err := s.open(ctx)
-		if err != nil {
-			yield(objectstore.Object{}, translate(err))
-			return
-		}
-		objects := bucket.List(&blob.ListOptions{Prefix: prefix})
+		objects := s.bucket.List(&blob.ListOptions{Prefix: prefix})
 		for {
 			object, err := objects.Next(ctx)
 			// A connection that breaks gives an error that wraps io.EOF, and that is not the listing's end.
@@ -92,11 +73,7 @@ func (s store) List(ctx context.Context, prefix string) iter.Seq2[objectstore.Ob
 }
 
 func (s store) Delete(ctx context.Context, key string) error {
-	bucket, err := s.open(ctx)
-	if err != nil {
-		return translate(err)
-	}
-	err = translateRead(bucket.Delete(ctx, key), key)
+	err := translateRead(s.bucket.Delete(ctx, key), key)
 	if errors.Is(err, objectstore.ErrNotFound) {
 		return nil
 	}

@@ -64,6 +64,8 @@ type tool struct {
 	settings  *settings
 	beforeRun []func(context.Context, *streams.App) error
 	server    server
+	// openURL is nil unless the program has given [Buckets].
+	openURL func(context.Context, string) (*streams.Bucket, error)
 }
 
 // command returns a subcommand that works on the application.

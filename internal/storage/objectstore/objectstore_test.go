@@ -48,20 +48,9 @@ func TestWhatAKilledWriterLeftIsRemoved(t *testing.T) {
 	}
 }
 
-func TestLocations(t *testing.T) {
-	for location, want := range map[string]objectstore.Dir{"some/dir": "some/dir", "file:///some/a%20b": "/some/a b"} {
-		if bucket, err := objectstore.Open(location); err != nil || bucket.Store() != want {
-			t.Errorf("%s opened as %v, %v", location, bucket, err)
-		}
-	}
-	for location, want := range map[string]string{
-		"s3://user:secret@name/dir?token=secret": "cannot open s3://name/dir: import",
-		"s3://user:sec/ret%zzsecret@name":        "s3://name is not a valid URL",
-		"":                                       "is empty",
-	} {
-		_, err := objectstore.Open(location)
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
-			t.Errorf("%q gave %v; want %q, and no secret", location, err, want)
-		}
+func TestURLsLoseTheirSecrets(t *testing.T) {
+	got := objectstore.Redact(`open s3://user:sec/ret@name/dir?token=secret failed: GET "https://host/key?sig=secret": EOF`)
+	if want := `open s3://name/dir failed: GET "https://host/key": EOF`; got != want {
+		t.Errorf("got %s; want %s", got, want)
 	}
 }

@@ -1,19 +1,12 @@
 // Package flaky makes an object store fail as buckets do. Only tests import it.
-//
-// Linking it also lets a location be a flaky directory, which processes can share:
-//
-//	flaky:///tmp/bucket?seed=7&fail=0.1&hang=0.01&hangFor=2s&corrupt=0.01
 package flaky
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"math/rand/v2"
-	"net/url"
-	"strconv"
 	"sync"
 	"time"
 
@@ -195,32 +188,4 @@ func (s *spoilt) Read(p []byte) (int, error) {
 		s.fault = none
 	}
 	return n, err
-}
-
-func init() { objectstore.Register("flaky", open) }
-
-func open(address *url.URL) (objectstore.Store, error) {
-	var faults Faults
-	seed := rand.Uint64()
-	for name, values := range address.Query() {
-		var err error
-		switch name {
-		case "seed":
-			seed, err = strconv.ParseUint(values[0], 10, 64)
-		case "fail":
-			faults.Fail, err = strconv.ParseFloat(values[0], 64)
-		case "hang":
-			faults.Hang, err = strconv.ParseFloat(values[0], 64)
-		case "hangFor":
-			faults.HangFor, err = time.ParseDuration(values[0])
-		case "corrupt":
-			faults.Corrupt, err = strconv.ParseFloat(values[0], 64)
-		default:
-			err = errors.New("no such parameter")
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return New(objectstore.Dir(address.Path), seed, faults), nil
 }

@@ -18,13 +18,10 @@ func TestWithNoFaultsItIsAStore(t *testing.T) {
 
 func TestSomeFailedWritesTakeEffect(t *testing.T) {
 	dir := t.TempDir()
-	bucket, err := objectstore.Open("flaky://" + dir + "?seed=1&fail=1")
-	if err != nil {
-		t.Fatal(err)
-	}
+	store := New(objectstore.Dir(dir), 1, Faults{Fail: 1})
 	const writes = 20
 	for i := range writes {
-		if err := bucket.Store().Put(t.Context(), fmt.Sprint(i), strings.NewReader("x")); !errors.Is(err, ErrInjected) {
+		if err := store.Put(t.Context(), fmt.Sprint(i), strings.NewReader("x")); !errors.Is(err, ErrInjected) {
 			t.Fatalf("write %d returned %v", i, err)
 		}
 	}
