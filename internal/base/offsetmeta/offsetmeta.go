@@ -35,6 +35,10 @@ const (
 	RedriveRequestEntry  = "#redrive-order"
 	RedrivePositionEntry = "#redrive"
 	RedriveFedEntry      = "#redriven"
+	// These answer an order. They are there only while one lasts, and so take their room from the changelogs' ends.
+	OrderEntry      = "#order"
+	StagesLeftEntry = "#stages"
+	SettledEntry    = "#settled"
 )
 
 // changelogMark is in the name of a changelog's entry, packed or not, and in no other.
