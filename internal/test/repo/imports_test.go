@@ -30,7 +30,7 @@ var layers = []struct {
 	{"the DSL", []string{"streams"}},
 	{"the optional parts", []string{
 		"streams/admin", "streams/cli", "streams/metrics", "streams/query", "streams/sketch", "streams/tracing", "streams/web",
-		"streams/bucket",
+		"streams/bucket", "streams/postgres",
 	}},
 	{"the test tools", []string{"testutil"}},
 	{"the examples and harnesses", []string{"examples", "internal/test"}},
