@@ -88,7 +88,8 @@ func Check(order *Order, partitions []Partition) Report {
 		r.WaitsFor = silent
 		return r
 	}
-	r.WaitsFor = cmp.Or(silent, unread, undrained, unsettled(partitions, acks, Ack{Order: token, StagesLeft: r.StagesLeft, Settled: r.State}))
+	settled := Ack{Order: token, StagesLeft: r.StagesLeft, Settled: r.State}
+	r.WaitsFor = cmp.Or(silent, unread, undrained, unsettled(partitions, acks, settled))
 	r.Settled = r.WaitsFor == ""
 	r.Drained = r.Settled && r.StagesLeft <= 0
 	if r.Settled && !r.Drained {

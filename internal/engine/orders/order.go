@@ -30,6 +30,9 @@ const (
 	Run Mode = iota
 	// Hold has a task commit what it has done, with its acknowledgement. It then takes no record, runs no timer and commits nothing.
 	Hold
+	// HoldInput has a task take no record from a user's topic, and start no work on the wall clock. Unlike a bound, it
+	// changes no result: records of internal topics go on only as far as they need not wait for the held ones.
+	HoldInput
 	// Drain has a task run up to the bound, and finish all that follows from the records before it.
 	Drain
 )

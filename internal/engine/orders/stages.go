@@ -53,7 +53,9 @@ func (s *Stages) through(n *topology.Node) int64 {
 	return s.Before(n)
 }
 
-func waitsForTime(n *topology.Node) bool { return n.Holds && !n.Calls && !n.Subtopology.Global }
+func waitsForTime(n *topology.Node) bool {
+	return n.Holds && !n.Calls && !n.Pauses && !n.Subtopology.Global
+}
 
 // feeders returns the steps whose results reach n directly, through a topic, or in a table that it looks rows up in.
 func (s *Stages) feeders(n *topology.Node) (feeders []*topology.Node) {
@@ -73,7 +75,8 @@ func (s *Stages) feeders(n *topology.Node) (feeders []*topology.Node) {
 		if other.Sink == nil || other.Sink.Topic == "" {
 			continue
 		}
-		if topic := other.Sink.Topic; slices.Contains(n.Source.Topics, topic) || n.Source.Pattern != nil && n.Source.Pattern.MatchString(topic) {
+		topic := other.Sink.Topic
+		if slices.Contains(n.Source.Topics, topic) || n.Source.Pattern != nil && n.Source.Pattern.MatchString(topic) {
 			feeders = append(feeders, other)
 		}
 	}

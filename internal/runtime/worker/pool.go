@@ -19,6 +19,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/engine/orders"
 	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/kafka/group"
 	"github.com/millrace/millrace/internal/kafka/txn"
@@ -59,6 +60,11 @@ type Config struct {
 	// ConfirmedAt is [group.Member.ConfirmedAt].
 	ConfirmedAt func(group.MembershipEpoch) time.Time
 
+	// Orders holds the order that tasks obey. Whoever changes it must call [Pool.Wake]. Nil is a board that never has one.
+	Orders *orders.Board
+	// RefreshOrders, if set, brings Orders up to date before a task starts. It may fail only when its context ends.
+	RefreshOrders func(context.Context) error
+
 	Limits *ratelimit.Limits
 	Paused *atomic.Bool
 	Stats  *taskstats.Stats
@@ -91,6 +97,7 @@ type Pool struct {
 
 // NewPool returns a pool whose workers start when they are first needed, and end with ctx.
 func NewPool(ctx context.Context, config Config) *Pool {
+	config.Orders = cmp.Or(config.Orders, &orders.Board{})
 	return &Pool{shared: shared{Config: config, ctx: ctx}, placed: map[taskid.ID]*worker{}}
 }
 
