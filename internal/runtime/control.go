@@ -8,8 +8,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/throttle"
+	"github.com/millrace/millrace/internal/control/lease"
 	"github.com/millrace/millrace/internal/control/meta"
-	"github.com/millrace/millrace/internal/control/orders"
 	"github.com/millrace/millrace/internal/runtime/ratelimit"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -41,7 +41,7 @@ func (c *controlLoop) start(ctx context.Context, goroutines *sync.WaitGroup) {
 
 // watchLeases ends an operation whose command has gone.
 func (c *controlLoop) watchLeases(ctx context.Context) {
-	orders.WatchLeases(ctx, c.resources.cluster, c.config.ID, c.resources.control)
+	lease.Watch(ctx, c.resources.cluster, c.config.ID, c.resources.control)
 }
 
 // followCommands ends redrives that are done. It also notices a truncation of the meta topic, which the long poll may not.

@@ -60,6 +60,13 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application,
 	if err != nil {
 		return nil, err
 	}
+	control, err := catalog.ReadControl(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if err := control.CheckNotFenced(); err != nil {
+		return nil, err
+	}
 	p := &Plan{Unfinished: record.Operation, Create: app.DataSpecs(catalog.Layout), catalog: catalog, epoch: record.Epoch}
 	p.Delete, err = ownTopics(ctx, c, catalog.Layout, record)
 	if err != nil {

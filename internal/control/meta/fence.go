@@ -1,8 +1,11 @@
 package meta
 
 import (
+	"context"
 	"errors"
 	"fmt"
+
+	"github.com/millrace/millrace/internal/kafka/cluster"
 )
 
 // ErrFenced is in the error of whatever a fenced application refuses.
@@ -15,4 +18,15 @@ func (o *Operations) CheckNotFenced() error {
 	}
 	return fmt.Errorf("application %q has been %w to %q, which now writes its outputs: remove its instances, "+
 		"and to go back to this release, run it as a shadow under a new id", o.Fence.From, ErrFenced, o.Fence.To)
+}
+
+// The first release skips verdicts, but refuses to start or to reset when a key that it reads has a later version.
+const (
+	barKey   = LayoutPrefix + "fenced"
+	barValue = `{"version":2,"value":"fenced by a cut-over"}`
+)
+
+// BarFirstRelease keeps a build that knows nothing of fences from starting a fenced application.
+func BarFirstRelease(ctx context.Context, c *cluster.Cluster, topic string) error {
+	return produce(ctx, c, topic, map[string][]byte{barKey: []byte(barValue)}, func() string { return "" })
 }

@@ -1,11 +1,13 @@
 package meta
 
 import (
-	"hash/fnv"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/orders"
 )
 
 // These keys of [Control] are followed by an operation's id. Both are written by [Append].
@@ -23,12 +25,12 @@ const (
 	ForSavepoint Purpose = "savepoint"
 )
 
-// Step is what an order tells every task to do. A task acknowledges each by committing [Order.Ack], at once and even if it is idle.
+// Step is what an order tells every task to do. See package orders for how tasks answer.
 type Step string
 
 // The steps.
 const (
-	// Prepare changes nothing. Its acknowledgement shows that a task is running.
+	// Prepare only keeps other operations away. Tasks do not answer it.
 	Prepare Step = "prepare"
 	// Hold has a task take no more records from users' topics. It goes on with internal topics.
 	Hold Step = "hold"
@@ -54,45 +56,40 @@ type Order struct {
 	// From and To are the applications of a cut-over. Its verdict is decided in From's meta topic, and copied to To's.
 	From string `json:"from,omitzero"`
 	To   string `json:"to,omitzero"`
-	// Bound goes with Drain. A partition that it lacks gives no more records.
+	// Bound is that of Drain, and what Halt is judged by. A partition that it lacks gives no more records.
 	Bound Cut `json:"bound,omitzero"`
-	// Clocks goes with Drain, by the name of each clock's time in offset metadata.
-	Clocks map[string]ClockFloor `json:"clocks,omitzero"`
+	// Clocks goes with Drain.
+	Clocks orders.Clocks `json:"clocks,omitzero"`
 }
 
 // Cut holds, for each topic, an offset for each partition in order.
 type Cut map[string][]int64
 
-// At returns a partition's offset.
-func (c Cut) At(topic string, partition int32) (offset int64, found bool) {
-	if offsets := c[topic]; int(partition) < len(offsets) {
-		return offsets[partition], true
+// Bound returns the same offsets by partition.
+func (c Cut) Bound() orders.Bound {
+	bound := orders.Bound{}
+	for topic, offsets := range c {
+		for partition, offset := range offsets {
+			bound[record.TopicPartition{Topic: topic, Partition: int32(partition)}] = offset
+		}
 	}
-	return 0, false
-}
-
-// ClockFloor is the time up to which a clock must move: one for each task in order, or one for all tasks.
-type ClockFloor []int64
-
-// At returns the time for the task of a partition.
-func (f ClockFloor) At(partition int32) (millis int64, found bool) {
-	switch {
-	case len(f) == 1:
-		return f[0], true
-	case int(partition) < len(f):
-		return f[partition], true
-	}
-	return 0, false
+	return bound
 }
 
 // Lease returns LeaseMillis as a duration.
 func (o *Order) Lease() time.Duration { return time.Duration(o.LeaseMillis) * time.Millisecond }
 
-// Ack returns the number that acknowledges this round: 47 bits of a hash of the id, then 16 of the round. It is positive.
-func (o *Order) Ack() int64 {
-	hash := fnv.New64a()
-	hash.Write([]byte(o.ID))
-	return int64(hash.Sum64()>>17)<<16 | int64(uint16(o.Round))
+// ForTasks returns the order as tasks obey it. A step of a later release halts them, which is always safe.
+func (o *Order) ForTasks() *orders.Order {
+	order := &orders.Order{ID: o.ID, Round: o.Round, Mode: orders.Hold, Bound: o.Bound.Bound(), Clocks: o.Clocks}
+	switch o.Step {
+	case Prepare:
+		order.Mode = orders.Run
+	case Hold, Drain:
+		order.Mode = orders.Drain
+	case Halt:
+	}
+	return order
 }
 
 // Outcome is how an operation ended.
@@ -121,14 +118,14 @@ type Verdict struct {
 	From string `json:"from,omitzero"`
 	To   string `json:"to,omitzero"`
 	Cut  Cut    `json:"cut,omitzero"`
-	// HeldAt and At are when the hold was ordered and the verdict written, in Unix milliseconds by the command's clock.
+	// HeldAt and At are when the hold was ordered and this record written, in Unix milliseconds by the writer's clock.
 	HeldAt int64 `json:"heldAt,omitzero"`
 	At     int64 `json:"at,omitzero"`
 }
 
 // Operations is what the orders and verdicts in a meta topic add up to.
 type Operations struct {
-	// Order is the one in force, or nil. A renewal of its lease replaces the pointer, so compare [Order.Ack] to see a new round.
+	// Order is the one in force, or nil. A renewal of its lease replaces the pointer, and keeps the round.
 	Order *Order
 	// Fence is the verdict that has stopped the application for good, or nil. Nothing may be processed or committed after it.
 	Fence *Verdict

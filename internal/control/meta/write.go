@@ -34,6 +34,10 @@ func write(ctx context.Context, c *cluster.Cluster, topic string, values map[str
 			return err
 		}
 	}
+	return produce(ctx, c, topic, encoded, keySuffix)
+}
+
+func produce(ctx context.Context, c *cluster.Cluster, topic string, encoded map[string][]byte, keySuffix func() string) error {
 	return c.Retry(ctx, fmt.Sprintf("write to topic %q", topic), func() error {
 		// A client of its own, because only closing one abandons a write for certain.
 		client, err := c.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))

@@ -1,11 +1,11 @@
-// Package orders writes the orders and verdicts by which a command steers a running application.
+// Package lease writes the orders and verdicts by which a command steers a running application.
 //
 // A command calls [Begin], gives its orders through the [Operation], and ends with a verdict. One
-// operation at a time has an application. Each order has a lease, and the instances run [WatchLeases],
+// operation at a time has an application. Each order has a lease, and the instances run [Watch],
 // so a command that dies never leaves them stopped. Package meta has the records.
 //
 // The runtime and the admin tools call the package.
-package orders
+package lease
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/engine/orders"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -55,6 +56,14 @@ func (e *NoApplicationError) Error() string {
 
 // Decide writes a verdict, and returns the one that counts, which may be an earlier one.
 func (l *Log) Decide(ctx context.Context, verdict meta.Verdict) (*meta.Verdict, error) {
+	first, err := l.firstVerdict(ctx, verdict)
+	if err == nil && first.Outcome == meta.Fenced {
+		err = meta.BarFirstRelease(ctx, l.cluster, topology.MetaTopic(l.app))
+	}
+	return first, err
+}
+
+func (l *Log) firstVerdict(ctx context.Context, verdict meta.Verdict) (*meta.Verdict, error) {
 	if earlier := l.Control().VerdictOn(verdict.ID); earlier != nil {
 		return earlier, nil
 	}
@@ -182,7 +191,7 @@ func (o *Operation) Order() meta.Order {
 }
 
 // Next gives the next round's order, which has no effect if the operation has ended.
-func (o *Operation) Next(ctx context.Context, step meta.Step, bound meta.Cut, clocks map[string]meta.ClockFloor) error {
+func (o *Operation) Next(ctx context.Context, step meta.Step, bound meta.Cut, clocks orders.Clocks) error {
 	o.mu.Lock()
 	o.order.Round++
 	o.order.Step = step

@@ -1,4 +1,4 @@
-package orders
+package lease
 
 import (
 	"context"
@@ -37,13 +37,14 @@ func (l *Log) Adopt(ctx context.Context, decided *meta.Verdict) (*meta.Verdict, 
 	verdict := *decided
 	if verdict.Outcome == meta.Fenced {
 		verdict.Outcome = meta.Promoted
+		verdict.At = time.Now().UnixMilli()
 	}
 	return l.Decide(ctx, verdict)
 }
 
-// WatchLeases releases each operation whose lease runs out, until ctx ends. A lease counts from when
+// Watch releases each operation whose lease runs out, until ctx ends. A lease counts from when
 // this process reads the order, so no two clocks are compared. Someone must run the follower.
-func WatchLeases(ctx context.Context, c *cluster.Cluster, app string, follower *meta.Follower) {
+func Watch(ctx context.Context, c *cluster.Cluster, app string, follower *meta.Follower) {
 	log := &Log{Follower: follower, cluster: c, app: app}
 	changed := wake.New()
 	follower.OnChange(func(*meta.Control) { changed.Raise() })
