@@ -62,6 +62,8 @@ type Status struct {
 	// [Topology.Describe] gives it.
 	Steps   []StepStatus
 	Commits CommitStatus
+	// Shadow is nil unless the application is, or began as, a [Shadow].
+	Shadow *ShadowStatus
 }
 
 // StepStatus counts the records that have passed one step, in the work that this
@@ -124,7 +126,7 @@ type StoreStatus struct {
 // Status returns a snapshot of this instance.
 func (a *App) Status() Status {
 	core := a.core().Status()
-	status := Status{State: State(core.State), Paused: core.Paused, Counts: core.Counts}
+	status := Status{State: State(core.State), Paused: core.Paused, Counts: core.Counts, Shadow: (*ShadowStatus)(core.Shadow)}
 	status.Commits = CommitStatus{
 		Succeeded: core.Commits.Succeeded,
 		Failed:    core.Commits.Failed,

@@ -5,9 +5,11 @@ import "github.com/millrace/millrace/internal/engine/taskstats"
 // Counts is what an application or a test driver has committed since it started.
 // It has these fields:
 //
-//	Processed  the number of input records, those of repartition topics included
-//	Dropped    a []Drop, sorted by step
-//	Pending    a []Pending, sorted by step
+//	Processed   the number of input records, those of repartition topics included
+//	Dropped     a []Drop, sorted by step
+//	Pending     a []Pending, sorted by step
+//	Muted       a map[string]int64: for each output, the records that a [Shadow] has kept from it
+//	WrittenOut  a map[string]int64: for each table, the rows and tombstones that a cut-over has had written out
 type Counts = taskstats.Totals
 
 // Drop counts the records that one step let go for one reason. It has these fields:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // Stream is a sequence of events. Each method adds a step that reads the stream,
@@ -110,10 +111,11 @@ func (s Stream[K, V]) Peek(f func(K, V)) Stream[K, V] {
 }
 
 // ForEach calls f for each record. Tombstones are counted and dropped.
+// It is an output, so a [Shadow] does not call f.
 func (s Stream[K, V]) ForEach(f func(K, V)) {
-	operator.Map(unnamedStep(s.s.Builder, "for-each", f), s.s, func(_ context.Context, k K, v V) (K, V, error) {
-		f(k, v)
-		return k, v, nil
+	operator.ForEach(unnamedStep(s.s.Builder, topology.ForEachKind, f), s.s, true, func(_ context.Context, r record.Record[K, V]) error {
+		f(r.Key, r.Value)
+		return nil
 	})
 }
 

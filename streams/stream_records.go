@@ -8,6 +8,7 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
 	"github.com/millrace/millrace/internal/engine/task"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // FilterRecords keeps the records for which keep returns true. It sees null
@@ -98,7 +99,7 @@ func forwardDated[K, V any](step *task.Step, r record.Record[K, V], from int64, 
 // ForEachRecord calls f for every record. It is the fallible form of
 // [Stream.ForEach], and sees tombstones too.
 func (s Stream[K, V]) ForEachRecord(f func(context.Context, Record[K, V]) error) {
-	operator.Filter(unnamedStep(s.s.Builder, "for-each", f), s.s, func(ctx context.Context, r record.Record[K, V]) (bool, error) {
-		return false, f(ctx, publicRecord(r))
+	operator.ForEach(unnamedStep(s.s.Builder, topology.ForEachKind, f), s.s, false, func(ctx context.Context, r record.Record[K, V]) error {
+		return f(ctx, publicRecord(r))
 	})
 }

@@ -2,7 +2,8 @@
 //
 // A [Driver] runs the production task code in memory, on the test's goroutine and
 // with a clock that the test moves. A [Broker] speaks Kafka's protocol inside the
-// process, for tests and demos of a whole application.
+// process, for tests and demos of a whole application. A [Sandbox] writes such an
+// application's input and reads its results, on that broker or on a real cluster.
 package testutil
 
 import (

@@ -81,6 +81,9 @@ func MaxRecordBytes(size int) DriverOption {
 	return bounded("MaxRecordBytes", size, 1, 1<<30, func(c *driver.Config) { c.MaxRecordBytes = size })
 }
 
+// Muted runs the topology as a [streams.Shadow] until [Driver.Unmute]: its stores fill, and its outputs get nothing.
+func Muted() DriverOption { return always(func(c *driver.Config) { c.Muted = true }) }
+
 // ShuffleTasks runs tasks in a random order and for random stretches, as a real
 // cluster does. The same seed gives the same run.
 func ShuffleTasks(seed uint64) DriverOption {

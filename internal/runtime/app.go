@@ -56,6 +56,7 @@ type process struct {
 	limits  *ratelimit.Limits
 	metrics metrics
 	paused  atomic.Bool
+	shadow  shadowState
 	address atomic.Pointer[string]
 	// waiting says why a start waits for a topic.
 	waiting atomic.Pointer[error]
@@ -80,12 +81,14 @@ func New(config Config) *App {
 		defer restoring.Unlock()
 		callHook(config.Logger, "OnRestore", func() { config.OnRestore(p) })
 	}
-	return &App{config: config, phase: Created, process: process{
+	app := &App{config: config, phase: Created, process: process{
 		stats:        taskstats.New(config.Logger),
 		limits:       ratelimit.New(config.InputRate, config.RestoreRate, config.Logger),
 		stateChanged: wake.New(),
 		onRestore:    onRestore,
 	}}
+	app.process.shadow.assume(&config)
+	return app
 }
 
 func callHook(logger *zap.Logger, name string, hook func()) {
@@ -259,7 +262,7 @@ func (a *App) Status() Status {
 	phase, in, err := a.current()
 	p := &a.process
 	status := Status{
-		State: phase, Paused: p.paused.Load(), Err: err,
+		State: phase, Paused: p.paused.Load(), Err: err, Shadow: a.Shadow(),
 		Counts: p.stats.Totals(), Steps: p.stats.Steps(len(a.config.Plan.Nodes)), Commits: p.metrics.commitsSoFar(),
 	}
 	if in == nil {

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -61,7 +62,7 @@ func (c *controlLoop) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.resources.redrives.closeIfDone(ctx, control)
+	return errors.Join(c.resources.redrives.closeIfDone(ctx, control), c.resources.closeWriteOuts(ctx, control))
 }
 
 const (

@@ -131,6 +131,7 @@ func (in *instance) start() error {
 	if err != nil {
 		return err
 	}
+	in.process.shadow.follow(r, in.config.Logger)
 	// The last life of this process may have died in a transaction.
 	in.fence(r.cluster, func(process string) bool { return process == in.local.dir.Process })
 	in.startMaintenance(r)
@@ -222,6 +223,7 @@ func (in *instance) startGlobalTables(r *resources) error {
 	config := &globalConfig{
 		disk: r.disk, logs: r.logs, limits: in.process.limits, task: in.taskConfig(r), commitInterval: in.config.CommitInterval,
 	}
+	working := task.WithMuted(in.life.working, in.process.shadow.muted)
 	// Tasks read the stores to their last, so those close after them.
 	in.closers = append(in.closers, r.globals.close)
 	if err := r.globals.open(in.life.alive, config); err != nil {
@@ -229,7 +231,7 @@ func (in *instance) startGlobalTables(r *resources) error {
 	}
 	for _, table := range r.globals.tables {
 		in.background.Go(func() {
-			if err := table.run(in.life.working); err != nil {
+			if err := table.run(working); err != nil {
 				in.life.fail(err)
 			}
 		})
@@ -243,7 +245,7 @@ func (in *instance) taskConfig(r *resources) task.Config {
 		Layout: r.catalog.Layout, Topic: r.destinations.get, Global: r.globals.store,
 		Now: time.Now, Stats: in.process.stats, Tracing: in.config.Tracing,
 		Watermarks: r.watermarks, Waits: in.config.Waits,
-		Signature: []byte(r.redrives.signature), AtLeastOnce: in.config.AtLeastOnce,
+		Muted: r.control.Control().Muted(), Signature: []byte(r.redrives.signature), AtLeastOnce: in.config.AtLeastOnce,
 	}
 }
 

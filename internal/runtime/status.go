@@ -43,6 +43,7 @@ type Status struct {
 	// Steps is in the order of the plan's nodes.
 	Steps   []taskstats.StepCounts
 	Commits Commits
+	Shadow  *ShadowStatus
 }
 
 // TaskStatus is a snapshot of one task.

@@ -16,6 +16,8 @@ type Store struct {
 	// Uncoalesced keeps the store from coalescing, for a step downstream whose lookups
 	// must never be ahead of the changes that it has received.
 	Uncoalesced bool
+	// WritesOut says that the store is a table which a cut-over can have written out whole.
+	WritesOut bool
 	// KeyedByRecord is the promise that processors use the store only under the current record's key.
 	KeyedByRecord bool
 	// Lookup is a *storequery.Store, a type that this package cannot name, if the kind is Queryable.

@@ -63,6 +63,7 @@ func newSettings(id string) *settings {
 	one(s, f.Int, "memory-mib", "the memory budget, in MiB", func(mib int) streams.Option {
 		return streams.MemoryBudget(min(max(mib, 0), math.MaxInt>>20) << 20)
 	})
+	one(s, f.String, "shadow", "run muted beside the application with this `id`, until a cut-over", streams.Shadow)
 	one(s, f.String, "state-dir", "the `directory` for local state", streams.StateDir)
 	one(s, f.String, "instance-id", "this instance's `name`, to keep its tasks through a restart", streams.InstanceID)
 	one(s, f.Int, "workers", "how many tasks run at once", streams.Workers)

@@ -49,6 +49,7 @@ type collector struct {
 	stepDropped, stepDeadLettered                         metric
 	taskRunning, taskProcessed, taskStreamTime, taskDisk  metric
 	inputLag, restoreLag, storeDisk, storeRows            metric
+	muted, mutedRecords, writingOut, writtenOut           metric
 }
 
 func (c *collector) define(application string) {
@@ -84,6 +85,11 @@ func (c *collector) define(application string) {
 		"Records that failed in a step, and were written to a dead-letter topic.")
 	c.stepPending = family(gauge, "step")("step_pending_results", "Results that a step holds until time moves on.")
 
+	c.muted = family(gauge, "shadow_of")("muted", "1 while a shadow's outputs are muted, and 0 after its cut-over.")
+	c.mutedRecords = family(counter, "output")("records_muted_total", "Records that a shadow has kept from an output.")
+	c.writingOut = family(gauge, "store")("writing_out", "1 for a table that the group has yet to finish writing out.")
+	c.writtenOut = family(counter, "store")("records_written_out_total", "Rows and tombstones of a table written out at a cut-over.")
+
 	taskGauge, storeGauge := family(gauge, "subtopology", "partition"), family(gauge, "subtopology", "partition", "store")
 	c.taskRunning = taskGauge("task_running", "1 for an active task that is running, and 0 for one that is restoring.")
 	c.taskProcessed = family(counter, "subtopology", "partition")("task_records_processed_total",
@@ -111,6 +117,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	c.collectCommits(out, status.Commits)
 	c.collectCounts(out, status.Counts)
 	c.collectSteps(out, status.Steps)
+	c.collectShadow(out, status)
 	for _, t := range status.Tasks {
 		c.collectTask(out, t)
 	}
@@ -181,6 +188,22 @@ func (c *collector) collectCounts(out samples, counts taskstats.Totals) {
 	out.add(c.deadLettered, deadLettered)
 	for _, pending := range counts.Pending {
 		out.add(c.stepPending, pending.Count, pending.Step)
+	}
+}
+
+func (c *collector) collectShadow(out samples, status runtime.Status) {
+	if status.Shadow == nil {
+		return
+	}
+	out.add(c.muted, flag(status.Shadow.Muted), status.Shadow.Of)
+	for _, table := range status.Shadow.WritingOut {
+		out.add(c.writingOut, 1, table)
+	}
+	for output, count := range status.Counts.Muted {
+		out.add(c.mutedRecords, count, output)
+	}
+	for table, count := range status.Counts.WrittenOut {
+		out.add(c.writtenOut, count, table)
 	}
 }
 

@@ -170,6 +170,9 @@ func (a *resetter) createTopics(ctx context.Context) error {
 			return err
 		}
 	}
+	if _, err := a.plan.catalog.RecordShadow(ctx, a.cluster, a.app, a.plan.catalog.Control); err != nil {
+		return err
+	}
 	// Recorded before they are filled, or an attempt that is given up would leave rows that nothing owns.
 	return a.Write(ctx, a.plan.catalog.TopicNews(a.cluster, meta.Empty()))
 }

@@ -67,6 +67,10 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, app provision.Application,
 	if err := control.CheckNotFenced(); err != nil {
 		return nil, err
 	}
+	if err := provision.CheckShadow(ctx, c, app, control); err != nil {
+		return nil, err
+	}
+	catalog.Control = control
 	p := &Plan{Unfinished: record.Operation, Create: app.DataSpecs(catalog.Layout), catalog: catalog, epoch: record.Epoch}
 	p.Delete, err = ownTopics(ctx, c, catalog.Layout, record)
 	if err != nil {

@@ -39,6 +39,9 @@ type Control struct {
 	// Takeover is the latest that has begun, if any has.
 	Takeover *Takeover
 	Operations
+	// Shadow is nil unless the application began as one. WrittenOut says that the write-outs of its promotion are over.
+	Shadow     *Shadow
+	WrittenOut bool
 
 	next cluster.Position
 	// counted holds the tags of Redrive and of those that it follows.
@@ -118,6 +121,10 @@ func (k *Control) apply(key string, data []byte) (err error) {
 		k.RestoreLimit, err = decodeOptional[int](data)
 	case key == TakeoverKey:
 		k.Takeover, err = decodeOptional[Takeover](data)
+	case key == ShadowKey:
+		k.Shadow, err = decodeOptional[Shadow](data)
+	case key == WrittenOutKey:
+		k.WrittenOut, err = decode[bool](data)
 	case strings.HasPrefix(key, OrderPrefix):
 		err = k.applyOrder(key, data)
 	case strings.HasPrefix(key, VerdictPrefix):

@@ -121,6 +121,9 @@ type Verdict struct {
 	// HeldAt and At are when the hold was ordered and this record written, in Unix milliseconds by the writer's clock.
 	HeldAt int64 `json:"heldAt,omitzero"`
 	At     int64 `json:"at,omitzero"`
+	// WriteOuts are what To does first, unless it has left the Epoch that it had at the cut.
+	WriteOuts []WriteOut `json:"writeOuts,omitzero"`
+	Epoch     string     `json:"epoch,omitzero"`
 }
 
 // Operations is what the orders and verdicts in a meta topic add up to.

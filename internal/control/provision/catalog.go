@@ -25,6 +25,8 @@ type Application struct {
 	Defaults topology.TopicSettings
 	// Accepted names the unsafe changes that may be deployed.
 	Accepted []string
+	// ShadowOf, if set, is the application that this one is to run beside, muted. Once that is recorded, the record decides.
+	ShadowOf string
 
 	SessionTimeout, TransactionTimeout time.Duration
 }

@@ -150,7 +150,7 @@ func (in *inspection) refusal(ctx context.Context) error {
 	if err := in.checkOwnership(ctx); err != nil {
 		return err
 	}
-	if err := errors.Join(in.checkTopics(ctx), in.review.refusal()); err != nil {
+	if err := errors.Join(in.checkTopics(ctx), in.review.refusal(), in.checkShadow(ctx)); err != nil {
 		return err
 	}
 	if err := in.checkPositions(ctx); err != nil {
@@ -197,6 +197,10 @@ func (in *inspection) deploy(ctx context.Context) (err error) {
 	if in.record.Application != "" { // On a first start everything is new.
 		in.review.log(in.cluster.Logger)
 	}
+	c.Control, err = c.RecordShadow(ctx, in.cluster, in.app, c.Control)
+	if err != nil {
+		return err
+	}
 	return c.register(ctx, in.cluster, in.record, in.committed, in.review.news)
 }
 
@@ -220,7 +224,7 @@ func Check(ctx context.Context, c *cluster.Cluster, app Application) (report Rep
 		return Report{Problems: []string{problems.Error()}}, ctx.Err()
 	}
 	report = Report{Deployed: len(in.record.Topologies) > 0, Changes: in.review.changes}
-	problems = errors.Join(problems, in.checkTopics(ctx))
+	problems = errors.Join(problems, in.checkTopics(ctx), in.checkShadow(ctx))
 	if problems == nil {
 		problems = in.checkPositions(ctx)
 	}

@@ -38,6 +38,9 @@ type Config struct {
 	CallWait time.Duration
 	// LeaveCalls keeps all but AwaitCalls from waiting.
 	LeaveCalls bool
+	// Muted and WriteOut are given to each task as it starts. WriteOut may be nil. See [Driver.Unmute].
+	Muted    bool
+	WriteOut func(topology.Task) *task.WriteOut
 }
 
 // Driver is a shell around tasks. After an error it does no more work.

@@ -81,10 +81,11 @@ func (r *runner) start(replay *task.Replay) (err error) {
 		r.fed = append(r.fed, offset.At)
 	}
 	r.task, err = task.New(task.Config{
-		Context: context.Background(), Layout: d.layout, Spec: r.spec, State: r.state, Offsets: r.committed,
+		Context: task.WithMuted(context.Background(), d.muted), Layout: d.layout, Spec: r.spec, State: r.state, Offsets: r.committed,
 		Topic:  func(name string) (*task.Destination, error) { return &d.topic(name).Destination, nil },
 		Global: d.globalStore, Now: d.Now, Stats: d.stats, Replay: replay,
 		Watermarks: d.watermarks, Waits: watermark.Config{IdleAfter: idleAfter},
+		Muted: d.config.Muted, WriteOut: r.writeOut(),
 		Wake: func() {
 			select {
 			case d.woken <- struct{}{}:

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/operator/wholetable"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/storage/typedstore"
 	"github.com/millrace/millrace/internal/topology"
@@ -28,6 +29,7 @@ func MaterializeAny(step *Step, types *TableType, keys AnyKeying, values any) *A
 		values: RequireAnySerde(step, "values", types.Entries.Value, values),
 		each:   EmitEveryUpdate.Of(step),
 	}
+	m.def.WritesOut = true
 	AnyReadable(m.def, m.keys, m.values).Partitioning = keys.QueryPartitioning(m.keys)
 	m.table = AnyTable{
 		Port: step.Port(0), Keys: keys, Values: values, Stores: []*topology.Store{m.def},
@@ -55,6 +57,7 @@ func (m *AnyMaterialized) Own(s *task.Step) *typedstore.AnyKV {
 			listener = SkipUpdatesAlone(s, rows, listener, func(key []byte) []byte { return key })
 		}
 		rows.Listen(listener)
+		wholetable.Offer(s, m.def, rows, next)
 		if !m.each && !m.def.Uncoalesced {
 			s.Coalesces()
 		}

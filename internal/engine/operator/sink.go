@@ -22,11 +22,17 @@ type writer struct {
 	hash  func([]byte, int32) int32
 	// internal says that the topic is a repartition topic.
 	internal bool
+	// output is the name of the output, or empty if the records stay in the application.
+	output string
 }
 
 func newWriter(ctx context.Context, s *task.Step, records *RecordType, topic *TopicSpec) *writer {
 	c := serde.Context{Topic: topic.Name, Internal: s.Node.Sink.Repartition != nil}.WithContext(ctx)
-	return &writer{step: s, codec: topic.codec(records, c), hash: s.Partition, internal: c.Internal}
+	w := &writer{step: s, codec: topic.codec(records, c), hash: s.Partition, internal: c.Internal}
+	if s.Node.IsOutput() {
+		w.output = s.Node.OutputName()
+	}
+	return w
 }
 
 func (w *writer) write(topic *TopicSpec, to *task.Destination, r *record.Ref) error {
@@ -47,6 +53,9 @@ func (w *writer) write(topic *TopicSpec, to *task.Destination, r *record.Ref) er
 	headers := r.Headers
 	if len(headers) > 0 && !w.internal {
 		headers = topic.withoutSchemaIDs(headers)
+	}
+	if w.output != "" {
+		return w.step.SendOutput(w.output, to, partition, key, value, r.Time, headers)
 	}
 	return w.step.Send(to, partition, key, value, r.Time, headers)
 }

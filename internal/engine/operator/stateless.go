@@ -117,6 +117,22 @@ func FlatMap[K, V, P, K2, V2 any](
 	})
 }
 
+// ForEach adds step, an output, to call f with each record while the task is not muted.
+func ForEach[K, V any](step *Step, in Stream[K, V], dropTombstones bool, f func(context.Context, record.Record[K, V]) error) {
+	output := step.Node.OutputName()
+	addStage(step, in.Port, func(s *task.Step, r record.Record[K, V], _ func(record.Record[K, V]) error) error {
+		switch {
+		case r.NullValue && dropTombstones:
+			return Drop(s, NullValue)
+		case s.Muted():
+			s.CountMuted(output)
+			return nil
+		default:
+			return f(s.Context(), r)
+		}
+	})
+}
+
 // Branch sends each record to the port of the first test that it passes, or else
 // to the last port, as it does tombstones.
 func Branch[K, V any](in Stream[K, V], tests []func(K, V) bool) []Stream[K, V] {

@@ -1,6 +1,10 @@
 package task
 
-import "github.com/millrace/millrace/internal/engine/taskstats"
+import (
+	"maps"
+
+	"github.com/millrace/millrace/internal/engine/taskstats"
+)
 
 // counters is what a task has counted since its last seal. Only the goroutine that runs the
 // task uses it, so the counts are plain numbers. Drops are undone with a failed record.
@@ -10,6 +14,10 @@ type counters struct {
 	outlets   []*outlet
 	drops     []*dropCounter
 	pending   []pendingGauge
+	// steps holds what the outlets have handed over early, if anything.
+	steps map[int]taskstats.StepCounts
+	// muted goes by output, and writtenOut by table.
+	muted, writtenOut namedCounts
 }
 
 // outlet is one port of a step.
@@ -17,6 +25,8 @@ type outlet struct {
 	count int64
 	from  *Step
 	to    []inlet
+	// open indexes the inlets that get records: all, except in a write-out.
+	open []int
 }
 
 // inlet is one input of a step.
@@ -64,6 +74,7 @@ func (c *counters) take(streamTime int64) taskstats.Tally {
 		Progress: taskstats.Progress{Processed: c.processed, StreamTime: streamTime},
 		Pending:  map[string]int64{},
 		Steps:    c.takeSteps(),
+		Muted:    c.muted.take(), WrittenOut: c.writtenOut.take(),
 	}
 	c.processed = 0
 	for _, gauge := range c.pending {
@@ -83,6 +94,8 @@ func (c *counters) take(streamTime int64) taskstats.Tally {
 
 func (c *counters) takeSteps() map[int]taskstats.StepCounts {
 	steps := map[int]taskstats.StepCounts{}
+	maps.Copy(steps, c.steps)
+	c.steps = nil
 	add := func(s *Step, received, forwarded int64) {
 		counts := steps[s.Node.Index]
 		counts.Received += received
@@ -99,8 +112,8 @@ func (c *counters) takeSteps() map[int]taskstats.StepCounts {
 		if len(out.to) > 0 {
 			add(out.from, 0, out.count)
 		}
-		for _, to := range out.to {
-			add(to.step, out.count, 0)
+		for _, i := range out.open {
+			add(out.to[i].step, out.count, 0)
 		}
 		out.count = 0
 	}

@@ -55,7 +55,7 @@ func sendDeadLetter(s *Step, topic string, e *RecordError, raw *record.Raw, held
 	if time < 0 || time > record.MaxTime || asRefusal(e.Err) != nil {
 		time = s.task.wall // The broker would refuse the record's own.
 	}
-	return s.Send(to, s.Partition(raw.Key, to.Partitions), raw.Key, raw.Value, time, headers)
+	return s.SendOutput(topic, to, s.Partition(raw.Key, to.Partitions), raw.Key, raw.Value, time, headers)
 }
 
 // exceptionName returns the Go type of the innermost error. Readers of dead letters match on

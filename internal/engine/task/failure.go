@@ -199,6 +199,7 @@ func (f *failureHandler) skip(e *RecordError, policy topology.Policy, raw *recor
 			return &Failure{RecordError: &failed}
 		}
 	}
+	kind.DeadLettered = kind.DeadLettered && !t.Muted()
 	t.counters.dropFailed(kind, e)
 	t.config.Stats.Logger().Debug("record skipped", zap.String("reason", kind.Reason), zap.Error(e))
 	return nil

@@ -143,17 +143,26 @@ func (b *outputBuffer) openChangelogs(describe func(topic string) (*Destination,
 	return nil
 }
 
-// send queues a copy of a record, unless its topic would refuse it.
-func (b *outputBuffer) send(to *Destination, partition int32, r *record.Raw, origin *Origin) error {
+// check returns the size of a record, or why the topic would refuse it.
+func (to *Destination) check(partition int32, r *record.Raw) (size int, err error) {
 	if partition < 0 || partition >= to.Partitions {
-		return fmt.Errorf("partition %d is outside topic %q, which has %d: correct the partitioner", partition, to.Topic, to.Partitions)
+		return 0, fmt.Errorf("partition %d is outside topic %q, which has %d: correct the partitioner", partition, to.Topic, to.Partitions)
 	}
 	if r.Time < 0 || r.Time > record.MaxTime {
-		return fmt.Errorf("the timestamp %d ms cannot be written to topic %q: use a time between 1970 and 2262", r.Time, to.Topic)
+		return 0, fmt.Errorf("the timestamp %d ms cannot be written to topic %q: use a time between 1970 and 2262", r.Time, to.Topic)
 	}
-	size := record.WireSize(r.Key, r.Value, r.Headers)
+	size = record.WireSize(r.Key, r.Value, r.Headers)
 	if to.MaxRecordBytes > 0 && size > to.MaxRecordBytes {
-		return &record.TooLargeError{Topic: to.Topic, Size: size, Limit: to.MaxRecordBytes}
+		return 0, &record.TooLargeError{Topic: to.Topic, Size: size, Limit: to.MaxRecordBytes}
+	}
+	return size, nil
+}
+
+// send queues a copy of a record, unless its topic would refuse it.
+func (b *outputBuffer) send(to *Destination, partition int32, r *record.Raw, origin *Origin) error {
+	size, err := to.check(partition, r)
+	if err != nil {
+		return err
 	}
 	// Field by field, as a copy of a whole struct that has just been written stalls the processor.
 	out := &b.passing

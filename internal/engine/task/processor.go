@@ -178,6 +178,9 @@ func (p *processor) mergeAgain() error {
 
 // settle lets the clocks and the stream-time hooks catch up.
 func (p *processor) settle() error {
+	if p.task.WritingOut() {
+		return nil
+	}
 	p.task.time.adoptProgress()
 	p.watermarkMoved = false
 	if len(p.task.time.clocks) == 0 && !p.unsettled {

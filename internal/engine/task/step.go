@@ -129,6 +129,7 @@ func (s *Step) attached(port int) (inlets []inlet) {
 
 func (s *Step) openOutlet(port int) *outlet {
 	out := &outlet{from: s, to: s.attached(port)}
+	out.openAll()
 	s.task.counters.outlets = append(s.task.counters.outlets, out)
 	return out
 }

@@ -59,6 +59,9 @@ type Config struct {
 	Waits watermark.Config
 	// Signature, if set, is the value of each dead letter's SignatureHeader.
 	Signature []byte
+	// Muted says that the application is a shadow. WriteOut, if set, is what its cut-over has asked of the task.
+	Muted    bool
+	WriteOut *WriteOut
 }
 
 // Offset is an input's position, with the task's clocks as metadata.
@@ -98,6 +101,9 @@ type Task struct {
 
 	time eventTime
 
+	muted    atomic.Bool
+	writeOut writeOutState
+
 	counters counters
 	hotKeys  taskstats.KeySampler
 	// tracer is nil unless records are traced.
@@ -122,7 +128,7 @@ func New(config Config) (*Task, error) {
 	config.Waits.IdleAfter = cmp.Or(config.Waits.IdleAfter, time.Second)
 	config.Watermarks = cmp.Or(config.Watermarks, watermark.NewExchange())
 	t := &Task{config: config, shared: map[any]any{}, numbers: newNumberSet(), caches: make(cacheSet, len(config.Spec.Stores))}
-	t.ctx, t.cancel = context.WithCancel(context.WithValue(config.Context, applicationKey{}, config.Layout.App))
+	t.ctx, t.cancel = context.WithCancel(context.WithValue(t.startMuted(config.Context), applicationKey{}, config.Layout.App))
 	t.readWallClock()
 	t.startedAt = t.wall
 	t.scope.WriteThrough = config.Replay != nil
@@ -180,6 +186,7 @@ func (t *Task) start() error {
 	if err := t.time.connect(); err != nil {
 		return err
 	}
+	t.writeOut.open(t)
 	// What the task starts from is committed.
 	t.commit.deleteTimes.seal()
 	t.commit.deleteTimes.commit()
@@ -245,6 +252,9 @@ func (t *Task) noteArrival(in *input, end int64) {
 func (t *Task) Process(limit int, interrupt *atomic.Bool) (int, error) {
 	t.readWallClock()
 	t.time.readSnapshot()
+	if t.WritingOut() {
+		return 0, nil
+	}
 	return t.processor.run(limit, interrupt)
 }
 
@@ -256,6 +266,9 @@ func (t *Task) Tick() error {
 		return nil
 	}
 	t.time.readSnapshot()
+	if t.WritingOut() {
+		return t.failures.background(tickWork, t.writeOut.batch)
+	}
 	if len(t.hooks.onTick) > 0 {
 		if err := t.failures.background(tickWork, t.hooks.tick); err != nil || t.waiting() {
 			return err

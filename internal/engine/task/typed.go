@@ -28,8 +28,8 @@ func Forward[M any](s *Step, port int) func(M) error {
 	}
 	forward := func(m M) error {
 		out.count++
-		for _, handle := range handlers {
-			if err := handle(m); err != nil {
+		for _, i := range out.open {
+			if err := handlers[i](m); err != nil {
 				return err
 			}
 		}

@@ -34,6 +34,8 @@ type Totals struct {
 	Processed int64
 	Dropped   []Drop
 	Pending   []Pending
+	// Muted counts by output what a shadow has not sent, and WrittenOut by table what a cut-over has had it send.
+	Muted, WrittenOut map[string]int64
 }
 
 // StepCounts is how many records have passed one step.
@@ -54,6 +56,8 @@ type Tally struct {
 	Pending map[string]int64
 	// Steps is by the index of each step's node in the plan.
 	Steps map[int]StepCounts
+	// These add to those of [Totals].
+	Muted, WrittenOut map[string]int64
 }
 
 // CausedDrop is a drop with the error of its first record, if that failed.
@@ -75,6 +79,8 @@ type Stats struct {
 	dropped map[Drop]int64
 	steps   map[int]StepCounts
 	tasks   map[taskid.ID]*activeTask
+	// These are nil until something is counted.
+	muted, writtenOut map[string]int64
 }
 
 // activeTask lasts while a task is active in this process.
@@ -109,6 +115,8 @@ func (s *Stats) Publish(id taskid.ID, tally Tally) {
 		s.add(drop)
 	}
 	s.processed += tally.Processed
+	s.muted = addCounts(s.muted, tally.Muted)
+	s.writtenOut = addCounts(s.writtenOut, tally.WrittenOut)
 	t := s.task(id)
 	t.Processed += tally.Processed
 	t.StreamTime = tally.StreamTime
@@ -119,6 +127,16 @@ func (s *Stats) Publish(id taskid.ID, tally Tally) {
 		total.Forwarded += counts.Forwarded
 		s.steps[node] = total
 	}
+}
+
+func addCounts(total, more map[string]int64) map[string]int64 {
+	if total == nil {
+		return maps.Clone(more)
+	}
+	for name, count := range more {
+		total[name] += count
+	}
+	return total
 }
 
 // Add counts records that a shell has dropped before any task saw them.
@@ -157,7 +175,7 @@ func (s *Stats) Forget(id taskid.ID) {
 func (s *Stats) Totals() Totals {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	totals := Totals{Processed: s.processed}
+	totals := Totals{Processed: s.processed, Muted: maps.Clone(s.muted), WrittenOut: maps.Clone(s.writtenOut)}
 	for drop, count := range s.dropped {
 		drop.Count = count
 		totals.Dropped = append(totals.Dropped, drop)

@@ -87,7 +87,7 @@ func (v *view[K, V, V2]) run(s *task.Step) error {
 		if err != nil {
 			return err
 		}
-		if v.dropsIdle && out.NullValue && !out.HasOld {
+		if v.dropsIdle && out.NullValue && !out.HasOld && !s.Correcting() {
 			return nil
 		}
 		return next(out)
