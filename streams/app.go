@@ -37,7 +37,8 @@ func New(id string, topo *Topology, options ...Option) (*App, error) {
 // returns nil. It waits out broker outages once it has started. It returns an
 // error for what waiting cannot fix, such as a missing topic, bad credentials, a
 // full disk or a [RecordError], and for a stop that overran [ShutdownTimeout].
-// Either way it returns within that timeout. An App runs once.
+// Either way it returns within that timeout. An App runs once. With
+// [StopAtEnd] or the like, it also returns nil when it has reached its bound.
 func (a *App) Run(ctx context.Context) error { return a.core().Run(ctx) }
 
 // Pause stops this instance from taking records and running punctuation. It keeps

@@ -59,6 +59,9 @@ func configure(id string, options []Option) (runtime.Config, error) {
 	if len(c.brokers) == 0 {
 		errs = append(errs, errors.New("no broker was given: pass streams.Brokers(\"host:port\"), or --brokers on the command line"))
 	}
+	if c.CloseAtStop && c.Until == nil {
+		errs = append(errs, errors.New("CloseWindowsAtStop has no effect alone: give StopAtEnd too, or --until on the command line"))
+	}
 	own := []kgo.Opt{
 		kgo.SeedBrokers(c.brokers...), kgo.DisableClientMetrics(), kgo.DialTimeout(5 * time.Second),
 		// Brokers keep quotas by client id, so applications must not share one.

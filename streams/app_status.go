@@ -64,6 +64,8 @@ type Status struct {
 	Commits CommitStatus
 	// Shadow is nil unless the application is, or began as, a [Shadow].
 	Shadow *ShadowStatus
+	// Bound is nil unless the run is bounded, as by [StopAtEnd].
+	Bound *BoundStatus
 }
 
 // StepStatus counts the records that have passed one step, in the work that this
@@ -127,6 +129,7 @@ type StoreStatus struct {
 func (a *App) Status() Status {
 	core := a.core().Status()
 	status := Status{State: State(core.State), Paused: core.Paused, Counts: core.Counts, Shadow: (*ShadowStatus)(core.Shadow)}
+	status.Bound = boundStatus(core.Bound)
 	status.Commits = CommitStatus{
 		Succeeded: core.Commits.Succeeded,
 		Failed:    core.Commits.Failed,

@@ -57,6 +57,7 @@ type process struct {
 	metrics metrics
 	paused  atomic.Bool
 	shadow  shadowState
+	bounded boundedRun
 	address atomic.Pointer[string]
 	// waiting says why a start waits for a topic.
 	waiting atomic.Pointer[error]
@@ -262,7 +263,7 @@ func (a *App) Status() Status {
 	phase, in, err := a.current()
 	p := &a.process
 	status := Status{
-		State: phase, Paused: p.paused.Load(), Err: err, Shadow: a.Shadow(),
+		State: phase, Paused: p.paused.Load(), Err: err, Shadow: a.Shadow(), Bound: p.bounded.statusOf(a.config.Until),
 		Counts: p.stats.Totals(), Steps: p.stats.Steps(len(a.config.Plan.Nodes)), Commits: p.metrics.commitsSoFar(),
 	}
 	if in == nil {

@@ -45,6 +45,9 @@ type Config struct {
 	MaintenanceInterval, CleanupDelay time.Duration
 	// Waits bounds how long inputs and upstream tasks hold time back.
 	Waits watermark.Config
+	// Until is nil unless the run is bounded.
+	Until       *Until
+	CloseAtStop bool
 
 	OnState   func(State)
 	OnRestore func(RestoreProgress)

@@ -18,6 +18,7 @@ import (
 	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/engine/orders"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -54,6 +55,8 @@ type instance struct {
 	member     *group.Member
 	memberDone chan struct{}
 	workers    *worker.Pool
+	// bound is also nil unless the run is bounded.
+	bound *boundKeeper
 
 	background sync.WaitGroup
 	// closers run in reverse, after the last goroutine.
@@ -72,6 +75,7 @@ type resources struct {
 	purger       *purger
 	globals      *globalTables
 	watermarks   *watermark.Exchange
+	orders       *orders.Board
 }
 
 func newInstance(ctx context.Context, config *Config, p *process, local *localState, first bool) *instance {
@@ -135,6 +139,9 @@ func (in *instance) start() error {
 	// The last life of this process may have died in a transaction.
 	in.fence(r.cluster, func(process string) bool { return process == in.local.dir.Process })
 	in.startMaintenance(r)
+	if err := in.resolveBound(r); err != nil {
+		return err
+	}
 	if err := in.startGlobalTables(r); err != nil {
 		return err
 	}
@@ -196,6 +203,7 @@ func (in *instance) prepare() (*resources, error) {
 		purger:     newPurger(c),
 		globals:    globals,
 		watermarks: watermark.NewExchange(),
+		orders:     &orders.Board{},
 	}, nil
 }
 
@@ -265,6 +273,7 @@ func (in *instance) join(r *resources) error {
 	in.closers = append(in.closers, offsets.Close)
 	workers := worker.NewPool(in.life.working, in.workerConfig(r, offsets, polls))
 	in.workers = workers
+	r.orders.Watch(workers.Wake)
 	in.startPoller(polls, workers)
 	stats := in.process.stats
 	in.tasks.hooks = managerHooks{
@@ -297,18 +306,16 @@ func (in *instance) newPoller(r *resources) *poller {
 	return &poller{
 		cluster: r.cluster, group: config.ID, commitInterval: config.CommitInterval, logger: config.Logger,
 		resolver: watermark.NewResolver(r.catalog.Layout, config.Waits), exchange: r.watermarks,
+		layout: r.catalog.Layout, inputs: r.catalog.AllInputs(), board: r.orders, bound: in.bound,
 		nudge: wake.New(), membersChanged: wake.New(),
 	}
 }
 
 func (in *instance) startPoller(polls *poller, workers *worker.Pool) {
-	if polls.resolver == nil {
-		return
-	}
 	polls.published = workers.Wake
 	in.background.Go(func() {
 		if err := polls.run(in.life.working); err != nil {
-			in.life.fail(fmt.Errorf("poll the watermarks: %w", err))
+			in.life.fail(fmt.Errorf("poll the group's progress: %w", err))
 		}
 	})
 }
@@ -323,7 +330,7 @@ func (in *instance) memberConfig(r *resources, polls *poller) group.Config {
 		Profile: group.Profile{
 			Process: in.local.dir.Process, Workers: config.Workers, Tags: config.Tags, Address: in.process.advertised(),
 			Revision: r.catalog.Revision, Subtopologies: describeSubtopologies(r.catalog.Layout), PollsWatermarks: true,
-			ObeysOrders: true,
+			ObeysOrders: true, BoundedRun: in.bound.profile(),
 		},
 		OwnedTasks: in.tasks.subscribe,
 		Assigned: func(epoch group.MembershipEpoch, a group.Assignment) {
@@ -374,7 +381,7 @@ func (in *instance) workerConfig(r *resources, offsets *txn.Offsets, polls *poll
 			in.process.metrics.noteCommit(took, err)
 			polls.committed()
 		},
-		Fail: in.life.fail,
+		Fail: in.life.fail, Orders: r.orders,
 	}
 }
 

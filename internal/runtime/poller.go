@@ -10,9 +10,11 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/base/wake"
+	"github.com/millrace/millrace/internal/engine/orders"
 	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 const (
@@ -25,19 +27,31 @@ const (
 	offsetsLifetime = 5 * time.Second
 	// eagerFor is how long polls stay frequent after the last one that showed a change.
 	eagerFor = time.Second
+	// slowDrainPause is the time between the polls of a drain that has stopped moving.
+	slowDrainPause = 100 * time.Millisecond
+	// strangerPause is the time between looks at a group that has a member with another bound.
+	strangerPause = time.Second
 	// outageAfter is the gap between two answers from which Kafka counts as having been out of reach.
 	outageAfter = 4 * longestPause
 )
 
 // poller fetches the group's committed offsets and the ends of its topics, and publishes the watermarks
-// that follow. See package watermark. One goroutine runs it, and any may call committed and rebalanced.
+// that follow, and how far a drain has come. See packages watermark and orders. One goroutine runs it,
+// and any may call committed and rebalanced.
 type poller struct {
 	cluster        *cluster.Cluster
 	group          string
 	commitInterval time.Duration
 	logger         *zap.Logger
-	resolver       *watermark.Resolver
-	exchange       *watermark.Exchange
+	layout         *topology.Layout
+	// resolver is nil if no topic needs a watermark. Then there are polls only during a drain.
+	resolver *watermark.Resolver
+	exchange *watermark.Exchange
+	board    *orders.Board
+	// bound is nil unless the run is bounded.
+	bound *boundKeeper
+	// inputs are all the partitions that the group reads.
+	inputs []record.TopicPartition
 	// published tells the tasks of a new snapshot.
 	published func()
 
@@ -46,7 +60,9 @@ type poller struct {
 	membersChanged wake.Signal
 
 	// Only the poller's goroutine uses the rest.
-	partitions                     []record.TopicPartition
+	watermarked                    []record.TopicPartition
+	stages                         *orders.Stages
+	describedAt                    time.Time
 	offsets                        map[record.TopicPartition]cluster.Committed
 	offsetsAt, answeredAt, movedAt time.Time
 	recordsWanted                  bool
@@ -64,10 +80,21 @@ func (p *poller) rebalanced() {
 
 // run polls until ctx ends, or Kafka refuses for good.
 func (p *poller) run(ctx context.Context) error {
-	for topic, count := range p.resolver.Topics() {
-		p.partitions = append(p.partitions, cluster.Partitions(cluster.Topic{Name: topic, Partitions: count})...)
+	if p.resolver != nil {
+		for topic, count := range p.resolver.Topics() {
+			p.watermarked = append(p.watermarked, cluster.Partitions(cluster.Topic{Name: topic, Partitions: count})...)
+		}
 	}
+	p.stages = orders.StagesOf(p.layout)
+	ordered := wake.New()
+	p.board.Watch(ordered.Raise)
+	p.board.Watch(p.nudge.Raise)
 	for nudged := true; ; {
+		for p.resolver == nil && p.board.Current().Mode != orders.Drain {
+			if !ordered.Wait(ctx) {
+				return nil
+			}
+		}
 		began := time.Now()
 		err := p.poll(ctx, nudged)
 		if ctx.Err() != nil {
@@ -86,8 +113,15 @@ func (p *poller) pause(ctx context.Context, atLeast time.Duration) (nudged bool)
 	began := time.Now()
 	requests := p.exchange.Requests()
 	timeout := min(p.commitInterval, longestPause)
-	if time.Since(p.movedAt) > eagerFor {
-		if p.exchange.Latest().Settled {
+	latest := p.exchange.Latest()
+	switch stirring := time.Since(p.movedAt) <= eagerFor; {
+	case latest == nil:
+	case latest.Drain.AtBound && stirring:
+		timeout = 0
+	case latest.Drain.Order != 0:
+		timeout = min(timeout, slowDrainPause)
+	case !stirring:
+		if latest.Settled {
 			timeout = longestPause
 		}
 		if !p.exchange.Unanswered() {
@@ -117,20 +151,25 @@ func (p *poller) poll(ctx context.Context, nudged bool) (err error) {
 	if err := p.checkMembers(ctx); err != nil {
 		return err
 	}
-	last := p.exchange.Latest()
-	if nudged || last == nil || !last.Settled || time.Since(p.offsetsAt) >= offsetsLifetime {
+	order, last := p.board.Current(), p.exchange.Latest()
+	draining := order.Mode == orders.Drain
+	partitions := p.watermarked
+	if draining {
+		partitions = p.inputs
+	}
+	if nudged || draining || last == nil || !last.Settled || time.Since(p.offsetsAt) >= offsetsLifetime {
 		// Offsets that a transaction has yet to commit are left out, not waited for.
-		p.offsets, err = p.cluster.Committed(ctx, p.group, p.partitions, false)
+		p.offsets, err = p.cluster.Committed(ctx, p.group, partitions, false)
 		if err != nil {
 			return err
 		}
 		p.offsetsAt = time.Now()
 	}
-	poll := watermark.Poll{
-		Stamp: p.exchange.Stamp(), Wall: time.Now().UnixMilli(),
-		Topics: map[string][]watermark.Partition{}, RecordsWanted: p.recordsWanted,
+	poll := watermark.Poll{Stamp: p.exchange.Stamp(), Wall: time.Now().UnixMilli(), RecordsWanted: p.recordsWanted, Order: order}
+	if p.board.Current() != order {
+		return nil // A bound that has been lifted must not pass for an end under so late a stamp. The change has asked for another poll.
 	}
-	ends, err := p.cluster.Positions(ctx, cluster.End, p.partitions)
+	ends, err := p.cluster.Positions(ctx, cluster.End, partitions)
 	if err != nil {
 		return err
 	}
@@ -139,14 +178,11 @@ func (p *poller) poll(ctx context.Context, nudged bool) (err error) {
 	if poll.AfterOutage {
 		poll.Wall = p.answeredAt.UnixMilli() // The waits start again from the outage's end, not from its start.
 	}
-	for _, tp := range p.partitions {
-		committed := p.offsets[tp]
-		poll.Topics[tp.Topic] = append(poll.Topics[tp.Topic], watermark.Partition{
-			Committed: max(committed.At, 0), Metadata: committed.Metadata, End: ends[tp].Offset, LeaderEpoch: ends[tp].Epoch,
-		})
+	if draining {
+		poll.Drain = p.checkDrain(order, ends)
 	}
-	snapshot := p.resolver.Resolve(poll)
-	if snapshot.Moved {
+	snapshot := p.resolve(poll, ends)
+	if snapshot.Moved || last == nil || snapshot.Drain != last.Drain {
 		p.movedAt = time.Now()
 	}
 	p.reportStalled(snapshot.Stalled)
@@ -155,11 +191,43 @@ func (p *poller) poll(ctx context.Context, nudged bool) (err error) {
 	return nil
 }
 
-// checkMembers finds out, after a rebalance, whether any member learns watermarks only from records.
+func (p *poller) resolve(poll watermark.Poll, ends map[record.TopicPartition]cluster.Position) *watermark.Snapshot {
+	if p.resolver == nil {
+		return &watermark.Snapshot{Stamp: poll.Stamp, Drain: poll.Drain}
+	}
+	poll.Topics = map[string][]watermark.Partition{}
+	for _, tp := range p.watermarked {
+		committed := p.offsets[tp]
+		poll.Topics[tp.Topic] = append(poll.Topics[tp.Topic], watermark.Partition{
+			Committed: max(committed.At, 0), Metadata: committed.Metadata, End: ends[tp].Offset, LeaderEpoch: ends[tp].Epoch,
+		})
+	}
+	return p.resolver.Resolve(poll)
+}
+
+// checkDrain finds how far the group has obeyed an order to drain.
+func (p *poller) checkDrain(order *orders.Order, ends map[record.TopicPartition]cluster.Position) orders.Phase {
+	partitions := make([]orders.Partition, len(p.inputs))
+	for i, tp := range p.inputs {
+		partitions[i] = orders.Partition{
+			TopicPartition: tp, Internal: p.layout.IsInternal(tp.Topic),
+			Committed: p.offsets[tp].At, Metadata: p.offsets[tp].Metadata, End: ends[tp].Offset,
+		}
+	}
+	report := orders.Check(order, partitions)
+	if p.bound != nil {
+		p.bound.observe(order, report)
+	}
+	return report.Phase(order, p.stages.Count(order))
+}
+
+// checkMembers finds out, after a rebalance, whether any member learns watermarks only from records, and where each is to stop.
 func (p *poller) checkMembers(ctx context.Context) error {
-	if !p.membersChanged.Take() {
+	rebalanced := p.membersChanged.Take()
+	if !rebalanced && (!p.bound.hasStranger() || time.Since(p.describedAt) < strangerPause) {
 		return nil
 	}
+	p.describedAt = time.Now()
 	described, err := group.Describe(ctx, p.cluster, p.group)
 	if err != nil {
 		return err
@@ -168,7 +236,10 @@ func (p *poller) checkMembers(ctx context.Context) error {
 		return nil // Another rebalance has begun, and its end will bring the poller back.
 	}
 	p.recordsWanted = slices.ContainsFunc(described.Members, func(m group.Described) bool { return !m.Profile.PollsWatermarks })
-	return nil
+	if p.bound == nil {
+		return nil
+	}
+	return p.bound.agree(described.Members)
 }
 
 func (p *poller) reportStalled(stalled []taskid.ID) {

@@ -44,6 +44,8 @@ type Status struct {
 	Steps   []taskstats.StepCounts
 	Commits Commits
 	Shadow  *ShadowStatus
+	// Bound is nil unless the run is bounded.
+	Bound *BoundStatus
 }
 
 // TaskStatus is a snapshot of one task.

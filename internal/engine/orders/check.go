@@ -31,7 +31,7 @@ type Report struct {
 	Acknowledged bool
 	// InputLeft counts the offsets before the bound that are yet to be committed, and InternalLeft those of the topics that have none.
 	InputLeft, InternalLeft int64
-	// AtBound says that the order is acknowledged and no input is left. CaughtUp says that no internal offset is left either.
+	// AtBound says that no input is left. CaughtUp says that the order is acknowledged, and no internal offset is left either.
 	AtBound, CaughtUp bool
 	// State is a digest of the committed offsets and the tasks' numbers. Acknowledgements do not change it, so
 	// it shows whether anything has happened between two rounds.
@@ -82,8 +82,8 @@ func Check(order *Order, partitions []Partition) Report {
 	}
 	r.State = digest(state)
 	r.Acknowledged = silent == ""
-	r.AtBound = r.Acknowledged && r.InputLeft == 0
-	r.CaughtUp = r.AtBound && r.InternalLeft == 0
+	r.AtBound = r.InputLeft == 0
+	r.CaughtUp = r.Acknowledged && r.AtBound && r.InternalLeft == 0
 	if order.Mode != Drain {
 		r.WaitsFor = silent
 		return r

@@ -16,8 +16,9 @@ import (
 // It never goes back, and it is committed. Only the goroutine that runs the task may use it.
 type Clock struct {
 	step *Step
-	// seenNumber is the declaration of seen.
+	// seenNumber and timeNumber are the declarations of seen and now.
 	seenNumber topology.Number
+	timeNumber topology.Number
 	seen, now  *Int64State
 	upstream   *upstream
 	// trailed is the store, if any, whose readers also hold the clock back, and readers is what feeds them.
@@ -45,9 +46,11 @@ type Clock struct {
 // Clock returns a new clock, which the step's node must have declared. The name is part of the stored format.
 func (s *Step) Clock(name string) *Clock {
 	seenNumber, _ := s.Node.Number(topology.ClockSeen(name))
+	timeNumber, _ := s.Node.Number(topology.ClockTime(name))
 	c := &Clock{
 		step:       s,
 		seenNumber: seenNumber,
+		timeNumber: timeNumber,
 		seen:       s.CommittedInt64(topology.ClockSeen(name), record.NoTime),
 		now:        s.CommittedInt64(topology.ClockTime(name), record.NoTime),
 		siblings:   record.NoTime,
@@ -133,13 +136,20 @@ func (c *Clock) Jump(time int64) {
 }
 
 // Abandoned reports whether only a record of the task's own input partitions can move the clock, and those are idle.
-func (c *Clock) Abandoned() bool { return !c.upstream.repartitioned && c.upstream.drained() }
+func (c *Clock) Abandoned() bool {
+	if c.upstream.repartitioned {
+		return false
+	}
+	c.step.task.orders.watchesIdleness = true
+	return c.upstream.drained()
+}
 
 // OnAdvance runs hook when the clock moves between records, because the watermark has.
 func (c *Clock) OnAdvance(hook func() error) { c.onAdvance = c.step.whileActive(hook) }
 
 // OnIdle runs hook once whenever the step's inputs, and all that feeds them,
-// have had no record and no lag for the timeout.
+// have had no record and no lag for the timeout, unless that is zero. It also runs
+// when an order closes what steps hold, so every step that can release all it holds sets one.
 func (c *Clock) OnIdle(timeout time.Duration, hook func() error) {
 	c.idleAfter = timeout.Milliseconds()
 	c.onIdle = c.step.whileActive(hook)
@@ -148,7 +158,7 @@ func (c *Clock) OnIdle(timeout time.Duration, hook func() error) {
 // KeepIdlePending is for the hook of [Clock.OnIdle]. It says that some of its work cannot be done yet, so it runs again.
 func (c *Clock) KeepIdlePending() { c.idled.Set(0) }
 
-func (c *Clock) awaitsIdle() bool { return c.onIdle != nil && c.idled.value == 0 }
+func (c *Clock) awaitsIdle() bool { return c.idleAfter > 0 && c.idled.value == 0 }
 
 // limit returns the time that the clock may not pass.
 func (c *Clock) limit() int64 {
@@ -176,10 +186,17 @@ func (c *Clock) catchUp() error {
 			return err
 		}
 	}
+	if c.step.task.orders.wallStopped() {
+		return c.runStage()
+	}
 	u := c.upstream
 	if !c.awaitsIdle() || u.quietFor() < c.idleAfter || u.working() || u.awaitsTimeout() {
 		return nil
 	}
+	return c.fireIdle()
+}
+
+func (c *Clock) fireIdle() error {
 	c.idled.Set(1)
 	c.step.task.commit.timedOut = true
 	return c.onIdle()

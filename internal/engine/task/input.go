@@ -44,6 +44,12 @@ type input struct {
 	queue   []Batch
 	// position is the first offset not yet processed; fetched, not yet queued.
 	position, fetched, end int64
+	// bound is the first offset not to be processed, and pastBound holds the batches from there on. RealEnd
+	// is the furthest that the partition is known to go, whereas end and highWatermark stop at the bound.
+	bound, realEnd int64
+	pastBound      []Batch
+	// held says that an order keeps the task from taking the input's records, which others still wait for.
+	held bool
 	// warmedTo is the first offset whose key the caches have not been told of.
 	warmedTo int64
 	// consumed says that position has moved since the last seal.
@@ -96,7 +102,7 @@ func (in *input) atOpenTransaction() bool {
 
 // drainedFor returns how long the input is known to have had no record to read.
 func (in *input) drainedFor() int64 {
-	if len(in.queue) > 0 || in.lagging() {
+	if len(in.queue) > 0 || in.lagging() || in.cutShort() {
 		return 0
 	}
 	return max(0, in.emptyAt-in.activeAt)

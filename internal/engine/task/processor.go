@@ -73,7 +73,10 @@ func (p *processor) next() (progressed bool, err error) {
 		case in.atWatermarkRecord():
 			return true, t.time.readWatermarkRecord(in)
 		default:
-			if err := p.prepare(in); err != nil {
+			if err := p.prepare(in); err != nil && in.held { // To skip the record would be to take it.
+				in.prepared = false
+				return false, nil
+			} else if err != nil {
 				return true, p.failed(in, err, t.undo.mark())
 			}
 		}
@@ -87,7 +90,7 @@ func (p *processor) next() (progressed bool, err error) {
 	if next.arrivals != nil {
 		next = t.time.merger.pick(next)
 	}
-	if next == nil {
+	if next == nil || next.held {
 		return false, nil
 	}
 	return true, p.deliver(next)

@@ -244,7 +244,7 @@ func (s *Step) Repair(repair func() error) error {
 // OnTick runs hook often, between records: at least once a commit interval, and
 // after Wake. If it fails, all that it did is undone and it runs again.
 func (s *Step) OnTick(hook func() error) {
-	s.hooks.onTick = append(s.hooks.onTick, s.whileActive(hook))
+	s.hooks.onTick = append(s.hooks.onTick, s.untilWallStops(s.whileActive(hook)))
 }
 
 // OnStreamTime runs hook after each record, once the record is fully handled.

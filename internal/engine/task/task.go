@@ -18,6 +18,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/orders"
 	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/storage/bytestore"
@@ -99,7 +100,8 @@ type Task struct {
 	failures  failureHandler
 	commit    commitState
 
-	time eventTime
+	time   eventTime
+	orders orderState
 
 	muted    atomic.Bool
 	writeOut writeOutState
@@ -160,7 +162,7 @@ func (t *Task) start() error {
 		offset := t.config.Offsets[i]
 		in := &input{
 			Input: spec, index: i, position: offset.At, fetched: offset.At, end: unknownEnd, activeAt: t.wall,
-			floor: record.NoTime, maxWait: t.config.Waits.MaxWait.Milliseconds(), wall: &t.wall,
+			bound: orders.NoBound, floor: record.NoTime, maxWait: t.config.Waits.MaxWait.Milliseconds(), wall: &t.wall,
 		}
 		in.time = t.numbers.loaded.Merge(offset.Metadata)
 		t.processor.streamTime = max(t.processor.streamTime, in.time)
@@ -173,6 +175,7 @@ func (t *Task) start() error {
 		t.steps = append(t.steps, &Step{Node: node, task: t, index: int32(i)})
 	}
 	t.time.open(t)
+	t.orders.open(t)
 	// Downstream first, so that each step finds its receivers ready.
 	for _, step := range slices.Backward(t.steps) {
 		step.MarkActive()
@@ -209,8 +212,7 @@ func (t *Task) Close() {
 // Enqueue adds records to an input, which is an index into the spec's inputs.
 func (t *Task) Enqueue(index int, batch Batch) {
 	t.hotKeys.Add(index, batch.Records)
-	t.noteArrival(t.inputs[index], batch.Next)
-	t.inputs[index].enqueue(batch)
+	t.enqueue(t.inputs[index], batch)
 }
 
 // End is where a partition ended at some wall time.
@@ -223,19 +225,22 @@ type End struct {
 // ObserveEnd tells the task where an input ends. While that is unknown, at -1, the task treats the input as lagging.
 func (t *Task) ObserveEnd(index int, end End) {
 	in := t.inputs[index]
-	in.end = end.Stable
-	if in.end == unknownEnd {
+	in.end = min(end.Stable, in.limit())
+	in.endAtBound()
+	if end.Stable == unknownEnd {
 		return
 	}
-	in.highWatermark = max(in.highWatermark, end.HighWatermark)
-	t.noteArrival(in, end.Stable)
-	open := in.highWatermark > max(in.fetched, end.Stable)
+	in.realEnd = max(in.realEnd, end.HighWatermark)
+	in.highWatermark = min(in.realEnd, in.limit())
+	t.noteArrival(in, in.end)
+	open := in.highWatermark > max(in.fetched, in.end)
 	if open && in.arrivals != nil && in.writers == nil {
 		in.unstable.Advance(in.fetched)
 		in.unstable.Push(in.highWatermark, &watermark.Progress{CaughtUp: t.config.Watermarks.Stamp()})
 	}
 	// In an internal topic, the poll tells whether the writer of an open transaction has anything to send.
-	if !in.lagging() && (!open || in.writers != nil) {
+	empty := !in.lagging() && (!open || in.writers != nil)
+	if empty && (!t.orders.wallStopped() || t.orders.order.AwaitIdle) {
 		in.emptyAt = end.At
 	}
 }
@@ -320,6 +325,7 @@ func (t *Task) Flush() error {
 			return err
 		}
 	}
+	t.orders.answer()
 	return t.config.State.Err()
 }
 
@@ -327,7 +333,7 @@ func (t *Task) Flush() error {
 func (t *Task) Changed() bool {
 	consumed := slices.ContainsFunc(t.inputs, func(in *input) bool { return in.consumed })
 	written := len(t.config.State.Log()) > t.commit.sealedWrites || !t.caches.clean()
-	return consumed || written || t.numbers.changed || t.output.produced
+	return consumed || written || t.numbers.changed || t.output.produced || t.orders.answerDue()
 }
 
 // Drain passes on the outputs and changelog records made since the last call.
@@ -351,6 +357,7 @@ func (t *Task) Seal() []Offset {
 		in.consumed = false
 		offsets[i] = Offset{At: in.position, Metadata: offsetmeta.Encode(in.time, numbers)}
 	}
+	t.orders.seal(offsets)
 	return offsets
 }
 

@@ -84,6 +84,7 @@ func (e *eventTime) readSnapshot() {
 		}
 	}
 	e.shifts.observe(snapshot.Shared)
+	t.orders.observe(snapshot.Drain)
 }
 
 // adoptProgress takes up the watermarks that the inputs' positions have reached, and reports whether there were any.

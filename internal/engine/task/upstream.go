@@ -155,9 +155,13 @@ func (u *upstream) inputs(yield func(*input) bool) {
 	}
 }
 
-// drained reports whether every input has been without records long enough to be idle.
+// drained reports whether every input has been without records long enough to be idle. An internal topic
+// is idle at once when a drain has caught up, so that what the drain releases does not depend on how long it takes.
 func (u *upstream) drained() bool {
 	for in := range u.inputs {
+		if in.Repartition() != nil && u.task.orders.caughtUp() {
+			continue
+		}
 		if in.drainedFor() < u.task.config.Waits.IdleAfter.Milliseconds() {
 			return false
 		}

@@ -2,6 +2,7 @@ package watermark
 
 import (
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/engine/orders"
 )
 
 // partition is what a resolver remembers of one input partition of one task.
@@ -15,6 +16,8 @@ type partition struct {
 	grewAt, busyAt, drainedAt, readAt int64
 	// stalled says that the task has been waited for long enough.
 	stalled bool
+	// bound is the first offset that the task is not to process.
+	bound int64
 	// floor is the time that a partition of a user's topic has let pass while idle.
 	floor int64
 	// history holds the progress at the ends that earlier polls saw, and progress is that at Committed.
@@ -23,7 +26,9 @@ type partition struct {
 }
 
 func newPartition(wall int64) partition {
-	return partition{time: record.NoTime, floor: record.NoTime, grewAt: wall, busyAt: wall, drainedAt: wall, readAt: wall}
+	return partition{
+		time: record.NoTime, floor: record.NoTime, bound: orders.NoBound, grewAt: wall, busyAt: wall, drainedAt: wall, readAt: wall,
+	}
 }
 
 func (p *partition) restartWaits(wall int64) {
@@ -53,7 +58,7 @@ func (p *partition) update(seen Partition, wall int64) (changed bool) {
 	if p.lags() || seen.End != before.End || seen.Committed != before.Committed {
 		p.busyAt = wall
 	}
-	if before.Committed >= before.End {
+	if before.Committed >= min(before.End, p.bound) {
 		p.drainedAt = wall
 	}
 	if seen.Committed != before.Committed {
@@ -70,7 +75,7 @@ func markStalled(inputs []*partition, wall, maxWait int64) {
 		readAt = max(readAt, p.readAt)
 	}
 	for _, p := range inputs {
-		p.stalled = p.lags() && wall-max(readAt, p.drainedAt) >= maxWait
+		p.stalled = p.Committed < p.boundedEnd() && wall-max(readAt, p.drainedAt) >= maxWait
 	}
 }
 
@@ -83,7 +88,7 @@ func (p *partition) idle(wall, period int64) bool {
 
 // advance notes the progress at the partition's end, and finds how far its task has come.
 func (p *partition) advance(atEnd *Progress) {
-	p.history.Push(p.End, atEnd)
+	p.history.Push(p.boundedEnd(), atEnd)
 	p.progress = p.history.Advance(p.Committed)
 	if p.stalled {
 		p.progress = *atEnd

@@ -77,7 +77,7 @@ func (r *Resolver) Topics() map[string]int32 {
 // Resolve returns what follows from a poll and those before it.
 func (r *Resolver) Resolve(poll Poll) *Snapshot {
 	s := &Snapshot{
-		Stamp: poll.Stamp, Settled: true, RecordsWanted: poll.RecordsWanted,
+		Stamp: poll.Stamp, Settled: true, RecordsWanted: poll.RecordsWanted, Drain: poll.Drain,
 		Internal: map[*topology.Repartition]*Topic{},
 		Floors:   map[string][]int64{},
 		Shared:   map[topology.Number]int64{},
@@ -101,6 +101,9 @@ func (r *Resolver) Resolve(poll Poll) *Snapshot {
 		s.Moved = s.Moved || r.last == nil || r.last.Internal[w.topic].Progress.Watermark != topic.Progress.Watermark ||
 			r.last.Internal[w.topic].Progress.BeforeHolds != topic.Progress.BeforeHolds
 	}
+	if poll.awaitsIdle() && r.awaitsHeldRows(s) {
+		s.Drain.State = 0
+	}
 	r.last = s
 	return s
 }
@@ -115,6 +118,10 @@ func (r *Resolver) update(poll Poll, s *Snapshot) {
 			if poll.AfterOutage {
 				p.restartWaits(poll.Wall)
 			}
+			if poll.holding() {
+				p.readAt = poll.Wall
+			}
+			p.setBound(r.boundOf(poll, topic, i))
 			changed := p.update(seen[i], poll.Wall)
 			s.Moved = s.Moved || changed
 		}
@@ -147,8 +154,12 @@ func (r *Resolver) resolveInput(group *topology.InputGroup, poll Poll, s *Snapsh
 		floors := make([]int64, len(r.partitions[topic]))
 		for i := range floors {
 			p := &r.partitions[topic][i]
-			if p.idle(poll.Wall, r.idleAfter) {
+			idle := p.idle(poll.Wall, r.idleAfter)
+			if idle && !poll.keepsFloors() {
 				p.floor = max(p.floor, furthest)
+			}
+			if poll.awaitsIdle() && !idle && !p.lags() && max(p.floor, p.time) < furthest {
+				s.Drain.State = 0 // It is about to stop holding time back.
 			}
 			floors[i] = p.floor
 			p.advance(&atEnd)

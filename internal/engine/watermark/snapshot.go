@@ -3,6 +3,7 @@ package watermark
 import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/engine/orders"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -17,6 +18,9 @@ type Poll struct {
 	AfterOutage bool
 	// RecordsWanted says that the group has a member of format version 1, which needs a [Record] to learn a watermark.
 	RecordsWanted bool
+	// Order is the one that was in force when Stamp was taken, or nil. Drain is how far it has come, if it is to drain.
+	Order *orders.Order
+	Drain orders.Phase
 }
 
 // Partition is what a poll saw of one partition.
@@ -47,6 +51,8 @@ type Snapshot struct {
 	// Until an end moves, further polls can show little more than the passing of time.
 	Settled       bool
 	RecordsWanted bool
+	// Drain is the poll's, but has no State while the order waits for an input to be found idle.
+	Drain orders.Phase
 }
 
 // Topic is the progress of an internal topic.

@@ -30,6 +30,8 @@ type Profile struct {
 	PollsWatermarks bool `json:"pollsWatermarks,omitzero"`
 	// ObeysOrders is false for a process that knows nothing of holds, cut-overs and fences.
 	ObeysOrders bool `json:"obeysOrders,omitzero"`
+	// BoundedRun is nil for a process that runs until it is stopped.
+	BoundedRun *BoundedRun `json:"boundedRun,omitzero"`
 }
 
 // Subtopology is a sub-topology as one process knows it. Members with the same

@@ -201,7 +201,7 @@ func (f *Feeder) reportLoading() {
 func (f *Feeder) reportLag() (lag int64) {
 	var external int64
 	for i, in := range f.inputs {
-		behind := max(0, in.source.Observed().End-f.task.Position(i))
+		behind := max(0, min(in.source.Observed().End, f.task.Bound(i))-f.task.Position(i))
 		lag += behind
 		if in.limit != nil {
 			external += behind

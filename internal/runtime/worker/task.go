@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/engine/orders"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/group"
 	"github.com/millrace/millrace/internal/kafka/txn"
@@ -64,6 +65,8 @@ type ActiveTask struct {
 	cancelCalls context.CancelFunc
 	// state is the owner's as last seen. Only a revocation changes that unseen, and sets revoked.
 	state lifecycle.State
+	// order is the one that the task has been given.
+	order *orders.Order
 
 	// open gathers the next commit, while sealed is being committed. A seal swaps their contents.
 	open, sealed   *outbox
@@ -76,6 +79,11 @@ type ActiveTask struct {
 
 // Start builds a task and opens it to queries. It gives up when ctx ends. Unless it fails, Run must follow.
 func (p *Pool) Start(ctx context.Context, job Job) (*ActiveTask, error) {
+	if refresh := p.shared.RefreshOrders; refresh != nil {
+		if err := refresh(ctx); err != nil {
+			return nil, err
+		}
+	}
 	w := p.place(job.Task.Spec.ID)
 	calls, cancelCalls := context.WithCancel(p.shared.ctx)
 	t := &ActiveTask{
@@ -158,7 +166,7 @@ func (t *ActiveTask) isolating() bool { return len(t.state.Suspects) > 0 && t.ta
 
 func (t *ActiveTask) mayProcess() bool {
 	switch {
-	case t.state.Phase != lifecycle.Running:
+	case t.state.Phase != lifecycle.Running || t.held():
 		return false
 	case t.state.Committing && t.task.WriteThrough(): // Each commit decides whether the replay has ended.
 		return false
@@ -211,6 +219,10 @@ func (t *ActiveTask) seal(epoch group.MembershipEpoch, paused bool) (txn.TaskBat
 	if actions.Do != lifecycle.Flush {
 		return txn.TaskBatch{}, false
 	}
+	if t.task.Halted() {
+		t.report(lifecycle.Flushed{})
+		return txn.TaskBatch{}, false
+	}
 	if err := t.flush(paused); err != nil {
 		t.report(lifecycle.ProcessingFailed{Err: err, Sealing: true})
 		return txn.TaskBatch{}, false
@@ -232,11 +244,17 @@ func (t *ActiveTask) seal(epoch group.MembershipEpoch, paused bool) (txn.TaskBat
 
 // flush gives a running task its tick, which it gets once a commit, and empties the caches into the outbox.
 func (t *ActiveTask) flush(paused bool) error {
-	if t.state.Phase == lifecycle.Running && !paused {
+	switch {
+	case t.held():
+	case t.state.Phase == lifecycle.Running && !paused:
 		if _, err := t.feeder.fill(); err != nil {
 			return err
 		}
 		if err := t.task.Tick(); err != nil {
+			return err
+		}
+	case t.order.Mode == orders.Drain: // It can still answer the latest poll.
+		if err := t.task.FollowWatermarks(); err != nil {
 			return err
 		}
 	}

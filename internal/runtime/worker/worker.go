@@ -41,6 +41,8 @@ type worker struct {
 	// Only the worker's goroutine uses the rest.
 	tasks []*ActiveTask
 	next  int // the task whose turn it is
+	// idle says that the last round of turns left nothing to do.
+	idle bool
 	// pending is the commit in flight, if any.
 	pending *pendingCommit
 	rate    commitRate
@@ -110,14 +112,14 @@ func (w *worker) run() {
 			w.startCommit()
 		}
 		w.returnFinished()
-		more := w.process()
-		if !more && !w.interrupt.Load() {
+		w.idle = !w.process()
+		if w.idle && !w.interrupt.Load() && !w.orderWantsCommit() {
 			w.wakeUp.Wait(ctx)
 		}
 	}
 }
 
-// takeChanges takes up new tasks, a commit's result and revocations, and serves the scans that wait.
+// takeChanges takes up new tasks, a commit's result, revocations and orders, and serves the scans that wait.
 func (w *worker) takeChanges() {
 	w.inbox.Lock()
 	w.tasks = append(w.tasks, w.inbox.tasks...)
@@ -128,9 +130,11 @@ func (w *worker) takeChanges() {
 		w.finishCommit(result)
 	default:
 	}
+	order := w.pool.Orders.Current()
 	for _, t := range w.tasks {
 		t.takeRevocation()
 		w.setCurrent(t)
+		t.obey(order)
 		t.gate.Serve()
 	}
 	w.setCurrent(nil)
@@ -204,7 +208,7 @@ func (w *worker) shouldCommit() bool {
 		return false
 	}
 	closing := func(t *ActiveTask) bool { return t.state.OwesLastCommit() }
-	return w.commitDue.Load() || w.exceeds(w.load()) || slices.ContainsFunc(w.tasks, closing)
+	return w.commitDue.Load() || w.exceeds(w.load()) || slices.ContainsFunc(w.tasks, closing) || w.orderWantsCommit()
 }
 
 // load is what a worker's tasks hold for the next commit, and the most commits that one of those has failed lately.

@@ -73,12 +73,10 @@ func (g *graceBuffer[K, V]) before(s *task.Step, join func(record.Record[K, V]) 
 	if q.held() <= clock.Now()-g.grace {
 		backlog.Resume()
 	}
-	if g.idle > 0 {
-		clock.OnIdle(g.idle, func() error {
-			idled.Set(clock.Seen())
-			return backlog.Release()
-		})
-	}
+	clock.OnIdle(g.idle, func() error {
+		idled.Set(clock.Seen())
+		return backlog.Release()
+	})
 	g.versions(s).KeepHistory(q.held) // The table's clock may run on while this one is held.
 	s.HoldWatermark(func() (int64, bool) { return q.held(), q.held() != never })
 	var key, value []byte

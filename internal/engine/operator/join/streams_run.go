@@ -107,9 +107,7 @@ func (p *pairing[K, L, R, O]) openBacklog() {
 	if p.releasing.Get() != record.NoTime {
 		p.backlog.Resume()
 	}
-	if p.idle > 0 {
-		p.clock.OnIdle(p.idle, p.closeAll)
-	}
+	p.clock.OnIdle(p.idle, p.closeAll)
 }
 
 // observe shows the clock a record's time. One that is in order first releases what is due.

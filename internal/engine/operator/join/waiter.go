@@ -67,12 +67,10 @@ func (w *waiter) start(listener *task.Step) (err error) {
 	w.givenUp = s.Dropped(noRowInTime)
 	w.backlog = s.Backlog(w.streamClock, w.releaseDue, w.oldest)
 	w.tableClock.OnAdvance(w.backlog.Release)
-	if w.idle > 0 {
-		w.streamClock.OnIdle(w.idle, func() error {
-			w.idled.Set(w.streamClock.Seen() + w.wait + 1)
-			return w.backlog.Release()
-		})
-	}
+	w.streamClock.OnIdle(w.idle, func() error {
+		w.idled.Set(w.streamClock.Seen() + w.wait + 1)
+		return w.backlog.Release()
+	})
 	w.versions.KeepHistory(w.oldest)
 	s.HoldWatermark(func() (int64, bool) { return w.oldest(), w.oldest() != never })
 	w.table.receive(listener, w.rowChanged)

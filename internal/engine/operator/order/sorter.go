@@ -54,9 +54,7 @@ func (p *plan) start(s *task.Step) (err error) {
 	if x.due() {
 		x.backlog.Resume()
 	}
-	if p.idleTimeout > 0 {
-		x.clock.OnIdle(p.idleTimeout, x.releaseAll)
-	}
+	x.clock.OnIdle(p.idleTimeout, x.releaseAll)
 	p.records.Receive(s, 0, x.receive)
 	return nil
 }

@@ -88,7 +88,7 @@ func (r *Runner) open(spec *spec, start func() error) error {
 			r.backlog.Resume()
 		}
 	}
-	if spec.idleTimeout > 0 {
+	if spec.idleTimeout > 0 || len(r.timers) > 0 {
 		r.clock.OnIdle(spec.idleTimeout, r.fireAll)
 	}
 	if err := r.outcome(task.Protect(start)); err != nil {

@@ -114,12 +114,10 @@ func (p *plan[K, V]) start(s *task.Step) error {
 	if x.due(x.clock.Now() - x.wait) {
 		x.backlog.Resume()
 	}
-	if p.idleTimeout > 0 {
-		x.clock.OnIdle(p.idleTimeout, func() error {
-			x.idled.Set(x.clock.Seen())
-			return x.backlog.Release()
-		})
-	}
+	x.clock.OnIdle(p.idleTimeout, func() error {
+		x.idled.Set(x.clock.Seen())
+		return x.backlog.Release()
+	})
 	task.Receive(s, 0, x.hold)
 	return nil
 }

@@ -45,9 +45,7 @@ func openFinals(w *windows) (*finals, error) {
 	s.ReportPending(f.pending)
 	s.HoldWatermark(func() (int64, bool) { return f.first.Get(), f.pending.Get() > 0 })
 	f.backlog = s.Backlog(w.clock, func() error { return f.releaseBatch(nil) }, f.first.Get)
-	if w.idleTimeout > 0 {
-		w.clock.OnIdle(w.idleTimeout, f.closeIdle)
-	}
+	w.clock.OnIdle(w.idleTimeout, f.closeIdle)
 	if f.due() {
 		f.backlog.Resume()
 	}

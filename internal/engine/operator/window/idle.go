@@ -8,7 +8,8 @@ import "github.com/millrace/millrace/internal/storage/typedstore"
 // on the wall clock. Until it is, the timeout stays pending, and those downstream wait for it.
 func (f *finals) closeIdle() error {
 	last := int64(never)
-	if f.kind == Calendar {
+	byCalendar := f.kind == Calendar && !f.clock.Closing()
+	if byCalendar {
 		last = f.firstOpen(f.step.Wall()) - 1
 	}
 	if f.first.Get() <= last {
@@ -16,7 +17,7 @@ func (f *finals) closeIdle() error {
 			return err
 		}
 	}
-	if f.kind == Calendar && f.pending.Get() > 0 {
+	if byCalendar && f.pending.Get() > 0 {
 		f.clock.KeepIdlePending()
 	}
 	return nil
