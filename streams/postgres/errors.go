@@ -11,6 +11,7 @@ import (
 const (
 	readOnlyTransaction   = "25006"
 	insufficientPrivilege = "42501"
+	undefinedTable        = "42P01"
 	lockNotAvailable      = "55P03"
 )
 
@@ -45,13 +46,13 @@ func transient(err error) bool {
 		return false
 	}
 	return sqlState(err) == "" || hasState(err,
-		"08",                // the connection failed
-		"40",                // a deadlock or a serialization failure
-		"53",                // the server is out of disk, memory or connections
-		"55",                // a lock was not granted, or the database takes no connections just now
-		"57",                // a statement was cancelled, or the server is stopping or starting
-		"58",                // an I/O error
-		"25P03", "25P04",    // the transaction timed out
+		"08",             // the connection failed
+		"40",             // a deadlock or a serialization failure
+		"53",             // the server is out of disk, memory or connections
+		"55",             // a lock was not granted, or the database takes no connections just now
+		"57",             // a statement was cancelled, or the server is stopping or starting
+		"58",             // an I/O error
+		"25P03", "25P04", // the transaction timed out
 		readOnlyTransaction, // a standby, during a failover
 	)
 }

@@ -15,7 +15,7 @@ const SinkPositions = `create table if not exists ` + SinkPositionsName + ` (
     partition integer not null,
     fence bigint not null,
     next_offset bigint not null default 0,
-    checkpoint text not null default '',
+    checkpoint bytea not null default '',
     updated_at timestamptz not null default now(),
     primary key (application, sink, topic_id, partition)
 );
