@@ -66,6 +66,8 @@ type Status struct {
 	Shadow *ShadowStatus
 	// Bound is nil unless the run is bounded, as by [StopAtEnd].
 	Bound *BoundStatus
+	// Sinks has an entry for each step that feeds a [Sink].
+	Sinks []SinkStatus
 }
 
 // StepStatus counts the records that have passed one step, in the work that this
@@ -136,6 +138,7 @@ func (a *App) Status() Status {
 		Seconds:   core.Commits.Duration.Seconds(),
 		Last:      core.Commits.Last,
 	}
+	status.Sinks = sinkStatuses(core.Sinks)
 	for i, node := range a.core().Config().Plan.Nodes {
 		status.Steps = append(status.Steps, StepStatus{
 			Step: node.Label(), Received: core.Steps[i].Received, Forwarded: core.Steps[i].Forwarded,

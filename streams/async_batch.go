@@ -46,6 +46,7 @@ func (s Stream[K, V]) MapBatchesAsync[V2 any](
 }
 
 // BatchSize sets the most records in a call of [Stream.MapBatchesAsync]. The default is 100.
+// This option and the next two also bound the batches of [Stream.ToSink], which has other defaults.
 func BatchSize(records int) StepOption { return StepOption(async.BatchSize.Is(records)) }
 
 // BatchBytes sets the most bytes of encoded keys and values in a call of

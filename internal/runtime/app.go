@@ -266,6 +266,7 @@ func (a *App) Status() Status {
 		State: phase, Paused: p.paused.Load(), Err: err, Shadow: a.Shadow(), Bound: p.bounded.statusOf(a.config.Until),
 		Counts: p.stats.Totals(), Steps: p.stats.Steps(len(a.config.Plan.Nodes)), Commits: p.metrics.commitsSoFar(),
 	}
+	status.Sinks = sinkStatuses(a.config.Plan, p.stats)
 	if in == nil {
 		return status
 	}
@@ -283,6 +284,7 @@ func (a *App) Status() Status {
 		})
 	}
 	slices.SortFunc(status.Tasks, func(a, b TaskStatus) int { return a.ID.Compare(b.ID) })
+	addSinkLags(status.Sinks, status.Tasks)
 	return status
 }
 

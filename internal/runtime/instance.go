@@ -254,6 +254,7 @@ func (in *instance) taskConfig(r *resources) task.Config {
 		Now: time.Now, Stats: in.process.stats, Tracing: in.config.Tracing,
 		Watermarks: r.watermarks, Waits: in.config.Waits,
 		Muted: r.control.Control().Muted(), Signature: []byte(r.redrives.signature), AtLeastOnce: in.config.AtLeastOnce,
+		SinkTopics: newSinkTopics(r),
 	}
 }
 

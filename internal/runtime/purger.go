@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
@@ -43,10 +44,17 @@ func (p *purger) noteCommitted(spec topology.Task, offsets []task.Offset) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, input := range spec.Inputs {
-		if input.Sources[0].Source.Repartition != nil {
+		if topic := input.Repartition(); topic != nil && !topic.ForSink {
 			p.committed.AddOffset(input.Topic, input.Partition, offsets[i].At, -1)
 		}
 	}
+}
+
+// allow takes a committed offset of a sink's topic, once no backup of the sink needs the records before it.
+func (p *purger) allow(tp record.TopicPartition, before int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.committed.AddOffset(tp.Topic, tp.Partition, before, -1)
 }
 
 func (p *purger) purge(ctx context.Context, now time.Time) {

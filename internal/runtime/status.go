@@ -46,6 +46,7 @@ type Status struct {
 	Shadow  *ShadowStatus
 	// Bound is nil unless the run is bounded.
 	Bound *BoundStatus
+	Sinks []SinkStatus
 }
 
 // TaskStatus is a snapshot of one task.

@@ -1,9 +1,6 @@
 package topology
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // ForEachKind is the kind of a step that hands records to the user's code, and passes nothing on.
 const ForEachKind = "for-each"
@@ -19,7 +16,7 @@ func (n *Node) OutputName() string {
 	case n.Sink != nil && n.Sink.Topic != "":
 		return n.Sink.Topic
 	case n.Sink != nil && n.Sink.Repartition != nil:
-		return strings.TrimSuffix(n.Sink.Repartition.Name, "-sink")
+		return n.Sink.Repartition.SinkName()
 	default:
 		return n.Label()
 	}

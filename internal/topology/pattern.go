@@ -39,7 +39,8 @@ func (s *Source) matches(topic string, own []string) bool {
 
 // MayBeFormerTopic reports whether only a pattern reads a topic, and that is named like an internal topic of the application.
 func (p *Plan) MayBeFormerTopic(app, topic string) bool {
-	if !strings.HasPrefix(topic, app+"-") || !strings.HasSuffix(topic, "-changelog") && !strings.HasSuffix(topic, "-repartition") {
+	endsIn := func(suffix string) bool { return strings.HasSuffix(topic, suffix) }
+	if !strings.HasPrefix(topic, app+"-") || !slices.ContainsFunc([]string{"-changelog", "-repartition", SinkSuffix}, endsIn) {
 		return false
 	}
 	inputs, _ := p.UserTopics()

@@ -50,6 +50,8 @@ type collector struct {
 	taskRunning, taskProcessed, taskStreamTime, taskDisk  metric
 	inputLag, restoreLag, storeDisk, storeRows            metric
 	muted, mutedRecords, writingOut, writtenOut           metric
+
+	sinks sinkMetrics
 }
 
 func (c *collector) define(application string) {
@@ -101,6 +103,7 @@ func (c *collector) define(application string) {
 		"Changelog offsets that a task's stores have yet to apply.")
 	c.storeDisk = storeGauge("store_disk_bytes", "Estimated size of a store on disk.")
 	c.storeRows = storeGauge("store_memory_rows", "Rows of a store in memory.")
+	c.sinks = defineSinkMetrics(family(gauge, "sink"), family(counter, "sink"))
 }
 
 // Describe implements [prometheus.Collector].
@@ -118,6 +121,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	c.collectCounts(out, status.Counts)
 	c.collectSteps(out, status.Steps)
 	c.collectShadow(out, status)
+	c.sinks.collect(out, status.Sinks)
 	for _, t := range status.Tasks {
 		c.collectTask(out, t)
 	}

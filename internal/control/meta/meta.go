@@ -48,7 +48,7 @@ type Started struct {
 }
 
 // Part is a store or a repartition topic as it was last deployed. A repartition
-// topic has only the first three fields.
+// topic has only the first three fields, and [SinkKind] if it feeds a sink.
 type Part struct {
 	// Since is the number of the topology that brought it.
 	Since int64 `json:"since"`
@@ -91,6 +91,8 @@ type Meta struct {
 	// Started goes by topic/partition. Tracked is false if only releases that do not write it have run.
 	Started map[string]Started
 	Tracked bool
+	// Sinks goes by the names of their topics, without the application id.
+	Sinks map[string]RestoredSink
 }
 
 // Empty returns the record of an application that has never started.
@@ -98,6 +100,7 @@ func Empty() *Meta {
 	return &Meta{
 		Topics: map[string]Topic{}, Layouts: map[string]int64{}, Starts: map[string]map[string]int32{},
 		Topologies: map[string]int64{}, Stores: map[string]Part{}, Repartitions: map[string]Part{}, Started: map[string]Started{},
+		Sinks: map[string]RestoredSink{},
 	}
 }
 
@@ -111,6 +114,7 @@ func (m *Meta) Forget() map[string]any {
 	forget(writes, StorePrefix, m.Stores)
 	forget(writes, RepartitionPrefix, m.Repartitions)
 	forget(writes, StartedPrefix, m.Started)
+	forget(writes, SinkPrefix, m.Sinks)
 	return writes
 }
 
@@ -155,6 +159,8 @@ func (m *Meta) apply(key string, data []byte) (err error) {
 		err = setEntry(m.Stores, name, data)
 	case strings.HasPrefix(key, RepartitionPrefix):
 		err = setEntry(m.Repartitions, name, data)
+	case strings.HasPrefix(key, SinkPrefix):
+		err = setEntry(m.Sinks, name, data)
 	}
 	return err
 }

@@ -70,7 +70,11 @@ func repartitionParts(plan *topology.Plan) map[string]meta.Part {
 				}
 			}
 		}
-		parts[topic.Name] = meta.Part{Feeds: effects(plan, downstream)}
+		part := meta.Part{Feeds: effects(plan, downstream)}
+		if topic.ForSink {
+			part.Kind = meta.SinkKind
+		}
+		parts[topic.Name] = part
 	}
 	return parts
 }
@@ -92,6 +96,8 @@ func effects(plan *topology.Plan, chosen func(*topology.Node) bool) (names []str
 		case n.Sink != nil && n.Sink.Topic != "":
 			names = append(names, "topic "+n.Sink.Topic)
 		case n.Sink != nil && n.Sink.Repartition != nil:
+		case n.Source != nil && n.Source.Repartition != nil && n.Source.Repartition.ForSink:
+			names = append(names, "sink "+n.Name)
 		case !forwards[n] && len(n.Stores) == 0:
 			names = append(names, "other") // Such as ForEach and ToEach.
 		}

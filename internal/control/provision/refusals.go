@@ -48,6 +48,10 @@ func (c *Catalog) CheckInRange(input topology.Input, committed, start, end int64
 	case committed > end:
 		return fmt.Errorf("group %q is at offset %d of %s, which ends at %d: the topic has been truncated or replaced; "+
 			"reset the application", c.Layout.App, committed, input.TopicPartition, end)
+	case committed >= 0 && committed < start && input.Repartition() != nil && input.Repartition().ForSink:
+		return fmt.Errorf("offsets %d-%d of %s were deleted before its sink was known to have them: "+
+			"reset the application, or commit offset %d for the group and let the sink's position decide",
+			committed, start-1, input.TopicPartition, start)
 	case committed >= 0 && committed < start && !input.Sources[0].Source.Start.SkipLost:
 		return fmt.Errorf("offsets %d-%d of %s were deleted before they were processed: "+
 			"reset the application, or give the source SkipLostInput to carry on without them", committed, start-1, input.TopicPartition)

@@ -237,6 +237,10 @@ func (r *review) reviewArrival(ctx context.Context, name string, old meta.Part) 
 			return err
 		}
 	}
+	if r.repartitions[name].Kind == meta.SinkKind {
+		r.safe(added, name, "the sink behind topic %q is new, and gets nothing of input that is already committed", topic)
+		return nil
+	}
 	r.safe(added, name, "repartition topic %q is new", topic)
 	return nil
 }

@@ -57,6 +57,7 @@ type Driver struct {
 	woken   chan struct{}
 	err     error
 
+	sinkTopics *sinkTopics
 	watermarks *watermark.Exchange
 	// resolver is nil if no topic needs a watermark. Otherwise polled are the topics that it follows.
 	resolver *watermark.Resolver
@@ -91,7 +92,7 @@ func New(plan *topology.Plan, config Config) (*Driver, error) {
 	d := &Driver{
 		config: config, layout: layout, now: config.Start, stats: taskstats.New(zap.NewNop()),
 		engine: bytestore.NewEngine(bytestore.Config{CacheBytes: blockCacheBytes, FS: vfs.NewMem()}),
-		topics: map[string]*topic{}, woken: make(chan struct{}, 1),
+		topics: map[string]*topic{}, woken: make(chan struct{}, 1), sinkTopics: newSinkTopics(),
 	}
 	for _, internal := range layout.Internal {
 		existing[internal.Name] = internal.Partitions

@@ -83,7 +83,7 @@ func (r *runner) start(replay *task.Replay) (err error) {
 	r.task, err = task.New(task.Config{
 		Context: task.WithMuted(context.Background(), d.muted), Layout: d.layout, Spec: r.spec, State: r.state, Offsets: r.committed,
 		Topic:  func(name string) (*task.Destination, error) { return &d.topic(name).Destination, nil },
-		Global: d.globalStore, Now: d.Now, Stats: d.stats, Replay: replay,
+		Global: d.globalStore, Now: d.Now, Stats: d.stats, Replay: replay, SinkTopics: d.sinkTopics,
 		Watermarks: d.watermarks, Waits: watermark.Config{IdleAfter: idleAfter},
 		Muted: d.config.Muted, WriteOut: r.writeOut(),
 		Wake: func() {
@@ -103,6 +103,9 @@ func (r *runner) feed() {
 		if r.fed[i] < end {
 			r.task.Enqueue(i, task.Batch{Records: log[r.fed[i]:], Next: end})
 			r.fed[i] = end
+		}
+		if topic := in.Repartition(); topic != nil && topic.ForSink {
+			r.driver.sinkTopics.noteEnd(in.TopicPartition, end)
 		}
 		r.task.ObserveEnd(i, task.End{Stable: end, HighWatermark: end, At: r.driver.now.UnixMilli()})
 	}

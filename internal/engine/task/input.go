@@ -54,6 +54,8 @@ type input struct {
 	warmedTo int64
 	// consumed says that position has moved since the last seal.
 	consumed bool
+	// settlement is nil unless a step decides which offset is committed.
+	settlement *Settlement
 	// time is the largest timestamp processed.
 	time int64
 	// prepared says that the readers hold the head record, dated headTime.

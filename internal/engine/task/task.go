@@ -63,6 +63,8 @@ type Config struct {
 	// Muted says that the application is a shadow. WriteOut, if set, is what its cut-over has asked of the task.
 	Muted    bool
 	WriteOut *WriteOut
+	// SinkTopics is needed only by a task that feeds a sink outside Kafka.
+	SinkTopics SinkTopics
 }
 
 // Offset is an input's position, with the task's clocks as metadata.
@@ -355,7 +357,7 @@ func (t *Task) Seal() []Offset {
 	offsets := make([]Offset, len(t.inputs))
 	for i, in := range t.inputs {
 		in.consumed = false
-		offsets[i] = Offset{At: in.position, Metadata: offsetmeta.Encode(in.time, numbers)}
+		offsets[i] = Offset{At: in.seal(), Metadata: offsetmeta.Encode(in.time, numbers)}
 	}
 	t.orders.seal(offsets)
 	return offsets
@@ -393,6 +395,9 @@ func (t *Task) ApplyCommit(c Commit) error {
 	t.commit.sealedCounts = taskstats.Tally{}
 	t.commit.deleteTimes.commit()
 	t.failures.endReplayIfDone()
+	for _, in := range t.inputs {
+		in.commitApplied()
+	}
 	return nil
 }
 
@@ -453,7 +458,7 @@ func (t *Task) UnfinishedReplay() *Replay { return t.failures.replay }
 func (t *Task) Spec() topology.Task { return t.config.Spec }
 
 // Position returns the first offset of an input that is not yet processed.
-func (t *Task) Position(index int) int64 { return t.inputs[index].position }
+func (t *Task) Position(index int) int64 { return t.inputs[index].committable() }
 
 // ActiveCalls returns how many calls the task's steps are waiting for.
 func (t *Task) ActiveCalls() (total int) {

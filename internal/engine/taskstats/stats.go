@@ -81,6 +81,7 @@ type Stats struct {
 	tasks   map[taskid.ID]*activeTask
 	// These are nil until something is counted.
 	muted, writtenOut map[string]int64
+	sinks             map[string]SinkCounts
 }
 
 // activeTask lasts while a task is active in this process.
@@ -93,7 +94,10 @@ type activeTask struct {
 
 // New returns empty stats, which log the first drop of each kind.
 func New(logger *zap.Logger) *Stats {
-	return &Stats{logger: logger, dropped: map[Drop]int64{}, steps: map[int]StepCounts{}, tasks: map[taskid.ID]*activeTask{}}
+	return &Stats{
+		logger: logger, dropped: map[Drop]int64{}, steps: map[int]StepCounts{}, tasks: map[taskid.ID]*activeTask{},
+		sinks: map[string]SinkCounts{},
+	}
 }
 
 // Logger returns the logger of the application's tasks.

@@ -1,4 +1,3 @@
-// Package external feeds sinks outside Kafka.
 package external
 
 import "errors"
