@@ -64,6 +64,7 @@ func (a *App) Requirements(ctx context.Context) (Requirements, error) {
 	for _, grant := range provision.Grants(layout, !config.AtLeastOnce, lackIDs(inputs)) {
 		r.Grants = append(r.Grants, RequiredGrant(grant))
 	}
+	r.addOutboxes(config)
 	return r, nil
 }
 

@@ -68,6 +68,8 @@ type Status struct {
 	Bound *BoundStatus
 	// Sinks has an entry for each step that feeds a [Sink].
 	Sinks []SinkStatus
+	// Outboxes has an entry for each table that feeds an input topic.
+	Outboxes []OutboxStatus
 }
 
 // StepStatus counts the records that have passed one step, in the work that this
@@ -139,6 +141,7 @@ func (a *App) Status() Status {
 		Last:      core.Commits.Last,
 	}
 	status.Sinks = sinkStatuses(core.Sinks)
+	status.Outboxes = outboxStatuses(core.Outboxes)
 	for i, node := range a.core().Config().Plan.Nodes {
 		status.Steps = append(status.Steps, StepStatus{
 			Step: node.Label(), Received: core.Steps[i].Received, Forwarded: core.Steps[i].Forwarded,

@@ -32,6 +32,7 @@ import (
 	"github.com/millrace/millrace/internal/runtime/lifecycle"
 	"github.com/millrace/millrace/internal/runtime/queryserver"
 	"github.com/millrace/millrace/internal/runtime/ratelimit"
+	"github.com/millrace/millrace/internal/runtime/relay"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -55,6 +56,7 @@ type process struct {
 	stats   *taskstats.Stats
 	limits  *ratelimit.Limits
 	metrics metrics
+	relays  *relay.Set
 	paused  atomic.Bool
 	shadow  shadowState
 	bounded boundedRun
@@ -85,6 +87,7 @@ func New(config Config) *App {
 	app := &App{config: config, phase: Created, process: process{
 		stats:        taskstats.New(config.Logger),
 		limits:       ratelimit.New(config.InputRate, config.RestoreRate, config.Logger),
+		relays:       relay.NewSet(config.Plan.Outboxes()),
 		stateChanged: wake.New(),
 		onRestore:    onRestore,
 	}}
@@ -267,6 +270,7 @@ func (a *App) Status() Status {
 		Counts: p.stats.Totals(), Steps: p.stats.Steps(len(a.config.Plan.Nodes)), Commits: p.metrics.commitsSoFar(),
 	}
 	status.Sinks = sinkStatuses(a.config.Plan, p.stats)
+	status.Outboxes = p.relays.Status()
 	if in == nil {
 		return status
 	}

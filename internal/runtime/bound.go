@@ -147,6 +147,9 @@ func (in *instance) resolveBound(r *resources) error {
 	if config.Until == nil {
 		return nil
 	}
+	if err := in.flushOutboxes(r); err != nil {
+		return err
+	}
 	offsets, err := in.process.bounded.resolve(in.life.alive, r.cluster, r.catalog, config.Until)
 	if err != nil {
 		return err

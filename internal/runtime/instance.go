@@ -139,6 +139,7 @@ func (in *instance) start() error {
 	// The last life of this process may have died in a transaction.
 	in.fence(r.cluster, func(process string) bool { return process == in.local.dir.Process })
 	in.startMaintenance(r)
+	in.startRelays(r)
 	if err := in.resolveBound(r); err != nil {
 		return err
 	}

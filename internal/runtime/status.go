@@ -6,6 +6,7 @@ import (
 	"github.com/millrace/millrace/internal/runtime/lifecycle"
 	"github.com/millrace/millrace/internal/runtime/queryserver"
 	"github.com/millrace/millrace/internal/runtime/recovery"
+	"github.com/millrace/millrace/internal/runtime/relay"
 )
 
 // State is where an application is in its life.
@@ -47,6 +48,8 @@ type Status struct {
 	// Bound is nil unless the run is bounded.
 	Bound *BoundStatus
 	Sinks []SinkStatus
+
+	Outboxes []relay.Status
 }
 
 // TaskStatus is a snapshot of one task.

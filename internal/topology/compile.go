@@ -48,7 +48,7 @@ func Compile(nodes []*Node, policies Policies) (*Plan, error) {
 	}
 	p.split()
 	p.planTime()
-	if err := errors.Join(p.checkNames(), p.checkSources(), p.checkDeadLetters(), p.checkNumbers()); err != nil {
+	if err := errors.Join(p.checkNames(), p.checkSources(), p.checkDeadLetters(), p.checkNumbers(), p.checkOutboxes()); err != nil {
 		return nil, err
 	}
 	return p, nil

@@ -9,6 +9,8 @@ import (
 	"reflect"
 	"regexp"
 	"time"
+
+	"github.com/millrace/millrace/internal/base/outbox"
 )
 
 // Node is one step.
@@ -77,6 +79,8 @@ type Source struct {
 	KeySerde any
 	// CustomPartitioned says that a function, and not the keys' hash, places its records.
 	CustomPartitioned bool
+	// Outbox is nil, or a table that the application relays into the topic.
+	Outbox *outbox.Source
 }
 
 // Start is where a source begins when it has no committed offset.

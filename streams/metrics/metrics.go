@@ -42,6 +42,8 @@ type collector struct {
 	steps []string
 	descs []*prometheus.Desc
 
+	outboxes outboxMetrics
+
 	state, paused, stalled, tasks                         metric
 	processed, dropped, deadLettered                      metric
 	commitDuration, commitFailures, throttled, lastCommit metric
@@ -104,6 +106,7 @@ func (c *collector) define(application string) {
 	c.storeDisk = storeGauge("store_disk_bytes", "Estimated size of a store on disk.")
 	c.storeRows = storeGauge("store_memory_rows", "Rows of a store in memory.")
 	c.sinks = defineSinkMetrics(family(gauge, "sink"), family(counter, "sink"))
+	c.outboxes.define(family(counter, "topic"), family(gauge, "topic"))
 }
 
 // Describe implements [prometheus.Collector].
@@ -122,6 +125,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	c.collectSteps(out, status.Steps)
 	c.collectShadow(out, status)
 	c.sinks.collect(out, status.Sinks)
+	c.outboxes.collect(out, status.Outboxes)
 	for _, t := range status.Tasks {
 		c.collectTask(out, t)
 	}

@@ -32,6 +32,7 @@ func addSource(step *Step, records *RecordType, topic *TopicSpec, global bool) A
 	source.KeySerde = topic.Keys
 	source.CustomPartitioned = topic.ByKey != nil || topic.ByRecord != nil
 	source.Global = global
+	source.Outbox = topic.Outbox
 	if !global {
 		source.Start = topology.Start{Latest: StartAtLatest.Of(step), At: StartAt.Of(step), SkipLost: SkipLostInput.Of(step)}
 	}

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"regexp"
 
+	"github.com/millrace/millrace/internal/base/outbox"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/topology"
 	"github.com/millrace/millrace/serde"
@@ -45,6 +46,8 @@ type TopicSpec struct {
 	ByRecord func(r *record.Ref, partitions int) int
 	// SpreadKeyless spreads the records that have no key over all partitions.
 	SpreadKeyless bool
+	// Outbox is nil, or a table that an application which reads the topic relays into it.
+	Outbox *outbox.Source
 	// GivenNil names a method of the topic that was given no function.
 	GivenNil string
 }

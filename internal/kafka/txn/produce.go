@@ -152,8 +152,7 @@ func (c *produceChunk) failure() error {
 			return &batchTooLargeError{topic: c.refused.Topic, bytes: bytes, err: c.err}
 		}
 	}
-	switch code {
-	case kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp:
+	if isRejection(code) {
 		for i, at := range c.places {
 			if &c.records[i] == c.refused {
 				return &RejectedError{Task: int(at.task), Index: int(at.index), Topic: c.refused.Topic, Err: c.err}
@@ -161,6 +160,11 @@ func (c *produceChunk) failure() error {
 		}
 	}
 	return fmt.Errorf("write to topic %q partition %d: %w", c.refused.Topic, c.refused.Partition, c.err)
+}
+
+// isRejection reports whether a broker has refused a batch for what is in it.
+func isRejection(code *kerr.Error) bool {
+	return slices.Contains([]*kerr.Error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp}, code)
 }
 
 // sentWith measures what the chunk has for a record's partition, which is all that can have shared its batch.

@@ -46,6 +46,22 @@ func startProducer(ctx context.Context, c *cluster.Cluster, id string, options [
 	return client, nil
 }
 
+// startTransactions is startProducer with a transactional id. Implicit says that the client speaks the second protocol.
+func startTransactions(
+	ctx context.Context, c *cluster.Cluster, id string, timeout time.Duration, options []kgo.Opt,
+) (client *kgo.Client, implicit bool, err error) {
+	versions, err := transactionVersions(ctx, c)
+	if err != nil {
+		return nil, false, err
+	}
+	options = append(options, kgo.TransactionalID(id), kgo.TransactionTimeout(timeout))
+	if versions != nil {
+		options = append(options, kgo.MaxVersions(versions))
+	}
+	client, err = startProducer(ctx, c, id, options)
+	return client, versions == nil, err
+}
+
 // firstProtocol holds the last request versions of the first transaction protocol.
 func firstProtocol() map[kmsg.Key]int16 {
 	return map[kmsg.Key]int16{kmsg.Produce: 11, kmsg.EndTxn: 4, kmsg.TxnOffsetCommit: 4}

@@ -4,7 +4,7 @@
 // user code runs, so a slow function cannot time one out. Only the offset commit
 // checks who owns a task, so every batch carries the offsets of each task in it.
 //
-// The runtime's workers commit through it. A reset only calls [Fence].
+// The runtime's workers commit through it. A reset only calls [Fence], and an outbox's relay has a [Producer].
 package txn
 
 import (
@@ -190,29 +190,24 @@ func (w *Writer) Connect(ctx context.Context) error {
 	}
 	c := w.config.Cluster
 	w.unanswered = &unanswered{}
-	options := []kgo.Opt{
+	options := producerOptions(w.config.MaxBatchBytes, w.unanswered, &w.throttle)
+	var err error
+	if w.config.TransactionalID == "" {
+		w.client, err = startProducer(ctx, c, "", options)
+	} else {
+		w.client, w.implicit, err = startTransactions(ctx, c, w.config.TransactionalID, w.config.Timeout, options)
+	}
+	return err
+}
+
+func producerOptions(maxBatchBytes func(topic string) int32, hooks ...kgo.Hook) []kgo.Opt {
+	return []kgo.Opt{
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(),
-		kgo.ProducerBatchMaxBytesFn(w.config.MaxBatchBytes),
+		kgo.ProducerBatchMaxBytesFn(maxBatchBytes),
 		kgo.MaxBufferedRecords(math.MaxInt32), // A batch is bounded already.
 		kgo.RecordDeliveryTimeout(0),          // It would count from the event's time.
-		kgo.WithHooks(dialPause{}, w.unanswered, &w.throttle),
+		kgo.WithHooks(append(hooks, dialPause{})...),
 	}
-	if w.config.TransactionalID == "" {
-		var err error
-		w.client, err = startProducer(ctx, c, "", options)
-		return err
-	}
-	versions, err := transactionVersions(ctx, c)
-	if err != nil {
-		return err
-	}
-	options = append(options, kgo.TransactionalID(w.config.TransactionalID), kgo.TransactionTimeout(w.config.Timeout))
-	w.implicit = versions == nil
-	if !w.implicit {
-		options = append(options, kgo.MaxVersions(versions))
-	}
-	w.client, err = startProducer(ctx, c, w.config.TransactionalID, options)
-	return err
 }
 
 // dialPause slows the client after a failed dial. Under the first transaction

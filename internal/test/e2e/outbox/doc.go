@@ -1,0 +1,2 @@
+// Package outbox tests the outbox source on Kafka and PostgreSQL. It has no code but its tests.
+package outbox
