@@ -38,7 +38,8 @@ func New(id string, topo *Topology, options ...Option) (*App, error) {
 // error for what waiting cannot fix, such as a missing topic, bad credentials, a
 // full disk or a [RecordError], and for a stop that overran [ShutdownTimeout].
 // Either way it returns within that timeout. An App runs once. With
-// [StopAtEnd] or the like, it also returns nil when it has reached its bound.
+// [StopAtEnd] or the like, it returns nil when it has reached its bound, and an
+// error that wraps the cause if ctx ends before that.
 func (a *App) Run(ctx context.Context) error { return a.core().Run(ctx) }
 
 // Pause stops this instance from taking records and running punctuation. It keeps

@@ -12,6 +12,7 @@ import (
 
 // StopAtEnd makes the run a bounded one. [App.Run] processes the records that the input topics hold when it
 // starts, finishes all that follows from them, commits and returns nil. The next run goes on from there.
+// If its context ends sooner, Run returns an error.
 //
 // Windows that are still open stay open, unless [CloseWindowsAtStop] is given too. All instances of the
 // group need the same options, and stop together. Of several options that set a bound, the last counts.

@@ -169,6 +169,9 @@ func (a *App) Run(ctx context.Context) error {
 	reported := make(chan struct{})
 	go a.reportStates(reported)
 	err := a.runInstances(ctx)
+	if err == nil {
+		err = a.process.bounded.checkFinished(ctx, a.config.Until)
+	}
 	a.mu.Lock()
 	a.phase = Stopped
 	a.err = err

@@ -65,6 +65,16 @@ func (b *boundedRun) statusOf(until *Until) *BoundStatus {
 	return &BoundStatus{Until: until.String(), Report: orders.Report{WaitsFor: "the instance has yet to find its bound"}}
 }
 
+// checkFinished keeps a bounded run that ctx has ended early from looking complete.
+func (b *boundedRun) checkFinished(ctx context.Context, until *Until) error {
+	status := b.statusOf(until)
+	if status == nil || status.Drained {
+		return nil
+	}
+	return fmt.Errorf("the run was stopped before its bound, while %s: %w; nothing is lost, so run it again to go on",
+		status.WaitsFor, context.Cause(ctx))
+}
+
 // resolve returns the bound of each of the users' input topics. What an earlier instance has found stands, or the end would recede.
 func (b *boundedRun) resolve(
 	ctx context.Context, c *cluster.Cluster, catalog *provision.Catalog, until *Until,
@@ -159,9 +169,8 @@ func (in *instance) resolveBound(r *resources) error {
 		own: &group.BoundedRun{ID: rand.Text(), Until: config.Until.String(), Close: config.CloseAtStop, Offsets: offsets},
 	}
 	in.bound.adopt([]*group.BoundedRun{in.bound.own})
-	in.process.bounded.status.Store(&BoundStatus{
-		Until: config.Until.String(), Bound: in.bound.order.Bound, Report: orders.Report{WaitsFor: "the instance has yet to join the group"},
-	})
+	unjoined := orders.Report{WaitsFor: "the instance has yet to join the group"}
+	in.process.bounded.status.Store(&BoundStatus{Until: config.Until.String(), Bound: in.bound.order.Bound, Report: unjoined})
 	return nil
 }
 
@@ -226,11 +235,12 @@ func (k *boundKeeper) hasStranger() bool { return k != nil && !k.strangerSince.I
 
 // observe takes a poll's report on the order in force, which may be a command's.
 func (k *boundKeeper) observe(order *orders.Order, report orders.Report) {
-	if order.ID != k.order.ID {
+	// Once it is drained, other instances leave, and the group changes.
+	if order.ID != k.order.ID || k.run.status.Load().Drained {
 		return
 	}
-	before := k.run.status.Swap(&BoundStatus{Until: k.own.Until, Bound: order.Bound, Report: report})
-	if report.Drained && !before.Drained {
+	k.run.status.Store(&BoundStatus{Until: k.own.Until, Bound: order.Bound, Report: report})
+	if report.Drained {
 		k.config.Logger.Info("the run has reached its bound, and is drained")
 		k.finish()
 	}

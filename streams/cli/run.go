@@ -9,7 +9,8 @@ import (
 )
 
 func (t *tool) run() *cobra.Command {
-	cmd := t.command("run", "Process records until interrupted", func(ctx context.Context, _ *cobra.Command, app *streams.App) error {
+	const summary = "Process records until interrupted, or up to a bound"
+	cmd := t.command("run", summary, func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
 		for _, prepare := range t.beforeRun {
 			if err := prepare(ctx, app); err != nil {
 				return err
@@ -20,10 +21,14 @@ func (t *tool) run() *cobra.Command {
 			return err
 		}
 		defer stop()
+		if app.Status().Bound != nil {
+			return t.runBounded(ctx, cmd, app)
+		}
 		return app.Run(ctx)
 	})
 	// Among the settings too, which fill them from the environment.
 	flags := t.server.declare()
+	t.declareBound(flags)
 	cmd.Flags().AddFlagSet(flags)
 	t.settings.flags.AddFlagSet(flags)
 	return cmd

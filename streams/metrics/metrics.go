@@ -51,6 +51,7 @@ type collector struct {
 	stepDropped, stepDeadLettered                         metric
 	taskRunning, taskProcessed, taskStreamTime, taskDisk  metric
 	inputLag, restoreLag, storeDisk, storeRows            metric
+	boundLeft, boundDrained                               metric
 	muted, mutedRecords, writingOut, writtenOut           metric
 
 	sinks sinkMetrics
@@ -70,6 +71,8 @@ func (c *collector) define(application string) {
 	c.paused = family(gauge)("paused", "1 while the instance is paused.")
 	c.stalled = family(gauge)("stalled_workers", "Workers in a function that has not returned within the stall timeout.")
 	c.tasks = family(gauge, "role")("tasks", "Tasks that the instance holds.")
+	c.boundLeft = family(gauge, "topics")("bound_left_offsets", "Offsets that a bounded run has yet to commit, in all its instances.")
+	c.boundDrained = family(gauge)("bound_drained", "1 once a bounded run has reached its bound, and is drained.")
 
 	// A series that is born at its first drop shows no increase, so these start at zero.
 	c.processed = family(counter)("records_processed_total", "Input records committed, those of repartition topics included.")
@@ -154,6 +157,11 @@ func (c *collector) collectInstance(out samples, status runtime.Status) {
 		out.add(c.state, flag(state == status.State), string(state))
 	}
 	out.add(c.paused, flag(status.Paused))
+	if bound := status.Bound; bound != nil {
+		out.add(c.boundLeft, bound.InputLeft, "input")
+		out.add(c.boundLeft, bound.InternalLeft, "internal")
+		out.add(c.boundDrained, flag(bound.Drained))
+	}
 	out.add(c.stalled, len(status.Stalls))
 	roles := map[runtime.Role]int{runtime.Active: 0, runtime.Standby: 0, runtime.Warmup: 0}
 	for _, t := range status.Tasks {

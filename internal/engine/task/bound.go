@@ -43,7 +43,8 @@ func (t *Task) setBound(in *input, bound int64) {
 func (t *Task) enqueue(in *input, batch Batch) {
 	in.realEnd = max(in.realEnd, batch.Next)
 	if limit := in.limit(); batch.Next > limit {
-		count, _ := slices.BinarySearchFunc(batch.Records, limit, func(r record.Raw, offset int64) int { return cmp.Compare(r.Offset, offset) })
+		byOffset := func(r record.Raw, offset int64) int { return cmp.Compare(r.Offset, offset) }
+		count, _ := slices.BinarySearchFunc(batch.Records, limit, byOffset)
 		in.pastBound = append(in.pastBound, Batch{Records: batch.Records[count:], Next: batch.Next, Done: batch.Done})
 		batch = Batch{Records: batch.Records[:count], Next: limit}
 	}
