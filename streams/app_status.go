@@ -70,6 +70,8 @@ type Status struct {
 	Sinks []SinkStatus
 	// Outboxes has an entry for each table that feeds an input topic.
 	Outboxes []OutboxStatus
+	// Savepoints is of the whole application.
+	Savepoints SavepointStatus
 }
 
 // StepStatus counts the records that have passed one step, in the work that this
@@ -134,6 +136,7 @@ func (a *App) Status() Status {
 	core := a.core().Status()
 	status := Status{State: State(core.State), Paused: core.Paused, Counts: core.Counts, Shadow: (*ShadowStatus)(core.Shadow)}
 	status.Bound = boundStatus(core.Bound)
+	status.Savepoints = SavepointStatus(core.Savepoints)
 	status.Commits = CommitStatus{
 		Succeeded: core.Commits.Succeeded,
 		Failed:    core.Commits.Failed,

@@ -274,6 +274,9 @@ func (a *App) Status() Status {
 	}
 	status.Sinks = sinkStatuses(a.config.Plan, p.stats)
 	status.Outboxes = p.relays.Status()
+	if control := p.limits.Control(); control != nil {
+		status.Savepoints = control.Savepoints.Summary()
+	}
 	if in == nil {
 		return status
 	}

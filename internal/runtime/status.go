@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/runtime/lifecycle"
 	"github.com/millrace/millrace/internal/runtime/queryserver"
@@ -49,7 +50,8 @@ type Status struct {
 	Bound *BoundStatus
 	Sinks []SinkStatus
 
-	Outboxes []relay.Status
+	Outboxes   []relay.Status
+	Savepoints meta.SavepointSummary
 }
 
 // TaskStatus is a snapshot of one task.

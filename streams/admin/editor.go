@@ -23,7 +23,11 @@ func EditSavepoint(ctx context.Context, topo *streams.Topology, dir string, opti
 	if err := (*topology.Handle)(topo).Check(); err != nil {
 		return nil, err
 	}
-	core, err := edit.Open(ctx, (*topology.Handle)(topo).Plan(), dir, reporter(options.Progress))
+	at, err := locate(options.Bucket, dir)
+	if err != nil {
+		return nil, err
+	}
+	core, err := edit.Open(ctx, (*topology.Handle)(topo).Plan(), at, reporter(options.Progress))
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +76,7 @@ func (e *Editor) Import(r io.Reader, store string, options ImportOptions) (Impor
 	return ImportResult(counts), err
 }
 
-// Save writes the edited savepoint to a new directory.
+// Save writes the edited savepoint to a new directory, also if the original is in a bucket.
 func (e *Editor) Save(dir string) (*SavepointInfo, error) {
 	saved, err := e.core.Save(dir)
 	if err != nil {

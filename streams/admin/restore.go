@@ -14,6 +14,11 @@ import (
 
 // RestoreOptions are the settings of a restore. The zero value is valid.
 type RestoreOptions struct {
+	// Bucket, if set, holds the savepoint; see [SavepointOptions]. Its files are downloaded once, by PlanRestore.
+	Bucket *streams.Bucket
+	// At, if set, says that dir holds many savepoints, as a schedule leaves them. The last that was made
+	// at or before this time is restored.
+	At time.Time
 	// Offsets override the savepoint's. An input topic that has been made again, or is
 	// on another cluster, needs one for each partition.
 	Offsets []Offset
@@ -28,6 +33,10 @@ type RestorePlan struct {
 	// Application differs from the savepoint's if the restore starts a copy.
 	Application string         `json:"application"`
 	Savepoint   *SavepointInfo `json:"savepoint"`
+	// Location names the savepoint for people.
+	Location string `json:"location"`
+	// Muted says that the application will be a shadow, as [streams.Shadow] makes it.
+	Muted bool `json:"muted,omitzero"`
 	// Unfinished names an interrupted operation that this restore will replace, if any.
 	Unfinished string `json:"unfinished,omitempty"`
 	// Delete lists the internal topics that exist, and Create those that the topology needs.
@@ -57,7 +66,7 @@ type Fill struct {
 // application. It changes nothing.
 //
 // Under the savepoint's own id a restore rewinds the application, and under another it
-// starts a copy. The topology of app is the one to run next. It may have new stores,
+// starts a copy, which [streams.Shadow] mutes. The topology of app is the one to run next. It may have new stores,
 // while a store that is gone or changed must be named in [streams.AcceptChanges]. If it
 // needs another number of partitions, keys are rerouted, or the error says which cannot be.
 //
@@ -68,12 +77,16 @@ func PlanRestore(ctx context.Context, app *streams.App, dir string, options Rest
 	if err != nil {
 		return nil, err
 	}
+	from, err := locate(options.Bucket, dir)
+	if err != nil {
+		return nil, err
+	}
 	plan := &RestorePlan{app: app}
 	err = connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) (err error) {
 		operation.AwaitStop(ctx, c, config.ID, options.Wait)
 		plan.Application = config.ID
 		plan.core, err = transfer.NewPlan(ctx, c, transfer.Request{
-			Limits: transferLimits(config, options.Progress), App: config.Application, Dir: dir, Offsets: target.Offsets,
+			Limits: transferLimits(config, options.Progress), App: config.Application, From: from, At: options.At, Offsets: target.Offsets,
 		})
 		return err
 	})
@@ -81,6 +94,8 @@ func PlanRestore(ctx context.Context, app *streams.App, dir string, options Rest
 		return nil, err
 	}
 	plan.Savepoint = savepointInfo(plan.core.Saved)
+	plan.Location = plan.core.Saved.Location.String()
+	plan.Muted = plan.core.Muted()
 	plan.Unfinished = plan.core.Unfinished
 	plan.Notes = plan.core.Notes
 	plan.Delete, plan.Create, plan.Moves = shownSteps(plan.core.Plan)

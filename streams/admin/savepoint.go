@@ -2,6 +2,8 @@ package admin
 
 import (
 	"context"
+	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/millrace/millrace/internal/admin/operation"
@@ -10,6 +12,7 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/runtime"
+	"github.com/millrace/millrace/internal/storage/objectstore"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -20,7 +23,7 @@ var ErrDamagedSavepoint = savepoint.ErrDamaged
 type SavepointProgress struct {
 	// Stage is a word or two for people, such as "verify".
 	Stage string `json:"stage"`
-	// Done reaches Total when the stage ends. They count records or offsets.
+	// Done reaches Total when the stage ends. They count records, offsets or bytes.
 	Done  int64 `json:"done"`
 	Total int64 `json:"total"`
 }
@@ -34,17 +37,33 @@ func reporter(progress func(SavepointProgress)) func(operation.Progress) {
 
 // SavepointOptions are the settings of work on a savepoint. The zero value is valid.
 type SavepointOptions struct {
-	// Wait is how long [CreateSavepoint] waits for the group to empty; see [ResetOptions].
+	// Bucket, if set, holds the savepoint. What the functions call dir is then a prefix in it, which may be empty.
+	Bucket *streams.Bucket
+	// Live has [CreateSavepoint] save an application that may be running.
+	Live bool
+	// Drain is for a live savepoint that is to be restored with other numbers of partitions. It is how long the input
+	// may be held back while the application works off its repartition topics, and a try that needs longer does not count.
+	// Without it they get 300 ms, and what still waits in them is saved.
+	Drain time.Duration
+	// Wait is how long [CreateSavepoint] waits for the group to empty, unless it is live; see [ResetOptions].
 	Wait time.Duration
 	// Progress is called on the caller's goroutine, about ten times a second.
 	Progress func(SavepointProgress)
 }
 
+func locate(bucket *streams.Bucket, dir string) (savepoint.Location, error) {
+	return savepoint.Locate((*objectstore.Bucket)(bucket), dir)
+}
+
 // SavepointInfo describes a savepoint.
 type SavepointInfo struct {
-	Application string    `json:"application"`
-	Cluster     string    `json:"cluster"`
-	Created     time.Time `json:"created"`
+	Application string `json:"application"`
+	Cluster     string `json:"cluster"`
+	// Created is the moment whose state it holds, or when it was edited.
+	Created time.Time `json:"created"`
+	// Live is true for a live savepoint. HeldSeconds is how long that held the application's input back.
+	Live        bool    `json:"live,omitzero"`
+	HeldSeconds float64 `json:"heldSeconds,omitzero"`
 	// Checksum is a SHA-256 that covers all of it.
 	Checksum string `json:"checksum"`
 	// EditedFrom is the checksum of the savepoint of which it is an edit, if it is one.
@@ -88,6 +107,8 @@ func savepointInfo(s *savepoint.Savepoint) *SavepointInfo {
 		Application: s.Application,
 		Cluster:     s.Cluster,
 		Created:     s.Created,
+		Live:        s.Live,
+		HeldSeconds: (time.Duration(s.HeldMillis) * time.Millisecond).Seconds(),
 		Checksum:    s.Checksum,
 		EditedFrom:  s.EditedFrom,
 		Stores:      storeInfos(s.Stores),
@@ -130,16 +151,36 @@ func transferLimits(config runtime.Config, progress func(SavepointProgress)) tra
 	return transfer.Limits{MemoryBytes: config.MemoryBytes, StallTimeout: stallTimeout(config), Progress: reporter(progress)}
 }
 
-// CreateSavepoint copies a stopped application's state from Kafka to a new directory:
+func savepointTarget(config runtime.Config, at savepoint.Location) transfer.Target {
+	return transfer.Target{Location: at, Staging: filepath.Join(config.StateDir, config.ID, "savepoints")}
+}
+
+// CreateSavepoint copies an application's state from Kafka to a new directory or prefix:
 // its stores and timers, its offsets and clocks, and the records that wait in its
 // repartition topics. It saves what was deployed, whatever the topology of app.
 //
-// It changes no state, and fails if the application runs meanwhile. If it is
-// interrupted, call it again with the same directory.
+// Unless the savepoint is live, the application must be stopped, and stay so. A live one is a consistent cut across
+// all tasks and instances. It holds their input back for a fraction of a second, whatever the size of their state,
+// and tries again through rebalances and outages for a minute or two.
+//
+// It changes no state. If it is interrupted, the application goes on, and it can be called again with the same directory.
 func CreateSavepoint(ctx context.Context, app *streams.App, dir string, options SavepointOptions) (info *SavepointInfo, err error) {
-	err = connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) error {
-		operation.AwaitStop(ctx, c, config.ID, options.Wait)
-		saved, err := transfer.Create(ctx, c, config.ID, dir, transferLimits(config, options.Progress))
+	at, err := locate(options.Bucket, dir)
+	switch {
+	case err != nil:
+		return nil, err
+	case options.Drain < 0 || options.Drain > 0 && !options.Live:
+		return nil, fmt.Errorf("the drain is %v: give a positive time, and only for a live savepoint", options.Drain)
+	}
+	err = connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) (err error) {
+		var saved *savepoint.Savepoint
+		limits, to := transferLimits(config, options.Progress), savepointTarget(config, at)
+		if options.Live {
+			saved, err = transfer.CreateLive(ctx, c, transfer.Live{Limits: limits, App: config.ID, To: to, Drain: options.Drain})
+		} else {
+			operation.AwaitStop(ctx, c, config.ID, options.Wait)
+			saved, err = transfer.Create(ctx, c, config.ID, to, limits)
+		}
 		if err == nil {
 			info = savepointInfo(saved)
 		}
@@ -150,10 +191,15 @@ func CreateSavepoint(ctx context.Context, app *streams.App, dir string, options 
 
 // InspectSavepoint checks every byte of a savepoint, and describes it. It needs no broker.
 func InspectSavepoint(ctx context.Context, dir string, options SavepointOptions) (*SavepointInfo, error) {
-	saved, err := savepoint.Open(dir)
+	at, err := locate(options.Bucket, dir)
 	if err != nil {
 		return nil, err
 	}
+	saved, err := at.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer saved.Close()
 	meter := operation.NewMeter(ctx, reporter(options.Progress), 0)
 	defer meter.Close()
 	if err := saved.Verify(meter); err != nil {

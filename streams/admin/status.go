@@ -29,6 +29,8 @@ type GroupStatus struct {
 	Limits Limits `json:"limits"`
 	// Redrive is nil if there has been none since the last reset or restore.
 	Redrive *Redrive `json:"redrive,omitzero"`
+	// Savepoints is how the latest live savepoints have ended.
+	Savepoints streams.SavepointStatus `json:"savepoints,omitzero"`
 }
 
 // Member is one instance. During a rebalance, Kafka tells only its name and host.
@@ -131,6 +133,7 @@ func Status(ctx context.Context, app *streams.App) (status GroupStatus, err erro
 	status.State = o.Group.State
 	status.Unfinished = o.Unfinished
 	status.Limits = Limits{Input: o.Control.InputLimit, Restore: o.Control.RestoreLimit}
+	status.Savepoints = streams.SavepointStatus(o.Control.Savepoints.Summary())
 	status.Redrive = (*Redrive)(o.Redrive)
 	for _, m := range o.Group.Members {
 		status.Members = append(status.Members, Member{

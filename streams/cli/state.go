@@ -94,7 +94,7 @@ func (t *tool) importState() *cobra.Command {
 
 // reading returns a command on the savepoint that its first argument names.
 func (t *tool) reading(name string, more []string, summary string, do func(*cobra.Command, *admin.Editor, []string) error) *cobra.Command {
-	return t.offline(name, append([]string{"DIR"}, more...), summary,
+	return t.onSavepoint(name, more, summary,
 		func(ctx context.Context, cmd *cobra.Command, args []string, options admin.SavepointOptions) error {
 			e, err := admin.EditSavepoint(ctx, t.topology, args[0], options)
 			if err != nil {

@@ -47,6 +47,7 @@ func showStatus(p *page, status admin.GroupStatus) {
 	if status.Redrive != nil {
 		showRedrive(p, status.Redrive)
 	}
+	showSavepointStatus(p, status.Savepoints)
 	p.line("Tasks:")
 	p.row("TASK", "OWNER", "INPUT", "COMMITTED", "END", "LAG")
 	for _, task := range status.Tasks {

@@ -42,7 +42,8 @@ type collector struct {
 	steps []string
 	descs []*prometheus.Desc
 
-	outboxes outboxMetrics
+	outboxes   outboxMetrics
+	savepoints savepointMetrics
 
 	state, paused, stalled, tasks                         metric
 	processed, dropped, deadLettered                      metric
@@ -84,6 +85,8 @@ func (c *collector) define(application string) {
 	c.throttled = family(counter)("commit_throttled_seconds_total", "Time that brokers' quotas have made commits wait, over all workers.")
 	c.lastCommit = family(gauge)("last_commit_timestamp_seconds", "When a commit last succeeded.")
 
+	c.savepoints = defineSavepoints(family(gauge))
+
 	c.stepReceived = family(counter, "step")("step_records_received_total", "Records that reached a step.")
 	c.stepForwarded = family(counter, "step")("step_records_forwarded_total", "Records that a step passed on.")
 	c.stepDropped = family(counter, "step", "reason")("step_records_dropped_total",
@@ -124,6 +127,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	status, out := c.app.Status(), samples(metrics)
 	c.collectInstance(out, status)
 	c.collectCommits(out, status.Commits)
+	c.savepoints.collect(out, status.Savepoints)
 	c.collectCounts(out, status.Counts)
 	c.collectSteps(out, status.Steps)
 	c.collectShadow(out, status)

@@ -1,6 +1,6 @@
-// Package savepoint reads and writes savepoints: directories that hold a stopped
-// application's state. The format is in docs/savepoints.md. Packages transfer and edit
-// build on it, and streams/admin calls it to inspect one.
+// Package savepoint reads and writes savepoints: an application's state at one
+// moment, in a directory or a bucket. The format is in docs/savepoints.md. Packages transfer
+// and edit build on it, and streams/admin calls it to inspect and list savepoints.
 package savepoint
 
 import (
@@ -43,7 +43,11 @@ type Manifest struct {
 	Cluster     string    `json:"cluster"`
 	Created     time.Time `json:"created"`
 	// EditedFrom is the checksum of the savepoint of which this is an edit.
-	EditedFrom   string        `json:"editedFrom,omitempty"`
+	EditedFrom string `json:"editedFrom,omitempty"`
+	// Live says that it was cut from an application that might be running. HeldMillis is how long that held its input back.
+	Live       bool  `json:"live,omitzero"`
+	HeldMillis int64 `json:"heldMillis,omitzero"`
+
 	Inputs       []Input       `json:"inputs"`
 	Repartitions []Repartition `json:"repartitions"`
 	Stores       []Store       `json:"stores"`
@@ -72,8 +76,10 @@ type Position struct {
 // Repartition is a repartition topic with its unread records.
 type Repartition struct {
 	// Name leaves out the application id.
-	Name      string     `json:"name"`
-	Positions []Position `json:"positions"`
+	Name string `json:"name"`
+	// Sink is set for a topic that feeds a sink outside Kafka, and says how far it had.
+	Sink      *topology.SinkOrigin `json:"sink,omitzero"`
+	Positions []Position           `json:"positions"`
 	// Waiting counts the records that are not watermark records.
 	Waiting int64 `json:"waiting"`
 	Log
@@ -207,35 +213,42 @@ func (m *Manifest) encode() (data []byte, sum string, err error) {
 	return append(data, '\n'), sum, err
 }
 
-// Savepoint is a directory whose manifest has been read.
+// Savepoint is a savepoint whose manifest has been read.
 type Savepoint struct {
 	Manifest
-	Dir string
+	Location Location
 	// Checksum covers the manifest, and so every file.
 	Checksum string
+
+	// download has the files of a savepoint in a bucket, once it has been verified.
+	download *download
 }
 
-// Open reads a savepoint's manifest. [Savepoint.Verify] checks the rest.
+// Open reads the manifest of a savepoint in a directory. [Savepoint.Verify] checks the rest.
 func Open(dir string) (*Savepoint, error) {
-	path := filepath.Join(dir, manifestFile)
-	data, err := readManifest(path)
+	data, err := readManifest(filepath.Join(dir, manifestFile))
 	if errors.Is(err, fs.ErrNotExist) && unfinished(dir) {
 		return nil, damaged(dir, "was never finished")
 	} else if err != nil {
 		return nil, fmt.Errorf("%q is not a savepoint: %w: name the directory that holds %s", dir, err, manifestFile)
 	}
+	return decodeManifest(Location{name: dir}, data)
+}
+
+func decodeManifest(at Location, data []byte) (*Savepoint, error) {
+	path := at.Child(manifestFile).String()
 	var e envelope
-	err = json.Unmarshal(data, &e)
+	err := json.Unmarshal(data, &e)
 	if e.Format > Format {
 		return nil, fmt.Errorf("savepoint %q has format %d, and this release reads %d: use the release that wrote it, or a later one",
-			dir, e.Format, Format)
+			at, e.Format, Format)
 	} else if err != nil || e.Format < 1 {
 		return nil, damaged(path, "is cut short, or is not a manifest")
 	}
 	if sum, err := checksum(e.Savepoint); err != nil || sum != e.SHA256 {
 		return nil, damaged(path, "does not match its checksum")
 	}
-	s := &Savepoint{Dir: dir, Checksum: e.SHA256}
+	s := &Savepoint{Location: at, Checksum: e.SHA256}
 	if err := errors.Join(json.Unmarshal(e.Savepoint, &s.Manifest), s.checkFiles()); err != nil {
 		return nil, damaged(path, "makes no sense (%v)", err)
 	}
@@ -262,19 +275,37 @@ func (m *Manifest) checkFiles() error {
 	return nil
 }
 
-// Verify reads every file.
+// Verify reads every file. It first downloads those that are in a bucket.
 func (s *Savepoint) Verify(meter *operation.Meter) error {
+	if err := s.fetch(meter); err != nil {
+		return err
+	}
 	var total int64
 	for _, log := range s.logs() {
 		total += log.Records()
 	}
 	meter.Begin("verify", total)
-	for _, log := range s.logs() {
-		for _, file := range log.Files {
-			if err := s.Each(file, func(*record.Raw) error { return meter.Add(1) }); err != nil {
-				return err
-			}
+	for _, file := range s.files() {
+		if err := s.Each(*file, func(*record.Raw) error { return meter.Add(1) }); err != nil {
+			return err
 		}
 	}
 	return meter.End()
+}
+
+func (m *Manifest) files() (files []*File) {
+	for _, log := range m.logs() {
+		for i := range log.Files {
+			files = append(files, &log.Files[i])
+		}
+	}
+	return files
+}
+
+// Bytes returns the size of all the files.
+func (m *Manifest) Bytes() (total int64) {
+	for _, file := range m.files() {
+		total += file.Bytes
+	}
+	return total
 }

@@ -58,8 +58,12 @@ func createFile(dir string, file File) (*fileWriter, error) {
 		return nil, err
 	}
 	w := &fileWriter{File: file, disk: disk, buffered: bufio.NewWriterSize(disk, 1<<20), digest: sha256.New()}
-	w.snappy = s2.NewWriter(io.MultiWriter(w.buffered, w.digest), s2.WriterSnappyCompat(), s2.WriterConcurrency(1))
+	w.snappy = newSnappyWriter(io.MultiWriter(w.buffered, w.digest))
 	return w, nil
+}
+
+func newSnappyWriter(to io.Writer) *s2.Writer {
+	return s2.NewWriter(to, s2.WriterSnappyCompat(), s2.WriterConcurrency(1))
 }
 
 func (w *fileWriter) add(r *record.Raw) error {
@@ -87,85 +91,112 @@ func (w *fileWriter) close() (err error) {
 type Reader struct {
 	File
 	path    string
-	disk    *os.File
+	disk    io.ReadCloser
 	digest  hash.Hash
-	decoded *bufio.Reader
+	decoder decoder
 	read    int64
-	record  record.Raw
-	buf     []byte
-	err     error
 }
 
 // Read opens one of the savepoint's files.
-func (s *Savepoint) Read(file File) (*Reader, error) {
-	r := &Reader{File: file, path: filepath.Join(s.Dir, file.Path), digest: sha256.New(), buf: []byte{}}
-	info, err := os.Stat(r.path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, damaged(r.path, "is missing")
-	case err != nil:
-		return nil, err
-	case info.Size() != file.Bytes:
-		return nil, damaged(r.path, "has %d bytes, and should have %d", info.Size(), file.Bytes)
+func (s *Savepoint) Read(file File) (_ *Reader, err error) {
+	r := &Reader{File: file, path: s.Location.Child(file.Path).String(), digest: sha256.New()}
+	if s.Location.bucket == nil {
+		r.disk, err = openFile(r.path, file.Bytes)
+	} else {
+		r.disk, err = s.download.open(file)
 	}
-	r.disk, err = os.Open(r.path)
 	if err != nil {
 		return nil, err
 	}
-	r.decoded = bufio.NewReader(s2.NewReader(io.TeeReader(r.disk, r.digest), s2.ReaderMaxBlockSize(snappyBlock)))
+	r.decoder = newDecoder(io.TeeReader(r.disk, r.digest), file.Largest)
 	return r, nil
+}
+
+func openFile(path string, size int64) (io.ReadCloser, error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, damaged(path, "is missing")
+	case err != nil:
+		return nil, err
+	case info.Size() != size:
+		return nil, damaged(path, "has %d bytes, and should have %d", info.Size(), size)
+	}
+	return os.Open(path)
 }
 
 // Next returns a record that is valid until the next call, or nil at the end of a sound file.
 func (r *Reader) Next() (*record.Raw, error) {
 	if r.read == r.Records {
-		if _, err := r.decoded.ReadByte(); !errors.Is(err, io.EOF) || fmt.Sprintf("%x", r.digest.Sum(nil)) != r.SHA256 {
+		if _, err := r.decoder.in.ReadByte(); !errors.Is(err, io.EOF) || fmt.Sprintf("%x", r.digest.Sum(nil)) != r.SHA256 {
 			return nil, damaged(r.path, "does not match its checksum")
 		}
 		return nil, nil
 	}
-	r.buf = r.buf[:0]
-	r.record.Headers = r.record.Headers[:0]
-	r.record.Time, r.err = binary.ReadVarint(r.decoded)
-	r.record.Key = r.blob()
-	r.record.Value = r.blob()
-	for count := r.length(); count > 0 && r.err == nil; count-- {
-		r.record.Headers = append(r.record.Headers, serde.Header{Key: string(r.blob()), Value: r.blob()})
-	}
-	if _, disk := errors.AsType[*fs.PathError](r.err); disk {
-		return nil, r.err
+	next, err := r.decoder.next()
+	if _, disk := errors.AsType[*fs.PathError](err); disk {
+		return nil, err
 	}
 	r.read++
-	if r.err != nil {
-		return nil, damaged(r.path, "is unreadable at record %d (%v)", r.read, r.err)
+	if err != nil {
+		return nil, damaged(r.path, "is unreadable at record %d (%v)", r.read, err)
 	}
-	return &r.record, nil
+	return next, nil
+}
+
+// decoder reads what appendRecord has written to a Snappy stream.
+type decoder struct {
+	in *bufio.Reader
+	// largest bounds a record, so that a damaged length allocates nothing.
+	largest int
+	record  record.Raw
+	buf     []byte
+	err     error
+}
+
+func newDecoder(compressed io.Reader, largest int) decoder {
+	return decoder{
+		in: bufio.NewReader(s2.NewReader(compressed, s2.ReaderMaxBlockSize(snappyBlock))), largest: min(largest, MaxRecord), buf: []byte{},
+	}
+}
+
+// next returns a record that is valid until the next call.
+func (d *decoder) next() (*record.Raw, error) {
+	d.buf = d.buf[:0]
+	d.record.Headers = d.record.Headers[:0]
+	d.record.Time, d.err = binary.ReadVarint(d.in)
+	d.record.Key = d.blob()
+	d.record.Value = d.blob()
+	for count := d.length(); count > 0 && d.err == nil; count-- {
+		d.record.Headers = append(d.record.Headers, serde.Header{Key: string(d.blob()), Value: d.blob()})
+	}
+	return &d.record, d.err
 }
 
 var errTooLong = errors.New("the record is longer than the manifest allows")
 
-func (r *Reader) length() int {
-	if r.err != nil {
+func (d *decoder) length() int {
+	if d.err != nil {
 		return 0
 	}
-	length, err := binary.ReadUvarint(r.decoded)
-	r.err = err
-	if err == nil && length > uint64(max(0, min(r.Largest, MaxRecord)-len(r.buf))) {
-		r.err = errTooLong
+	length, err := binary.ReadUvarint(d.in)
+	d.err = err
+	if err == nil && length > uint64(max(0, d.largest-len(d.buf))) {
+		d.err = errTooLong
 		return 0
 	}
 	return int(length)
 }
 
-func (r *Reader) blob() []byte {
-	size := r.length() - 1
-	if size < 0 || r.err != nil {
+func (d *decoder) blob() []byte {
+	size := d.length() - 1
+	if size < 0 || d.err != nil {
 		return nil
 	}
-	start := len(r.buf)
-	r.buf = slices.Grow(r.buf, size)[:start+size]
-	_, r.err = io.ReadFull(r.decoded, r.buf[start:])
-	return r.buf[start : start+size : start+size]
+	start := len(d.buf)
+	d.buf = slices.Grow(d.buf, size)[:start+size]
+	_, d.err = io.ReadFull(d.in, d.buf[start:])
+	return d.buf[start : start+size : start+size]
 }
 
 // Close releases the file.

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/storage/objectstore"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -26,6 +27,14 @@ const (
 	workDir    = "millrace-unfinished"
 	scratchDir = workDir + "/scratch"
 )
+
+var (
+	errBeingWritten = errors.New("a savepoint is being written")
+	// ErrExists refuses a place that has a finished savepoint.
+	ErrExists = errors.New("already holds a savepoint, which is never overwritten")
+)
+
+func taken(place string) error { return fmt.Errorf("%q %w: name a new directory", place, ErrExists) }
 
 func unfinished(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, workDir))
@@ -44,6 +53,10 @@ func NewWriter(dir string) (*Writer, error) {
 	if dir == "" {
 		return nil, errors.New("the savepoint has no directory: name a new one")
 	}
+	if objectstore.IsURL(dir) {
+		return nil, fmt.Errorf("this savepoint can only be written to a directory, and %s is a URL: name a new directory",
+			objectstore.Redact(dir))
+	}
 	if err := checkVacant(dir); err != nil {
 		return nil, err
 	}
@@ -61,7 +74,7 @@ func NewWriter(dir string) (*Writer, error) {
 	}
 	w.lock, err = vfs.Default.Lock(w.path(workDir, "lock"))
 	if err != nil {
-		return nil, fmt.Errorf("a savepoint is being written to %q (%w): let it finish, or name another directory", dir, err)
+		return nil, fmt.Errorf("%w to %q (%w): let it finish, or name another directory", errBeingWritten, dir, err)
 	}
 	// Another writer may have finished before the lock was taken.
 	err = checkVacant(dir)
@@ -80,7 +93,7 @@ func checkVacant(dir string) error {
 		return writeError(dir, err)
 	}
 	if _, err := os.Stat(filepath.Join(dir, manifestFile)); err == nil {
-		return fmt.Errorf("%q already holds a savepoint, which is never overwritten: name a new directory", dir)
+		return taken(dir)
 	}
 	for _, entry := range entries {
 		name := entry.Name()
@@ -153,7 +166,7 @@ func (w *Writer) Finish(m Manifest) (*Savepoint, error) {
 	if err != nil {
 		return nil, writeError(w.dir, err)
 	}
-	return &Savepoint{Manifest: m, Dir: w.dir, Checksum: sum}, nil
+	return &Savepoint{Manifest: m, Location: Location{name: w.dir}, Checksum: sum}, nil
 }
 
 func flush(paths ...string) error {

@@ -38,6 +38,8 @@ type Control struct {
 	RedriveClosed bool
 	// Takeover is the latest that has begun, if any has.
 	Takeover *Takeover
+	// Savepoints is how the latest live savepoints have ended.
+	Savepoints Savepoints
 	Operations
 	// Shadow is nil unless the application began as one. WrittenOut says that the write-outs of its promotion are over.
 	Shadow     *Shadow
@@ -129,6 +131,8 @@ func (k *Control) apply(key string, data []byte) (err error) {
 		err = k.applyOrder(key, data)
 	case strings.HasPrefix(key, VerdictPrefix):
 		err = k.applyVerdict(key, data)
+	case strings.HasPrefix(key, SavepointPrefix):
+		k.Savepoints.apply(key, data)
 	case strings.HasPrefix(key, ReportPrefix):
 		delete(k.Reports, name)
 		// Nothing depends on a report, so one that cannot be read must not stop an instance.

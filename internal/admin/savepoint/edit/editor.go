@@ -40,8 +40,8 @@ type Editor struct {
 }
 
 // Open verifies a savepoint, for editing to fit a plan.
-func Open(ctx context.Context, plan *topology.Plan, dir string, progress func(operation.Progress)) (*Editor, error) {
-	saved, err := savepoint.Open(dir)
+func Open(ctx context.Context, plan *topology.Plan, at savepoint.Location, progress func(operation.Progress)) (*Editor, error) {
+	saved, err := at.Open(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +54,7 @@ func Open(ctx context.Context, plan *topology.Plan, dir string, progress func(op
 	}
 	if err := saved.Verify(e.meter); err != nil {
 		e.meter.Close()
+		saved.Close()
 		return nil, err
 	}
 	for _, g := range plan.Subtopologies {
@@ -279,5 +280,6 @@ func (e *Editor) Close() error {
 	e.tables = nil
 	e.scratch = nil
 	e.meter.Close()
+	e.saved.Close()
 	return os.RemoveAll(e.scratchDir)
 }

@@ -1,5 +1,5 @@
-// Package transfer moves an application's state from Kafka to a savepoint, and back.
-// Only streams/admin calls it.
+// Package transfer moves an application's state from Kafka to a savepoint, and back. [Create] saves a
+// stopped application, and [CreateLive] one that runs. Only streams/admin calls it.
 package transfer
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
@@ -64,10 +65,19 @@ func (s scanner) scan(topic cluster.Topic, partition int32, span span, visit fun
 	return cmp.Or(err, s.meter.Add(span.to-at))
 }
 
-// capture is the making of one savepoint.
+// Target is where a new savepoint goes.
+type Target struct {
+	savepoint.Location
+	// Staging is a local directory, for a savepoint on its way to a bucket.
+	Staging string
+}
+
+// capture is the making of one savepoint from a snapshot.
 type capture struct {
-	scanner
 	*snapshot
+	// read visits the records in a partition's span, and counts its offsets as progress.
+	read     func(topic cluster.Topic, partition int32, span span, visit func(*record.Raw) error) error
+	meter    *operation.Meter
 	writer   *savepoint.Writer
 	scratch  *savepoint.Scratch
 	manifest savepoint.Manifest
@@ -75,10 +85,12 @@ type capture struct {
 
 // Create saves a stopped application. It goes by the application's record of
 // itself, so any topology may call it, and it writes nothing to Kafka.
-func Create(ctx context.Context, c *cluster.Cluster, app, dir string, limits Limits) (*savepoint.Savepoint, error) {
+func Create(ctx context.Context, c *cluster.Cluster, app string, to Target, limits Limits) (*savepoint.Savepoint, error) {
 	meter := limits.meter(ctx)
 	defer meter.Close()
-	if err := operation.CheckStopped(meter.Context, c, app); err != nil {
+	if err := operation.CheckStopped(meter.Context, c, app); errors.Is(err, operation.ErrRunning) {
+		return nil, fmt.Errorf("%w; or take a live savepoint", err)
+	} else if err != nil {
 		return nil, err
 	}
 	operation.AbortTransactions(meter.Context, c, app)
@@ -86,27 +98,13 @@ func Create(ctx context.Context, c *cluster.Cluster, app, dir string, limits Lim
 	if err != nil {
 		return nil, err
 	}
-	writer, err := savepoint.NewWriter(dir)
+	draft, err := savepoint.NewDraft(meter.Context, to.Location, to.Staging)
 	if err != nil {
 		return nil, err
 	}
-	defer writer.Close()
-	x := &capture{
-		scanner:  newScanner(c, limits, meter),
-		snapshot: snapshot,
-		writer:   writer,
-		scratch:  savepoint.NewScratch(writer.ScratchDir(), limits.MemoryBytes, c.Logger),
-	}
-	defer x.scratch.Close()
-	x.manifest = savepoint.Manifest{
-		Application: app, Cluster: c.ID, Created: time.Now().UTC().Truncate(time.Millisecond), Inputs: snapshot.inputs(),
-	}
-	var total int64
-	for _, span := range snapshot.spans {
-		total += span.to - span.from
-	}
-	meter.Begin("save", total)
-	err = cmp.Or(x.save(), x.checkPositioned())
+	defer draft.Close()
+	x := &capture{snapshot: snapshot, read: newScanner(c, limits, meter).scan, meter: meter, writer: draft.Writer}
+	err = x.run(c, limits, time.Now())
 	// An instance that has started explains a failure best, since it purges what is being read.
 	if changed := snapshot.checkCurrent(meter.Context, c); err == nil || errors.Is(changed, operation.ErrRunning) ||
 		errors.Is(changed, errChanged) {
@@ -118,7 +116,24 @@ func Create(ctx context.Context, c *cluster.Cluster, app, dir string, limits Lim
 	if err := meter.End(); err != nil {
 		return nil, err
 	}
-	return writer.Finish(x.manifest)
+	unhurried := operation.NewMeter(ctx, limits.Progress, 0)
+	defer unhurried.Close()
+	return draft.Finish(x.manifest, unhurried)
+}
+
+// run writes the files, and fills in the manifest. The caller ends the meter's stage.
+func (x *capture) run(c *cluster.Cluster, limits Limits, created time.Time) error {
+	x.scratch = savepoint.NewScratch(x.writer.ScratchDir(), limits.MemoryBytes, c.Logger)
+	defer x.scratch.Close()
+	x.manifest = savepoint.Manifest{
+		Application: x.app, Cluster: c.ID, Created: created.UTC().Truncate(time.Millisecond), Inputs: x.inputs(),
+	}
+	var total int64
+	for _, span := range x.spans {
+		total += span.to - span.from
+	}
+	x.meter.Begin("save", total)
+	return cmp.Or(x.save(), x.checkPositioned())
 }
 
 func (x *capture) save() error {
@@ -149,13 +164,16 @@ func (x *capture) save() error {
 
 func (x *capture) saveRepartition(name string, topic cluster.Topic) error {
 	saved := savepoint.Repartition{Name: name, Positions: x.positions(topic.Name), Log: savepoint.Log{Partitions: topic.Partitions}}
+	if x.feedsSink(name) {
+		saved.Sink = provision.NewSinkOrigin(x.app, topic, x.committed)
+	}
 	for i := range saved.Positions {
 		saved.Positions[i].Offset = 0
 		saved.Positions[i].LeaderEpoch = record.LeaderEpoch{}
 	}
 	for _, tp := range cluster.Partitions(topic) {
 		err := x.writer.Write(&saved.Log, savepoint.Repartitions, name, tp.Partition, func(add func(*record.Raw) error) error {
-			return x.scan(topic, tp.Partition, x.spans[tp], func(r *record.Raw) error {
+			return x.read(topic, tp.Partition, x.spans[tp], func(r *record.Raw) error {
 				if !watermark.IsRecord(r) {
 					saved.Waiting++
 				}
@@ -181,7 +199,7 @@ func (x *capture) saveRows(store *savepoint.Store, changelog cluster.Topic, part
 		return err
 	}
 	defer table.Close()
-	err = x.scan(changelog, partition, span, func(r *record.Raw) error {
+	err = x.read(changelog, partition, span, func(r *record.Raw) error {
 		if r.Key == nil {
 			return fmt.Errorf("the record at offset %d of %q has no key: only the application may write to its changelogs",
 				r.Offset, changelog.Name)

@@ -113,7 +113,9 @@ func (p *Plan) fill(
 		return contents, err
 	}
 	contents.Offsets = f.offsets(catalog)
-	contents.Record, err = catalog.FirstDeploy(ctx, c)
+	deploy, err := catalog.FirstDeploy(ctx, c)
+	contents.Record = p.sinkOrigins(catalog)
+	maps.Copy(contents.Record, deploy)
 	return contents, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/millrace/millrace/internal/admin/operation"
 	"github.com/millrace/millrace/internal/admin/reset"
@@ -22,7 +23,9 @@ import (
 type Request struct {
 	Limits
 	App provision.Application
-	Dir string
+	// From holds the savepoint. If At is set, it holds many, and the last that was made by then is restored.
+	From savepoint.Location
+	At   time.Time
 	// Offsets override the savepoint's.
 	Offsets map[record.TopicPartition]int64
 }
@@ -37,10 +40,15 @@ type Plan struct {
 
 	request Request
 	catalog *provision.Catalog
+	// muted says that the restored application is a shadow.
+	muted bool
 	// chosen holds the offsets that the savepoint did not give, and that time may change.
 	chosen        map[record.TopicPartition]int64
 	subtopologies []*subtopologyPlan
 }
+
+// Muted reports whether the restored application is a shadow.
+func (p *Plan) Muted() bool { return p.muted }
 
 // Load is the filling of one internal topic.
 type Load struct {
@@ -62,15 +70,31 @@ const leftOut = -1
 func stay(from int32, _ *record.Raw) (int32, error) { return from, nil }
 
 // NewPlan verifies a savepoint and works out its restore. It changes nothing.
-func NewPlan(ctx context.Context, c *cluster.Cluster, request Request) (p *Plan, err error) {
-	meter := request.meter(ctx)
-	defer meter.Close()
-	ctx = meter.Context
-	p = &Plan{request: request, chosen: map[record.TopicPartition]int64{}}
-	p.Saved, err = savepoint.Open(request.Dir)
+func NewPlan(ctx context.Context, c *cluster.Cluster, request Request) (_ *Plan, err error) {
+	var saved *savepoint.Savepoint
+	var notes []string
+	if request.At.IsZero() {
+		saved, err = request.From.Open(ctx)
+	} else {
+		saved, notes, err = request.From.Latest(ctx, request.App.ID, request.At)
+	}
 	if err != nil {
 		return nil, err
 	}
+	p, err := planFor(ctx, c, request, saved)
+	if err != nil {
+		saved.Close()
+		return nil, err
+	}
+	p.Notes = append(notes, p.Notes...)
+	return p, nil
+}
+
+func planFor(ctx context.Context, c *cluster.Cluster, request Request, saved *savepoint.Savepoint) (p *Plan, err error) {
+	meter := request.meter(ctx)
+	defer meter.Close()
+	ctx = meter.Context
+	p = &Plan{Saved: saved, request: request, chosen: map[record.TopicPartition]int64{}}
 	if err := operation.CheckStopped(ctx, c, request.App.ID); err != nil {
 		return nil, err
 	}
@@ -81,6 +105,11 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, request Request) (p *Plan,
 	if err != nil {
 		return nil, err
 	}
+	control, err := p.catalog.ReadControl(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	p.muted = request.App.MutedUnder(control)
 	offsets, err := p.inputOffsets(ctx, c)
 	if err := errors.Join(p.compare(), err); err != nil {
 		return nil, err
@@ -92,6 +121,7 @@ func NewPlan(ctx context.Context, c *cluster.Cluster, request Request) (p *Plan,
 	if err := errors.Join(p.planSubtopologies(meter), p.checkUnread(c, meter)); err != nil {
 		return nil, err
 	}
+	p.noteSinks()
 	return p, p.checkRecordSizes(ctx, c)
 }
 
@@ -121,7 +151,7 @@ func (p *Plan) compare() error {
 		stores[store.Name] = part
 	}
 	for _, r := range p.Saved.Repartitions {
-		waiting[r.Name] = r.Waiting
+		waiting[r.Name] = p.restorable(r).Waiting
 	}
 	p.Changes = p.catalog.CompareSaved(stores, waiting, p.request.App.Accepted)
 	slices.SortFunc(p.Changes, func(a, b provision.Change) int { return cmp.Compare(a.Name, b.Name) })
@@ -168,9 +198,13 @@ func Apply(ctx context.Context, c *cluster.Cluster, shown *Plan) error {
 	request := shown.request
 	request.Offsets = maps.Clone(shown.chosen)
 	maps.Copy(request.Offsets, shown.request.Offsets)
-	p, err := NewPlan(ctx, c, request)
-	if err == nil && p.Saved.Checksum != shown.Saved.Checksum {
-		err = fmt.Errorf("%q holds another savepoint: plan again", request.Dir)
+	var p *Plan
+	saved, err := shown.Saved.Reopen(ctx)
+	if err == nil && saved.Checksum != shown.Saved.Checksum {
+		err = fmt.Errorf("%q holds another savepoint: plan again", saved.Location)
+	}
+	if err == nil {
+		p, err = planFor(ctx, c, request, saved)
 	}
 	if err == nil && !sameSizes(p.catalog, shown.catalog) {
 		err = errResized

@@ -17,7 +17,7 @@ import (
 
 const (
 	rebuild = "keep the number of partitions, or reset the application"
-	drain   = "stop the input, let the application finish its work, and make a new savepoint"
+	drain   = "stop the input, let the application finish its work, and make a new savepoint; or make a live one with --drain"
 )
 
 var (

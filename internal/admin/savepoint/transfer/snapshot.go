@@ -21,7 +21,7 @@ import (
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// snapshot is where a stopped application stands.
+// snapshot is where an application stands at one moment.
 type snapshot struct {
 	app       string
 	record    *meta.Meta
@@ -33,16 +33,42 @@ type snapshot struct {
 	spans map[record.TopicPartition]span
 }
 
-// takeSnapshot reads stable offsets before the topics' ends, which then include
-// all that those offsets have committed.
-func takeSnapshot(ctx context.Context, c *cluster.Cluster, app string) (s *snapshot, err error) {
+// takeSnapshot is for a stopped application. It reads stable offsets before the topics' ends, which
+// then include all that those offsets have committed.
+func takeSnapshot(ctx context.Context, c *cluster.Cluster, app string) (*snapshot, error) {
+	s, err := survey(ctx, c, app)
+	if err != nil {
+		return nil, err
+	}
+	s.committed, err = readOffsets(ctx, c, app)
+	if err != nil {
+		return nil, err
+	}
+	partitions := slices.Concat(partitionsOf(s.changelogs), partitionsOf(s.repartitions))
+	starts, err := c.Offsets(ctx, cluster.Start, partitions)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := c.Offsets(ctx, cluster.End, partitions)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.findSpans(ctx, c, starts, ends)
+}
+
+func partitionsOf(topics map[string]cluster.Topic) []record.TopicPartition {
+	return cluster.Partitions(slices.Collect(maps.Values(topics))...)
+}
+
+// survey returns a snapshot that has the application's record and topics, and no offsets yet.
+func survey(ctx context.Context, c *cluster.Cluster, app string) (s *snapshot, err error) {
 	s = &snapshot{
 		app:          app,
 		changelogs:   map[string]cluster.Topic{},
 		repartitions: map[string]cluster.Topic{},
 		spans:        map[record.TopicPartition]span{},
 	}
-	s.record, s.committed, err = readRecordAndOffsets(ctx, c, app)
+	s.record, err = readRecord(ctx, c, app)
 	if err != nil {
 		return nil, err
 	}
@@ -71,24 +97,22 @@ func takeSnapshot(ctx context.Context, c *cluster.Cluster, app string) (s *snaps
 			errs = append(errs, err)
 		}
 	}
-	if err := errors.Join(errs...); err != nil {
-		return nil, err
-	}
-	return s, s.findSpans(ctx, c)
+	return s, errors.Join(errs...)
 }
 
-// readRecordAndOffsets returns the application's record, and all the group's stable offsets.
-func readRecordAndOffsets(ctx context.Context, c *cluster.Cluster, app string) (*meta.Meta, provision.Offsets, error) {
+func readRecord(ctx context.Context, c *cluster.Cluster, app string) (*meta.Meta, error) {
 	found, err := c.Topics(ctx, []string{topology.MetaTopic(app)})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	rec, err := meta.Read(ctx, c, found[topology.MetaTopic(app)])
-	if err != nil {
-		return nil, nil, err
-	}
+	return meta.Read(ctx, c, found[topology.MetaTopic(app)])
+}
+
+// readOffsets returns all the group's stable offsets. A listing leaves out a partition whose first commit
+// is still being settled, so it also asks for those that the group is known to read.
+func readOffsets(ctx context.Context, c *cluster.Cluster, app string, known ...record.TopicPartition) (provision.Offsets, error) {
 	var listed kadm.OffsetResponses
-	err = c.Retry(ctx, fmt.Sprintf("list the offsets of group %q", app), func() (err error) {
+	err := c.Retry(ctx, fmt.Sprintf("list the offsets of group %q", app), func() (err error) {
 		listed, err = c.Admin.FetchOffsets(ctx, app)
 		if errors.Is(err, kerr.GroupIDNotFound) {
 			return nil
@@ -96,15 +120,19 @@ func readRecordAndOffsets(ctx context.Context, c *cluster.Cluster, app string) (
 		return cmp.Or(err, listed.Error())
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	var partitions []record.TopicPartition
+	partitions := slices.Clone(known)
 	listed.Each(func(o kadm.OffsetResponse) {
 		partitions = append(partitions, record.TopicPartition{Topic: o.Topic, Partition: o.Partition})
 	})
+	slices.SortFunc(partitions, func(a, b record.TopicPartition) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	partitions = slices.Compact(partitions)
 	committed, err := c.Committed(ctx, app, partitions, true)
 	maps.DeleteFunc(committed, func(_ record.TopicPartition, offset cluster.Committed) bool { return offset.At < 0 })
-	return rec, committed, err
+	return committed, err
 }
 
 func (s *snapshot) ownTopic(c *cluster.Cluster, name string) (cluster.Topic, error) {
@@ -116,29 +144,28 @@ func (s *snapshot) ownTopic(c *cluster.Cluster, name string) (cluster.Topic, err
 	return topic, nil
 }
 
-func (s *snapshot) findSpans(ctx context.Context, c *cluster.Cluster) error {
-	changelogs := cluster.Partitions(slices.Collect(maps.Values(s.changelogs))...)
-	repartitions := cluster.Partitions(slices.Collect(maps.Values(s.repartitions))...)
-	starts, err := c.Offsets(ctx, cluster.Start, slices.Concat(changelogs, repartitions))
-	if err != nil {
-		return err
-	}
-	ends, err := c.Offsets(ctx, cluster.End, slices.Concat(changelogs, repartitions))
-	if err != nil {
-		return err
-	}
+// changelogEnds returns how far the offsets say that each changelog has been written, or zero where they do not say.
+func (s *snapshot) changelogEnds(clusterID string) map[record.TopicPartition]int64 {
 	written := map[int32]offsetmeta.Numbers{}
 	for tp, offset := range s.committed {
 		numbers := written[tp.Partition]
 		numbers.Merge(offset.Metadata)
 		written[tp.Partition] = numbers
 	}
-	entries := map[string]string{}
+	ends := map[record.TopicPartition]int64{}
 	for store, changelog := range s.changelogs {
-		entries[changelog.Name] = offsetmeta.ChangelogEntry(c.ID, store, changelog.ID)
+		for _, tp := range cluster.Partitions(changelog) {
+			ends[tp] = written[tp.Partition].Value(offsetmeta.ChangelogEntry(clusterID, store, changelog.ID))
+		}
 	}
-	for _, tp := range changelogs {
-		if reached := written[tp.Partition].Value(entries[tp.Topic]); reached >= offsetmeta.LostEnd {
+	return ends
+}
+
+// findSpans checks the offsets against the range that can be read of each internal partition.
+func (s *snapshot) findSpans(ctx context.Context, c *cluster.Cluster, starts, ends map[record.TopicPartition]int64) error {
+	repartitions, written := partitionsOf(s.repartitions), s.changelogEnds(c.ID)
+	for _, tp := range partitionsOf(s.changelogs) {
+		if reached := written[tp]; reached >= offsetmeta.LostEnd {
 			return provision.LostChangelog(tp)
 		} else if ends[tp] < reached {
 			return fmt.Errorf("%s ends at offset %d, and the group's last commit reached %d: bring back the broker that has the rest",
@@ -178,7 +205,11 @@ func (s *snapshot) checkCurrent(ctx context.Context, c *cluster.Cluster) error {
 	if err := operation.CheckStopped(ctx, c, s.app); err != nil {
 		return err
 	}
-	record, committed, err := readRecordAndOffsets(ctx, c, s.app)
+	record, err := readRecord(ctx, c, s.app)
+	if err != nil {
+		return err
+	}
+	committed, err := readOffsets(ctx, c, s.app)
 	if err == nil && (record.Epoch != s.record.Epoch || record.Operation != "" || !maps.Equal(committed, s.committed)) {
 		return errChanged
 	}

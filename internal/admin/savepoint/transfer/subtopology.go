@@ -120,7 +120,7 @@ func (p *Plan) planSubtopology(sub *topology.Subtopology) (*subtopologyPlan, err
 	for _, source := range sub.Sources {
 		for _, saved := range p.Saved.Repartitions {
 			if def := source.Source.Repartition; def != nil && def.Name == saved.Name {
-				g.topics = append(g.topics, topicPlan{def, saved})
+				g.topics = append(g.topics, topicPlan{def, p.restorable(saved)})
 				if stateless && saved.Partitions != p.catalog.Layout.Partitions(topology.RepartitionTopic(p.request.App.ID, def)) {
 					g.from = max(g.from, saved.Partitions)
 				}

@@ -1,0 +1,18 @@
+package streams
+
+import "time"
+
+// SavepointStatus says how the application's latest live savepoints have ended, whichever process took them.
+type SavepointStatus struct {
+	// Last is the moment of the latest, or the zero time. Location is where it went, and Bytes its size.
+	Last     time.Time `json:"last,omitzero"`
+	Location string    `json:"location,omitzero"`
+	Bytes    int64     `json:"bytes,omitzero"`
+	// HeldSeconds is how long it held the application's input back.
+	HeldSeconds float64 `json:"heldSeconds,omitzero"`
+	// Failures counts those that have been abandoned since. A command that is killed cannot tell of that.
+	Failures int `json:"failures"`
+	// FailedAt and Failure describe the latest of them.
+	FailedAt time.Time `json:"failedAt,omitzero"`
+	Failure  string    `json:"failure,omitzero"`
+}
