@@ -62,6 +62,7 @@ type Status struct {
 	// [Topology.Describe] gives it.
 	Steps   []StepStatus
 	Commits CommitStatus
+	Cutover CutoverStatus
 	// Shadow is nil unless the application is, or began as, a [Shadow].
 	Shadow *ShadowStatus
 	// Bound is nil unless the run is bounded, as by [StopAtEnd].
@@ -137,6 +138,7 @@ func (a *App) Status() Status {
 	status := Status{State: State(core.State), Paused: core.Paused, Counts: core.Counts, Shadow: (*ShadowStatus)(core.Shadow)}
 	status.Bound = boundStatus(core.Bound)
 	status.Savepoints = SavepointStatus(core.Savepoints)
+	status.Cutover = CutoverStatus(core.Cutover)
 	status.Commits = CommitStatus{
 		Succeeded: core.Commits.Succeeded,
 		Failed:    core.Commits.Failed,

@@ -277,6 +277,7 @@ func (a *App) Status() Status {
 	if control := p.limits.Control(); control != nil {
 		status.Savepoints = control.Savepoints.Summary()
 	}
+	status.Cutover = cutoverStatus(p.limits.Control(), err)
 	if in == nil {
 		return status
 	}

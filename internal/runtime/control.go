@@ -30,11 +30,7 @@ type controlLoop struct {
 // start runs the goroutines until ctx ends.
 func (c *controlLoop) start(ctx context.Context, goroutines *sync.WaitGroup) {
 	c.resources.control.OnChange(c.limits.SetControl)
-	c.resources.control.OnChange(func(control *meta.Control) {
-		if err := control.CheckNotFenced(); err != nil {
-			c.fail(err)
-		}
-	})
+	c.resources.control.OnChange((&orderPoster{board: c.resources.orders, fail: c.fail}).post)
 	for _, loop := range []func(context.Context){c.resources.control.Run, c.followCommands, c.reportProgress, c.watchLeases} {
 		goroutines.Go(func() { loop(ctx) })
 	}

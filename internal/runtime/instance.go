@@ -332,7 +332,7 @@ func (in *instance) memberConfig(r *resources, polls *poller) group.Config {
 		Profile: group.Profile{
 			Process: in.local.dir.Process, Workers: config.Workers, Tags: config.Tags, Address: in.process.advertised(),
 			Revision: r.catalog.Revision, Subtopologies: describeSubtopologies(r.catalog.Layout), PollsWatermarks: true,
-			ObeysOrders: true, BoundedRun: in.bound.profile(),
+			ObeysOrders: true, BoundedRun: in.bound.profile(), WindowLifetimes: r.catalog.Layout.WindowLifetimes(),
 		},
 		OwnedTasks: in.tasks.subscribe,
 		Assigned: func(epoch group.MembershipEpoch, a group.Assignment) {
@@ -383,7 +383,7 @@ func (in *instance) workerConfig(r *resources, offsets *txn.Offsets, polls *poll
 			in.process.metrics.noteCommit(took, err)
 			polls.committed()
 		},
-		Fail: in.life.fail, Orders: r.orders,
+		Fail: in.life.fail, Orders: r.orders, RefreshOrders: r.refreshOrders,
 	}
 }
 

@@ -45,6 +45,7 @@ type Status struct {
 	// Steps is in the order of the plan's nodes.
 	Steps   []taskstats.StepCounts
 	Commits Commits
+	Cutover CutoverStatus
 	Shadow  *ShadowStatus
 	// Bound is nil unless the run is bounded.
 	Bound *BoundStatus

@@ -31,6 +31,8 @@ type GroupStatus struct {
 	Redrive *Redrive `json:"redrive,omitzero"`
 	// Savepoints is how the latest live savepoints have ended.
 	Savepoints streams.SavepointStatus `json:"savepoints,omitzero"`
+	// Cutover is nil unless the application is a shadow, or is or has been in a cut-over.
+	Cutover *CutoverStatus `json:"cutover,omitzero"`
 }
 
 // Member is one instance. During a rebalance, Kafka tells only its name and host.
@@ -135,6 +137,7 @@ func Status(ctx context.Context, app *streams.App) (status GroupStatus, err erro
 	status.Limits = Limits{Input: o.Control.InputLimit, Restore: o.Control.RestoreLimit}
 	status.Savepoints = streams.SavepointStatus(o.Control.Savepoints.Summary())
 	status.Redrive = (*Redrive)(o.Redrive)
+	status.Cutover = cutoverStatusOf(status.Application, o)
 	for _, m := range o.Group.Members {
 		status.Members = append(status.Members, Member{
 			Name: m.Name, Host: m.Host, Workers: m.Profile.Workers, Tags: m.Profile.Tags,

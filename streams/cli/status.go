@@ -29,6 +29,9 @@ func showStatus(p *page, status admin.GroupStatus) {
 	if status.Unfinished != "" {
 		p.line("A %s has begun and not ended, so the application will not start.", status.Unfinished)
 	}
+	if status.Cutover != nil {
+		showCutoverStatus(p, status.Cutover)
+	}
 	if len(status.Members) > 0 {
 		p.line("Members:")
 		p.row("NAME", "HOST", "WORKERS", "ACTIVE", "STANDBY", "WARM-UP")

@@ -53,6 +53,7 @@ type collector struct {
 	taskRunning, taskProcessed, taskStreamTime, taskDisk  metric
 	inputLag, restoreLag, storeDisk, storeRows            metric
 	boundLeft, boundDrained                               metric
+	cutoverStep, cutoverSilence, fenced                   metric
 	muted, mutedRecords, writingOut, writtenOut           metric
 
 	sinks sinkMetrics
@@ -100,6 +101,10 @@ func (c *collector) define(application string) {
 	c.writingOut = family(gauge, "store")("writing_out", "1 for a table that the group has yet to finish writing out.")
 	c.writtenOut = family(counter, "store")("records_written_out_total", "Rows and tombstones of a table written out at a cut-over.")
 
+	c.cutoverStep = family(gauge, "step")("cutover_step", "1 for the round of a cut-over that is under way.")
+	c.cutoverSilence = family(gauge)("cutover_silence_seconds", "How long the output was silent when the application took over.")
+	c.fenced = family(gauge, "by")("fenced", "1 once a cut-over has stopped the application for good.")
+
 	taskGauge, storeGauge := family(gauge, "subtopology", "partition"), family(gauge, "subtopology", "partition", "store")
 	c.taskRunning = taskGauge("task_running", "1 for an active task that is running, and 0 for one that is restoring.")
 	c.taskProcessed = family(counter, "subtopology", "partition")("task_records_processed_total",
@@ -133,6 +138,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	c.collectShadow(out, status)
 	c.sinks.collect(out, status.Sinks)
 	c.outboxes.collect(out, status.Outboxes)
+	c.collectCutover(out, status.Cutover)
 	for _, t := range status.Tasks {
 		c.collectTask(out, t)
 	}
@@ -224,6 +230,18 @@ func (c *collector) collectShadow(out samples, status runtime.Status) {
 	}
 	for table, count := range status.Counts.WrittenOut {
 		out.add(c.writtenOut, count, table)
+	}
+}
+
+func (c *collector) collectCutover(out samples, status runtime.CutoverStatus) {
+	if status.Step != "" {
+		out.add(c.cutoverStep, 1, status.Step)
+	}
+	if status.Silence > 0 {
+		out.add(c.cutoverSilence, status.Silence.Seconds())
+	}
+	if status.FencedBy != "" {
+		out.add(c.fenced, 1, status.FencedBy)
 	}
 }
 

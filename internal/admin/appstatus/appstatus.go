@@ -4,7 +4,10 @@ package appstatus
 
 import (
 	"context"
+	"maps"
 	"slices"
+
+	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
@@ -27,6 +30,11 @@ type Overview struct {
 	Control *meta.Control
 	// Redrive is nil if there has been none since the last reset.
 	Redrive *redrive.Progress
+	// Epoch is [meta.Meta.Epoch].
+	Epoch string
+	// Behind counts the input offsets that a muted shadow has yet to commit and the application which it shadows has.
+	// It is -1 if that one's offsets cannot be read.
+	Behind int64
 }
 
 // Task is a task of the caller's topology.
@@ -57,6 +65,7 @@ func Read(ctx context.Context, c *cluster.Cluster, app provision.Application) (o
 		return o, err
 	}
 	o.Unfinished = record.Operation
+	o.Epoch = record.Epoch
 	o.Control, err = catalog.ReadControl(ctx, c)
 	if err != nil {
 		return o, err
@@ -86,7 +95,30 @@ func Read(ctx context.Context, c *cluster.Cluster, app provision.Application) (o
 		o.Tasks = append(o.Tasks, tasks...)
 	}
 	slices.SortFunc(o.Tasks, func(a, b Task) int { return a.ID.Compare(b.ID) })
+	if o.Control.Muted() {
+		o.Behind = behind(ctx, c, catalog.Layout, o.Control.Shadow.Of, o.Tasks)
+	}
 	return o, nil
+}
+
+func behind(ctx context.Context, c *cluster.Cluster, layout *topology.Layout, old string, tasks []Task) (offsets int64) {
+	lags := map[record.TopicPartition]Input{}
+	for _, task := range tasks {
+		for _, input := range task.Inputs {
+			if !layout.IsInternal(input.Topic) {
+				lags[record.TopicPartition{Topic: input.Topic, Partition: input.Partition}] = input
+			}
+		}
+	}
+	committed, err := c.Committed(ctx, old, slices.Collect(maps.Keys(lags)), false)
+	if err != nil {
+		c.Logger.Warn("cannot compare the shadow with the application that it shadows", zap.Error(err))
+		return -1
+	}
+	for tp, input := range lags {
+		offsets += max(0, min(committed[tp].At, input.End)-(input.End-input.Lag))
+	}
+	return offsets
 }
 
 func readTasks(

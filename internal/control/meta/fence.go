@@ -11,13 +11,22 @@ import (
 // ErrFenced is in the error of whatever a fenced application refuses.
 var ErrFenced = errors.New("fenced by a cut-over")
 
-// CheckNotFenced returns an error that wraps [ErrFenced] if the application has been stopped for good.
+// FencedError wraps [ErrFenced].
+type FencedError struct{ From, To string }
+
+func (e *FencedError) Error() string {
+	return fmt.Sprintf("application %q has been %v to %q, which now writes its outputs: remove its instances, "+
+		"and to go back to this release, run it as a shadow under a new id", e.From, ErrFenced, e.To)
+}
+
+func (e *FencedError) Unwrap() error { return ErrFenced }
+
+// CheckNotFenced returns a [FencedError] if the application has been stopped for good.
 func (o *Operations) CheckNotFenced() error {
 	if o.Fence == nil {
 		return nil
 	}
-	return fmt.Errorf("application %q has been %w to %q, which now writes its outputs: remove its instances, "+
-		"and to go back to this release, run it as a shadow under a new id", o.Fence.From, ErrFenced, o.Fence.To)
+	return &FencedError{From: o.Fence.From, To: o.Fence.To}
 }
 
 // The first release skips verdicts, but refuses to start or to reset when a key that it reads has a later version.

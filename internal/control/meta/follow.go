@@ -34,6 +34,9 @@ func NewFollower(c *cluster.Cluster, topic cluster.Topic, from *Control) *Follow
 	return f
 }
 
+// Topic returns the meta topic.
+func (f *Follower) Topic() cluster.Topic { return f.topic }
+
 // Control returns the latest reading.
 func (f *Follower) Control() *Control { return f.current.Load() }
 

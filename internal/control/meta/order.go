@@ -85,7 +85,9 @@ func (o *Order) ForTasks() *orders.Order {
 	switch o.Step {
 	case Prepare:
 		order.Mode = orders.Run
-	case Hold, Drain:
+	case Hold:
+		order.Mode = orders.HoldInput
+	case Drain:
 		order.Mode = orders.Drain
 	case Halt:
 	}
@@ -124,6 +126,11 @@ type Verdict struct {
 	// WriteOuts are what To does first, unless it has left the Epoch that it had at the cut.
 	WriteOuts []WriteOut `json:"writeOuts,omitzero"`
 	Epoch     string     `json:"epoch,omitzero"`
+}
+
+// Silence returns how long a cut-over held the applications.
+func (v *Verdict) Silence() time.Duration {
+	return time.Duration(max(v.At-v.HeldAt, 0)) * time.Millisecond
 }
 
 // Operations is what the orders and verdicts in a meta topic add up to.

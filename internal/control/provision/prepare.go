@@ -161,7 +161,7 @@ func (in *inspection) refusal(ctx context.Context) error {
 
 // checkOwnership refuses an application that a tool or Kafka Streams has in hand. No other check means anything then.
 func (in *inspection) checkOwnership(ctx context.Context) error {
-	if err := in.catalog.checkOperation(in.record); err != nil {
+	if err := errors.Join(in.catalog.Control.CheckNotFenced(), in.catalog.checkOperation(in.record)); err != nil {
 		return err
 	}
 	return in.catalog.checkNotJava(ctx, in.cluster, in.record, in.committed)

@@ -32,6 +32,8 @@ type Profile struct {
 	ObeysOrders bool `json:"obeysOrders,omitzero"`
 	// BoundedRun is nil for a process that runs until it is stopped.
 	BoundedRun *BoundedRun `json:"boundedRun,omitzero"`
+	// WindowLifetimes tells a cut-over, by store, how long the windows stay open. The meta topic has no grace periods.
+	WindowLifetimes map[string]int64 `json:"windowLifetimes,omitempty"`
 }
 
 // Subtopology is a sub-topology as one process knows it. Members with the same

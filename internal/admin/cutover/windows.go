@@ -1,0 +1,87 @@
+package cutover
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/millrace/millrace/internal/engine/orders"
+	"github.com/millrace/millrace/internal/topology"
+)
+
+// Window is a step that keeps results by event time, as a window, a suppression or a stream join does.
+type Window struct {
+	Store string
+	// Change says how the step differs between the applications. If it is empty, their clocks are aligned.
+	Change string
+}
+
+// alignment says which clocks mean the same in both applications. Moving any other could make records late for no gain.
+type alignment struct {
+	layout  *topology.Layout
+	windows []Window
+	// changed holds the own names of the clocks to leave alone.
+	changed []string
+}
+
+func newAlignment(layout *topology.Layout, p pair) alignment {
+	a := alignment{layout: layout}
+	for _, n := range layout.Nodes {
+		if len(n.Stores) == 0 || !n.Stores[0].Windowed() && (!n.Holds || n.Calls) {
+			continue
+		}
+		window := Window{Store: n.Stores[0].Name}
+		for _, store := range n.Stores {
+			window.Change = cmp.Or(window.Change, p.changeOf(store.Name))
+		}
+		for _, number := range n.Numbers {
+			if !number.EventTime {
+				continue
+			}
+			if window.Change != "" {
+				a.changed = append(a.changed, number.OwnName())
+			}
+			if !slices.Contains(a.windows, window) {
+				a.windows = append(a.windows, window)
+			}
+		}
+	}
+	for store := range p.old.shape.lifetimes {
+		if _, kept := p.shadow.shape.lifetimes[store]; !kept && !slices.ContainsFunc(a.windows, func(w Window) bool { return w.Store == store }) {
+			a.windows = append(a.windows, Window{Store: store, Change: "only the old application has it"})
+		}
+	}
+	slices.SortFunc(a.windows, func(a, b Window) int { return cmp.Compare(a.Store, b.Store) })
+	return a
+}
+
+// changeOf says how time passes differently for a store of the shadow than for its namesake, if it does.
+func (p pair) changeOf(store string) string {
+	now, recorded := p.shadow.record.Stores[store]
+	was, existed := p.old.record.Stores[store]
+	repartitioned := slices.ContainsFunc(now.Inputs, p.shadow.isInternal)
+	sharesInput := slices.ContainsFunc(now.Inputs, func(topic string) bool { return slices.Contains(was.Inputs, topic) })
+	switch {
+	case !recorded && !existed: // Stores that last no longer than a process are not on record.
+		return ""
+	case !existed || was.Retired:
+		return "only the shadow has it"
+	case now.Kind != was.Kind || now.Shape != was.Shape:
+		return fmt.Sprintf("it was %s %s, and is %s %s", was.Kind, was.Shape, now.Kind, now.Shape)
+	case p.shadow.shape.lifetimes[store] != p.old.shape.lifetimes[store]:
+		return "its grace period differs"
+	case repartitioned != slices.ContainsFunc(was.Inputs, p.old.isInternal):
+		return "it is behind a repartition in only one of the two"
+	case !repartitioned && (!sharesInput || now.Tasks != was.Tasks):
+		return "it reads other partitions"
+	}
+	return ""
+}
+
+// clocks returns the times to which the clocks of unchanged steps must move.
+func (a alignment) clocks(look Look) orders.Clocks {
+	clocks := orders.Align(a.layout, look.Old, look.New)
+	maps.DeleteFunc(clocks, func(name string, _ []int64) bool { return slices.Contains(a.changed, name) })
+	return clocks
+}

@@ -1,0 +1,21 @@
+package streams
+
+import (
+	"time"
+
+	"github.com/millrace/millrace/internal/control/meta"
+)
+
+// ErrFenced is wrapped by the error that [App.Run] returns once a cut-over has given the application's outputs
+// to its shadow. Every later start returns it too, so a process that gets it should not be restarted.
+var ErrFenced = meta.ErrFenced
+
+// CutoverStatus is what an instance knows of cut-overs. It is the zero value if there has been none.
+type CutoverStatus struct {
+	// Step is the round of one that is under way: "prepare", "hold", "drain" or "halt".
+	Step string
+	// FencedBy is the id of the application that has replaced this one.
+	FencedBy string
+	// Silence is how long the output was silent when this application took over.
+	Silence time.Duration
+}
