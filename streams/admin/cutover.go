@@ -114,7 +114,7 @@ type CutoverResult struct {
 // Readers get the results of each input record once: the old logic's before the cut, and the new one's after it.
 func PlanCutover(ctx context.Context, app *streams.App, options CutoverOptions) (*CutoverPlan, error) {
 	if options.Wait < 0 || options.MaxSilence != 0 && options.MaxSilence < leastMaxSilence {
-		return nil, fmt.Errorf("the wait is %v and the longest silence %v: give a wait that is not negative, and allow at least %v of silence",
+		return nil, fmt.Errorf("the wait is %v and the longest silence %v: give a positive wait, and allow at least %v of silence",
 			options.Wait, options.MaxSilence, leastMaxSilence)
 	}
 	var core *cutover.Plan

@@ -56,7 +56,7 @@ func (t *tool) cutover() *cobra.Command {
 		})
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.writeOut, "write-out", nil, "`table[=output]` whose every row is sent before any more input is taken")
-	flags.StringArrayVar(&f.correct, "correct", nil, "`table[=output]` to write out, with tombstones for the keys that only the old one has")
+	flags.StringArrayVar(&f.correct, "correct", nil, "`table[=output]` to write out, with tombstones for keys that only the old has")
 	flags.DurationVar(&f.wait, "wait", time.Minute, "how long to wait for the shadow to catch up")
 	flags.DurationVar(&f.maxSilence, "max-silence", 10*time.Second, "how long the output may be silent before the cut-over is abandoned")
 	flags.BoolVar(&f.yes, "yes", false, "do not ask")

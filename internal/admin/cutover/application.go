@@ -156,7 +156,8 @@ func (a *application) look(ctx context.Context) ([]orders.Partition, error) {
 	partitions := make([]orders.Partition, len(all))
 	for i, tp := range all {
 		partitions[i] = orders.Partition{
-			TopicPartition: tp, Internal: a.isInternal(tp.Topic), Committed: committed[tp].At, Metadata: committed[tp].Metadata, End: ends[tp],
+			TopicPartition: tp, Internal: a.isInternal(tp.Topic),
+			Committed: committed[tp].At, Metadata: committed[tp].Metadata, End: ends[tp],
 		}
 	}
 	return partitions, nil

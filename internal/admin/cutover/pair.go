@@ -72,7 +72,8 @@ func (p pair) decided(ctx context.Context) (*meta.Verdict, error) {
 		return nil, fmt.Errorf("application %q has been cut over to %q, so %q will stay muted: remove it, and start a shadow of %[2]q",
 			p.old.id, old.Fence.To, p.shadow.id)
 	case old.Muted():
-		return nil, fmt.Errorf("application %q is itself a shadow of %q, and writes no output: cut over to it first", p.old.id, old.Shadow.Of)
+		return nil, fmt.Errorf("application %q is itself a shadow of %q, and writes no output: cut over to it first",
+			p.old.id, old.Shadow.Of)
 	}
 	return nil, nil
 }

@@ -48,7 +48,8 @@ func newAlignment(layout *topology.Layout, p pair) alignment {
 		}
 	}
 	for store := range p.old.shape.lifetimes {
-		if _, kept := p.shadow.shape.lifetimes[store]; !kept && !slices.ContainsFunc(a.windows, func(w Window) bool { return w.Store == store }) {
+		_, kept := p.shadow.shape.lifetimes[store]
+		if !kept && !slices.ContainsFunc(a.windows, func(w Window) bool { return w.Store == store }) {
 			a.windows = append(a.windows, Window{Store: store, Change: "only the old application has it"})
 		}
 	}
