@@ -67,9 +67,9 @@ type CutoverPlan struct {
 	To   string `json:"to"`
 	// Done says that From has been fenced already. Apply then finishes what is left, and reports that cut.
 	Done bool `json:"done"`
-	// Inputs are the partitions that either application reads. The cut will be at or after the later of the two offsets.
+	// Inputs are the partitions that either application reads. The cut will be wherever they end when it is made.
 	Inputs []CutoverInput `json:"inputs"`
-	// Lag counts the offsets that the two must commit to draw level.
+	// Lag counts the offsets that the two have yet to commit.
 	Lag     int64           `json:"lag"`
 	Windows []CutoverWindow `json:"windows"`
 	// WriteOut has an entry for each table and output.
@@ -86,6 +86,7 @@ type CutoverInput struct {
 	// Old and New are committed offsets, or -1 for an application that does not read the topic.
 	Old int64 `json:"old"`
 	New int64 `json:"new"`
+	End int64 `json:"end"`
 }
 
 // CutoverWindow is a step that keeps results by event time, such as a window, a suppression or a stream join.

@@ -57,7 +57,7 @@ func (t *tool) cutover() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.writeOut, "write-out", nil, "`table[=output]` whose every row is sent before any more input is taken")
 	flags.StringArrayVar(&f.correct, "correct", nil, "`table[=output]` to write out, with tombstones for keys that only the old has")
-	flags.DurationVar(&f.wait, "wait", time.Minute, "how long to wait for the shadow to catch up")
+	flags.DurationVar(&f.wait, "wait", time.Minute, "how long to wait for both applications to catch up")
 	flags.DurationVar(&f.maxSilence, "max-silence", 10*time.Second, "how long the output may be silent before the cut-over is abandoned")
 	flags.BoolVar(&f.yes, "yes", false, "do not ask")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "only show the plan")
@@ -118,11 +118,11 @@ func showCutoverPlan(p *page, plan *admin.CutoverPlan) {
 		p.line("Application %q has already been fenced in favour of %q, so the write-outs are those of that cut-over.", plan.From, plan.To)
 	} else {
 		p.line("A cut-over stops application %q for good, and gives its outputs to %q.", plan.From, plan.To)
-		p.line("The two are %d offsets from level. The cut will be at or after the later of their offsets.", plan.Lag)
-		p.row("TOPIC", "PARTITION", "OLD", "NEW")
+		p.line("The two have a lag of %d. The cut will be at the end of the input, once both have caught up.", plan.Lag)
+		p.row("TOPIC", "PARTITION", "OLD", "NEW", "END")
 	}
 	for _, input := range plan.Inputs {
-		p.row(input.Topic, input.Partition, readerText(input.Old), readerText(input.New))
+		p.row(input.Topic, input.Partition, readerText(input.Old), readerText(input.New), input.End)
 	}
 	for _, window := range plan.Windows {
 		if window.Change == "" {

@@ -16,19 +16,11 @@ type Lag struct {
 	Worst string
 }
 
-// lagBehind returns what is left, at a later look, of the work that an earlier one showed. Each application must
-// come as far as the other in the input, and read its internal topics. The shadow must also read its new inputs.
+// lagBehind returns how far the applications are, at a later look, from the ends that an earlier one showed.
 func lagBehind(earlier, later Look) (lag Lag) {
-	cut := laterPositions(earlier).Bound()
 	targets := map[record.TopicPartition]int64{}
-	for _, p := range earlier.New {
+	for _, p := range slices.Concat(earlier.Old, earlier.New) {
 		targets[p.TopicPartition] = p.End
-	}
-	for _, p := range earlier.Old {
-		targets[p.TopicPartition] = cut[p.TopicPartition]
-		if p.Internal {
-			targets[p.TopicPartition] = p.End
-		}
 	}
 	var most int64
 	add := func(who string, partitions []orders.Partition) {
@@ -52,6 +44,7 @@ type Input struct {
 	Partition int32
 	// Old and New are -1 for an application that does not read it.
 	Old, New int64
+	End      int64
 }
 
 // inputsOf returns the partitions that either application reads, sorted.
@@ -63,11 +56,11 @@ func inputsOf(look Look) (inputs []Input) {
 		}
 		return -1
 	}
-	cut := laterPositions(look)
+	cut := endsOf(look)
 	for _, topic := range slices.Sorted(maps.Keys(cut)) {
-		for partition := range cut[topic] {
+		for partition, end := range cut[topic] {
 			tp := record.TopicPartition{Topic: topic, Partition: int32(partition)}
-			inputs = append(inputs, Input{Topic: topic, Partition: tp.Partition, Old: at(old, tp), New: at(shadow, tp)})
+			inputs = append(inputs, Input{Topic: topic, Partition: tp.Partition, Old: at(old, tp), New: at(shadow, tp), End: end})
 		}
 	}
 	return inputs

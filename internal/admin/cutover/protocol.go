@@ -36,7 +36,7 @@ const (
 
 // Protocol takes two applications through the rounds of a cut-over:
 //
-//	hold   Both stop taking input. The cut is the later of their positions in each partition.
+//	hold   Both stop taking input. The cut is where the input then ends.
 //	drain  Both run to the cut, and finish all that follows. If their clocks then differ, they drain again with the later times.
 //	halt   Both make a last commit. If that shows any change since the drain, they drain again.
 //
@@ -71,7 +71,7 @@ func (p *Protocol) Step(look Look) Action {
 	states := [2]int64{old.State, shadow.State}
 	switch {
 	case p.Order.Step == meta.Hold:
-		return p.next(meta.Drain, laterPositions(look), nil)
+		return p.next(meta.Drain, endsOf(look), nil)
 	case passed(order.Bound, look):
 		// A reader that skips markers or aborted records may do so. The other application must skip them too.
 		return p.next(meta.Hold, nil, nil)
@@ -105,8 +105,9 @@ func prefixed(app, text string) string {
 	return "in application " + app + ", " + text
 }
 
-// laterPositions returns the furthest that either application has come in each partition of the users' topics.
-func laterPositions(look Look) meta.Cut {
+// endsOf returns the ends of the users' topics. They are of one moment in all topics, which the tasks' positions are not: a
+// table is read no further than its stream has come, so the stream's last records would miss rows at a cut between positions.
+func endsOf(look Look) meta.Cut {
 	cut := meta.Cut{}
 	for _, p := range slices.Concat(look.Old, look.New) {
 		if p.Internal {
@@ -115,7 +116,7 @@ func laterPositions(look Look) meta.Cut {
 		for len(cut[p.Topic]) <= int(p.Partition) {
 			cut[p.Topic] = append(cut[p.Topic], 0)
 		}
-		cut[p.Topic][p.Partition] = max(cut[p.Topic][p.Partition], p.Committed)
+		cut[p.Topic][p.Partition] = max(cut[p.Topic][p.Partition], p.End, p.Committed)
 	}
 	return cut
 }
