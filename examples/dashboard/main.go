@@ -15,7 +15,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -23,7 +22,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/examples/internal/demo"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/metrics"
 	"github.com/millrace/millrace/streams/web"
@@ -31,42 +29,39 @@ import (
 
 const partitions = 4
 
-func main() { demo.Main(run) }
-
 func run(ctx context.Context, args []string, out, progress io.Writer) error {
-	d, err := demo.StartFromArgs(ctx, "shop", args, progress)
+	brokers, err := parseBrokers(args)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
+	box, err := startSandbox(ctx, brokers, progress)
+	if err != nil {
+		return err
+	}
+	defer closeSandbox(box, progress)
 	// Short names read better, where nobody else has topics.
 	id, prefix := "shop", ""
-	if len(args) > 0 {
-		prefix = d.Name("")
-		id = d.ID
+	if brokers != "" {
+		prefix = box.Name("")
+		id = box.ID()
 	}
 	t := newTopics(prefix)
 	topology, err := newTopology(t)
 	if err != nil {
 		return err
 	}
-	if err := d.Create(ctx, partitions, t.sales.Name(), t.discounts.Name(), t.revenue.Name(), t.dead); err != nil {
+	if err := box.CreateTopics(ctx, partitions, t.sales.Name(), t.discounts.Name(), t.revenue.Name(), t.dead); err != nil {
 		return err
 	}
-	if err := sendCustomers(ctx, d, t); err != nil {
+	if err := sendCustomers(ctx, box, t); err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "millrace-dashboard-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
 
-	token, logger := rand.Text(), demo.Logger(progress, zap.ErrorLevel)
-	jobs := []func(context.Context) error{func(ctx context.Context) error { return sendSales(ctx, d, t) }}
+	token, logger := rand.Text(), newLogger(progress, zap.ErrorLevel)
+	jobs := []func(context.Context) error{func(ctx context.Context) error { return sendSales(ctx, box, t) }}
 	for _, name := range []string{"east", "west"} {
-		app, err := streams.New(id, topology, streams.Brokers(d.Brokers), streams.Logger(logger),
-			streams.InstanceID(name), streams.StateDir(filepath.Join(dir, name)), streams.Standbys(1),
+		app, err := streams.New(id, topology, streams.Brokers(box.Brokers()), streams.Logger(logger),
+			streams.InstanceID(name), streams.StateDir(filepath.Join(box.StateDir(), name)), streams.Standbys(1),
 			streams.Workers(1), streams.MemoryBudget(64<<20))
 		if err != nil {
 			return err

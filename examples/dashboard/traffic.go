@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/millrace/millrace/examples/internal/demo"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/testutil"
 )
 
 const (
@@ -29,17 +29,17 @@ var products = []string{
 
 func customer(number int) string { return fmt.Sprintf("customer-%04d", number) }
 
-func sendCustomers(ctx context.Context, d *demo.Demo, t topics) error {
+func sendCustomers(ctx context.Context, box *testutil.Sandbox, t topics) error {
 	for i := range customers {
-		if err := d.Send(ctx, t.discounts, streams.Record[string, int64]{Key: customer(i), Value: int64(i % 4 * 5)}); err != nil {
+		if err := box.Send(ctx, t.discounts, streams.Record[string, int64]{Key: customer(i), Value: int64(i % 4 * 5)}); err != nil {
 			return err
 		}
 	}
-	return d.Flush(ctx)
+	return box.Flush(ctx)
 }
 
 // sendSales sends until ctx ends. A few sales are malformed, or from strangers.
-func sendSales(ctx context.Context, d *demo.Demo, t topics) error {
+func sendSales(ctx context.Context, box *testutil.Sandbox, t topics) error {
 	random := rand.New(rand.NewPCG(1, 2))
 	popularity := rand.NewZipf(random, 1.3, 1, uint64(len(products)-1))
 	asText := streams.NewTopic(t.sales.Name(), serde.String(), serde.String())
@@ -49,9 +49,9 @@ func sendSales(ctx context.Context, d *demo.Demo, t topics) error {
 		for range int(salesPerTick * (1 + 0.3*math.Sin(ticks/60))) {
 			var err error
 			if key := customer(random.IntN(customers + customers/200)); random.IntN(1000) == 0 {
-				err = d.Send(ctx, asText, streams.Record[string, string]{Key: key, Value: "not JSON"})
+				err = box.Send(ctx, asText, streams.Record[string, string]{Key: key, Value: "not JSON"})
 			} else {
-				err = d.Send(ctx, t.sales, streams.Record[string, sale]{
+				err = box.Send(ctx, t.sales, streams.Record[string, sale]{
 					Key: key, Value: sale{Product: products[popularity.Uint64()], Cents: 100 + random.Int64N(900)},
 				})
 			}

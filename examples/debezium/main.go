@@ -17,7 +17,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/millrace/millrace/examples/internal/demo"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -27,35 +26,37 @@ const (
 	customerPartitions = 2
 )
 
-func main() { demo.Main(run) }
-
 func run(ctx context.Context, args []string, out, progress io.Writer) error {
-	d, err := demo.StartFromArgs(ctx, "debezium", args, progress)
+	brokers, err := parseBrokers(args)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
-	t := newTopics(d.ID)
+	box, err := startSandbox(ctx, brokers, progress)
+	if err != nil {
+		return err
+	}
+	defer closeSandbox(box, progress)
+	t := newTopics(box.ID())
 	topology, err := newTopology(t)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(d.Create(ctx, orderPartitions, t.orders.Name(), t.views.Name()),
-		d.Create(ctx, customerPartitions, t.customers.Name())); err != nil {
+	if err := errors.Join(box.CreateTopics(ctx, orderPartitions, t.orders.Name(), t.views.Name()),
+		box.CreateTopics(ctx, customerPartitions, t.customers.Name())); err != nil {
 		return err
 	}
 	for _, e := range sample {
 		topic, record := e.raw(t)
-		if err := d.Send(ctx, topic, record); err != nil {
+		if err := box.Send(ctx, topic, record); err != nil {
 			return err
 		}
 	}
 	fmt.Fprintf(progress, "sent %d change events\n", len(sample))
-	if _, err := d.Run(ctx, topology, nil); err != nil {
+	if _, err := runToEnd(ctx, box, topology, progress); err != nil {
 		return err
 	}
 	views := map[int64]orderView{}
-	err = d.Read(ctx, t.views, func(r streams.Record[rowKey, orderView]) {
+	err = box.Read(ctx, t.views, func(r streams.Record[rowKey, orderView]) {
 		views[r.Key.ID] = r.Value
 		if r.NullValue {
 			delete(views, r.Key.ID)

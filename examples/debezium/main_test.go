@@ -3,13 +3,13 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/testutil"
 )
 
@@ -62,10 +62,7 @@ func TestEventWithNoRowStopsTheApplication(t *testing.T) {
 }
 
 func TestBrokerRunPrintsTheFinalView(t *testing.T) {
-	var args []string
-	if kafkatest.Real() {
-		args = []string{"-brokers", strings.Join(kafkatest.Brokers(t), ",")}
-	}
+	args := []string{"-brokers", os.Getenv("MILLRACE_TEST_BROKERS")}
 	var out strings.Builder
 	if err := run(t.Context(), args, &out, io.Discard); err != nil {
 		t.Fatal(err)

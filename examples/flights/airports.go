@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/examples/internal/flightfile"
+	"github.com/millrace/millrace/examples/flights/flightfile"
 )
 
 // maxAirportBytes bounds the file, which is read whole.

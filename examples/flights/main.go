@@ -26,9 +26,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/examples/internal/demo"
-	"github.com/millrace/millrace/examples/internal/flightfile"
+	"github.com/millrace/millrace/examples/flights/flightfile"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/testutil"
 )
 
 const partitions = 4
@@ -44,8 +44,6 @@ type input struct {
 	dates             flightfile.DateOrder
 	open              func(name string) (fs.File, error)
 }
-
-func main() { demo.Main(run) }
 
 func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	in := input{open: func(name string) (fs.File, error) { return os.Open(name) }}
@@ -66,33 +64,30 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	case in.flights == "" || in.airports == "":
 		return errors.New("give both -flights and -airports, or neither for the sample")
 	}
-	d, err := demo.Start(ctx, "flights", *brokers, progress)
+	box, err := startSandbox(ctx, *brokers, progress)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
-	t := newTopics(d.ID)
+	defer closeSandbox(box, progress)
+	t := newTopics(box.ID())
 	topology, err := newTopology(t)
 	if err != nil {
 		return err
 	}
-	if err := d.Create(ctx, partitions, t.airports.Name(), t.flights.Name(), t.daily.Name()); err != nil {
+	if err := box.CreateTopics(ctx, partitions, t.airports.Name(), t.flights.Name(), t.daily.Name()); err != nil {
 		return err
 	}
-	airports, flights, err := send(ctx, d, t, in)
+	flights, err := send(ctx, box, t, in)
 	if err != nil {
 		return err
 	}
-	counts, err := d.Run(ctx, topology, func(c streams.Counts) bool {
-		// A matched flight is processed twice: before and after the regrouping.
-		return c.Processed >= airports+2*flights-dropped(c, unmatched) && !demo.Holding(c)
-	})
+	counts, err := runToEnd(ctx, box, topology, progress)
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(progress, "%d flights: %d late, %d unmatched\n", flights, dropped(counts, late), dropped(counts, unmatched))
 	var rows []dailyRow
-	if err := d.Read(ctx, t.daily, func(r dailyRow) { rows = append(rows, r) }); err != nil {
+	if err := box.Read(ctx, t.daily, func(r dailyRow) { rows = append(rows, r) }); err != nil {
 		return err
 	}
 	return printRows(out, rows)
@@ -114,23 +109,22 @@ func dropped(counts streams.Counts, reason string) (total int64) {
 }
 
 // send dates the airports before any flight, so that each task takes them first.
-func send(ctx context.Context, d *demo.Demo, t topics, in input) (airports, flights int64, err error) {
+func send(ctx context.Context, box *testutil.Sandbox, t topics, in input) (flights int64, err error) {
 	err = in.read(in.airports, func(text io.Reader) error {
 		return readAirports(text, func(code, state string) error {
-			airports++
-			return d.Send(ctx, t.airports, streams.Record[string, string]{Key: code, Value: state, Time: epoch})
+			return box.Send(ctx, t.airports, streams.Record[string, string]{Key: code, Value: state, Time: epoch})
 		})
 	})
 	if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
 	err = in.read(in.flights, func(text io.Reader) error {
 		return flightfile.Read(text, in.dates, flightfile.Delay, func(f flightfile.Flight) error {
 			flights++
-			return d.Send(ctx, t.flights, streams.Record[string, int64]{Key: f.Origin, Value: f.Delay, Time: f.Time})
+			return box.Send(ctx, t.flights, streams.Record[string, int64]{Key: f.Origin, Value: f.Delay, Time: f.Time})
 		})
 	})
-	return airports, flights, err
+	return flights, err
 }
 
 func (in input) read(name string, parse func(io.Reader) error) error {

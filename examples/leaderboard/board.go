@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/examples/internal/demo"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/testutil"
 )
 
 // board is the last update of each result. A day is its start, in Unix seconds.
@@ -24,15 +24,15 @@ type originDay struct {
 	day    int64
 }
 
-func readBoard(ctx context.Context, d *demo.Demo, t topics) (board, error) {
+func readBoard(ctx context.Context, box *testutil.Sandbox, t topics) (board, error) {
 	b := board{leaders: map[int64]busiest{}, destinations: map[originDay]int64{}}
-	err := d.Read(ctx, t.leaders, func(r streams.Record[streams.Windowed[string], busiest]) {
+	err := box.Read(ctx, t.leaders, func(r streams.Record[streams.Windowed[string], busiest]) {
 		b.leaders[r.Key.Start.Unix()] = r.Value
 	})
 	if err != nil {
 		return b, err
 	}
-	return b, d.Read(ctx, t.destinations, func(r streams.Record[streams.Windowed[string], int64]) {
+	return b, box.Read(ctx, t.destinations, func(r streams.Record[streams.Windowed[string], int64]) {
 		b.destinations[originDay{r.Key.Key, r.Key.Start.Unix()}] = r.Value
 	})
 }

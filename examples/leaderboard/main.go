@@ -21,9 +21,9 @@ import (
 	"time"
 	_ "time/tzdata" // The host may have no zone database.
 
-	"github.com/millrace/millrace/examples/internal/demo"
-	"github.com/millrace/millrace/examples/internal/flightfile"
+	"github.com/millrace/millrace/examples/flights/flightfile"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/testutil"
 )
 
 const (
@@ -43,8 +43,6 @@ type settings struct {
 	n       int
 	brokers string
 }
-
-func main() { demo.Main(run) }
 
 func parse(args []string) (s settings, err error) {
 	flags := flag.NewFlagSet("leaderboard", flag.ExitOnError)
@@ -84,17 +82,17 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 		return err
 	}
 	defer file.Close()
-	d, err := demo.Start(ctx, "leaderboard", s.brokers, progress)
+	box, err := startSandbox(ctx, s.brokers, progress)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
+	defer closeSandbox(box, progress)
 	days := streams.CalendarWindows(streams.Days, s.zone)
-	t := newTopics(d.ID, days)
-	if err := d.Create(ctx, partitions, t.flights.Name(), t.leaders.Name(), t.destinations.Name()); err != nil {
+	t := newTopics(box.ID(), days)
+	if err := box.CreateTopics(ctx, partitions, t.flights.Name(), t.leaders.Name(), t.destinations.Name()); err != nil {
 		return err
 	}
-	flights, disorder, err := send(ctx, d, t, file, s.dates)
+	flights, disorder, err := send(ctx, box, t, file, s.dates)
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.flights, err)
 	}
@@ -103,10 +101,10 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if _, err := d.Run(ctx, topology, nil); err != nil {
+	if _, err := runToEnd(ctx, box, topology, progress); err != nil {
 		return err
 	}
-	results, err := readBoard(ctx, d, t)
+	results, err := readBoard(ctx, box, t)
 	if err != nil {
 		return err
 	}
@@ -116,14 +114,14 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 
 // send loads a file. Disorder is the most by which a flight is older than one before it.
 func send(
-	ctx context.Context, d *demo.Demo, t topics, file io.Reader, dates flightfile.DateOrder,
+	ctx context.Context, box *testutil.Sandbox, t topics, file io.Reader, dates flightfile.DateOrder,
 ) (flights int, disorder time.Duration, err error) {
 	var newest int64
 	err = flightfile.Read(file, dates, flightfile.Destination, func(f flightfile.Flight) error {
 		flights++
 		newest = max(newest, f.Time.UnixMilli())
 		disorder = max(disorder, time.Duration(newest-f.Time.UnixMilli())*time.Millisecond)
-		return d.Send(ctx, t.flights, streams.Record[string, string]{Key: f.Origin, Value: f.Destination, Time: f.Time})
+		return box.Send(ctx, t.flights, streams.Record[string, string]{Key: f.Origin, Value: f.Destination, Time: f.Time})
 	})
 	return flights, disorder, err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -11,8 +12,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/millrace/millrace/examples/internal/demo"
-	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/testutil"
 )
 
@@ -66,22 +65,17 @@ func TestDriverFindsAllInABacklog(t *testing.T) {
 }
 
 // brokers returns the real cluster's address under `make test-kafka`, and otherwise none.
-func brokers(t *testing.T) string {
-	if !kafkatest.Real() {
-		return ""
-	}
-	return strings.Join(kafkatest.Brokers(t), ",")
-}
+func brokers() string { return os.Getenv("MILLRACE_TEST_BROKERS") }
 
 func TestBrokerFindsAllInABacklog(t *testing.T) {
 	t.Parallel()
-	d, err := demo.Start(t.Context(), "logins", brokers(t), io.Discard)
+	box, err := testutil.StartSandbox(t.Context(), "logins", brokers())
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer d.Close()
+	defer closeSandbox(box, t.Output())
 	attempts, want := backlog()
-	got, err := check(t.Context(), d, attempts)
+	got, err := check(t.Context(), box, attempts, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -91,7 +85,7 @@ func TestBrokerFindsAllInABacklog(t *testing.T) {
 func TestBrokerRunsTheSample(t *testing.T) {
 	t.Parallel()
 	var out strings.Builder
-	if err := run(t.Context(), []string{"-brokers", brokers(t)}, &out, io.Discard); err != nil {
+	if err := run(t.Context(), []string{"-brokers", brokers()}, &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	if got, want := out.String(), "ada\t09:01\t09:04\t203.0.113.9\ndee\t09:21\t09:24\t198.51.100.7\n"; got != want {

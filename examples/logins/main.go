@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/examples/internal/demo"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/testutil"
 )
 
 const partitions = 4
@@ -54,15 +54,17 @@ var sample = []attemptRecord{
 	attemptAt(23, "web-3", "dee", "198.51.100.7", false), // Of her four failures, the last three match.
 }
 
-func main() { demo.Main(run) }
-
 func run(ctx context.Context, args []string, out, progress io.Writer) error {
-	d, err := demo.StartFromArgs(ctx, "logins", args, progress)
+	brokers, err := parseBrokers(args)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
-	alerts, err := check(ctx, d, sample)
+	box, err := startSandbox(ctx, brokers, progress)
+	if err != nil {
+		return err
+	}
+	defer closeSandbox(box, progress)
+	alerts, err := check(ctx, box, sample, progress)
 	if err != nil {
 		return err
 	}
@@ -71,26 +73,22 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 }
 
 // check loads attempts as a backlog, and returns the alerts that they raise.
-func check(ctx context.Context, d *demo.Demo, attempts []attemptRecord) (alerts []alertRecord, err error) {
-	t := newTopics(d.ID)
+func check(ctx context.Context, box *testutil.Sandbox, attempts []attemptRecord, progress io.Writer) (alerts []alertRecord, err error) {
+	t := newTopics(box.ID())
 	topology, err := newTopology(t)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.Create(ctx, partitions, t.attempts.Name(), t.alerts.Name()); err != nil {
+	if err := box.CreateTopics(ctx, partitions, t.attempts.Name(), t.alerts.Name()); err != nil {
 		return nil, err
 	}
-	for _, a := range attempts {
-		if err := d.Send(ctx, t.attempts, a); err != nil {
-			return nil, err
-		}
-	}
-	// Each attempt is processed on both sides of the repartition topic.
-	over := func(c streams.Counts) bool { return c.Processed >= 2*int64(len(attempts)) && !demo.Holding(c) }
-	if _, err := d.Run(ctx, topology, over); err != nil {
+	if err := box.Send(ctx, t.attempts, attempts...); err != nil {
 		return nil, err
 	}
-	err = d.Read(ctx, t.alerts, func(a alertRecord) { alerts = append(alerts, a) })
+	if _, err := runToEnd(ctx, box, topology, progress); err != nil {
+		return nil, err
+	}
+	err = box.Read(ctx, t.alerts, func(a alertRecord) { alerts = append(alerts, a) })
 	return alerts, err
 }
 

@@ -12,14 +12,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"reflect"
-	"time"
 
-	"github.com/millrace/millrace/examples/internal/demo"
 	"github.com/millrace/millrace/examples/nexmark/events"
 	"github.com/millrace/millrace/examples/nexmark/queries"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/testutil"
 )
 
 // partitions is one, as the closing events must reach every partition, and Send cannot choose that of a record with no key.
@@ -32,8 +30,6 @@ type settings struct {
 	describe bool
 	brokers  string
 }
-
-func main() { demo.Main(run) }
 
 func parse(args []string) (s settings, err error) {
 	s.input.Partitions = partitions
@@ -69,24 +65,29 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 		_, err := io.WriteString(out, topology.Describe())
 		return err
 	}
-	d, err := demo.Start(ctx, "nexmark", s.brokers, progress)
+	box, err := startSandbox(ctx, s.brokers, progress)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
-	topics := queries.Topics{Events: d.Name("events"), Side: d.Name("side"), Results: d.Name("results")}
-	if err := load(ctx, d, topics, s.input); err != nil {
+	defer closeSandbox(box, progress)
+	topics := queries.Topics{Events: box.Name("events"), Side: box.Name("side"), Results: box.Name("results")}
+	if err := load(ctx, box, topics, s.input); err != nil {
 		return err
 	}
 	topology, err = queries.Build(s.query, topics)
 	if err != nil {
 		return err
 	}
-	if _, err := d.Run(ctx, topology, settled(s.query)); err != nil {
+	// The closing events end the windows of all other queries. Those of q12 go by the wall clock.
+	var options []streams.Option
+	if s.query == "q12" {
+		options = append(options, streams.CloseWindowsAtStop())
+	}
+	if _, err := runToEnd(ctx, box, topology, progress, options...); err != nil {
 		return err
 	}
 	results := 0
-	err = d.Read(ctx, streams.NewTopic(topics.Results, serde.Bytes(), serde.String()), func(r streams.Record[[]byte, string]) {
+	err = box.Read(ctx, streams.NewTopic(topics.Results, serde.Bytes(), serde.String()), func(r streams.Record[[]byte, string]) {
 		results++
 		if results <= s.n {
 			fmt.Fprintln(out, r.Value)
@@ -96,37 +97,21 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	return err
 }
 
-func load(ctx context.Context, d *demo.Demo, topics queries.Topics, input events.Input) error {
-	if err := d.Create(ctx, partitions, topics.Events, topics.Side, topics.Results); err != nil {
+func load(ctx context.Context, box *testutil.Sandbox, topics queries.Topics, input events.Input) error {
+	if err := box.CreateTopics(ctx, partitions, topics.Events, topics.Side, topics.Results); err != nil {
 		return err
 	}
 	side := streams.NewTopic(topics.Side, serde.JSON[int64](), serde.JSON[events.SideRow]())
 	for row := range events.SideRows() {
-		if err := d.Send(ctx, side, streams.Record[int64, events.SideRow]{Key: row.Key, Value: row}); err != nil {
+		if err := box.Send(ctx, side, streams.Record[int64, events.SideRow]{Key: row.Key, Value: row}); err != nil {
 			return err
 		}
 	}
 	topic := streams.NewTopic(topics.Events, serde.String(), serde.JSON[events.Event]())
 	for _, e := range input.All() {
-		if err := d.Send(ctx, topic, streams.Record[string, events.Event]{NullKey: true, Value: e, Time: e.Time()}); err != nil {
+		if err := box.Send(ctx, topic, streams.Record[string, events.Event]{NullKey: true, Value: e, Time: e.Time()}); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// settled returns the test of whether a query that has read all its input has also written all its results.
-// The windows of the closing events stay open, so it cannot wait until nothing is held.
-// It waits until the counts have stood still for longer than a watermark takes to arrive.
-func settled(query string) func(streams.Counts) bool {
-	const quiet = 2 * time.Second
-	var last streams.Counts
-	changedAt := time.Now()
-	return func(counts streams.Counts) bool {
-		if !reflect.DeepEqual(counts, last) {
-			last, changedAt = counts, time.Now()
-		}
-		// The windows of q12 close on the wall clock.
-		return !demo.Holding(counts) || query != "q12" && time.Since(changedAt) > quiet
-	}
 }

@@ -2,10 +2,10 @@ package main
 
 import (
 	"io"
+	"os"
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/testutil"
@@ -39,10 +39,7 @@ func TestOrdersOfBothSchemasAddUp(t *testing.T) {
 }
 
 func TestBrokerTheSecondReleaseCarriesOnFromTheFirstsState(t *testing.T) {
-	var args []string
-	if kafkatest.Real() {
-		args = []string{"-brokers", strings.Join(kafkatest.Brokers(t), ",")}
-	}
+	args := []string{"-brokers", os.Getenv("MILLRACE_TEST_BROKERS")}
 	var out strings.Builder
 	if err := run(t.Context(), args, &out, io.Discard); err != nil {
 		t.Fatal(err)

@@ -15,8 +15,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/examples/internal/demo"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/testutil"
 )
 
 // Each partition has its own event time, which only its own records move. The
@@ -48,42 +48,44 @@ var (
 	}
 )
 
-func main() { demo.Main(run) }
-
 func run(ctx context.Context, args []string, out, progress io.Writer) error {
-	d, err := demo.StartFromArgs(ctx, "payments", args, progress)
+	brokers, err := parseBrokers(args)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
-	t := newTopics(d.ID)
+	box, err := startSandbox(ctx, brokers, progress)
+	if err != nil {
+		return err
+	}
+	defer closeSandbox(box, progress)
+	t := newTopics(box.ID())
 	topology, err := newTopology(t)
 	if err != nil {
 		return err
 	}
-	if err := d.Create(ctx, partitions, t.orders.Name(), t.payments.Name(), t.notices.Name()); err != nil {
+	if err := box.CreateTopics(ctx, partitions, t.orders.Name(), t.payments.Name(), t.notices.Name()); err != nil {
 		return err
 	}
-	if err := send(ctx, d, t.orders, sampleOrders); err != nil {
+	if err := send(ctx, box, t.orders, sampleOrders); err != nil {
 		return err
 	}
-	if err := send(ctx, d, t.payments, samplePayments); err != nil {
+	if err := send(ctx, box, t.payments, samplePayments); err != nil {
 		return err
 	}
-	if _, err := d.Run(ctx, topology, nil); err != nil {
+	if _, err := runToEnd(ctx, box, topology, progress); err != nil {
 		return err
 	}
 	var notices []streams.Record[string, event]
-	if err := d.Read(ctx, t.notices, func(r streams.Record[string, event]) { notices = append(notices, r) }); err != nil {
+	if err := box.Read(ctx, t.notices, func(r streams.Record[string, event]) { notices = append(notices, r) }); err != nil {
 		return err
 	}
 	_, err = io.WriteString(out, describe(notices))
 	return err
 }
 
-func send(ctx context.Context, d *demo.Demo, topic streams.Topic[string, money], entries []entry) error {
+func send(ctx context.Context, box *testutil.Sandbox, topic streams.Topic[string, money], entries []entry) error {
 	for _, e := range entries {
-		if err := d.Send(ctx, topic, e.record()); err != nil {
+		if err := box.Send(ctx, topic, e.record()); err != nil {
 			return err
 		}
 	}

@@ -2,12 +2,12 @@ package main
 
 import (
 	"io"
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/testutil"
 )
 
@@ -50,10 +50,7 @@ func TestLedger(t *testing.T) {
 }
 
 func TestBrokerRunsTheSample(t *testing.T) {
-	var args []string
-	if kafkatest.Real() {
-		args = []string{"-brokers", strings.Join(kafkatest.Brokers(t), ",")}
-	}
+	args := []string{"-brokers", os.Getenv("MILLRACE_TEST_BROKERS")}
 	var out strings.Builder
 	if err := run(t.Context(), args, &out, io.Discard); err != nil {
 		t.Fatal(err)

@@ -14,9 +14,9 @@ import (
 	"maps"
 	"os"
 
-	"github.com/millrace/millrace/examples/internal/demo"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
+	"github.com/millrace/millrace/testutil"
 )
 
 const (
@@ -34,26 +34,28 @@ func made(i int) streams.Record[string, payment] {
 }
 
 type story struct {
-	*demo.Demo
 	topics
-	out io.Writer
+	box           *testutil.Sandbox
+	out, progress io.Writer
 }
 
-func main() { demo.Main(run) }
-
 func run(ctx context.Context, args []string, out, progress io.Writer) error {
-	d, err := demo.StartFromArgs(ctx, "rebuild", args, progress)
+	brokers, err := parseBrokers(args)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
+	box, err := startSandbox(ctx, brokers, progress)
+	if err != nil {
+		return err
+	}
+	defer closeSandbox(box, progress)
 	dir, err := os.MkdirTemp("", "millrace-savepoint-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	s := story{Demo: d, topics: newTopics(d.ID), out: out}
-	if err := d.Create(ctx, partitions, s.payments.Name(), s.balances.Name()); err != nil {
+	s := story{topics: newTopics(box.ID()), box: box, out: out, progress: progress}
+	if err := box.CreateTopics(ctx, partitions, s.payments.Name(), s.balances.Name()); err != nil {
 		return err
 	}
 	if _, err := s.release(ctx, "release 1", correct, 0, early); err != nil {
@@ -83,17 +85,17 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 func (s story) release(ctx context.Context, name string, apply rule, from, to int) (map[string]int64, error) {
 	topology, err := newTopology(s.topics, apply)
 	for i := from; i < to && err == nil; i++ {
-		err = s.Send(ctx, s.payments, made(i))
+		err = s.box.Send(ctx, s.payments, made(i))
 	}
 	if err != nil {
 		return nil, err
 	}
-	counts, err := s.Run(ctx, topology, nil)
+	counts, err := runToEnd(ctx, s.box, topology, s.progress)
 	if err != nil {
 		return nil, err
 	}
 	balances := map[string]int64{}
-	if err := s.Read(ctx, s.balances, func(r streams.Record[string, int64]) { balances[r.Key] = r.Value }); err != nil {
+	if err := s.box.Read(ctx, s.balances, func(r streams.Record[string, int64]) { balances[r.Key] = r.Value }); err != nil {
 		return nil, err
 	}
 	_, err = fmt.Fprintf(s.out, "%s: read %d payments: %v\n", name, counts.Processed, balances)
@@ -106,7 +108,7 @@ func (s story) app() (*streams.App, error) {
 	if err != nil {
 		return nil, err
 	}
-	return streams.New(s.ID, topology, streams.Brokers(s.Brokers))
+	return streams.New(s.box.ID(), topology, streams.Brokers(s.box.Brokers()))
 }
 
 func (s story) save(ctx context.Context, dir string) error {

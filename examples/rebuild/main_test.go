@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/testutil"
 )
 
@@ -25,7 +24,7 @@ func TestARefundLowersTheBalance(t *testing.T) {
 
 func TestTheRestoreUndoesTheBug(t *testing.T) {
 	var out strings.Builder
-	if err := run(t.Context(), []string{"-brokers", os.Getenv(kafkatest.BrokersEnv)}, &out, t.Output()); err != nil {
+	if err := run(t.Context(), []string{"-brokers", os.Getenv("MILLRACE_TEST_BROKERS")}, &out, t.Output()); err != nil {
 		t.Fatal(err)
 	}
 	want := `release 1: read 3000 payments: map[account-0:61795 account-1:61792 account-2:61809]

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/examples/internal/demo"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -37,33 +36,32 @@ var sample = []click{
 	clickAt(13, 0, "user-2", "/orders"),
 }
 
-func main() { demo.Main(run) }
-
 func run(ctx context.Context, args []string, out, progress io.Writer) error {
-	d, err := demo.StartFromArgs(ctx, "sessions", args, progress)
+	brokers, err := parseBrokers(args)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
-	t := newTopics(d.ID)
+	box, err := startSandbox(ctx, brokers, progress)
+	if err != nil {
+		return err
+	}
+	defer closeSandbox(box, progress)
+	t := newTopics(box.ID())
 	topology, err := newTopology(t)
 	if err != nil {
 		return err
 	}
-	if err := d.Create(ctx, partitions, t.clicks.Name(), t.visits.Name()); err != nil {
+	if err := box.CreateTopics(ctx, partitions, t.clicks.Name(), t.visits.Name()); err != nil {
 		return err
 	}
-	for _, c := range sample {
-		if err := d.Send(ctx, t.clicks, c); err != nil {
-			return err
-		}
+	if err := box.Send(ctx, t.clicks, sample...); err != nil {
+		return err
 	}
-	over := func(c streams.Counts) bool { return c.Processed >= int64(len(sample)) && !demo.Holding(c) }
-	if _, err := d.Run(ctx, topology, over); err != nil {
+	if _, err := runToEnd(ctx, box, topology, progress); err != nil {
 		return err
 	}
 	var visits []visit
-	if err := d.Read(ctx, t.visits, func(v visit) { visits = append(visits, v) }); err != nil {
+	if err := box.Read(ctx, t.visits, func(v visit) { visits = append(visits, v) }); err != nil {
 		return err
 	}
 	_, err = io.WriteString(out, describe(visits))

@@ -28,13 +28,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/millrace/millrace/examples/internal/demo"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/testutil"
 )
 
 const partitions = 4
-
-func main() { demo.Main(run) }
 
 func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	flags := flag.NewFlagSet("wordcount", flag.ExitOnError)
@@ -48,12 +46,12 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	if *service && *brokers == "" {
 		return errors.New("-serve needs -brokers: start a broker with `make kafka`")
 	}
-	d, err := demo.Start(ctx, "wordcount", *brokers, progress)
+	box, err := startSandbox(ctx, *brokers, progress)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
-	t := newTopics(d.ID)
+	defer closeSandbox(box, progress)
+	t := newTopics(box.ID())
 	if *service {
 		t = newTopics("wordcount")
 	}
@@ -61,22 +59,22 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := d.Create(ctx, partitions, t.lines.Name(), t.counts.Name()); err != nil {
+	if err := box.CreateTopics(ctx, partitions, t.lines.Name(), t.counts.Name()); err != nil {
 		return err
 	}
 	if !*service || flags.NArg() > 0 {
-		if err := send(ctx, d, t, flags.Args(), progress); err != nil {
+		if err := send(ctx, box, t, flags.Args(), progress); err != nil {
 			return err
 		}
 	}
 	if *service {
 		return serve(ctx, topology, *brokers, *state, progress)
 	}
-	if _, err := d.Run(ctx, topology, nil); err != nil {
+	if _, err := runToEnd(ctx, box, topology, progress); err != nil {
 		return err
 	}
 	counts := map[string]int64{}
-	if err := d.Read(ctx, t.counts, func(r streams.Record[string, int64]) { counts[r.Key] = r.Value }); err != nil {
+	if err := box.Read(ctx, t.counts, func(r streams.Record[string, int64]) { counts[r.Key] = r.Value }); err != nil {
 		return err
 	}
 	return printTop(out, counts, *top)
@@ -84,7 +82,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 
 // serve is all that a real service needs.
 func serve(ctx context.Context, topology *streams.Topology, brokers, state string, log io.Writer) error {
-	options := []streams.Option{streams.Brokers(brokers), streams.Logger(demo.Logger(log, zap.InfoLevel))}
+	options := []streams.Option{streams.Brokers(brokers), streams.Logger(newLogger(log, zap.InfoLevel))}
 	if state != "" {
 		options = append(options, streams.StateDir(state))
 	}
@@ -95,11 +93,11 @@ func serve(ctx context.Context, topology *streams.Topology, brokers, state strin
 	return app.Run(ctx)
 }
 
-func send(ctx context.Context, d *demo.Demo, t topics, files []string, progress io.Writer) error {
+func send(ctx context.Context, box *testutil.Sandbox, t topics, files []string, progress io.Writer) error {
 	sent := 0
 	line := func(text string) error {
 		sent++
-		return d.Send(ctx, t.lines, streams.Record[string, string]{NullKey: true, Value: text})
+		return box.Send(ctx, t.lines, streams.Record[string, string]{NullKey: true, Value: text})
 	}
 	var err error
 	if len(files) == 0 {
@@ -116,7 +114,7 @@ func send(ctx context.Context, d *demo.Demo, t topics, files []string, progress 
 		return err
 	}
 	fmt.Fprintf(progress, "sent %d lines to %s\n", sent, t.lines.Name())
-	return d.Flush(ctx)
+	return box.Flush(ctx)
 }
 
 func printTop(out io.Writer, counts map[string]int64, top uint) error {

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/testutil"
 )
 
@@ -56,7 +55,8 @@ func TestBookEqualsAPlainCountEachTime(t *testing.T) {
 	}
 	for range 2 {
 		var got bytes.Buffer
-		if err := run(t.Context(), []string{"-brokers", os.Getenv(kafkatest.BrokersEnv), "-top", "0", book}, &got, io.Discard); err != nil {
+		args := []string{"-brokers", os.Getenv("MILLRACE_TEST_BROKERS"), "-top", "0", book}
+		if err := run(t.Context(), args, &got, io.Discard); err != nil {
 			t.Fatal(err)
 		}
 		if got.String() != want.String() {

@@ -254,7 +254,7 @@ func (in *instance) taskConfig(r *resources) task.Config {
 		Layout: r.catalog.Layout, Topic: r.destinations.get, Global: r.globals.store,
 		Now: time.Now, Stats: in.process.stats, Tracing: in.config.Tracing,
 		Watermarks: r.watermarks, Waits: in.config.Waits,
-		Muted: r.control.Control().Muted(), Signature: []byte(r.redrives.signature), AtLeastOnce: in.config.AtLeastOnce,
+		Signature: []byte(r.redrives.signature), AtLeastOnce: in.config.AtLeastOnce,
 		SinkTopics: newSinkTopics(r),
 	}
 }
@@ -379,6 +379,7 @@ func (in *instance) workerConfig(r *resources, offsets *txn.Offsets, polls *poll
 		RevokeGrace:  min(revokeGrace, config.ShutdownTimeout/4),
 		NewCommitter: newWriter, Inputs: r.logs, Redrives: r.redrives, ConfirmedAt: in.member.ConfirmedAt,
 		Limits: in.process.limits, Paused: &in.process.paused, Stats: in.process.stats, Logger: config.Logger,
+		WriteOut: r.writeOutOf,
 		OnCommit: func(took time.Duration, err error) {
 			in.process.metrics.noteCommit(took, err)
 			polls.committed()

@@ -131,7 +131,7 @@ func findStore(plan *topology.Plan, name string) *topology.Store {
 func candidates(plan *topology.Plan) (names []string) {
 	for _, g := range plan.Subtopologies {
 		for _, store := range g.Stores {
-			if store.WritesOut && !g.Global && len(plan.WriteOutRoute(store, "").Outputs) > 0 {
+			if store.WritesOut && !store.Unlogged && !g.Global && len(plan.WriteOutRoute(store, "").Outputs) > 0 {
 				names = append(names, store.Name)
 			}
 		}

@@ -88,7 +88,6 @@ func combine(posted, own *Order, now time.Time) *Order {
 	case order.Mode == Run:
 		order = *own
 		order.Muted = posted.Muted
-		order.WriteOut = posted.WriteOut
 	case order.Mode == Drain:
 		order.Bound = Bound{}
 		for tp, offset := range posted.Bound {

@@ -46,9 +46,8 @@ type Order struct {
 	// Expires, unless it is zero, is when the board drops Mode by itself. An operation that must record its end first leaves it zero.
 	Expires time.Time
 
-	// Muted says that the application is a shadow, and WriteOut names the tables that are to send every row. They hold in any mode.
-	Muted    bool
-	WriteOut []string
+	// Muted says that the application is a shadow. It holds in any mode.
+	Muted bool
 
 	// The rest is for Drain.
 	Bound Bound

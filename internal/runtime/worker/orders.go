@@ -15,6 +15,7 @@ func (t *ActiveTask) obey(order *orders.Order) {
 	if t.order != nil {
 		t.tickWanted.Store(true) // A hold may have kept the results of calls waiting.
 	}
+	t.followMuting(order.Muted)
 	t.order = order
 	t.task.Obey(order)
 }

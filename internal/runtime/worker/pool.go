@@ -20,10 +20,12 @@ import (
 
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/engine/orders"
+	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/kafka/group"
 	"github.com/millrace/millrace/internal/kafka/txn"
 	"github.com/millrace/millrace/internal/runtime/ratelimit"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // Committer is what a worker needs of a [txn.Writer]. Its calls never overlap.
@@ -64,6 +66,8 @@ type Config struct {
 	Orders *orders.Board
 	// RefreshOrders, if set, brings Orders up to date before a task starts. It may fail only when its context ends.
 	RefreshOrders func(context.Context) error
+	// WriteOut, if set, returns the tables that a cut-over has asked a task to write out.
+	WriteOut func(topology.Task) *task.WriteOut
 
 	Limits *ratelimit.Limits
 	Paused *atomic.Bool

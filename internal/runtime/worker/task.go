@@ -94,6 +94,8 @@ func (p *Pool) Start(ctx context.Context, job Job) (*ActiveTask, error) {
 	config := job.Task
 	config.Context = calls
 	config.Overflow = t.open
+	config.Muted = p.shared.Orders.Current().Muted
+	config.WriteOut = t.writeOut(config.Spec)
 	config.Wake = func() {
 		t.tickWanted.Store(true)
 		w.wakeUp.Raise()

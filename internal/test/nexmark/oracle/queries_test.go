@@ -1,4 +1,4 @@
-package queries_test
+package oracle_test
 
 import (
 	"flag"
