@@ -3,7 +3,7 @@ SEED ?= 1
 CHAOSFLAGS :=
 SIMULATEFLAGS :=
 
-.PHONY: chaos chaos-short chaos-programs simulate
+.PHONY: chaos chaos-short chaos-programs chaos-postgres simulate
 
 chaos: chaos-programs $(KAFKA_LIBS)
 	@build/bin/chaos -seed $(SEED) $(CHAOSFLAGS)
@@ -13,6 +13,12 @@ chaos-short: chaos-programs $(KAFKA_LIBS)
 
 chaos-programs:
 	go build -o build/bin/ ./internal/test/chaos/cmd/chaos ./internal/test/chaos/cmd/instance
+
+POSTGRES_PACKAGES += ./internal/test/chaos/pgchaos
+
+chaos-postgres: $(KAFKA_LIBS)
+	go build -o build/bin/ ./internal/test/chaos/cmd/chaos-postgres ./internal/test/chaos/cmd/postgres-instance
+	@build/bin/chaos-postgres -seed $(SEED) $(CHAOSFLAGS)
 
 simulate:
 	@go test -c -o build/bin/chaos.test ./internal/test/chaos

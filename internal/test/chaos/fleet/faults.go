@@ -20,6 +20,8 @@ type Kind struct {
 	// Resource is what the fault needs to itself while it runs, among all fleets. A fault without one is
 	// given a member to itself.
 	Resource string
+	// Targets, if set, says which members can be the victim. The fault waits until one of them is free.
+	Targets func(*Member) bool
 	// possible, if set, says whether the fault can happen to a group that has grown by so many instances.
 	possible func(growth int) bool
 	// Inflict returns what happened, or nothing if no effect was seen.

@@ -52,7 +52,7 @@ func (f *Fleet) next(random *rand.Rand) (k *Kind, victim *Member, done bool) {
 	for i := 0; i < len(s.queue) && s.running < f.Instances; i++ {
 		k := s.queue[i]
 		if k.Resource == "" {
-			victim = f.roster.take(random, anyone)
+			victim = f.roster.take(random, func(m *Member) bool { return k.Targets == nil || k.Targets(m) })
 			if victim == nil {
 				continue
 			}
@@ -64,7 +64,7 @@ func (f *Fleet) next(random *rand.Rand) (k *Kind, victim *Member, done bool) {
 		s.running++
 		return k, victim, false
 	}
-	if s.running == 0 && len(s.queue) > 0 {
+	if s.running == 0 && len(s.queue) > 0 && !slices.ContainsFunc(s.queue, func(k *Kind) bool { return k.possible == nil }) {
 		// Only scaling is left, and the group is at its limit. The opposite makes room.
 		all := allKinds()
 		s.queue = append(s.queue, all[slices.IndexFunc(all, func(k *Kind) bool {
