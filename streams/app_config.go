@@ -45,6 +45,8 @@ func defaults() config {
 		OnState: func(runtime.State) {}, OnRestore: func(runtime.RestoreProgress) {},
 	}}
 	c.Defaults.Configs = map[string]string{}
+	c.Snapshots.Interval = 5 * time.Minute
+	c.Snapshots.Rate = 50 << 20
 	return c
 }
 

@@ -63,6 +63,8 @@ type Status struct {
 	Steps   []StepStatus
 	Commits CommitStatus
 	Cutover CutoverStatus
+	// Snapshots is all zeroes unless the application has [Snapshots].
+	Snapshots SnapshotStatus
 	// Shadow is nil unless the application is, or began as, a [Shadow].
 	Shadow *ShadowStatus
 	// Bound is nil unless the run is bounded, as by [StopAtEnd].
@@ -118,6 +120,10 @@ type TaskStatus struct {
 	StreamTime time.Time
 	// Stores are ordered from upstream to downstream.
 	Stores []StoreStatus
+	// SnapshotTime is when the task's newest snapshot last equalled its files, and SnapshotBytes
+	// is its size. They are zero until the task has been active here for a first upload.
+	SnapshotTime  time.Time
+	SnapshotBytes int64
 }
 
 // StoreStatus is a snapshot of one store of one task. Its sizes are up to ten
@@ -139,6 +145,7 @@ func (a *App) Status() Status {
 	status.Bound = boundStatus(core.Bound)
 	status.Savepoints = SavepointStatus(core.Savepoints)
 	status.Cutover = CutoverStatus(core.Cutover)
+	status.Snapshots = SnapshotStatus(core.Snapshots)
 	status.Commits = CommitStatus{
 		Succeeded: core.Commits.Succeeded,
 		Failed:    core.Commits.Failed,
@@ -162,7 +169,7 @@ func taskStatus(t runtime.TaskStatus) TaskStatus {
 	status := TaskStatus{
 		ID: t.ID, Role: Role(t.Role), Running: t.Running, InputLag: t.InputLag, RestoreLag: t.RestoreLag,
 		DiskBytes: t.DiskBytes, HeldBy: t.HeldBy,
-		Processed: t.Processed,
+		Processed: t.Processed, SnapshotTime: t.Snapshot.Time, SnapshotBytes: t.Snapshot.Bytes,
 	}
 	if t.StreamTime >= 0 {
 		status.StreamTime = time.UnixMilli(t.StreamTime).UTC()

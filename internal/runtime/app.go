@@ -32,6 +32,7 @@ import (
 	"github.com/millrace/millrace/internal/runtime/lifecycle"
 	"github.com/millrace/millrace/internal/runtime/queryserver"
 	"github.com/millrace/millrace/internal/runtime/ratelimit"
+	"github.com/millrace/millrace/internal/runtime/recovery"
 	"github.com/millrace/millrace/internal/runtime/relay"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -67,6 +68,8 @@ type process struct {
 	stateChanged wake.Signal
 	// onRestore calls the user's hook, one call at a time.
 	onRestore func(RestoreProgress)
+	// snapshots is nil if the application has none.
+	snapshots *recovery.Snapshots
 }
 
 func (p *process) advertised() string {
@@ -89,6 +92,7 @@ func New(config Config) *App {
 		limits:       ratelimit.New(config.InputRate, config.RestoreRate, config.Logger),
 		relays:       relay.NewSet(config.Plan.Outboxes()),
 		stateChanged: wake.New(),
+		snapshots:    recovery.NewSnapshots(config.Snapshots, config.ID, config.MemoryBytes),
 		onRestore:    onRestore,
 	}}
 	app.process.shadow.assume(&config)
@@ -271,6 +275,7 @@ func (a *App) Status() Status {
 	status := Status{
 		State: phase, Paused: p.paused.Load(), Err: err, Shadow: a.Shadow(), Bound: p.bounded.statusOf(a.config.Until),
 		Counts: p.stats.Totals(), Steps: p.stats.Steps(len(a.config.Plan.Nodes)), Commits: p.metrics.commitsSoFar(),
+		Snapshots: p.snapshots.Counts(),
 	}
 	status.Sinks = sinkStatuses(a.config.Plan, p.stats)
 	status.Outboxes = p.relays.Status()
@@ -291,7 +296,7 @@ func (a *App) Status() Status {
 		status.Tasks = append(status.Tasks, TaskStatus{
 			ID: t.spec.ID, Role: t.role, Running: t.role == Active && t.onWorker,
 			InputLag: t.inputLag, RestoreLag: t.restoreLag, DiskBytes: t.diskBytes, HeldBy: t.heldBy,
-			Progress: p.stats.Progress(t.spec.ID), Stores: p.metrics.storesOf(t),
+			Progress: p.stats.Progress(t.spec.ID), Stores: p.metrics.storesOf(t), Snapshot: p.snapshots.Newest(t.spec.ID),
 		})
 	}
 	slices.SortFunc(status.Tasks, func(a, b TaskStatus) int { return a.ID.Compare(b.ID) })

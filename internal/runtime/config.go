@@ -16,6 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/assign"
 	"github.com/millrace/millrace/internal/kafka/cluster"
+	"github.com/millrace/millrace/internal/runtime/recovery"
 )
 
 // Config is an application's settings, checked and with the defaults filled in.
@@ -34,6 +35,7 @@ type Config struct {
 	AtLeastOnce bool
 	// InputRate and RestoreRate are in records per second. Zero is no limit.
 	InputRate, RestoreRate int
+	Snapshots              recovery.SnapshotConfig
 
 	Instance   string
 	Tags       map[string]string

@@ -394,7 +394,7 @@ func (in *instance) taskServices(r *resources, offsets *txn.Offsets) *taskServic
 		manager: in.tasks, workers: in.workers, resets: newResetCheck(r.cluster, r.catalog), purger: r.purger,
 		metrics: &in.process.metrics, taskConfig: in.taskConfig(r), onRestore: in.process.onRestore, logger: config.Logger,
 		recovery: &recovery.Config{
-			Catalog: r.catalog, Disk: r.disk, Group: in.member, Offsets: offsets, Logs: r.logs,
+			Catalog: r.catalog, Disk: r.disk, Group: in.member, Offsets: offsets, Logs: r.logs, Snapshots: in.process.snapshots,
 			History: provision.NewHistory(r.cluster, r.catalog),
 			Limits:  in.process.limits, Stats: in.process.stats, Permits: make(chan struct{}, config.Workers),
 			StampOffsets: r.catalog.Stamps(r.cluster), AtLeastOnce: config.AtLeastOnce,

@@ -53,6 +53,7 @@ type Status struct {
 
 	Outboxes   []relay.Status
 	Savepoints meta.SavepointSummary
+	Snapshots  recovery.SnapshotCounts
 }
 
 // TaskStatus is a snapshot of one task.
@@ -63,7 +64,8 @@ type TaskStatus struct {
 	InputLag, RestoreLag, DiskBytes int64
 	HeldBy                          []string
 	taskstats.Progress
-	Stores []StoreStatus
+	Stores   []StoreStatus
+	Snapshot recovery.TaskSnapshot
 }
 
 // RestoreProgress is how far one store has come.

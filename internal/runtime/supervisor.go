@@ -72,7 +72,9 @@ func (s *taskSupervisor) do(ctx context.Context, state lifecycle.State, actions 
 		}
 		return s.recover(ctx, state)
 	case lifecycle.Run:
+		stopUploads := s.stores.UploadSnapshots()
 		unfinished := s.active.Run(ctx)
+		stopUploads()
 		s.active = nil
 		s.stores.CommitsEnded(state.WorkEpoch)
 		return lifecycle.TaskClosed{UnfinishedReplay: unfinished, Now: time.Now()}

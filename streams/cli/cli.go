@@ -53,7 +53,7 @@ func Command(id string, topology *streams.Topology, options ...Option) *cobra.Co
 	root.PersistentFlags().AddFlagSet(t.settings.flags)
 	root.SetHelpFunc(t.helpWithDefaults(root.HelpFunc()))
 	root.AddCommand(t.run(), t.describe(), t.status(), t.topics(), t.check(), t.reset(),
-		t.savepoint(), t.state(), t.dlq(), t.limit(), t.takeover(), t.cutover())
+		t.savepoint(), t.state(), t.dlq(), t.limit(), t.takeover(), t.cutover(), t.snapshots())
 	return root
 }
 
@@ -75,7 +75,11 @@ func (t *tool) command(name, summary string, do func(context.Context, *cobra.Com
 		if err != nil {
 			return err
 		}
-		app, err := streams.New(t.settings.id, t.topology, options...)
+		snapshots, err := t.snapshotsOption(cmd.Context())
+		if err != nil {
+			return err
+		}
+		app, err := streams.New(t.settings.id, t.topology, append(options, snapshots)...)
 		if err != nil {
 			return err
 		}

@@ -37,5 +37,6 @@ func defaultsOf(c runtime.Config) map[string]string {
 		"stall-timeout":    c.StallTimeout.String(), "maintenance-interval": c.MaintenanceInterval.String(),
 		"cleanup-delay": c.CleanupDelay.String(), "input-idle-after": c.Waits.IdleAfter.String(),
 		"max-upstream-wait": c.Waits.MaxWait.String(),
+		"snapshot-interval": c.Snapshots.Interval.String(), "snapshot-rate-mib": fmt.Sprint(c.Snapshots.Rate >> 20),
 	}
 }

@@ -36,6 +36,7 @@ func newSettings(id string) *settings {
 	f.BoolVar(&s.json, "json", false, "print results and logs as JSON")
 	f.StringVar(&s.logLevel, "log-level", "", "debug, info, warn or error (default info for run, else warn)")
 	s.security.declare(f)
+	s.declareSnapshots()
 
 	each(s, f.StringSlice, "brokers", "`host:port` of some brokers, with commas", func(list []string) []streams.Option {
 		// Brokers adds to those in code, which may be of another cluster.

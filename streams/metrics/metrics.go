@@ -41,6 +41,8 @@ type collector struct {
 	// steps labels the plan's nodes.
 	steps []string
 	descs []*prometheus.Desc
+	// snapshots is nil unless the application has any.
+	snapshots *snapshotMetrics
 
 	outboxes   outboxMetrics
 	savepoints savepointMetrics
@@ -118,6 +120,9 @@ func (c *collector) define(application string) {
 	c.storeRows = storeGauge("store_memory_rows", "Rows of a store in memory.")
 	c.sinks = defineSinkMetrics(family(gauge, "sink"), family(counter, "sink"))
 	c.outboxes.define(family(counter, "topic"), family(gauge, "topic"))
+	if c.app.Config().Snapshots.Bucket != nil {
+		c.snapshots = defineSnapshots(family)
+	}
 }
 
 // Describe implements [prometheus.Collector].
@@ -135,6 +140,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	c.savepoints.collect(out, status.Savepoints)
 	c.collectCounts(out, status.Counts)
 	c.collectSteps(out, status.Steps)
+	c.snapshots.collect(out, status)
 	c.collectShadow(out, status)
 	c.sinks.collect(out, status.Sinks)
 	c.outboxes.collect(out, status.Outboxes)

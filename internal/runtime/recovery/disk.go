@@ -3,6 +3,7 @@ package recovery
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"syscall"
 	"time"
 
@@ -33,14 +34,11 @@ func (d *Disk) Open(directory string, spec topology.Task, logger *zap.Logger) (*
 		return nil, err
 	}
 	old := state.Checkpoint
-	if old.Cluster == d.ClusterID && old.Epoch == d.ResetEpoch {
+	reason := foreignReason(old, d.ClusterID, d.ResetEpoch)
+	if reason == "" {
 		return state, nil
 	}
 	if old.Cluster != "" {
-		reason := "the application has been reset"
-		if old.Cluster != d.ClusterID {
-			reason = "it belongs to another cluster"
-		}
 		logger.Warn("local state cannot be used; rebuilding from the changelog", zap.String("reason", reason))
 	}
 	// The new checkpoint comes last, so that a crash on the way leaves the old one.
@@ -51,6 +49,17 @@ func (d *Disk) Open(directory string, spec topology.Task, logger *zap.Logger) (*
 	}
 	state.Checkpoint = bytestore.Checkpoint{Cluster: d.ClusterID, Epoch: d.ResetEpoch}
 	return state, nil
+}
+
+// foreignReason says why files with a checkpoint are not the application's as it is now. It is empty if they are.
+func foreignReason(checkpoint bytestore.Checkpoint, clusterID, resetEpoch string) string {
+	switch {
+	case checkpoint.Cluster != clusterID:
+		return "it belongs to another cluster"
+	case checkpoint.Epoch != resetEpoch:
+		return "the application has been reset"
+	}
+	return ""
 }
 
 func (d *Disk) openFiles(directory string, spec topology.Task, logger *zap.Logger) (*bytestore.State, error) {
@@ -88,6 +97,14 @@ func (d *Disk) Delete(directory string) error {
 	return errors.Join(d.Dir.Discard(directory), d.Dir.EmptyTrash())
 }
 
+// Replace is Delete, after which another directory takes the place of the first. A crash leaves either, or none.
+func (d *Disk) Replace(directory, with string) error {
+	if err := d.Delete(directory); err != nil {
+		return err
+	}
+	return os.Rename(with, directory)
+}
+
 // rebuildCannotHelp reports whether an empty directory would fail just the same, or the
 // directory is not ours to empty.
 func rebuildCannotHelp(err error) bool {
@@ -111,11 +128,13 @@ type files struct {
 	// state is nil while the stores are closed.
 	state   *bytestore.State
 	savedAt time.Time
+	// saveEvery is [SaveInterval], unless snapshots are more frequent: they hold only what has been saved.
+	saveEvery time.Duration
 }
 
 // saveIfDue starts writing committed state to disk, now and then.
 func (f *files) saveIfDue(now time.Time) error {
-	if now.Sub(f.savedAt) < SaveInterval {
+	if now.Sub(f.savedAt) < f.saveEvery {
 		return f.state.Err()
 	}
 	f.savedAt = now

@@ -45,6 +45,11 @@ func (r Range) StaleReason(p bytestore.Position, now int64) string {
 	return ""
 }
 
+// endsAt reports whether at most a commit marker follows a position, so that rows which reflect it have missed no tombstone.
+func (r Range) endsAt(p bytestore.Position, atLeastOnce bool) bool {
+	return p.Offset == r.End || p.Offset > 0 && p.Offset+1 == r.End && !atLeastOnce
+}
+
 // FirstPosition is where an empty store begins to read the partition.
 func (r Range) FirstPosition(now int64) bytestore.Position {
 	return bytestore.Position{TopicID: r.Topic.ID.String(), Offset: r.Start, CaughtUp: now}

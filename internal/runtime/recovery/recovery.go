@@ -3,9 +3,11 @@
 // and the changelogs are read up to there. A standby reads them in the same way, without end.
 //
 // Local files are never trusted as they are. Each store's checkpoint must show it to be a
-// prefix of its changelog, or the store is emptied and rebuilt.
+// prefix of its changelog, or the store is emptied and rebuilt. Where there are snapshots,
+// one may first take the place of the local files, and is then trusted no more than they were.
 //
-// Only package runtime calls it. It reaches Kafka through [Group], [OffsetCommitter], [History] and [Logs].
+// Package runtime calls it, and package admin asks its [Judge].
+// It reaches Kafka through [Group], [OffsetCommitter], [History] and [Logs].
 package recovery
 
 import (
@@ -94,6 +96,8 @@ type Config struct {
 	Logs    Logs
 	Limits  *ratelimit.Limits
 	Stats   *taskstats.Stats
+	// Snapshots is nil if the application has none.
+	Snapshots *Snapshots
 	// Permits is a semaphore, whose capacity is the number of tasks that may apply changelogs at once.
 	Permits chan struct{}
 

@@ -188,8 +188,8 @@ func (r *restore) checkChangelogs(ctx context.Context) ([]*changelog, error) {
 		if err := checkChangelog(log.TopicPartition, held, r.ends.Value(r.config.changelogEntry(log.store))); err != nil {
 			return nil, err
 		}
-		if position.Offset == held.End || position.Offset+1 == held.End && !r.config.AtLeastOnce {
-			position.CaughtUp = now // At most a commit marker follows, so no tombstone was missed.
+		if held.endsAt(*position, r.config.AtLeastOnce) {
+			position.CaughtUp = now
 		}
 		if reason := held.StaleReason(*position, now); reason != "" {
 			r.logger.Warn("local state cannot be used; rebuilding from the changelog", zap.String("store", log.store.Name),

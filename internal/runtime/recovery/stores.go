@@ -34,17 +34,24 @@ type Stores struct {
 
 	files   files
 	offsets offsetReader
+	// snapshots is nil if the task has none.
+	snapshots *taskSnapshots
 	// committedEnds holds, by changelog entry, how far each changelog went at the commit last recovered from.
 	committedEnds offsetmeta.Numbers
 }
 
 // NewStores returns a task's stores, closed. A standby answers queries through the gate.
 func NewStores(config *Config, spec topology.Task, gate *queryserver.Gate, observer Observer, logger *zap.Logger) *Stores {
-	return &Stores{
+	s := &Stores{
 		config: config, spec: spec, logger: logger, gate: gate,
-		files:   files{observer: observer},
-		offsets: offsetReader{group: config.Group, inputs: InputPartitions(spec), timeout: config.TransactionTimeout, logger: logger},
+		files:     files{observer: observer, saveEvery: SaveInterval},
+		snapshots: newTaskSnapshots(config, spec, logger),
+		offsets:   offsetReader{group: config.Group, inputs: InputPartitions(spec), timeout: config.TransactionTimeout, logger: logger},
 	}
+	if s.snapshots != nil {
+		s.files.saveEvery = min(SaveInterval, config.Snapshots.config.Interval)
+	}
+	return s
 }
 
 // Opening and closing.
@@ -62,20 +69,36 @@ func (s *Stores) State() *bytestore.State { return s.files.state }
 
 // Close closes the stores, if they are open, and keeps their files.
 func (s *Stores) Close() {
+	if s.snapshots != nil {
+		s.snapshots.close()
+	}
 	if err := s.files.close(s.config.Disk, s.directory()); err != nil {
 		s.logger.Warn("cannot write the task's latest state to disk; the next start restores it", zap.Error(err))
 	}
 }
 
-// Delete removes the files of the closed stores.
-func (s *Stores) Delete() error { return s.config.Disk.Delete(s.directory()) }
+// Delete removes the damaged files of the closed stores.
+func (s *Stores) Delete() error {
+	if s.snapshots != nil {
+		s.snapshots.damaged = true
+	}
+	return s.config.Disk.Delete(s.directory())
+}
 
 func (s *Stores) directory() string { return s.config.Disk.Dir.Task(s.spec.ID) }
 
 // Following and recovering.
 
 // Follow applies the changelogs as a standby. It returns only an error, at the latest when ctx ends.
-func (s *Stores) Follow(ctx context.Context) error { return s.newRestore(standby).run(ctx) }
+func (s *Stores) Follow(ctx context.Context) error {
+	if s.snapshots != nil {
+		s.snapshots.uploads.forgetNewest()
+	}
+	if err := s.startFromSnapshot(ctx); err != nil {
+		return err
+	}
+	return s.newRestore(standby).run(ctx)
+}
 
 func (s *Stores) newRestore(role restoreRole) *restore {
 	return &restore{config: s.config, id: s.spec.ID, logger: s.logger, role: role, files: &s.files, gate: s.gate, ends: s.committedEnds}
@@ -85,6 +108,9 @@ func (s *Stores) newRestore(role restoreRole) *restore {
 // matters: once the offsets are stable, no earlier owner can commit any more, so
 // the changelogs' ends read after that include all that it did.
 func (s *Stores) Recover(ctx context.Context, epoch group.MembershipEpoch) ([]task.Offset, error) {
+	if err := s.startFromSnapshot(ctx); err != nil {
+		return nil, err
+	}
 	if err := s.checkSentEnds(); err != nil {
 		return nil, err
 	}

@@ -62,6 +62,8 @@ func (e *Engine) options(s shape) *pebble.Options {
 		// Small memtables make many small files; stalling writes on them would stall commits.
 		L0StopWritesThreshold: 80,
 		BytesPerSync:          4 << 20,
+		// Each snapshot copies Pebble's log of its files, which would otherwise grow to 128 MiB.
+		MaxManifestFileSize: 1 << 20,
 	}
 	// A flush makes one file, which an iterator can then keep open.
 	o.FlushSplitBytes = math.MaxInt32

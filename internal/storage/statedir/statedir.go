@@ -26,6 +26,8 @@ const (
 	tasksFolder  = "tasks"
 	globalFolder = "global"
 	trashFolder  = "trash"
+	// snapshotsFolder holds snapshots on their way to or from a bucket. None outlasts its process.
+	snapshotsFolder = "snapshots"
 	// positionFile is only a hint for the assignor. The truth is in the database.
 	positionFile = "position"
 )
@@ -60,7 +62,7 @@ func Open(root, app string) (*Dir, error) {
 		}
 		return nil, fmt.Errorf("state directory %q is in use (%w): stop the other instance, or give each its own StateDir", path, err)
 	}
-	if err := errors.Join(d.loadProcess(), d.EmptyTrash()); err != nil {
+	if err := errors.Join(d.loadProcess(), d.EmptyTrash(), os.RemoveAll(filepath.Join(path, snapshotsFolder))); err != nil {
 		return nil, errors.Join(fmt.Errorf("state directory %q: %w: check that the disk has room and is writable", path, err), d.Close())
 	}
 	return d, nil
@@ -90,6 +92,16 @@ func (d *Dir) Task(id taskid.ID) string { return filepath.Join(d.path, tasksFold
 
 // Global returns a global table's directory.
 func (d *Dir) Global(name string) string { return filepath.Join(d.path, globalFolder, name) }
+
+// Upload returns the directory for a checkpoint of a task that is being uploaded.
+func (d *Dir) Upload(id taskid.ID) string {
+	return filepath.Join(d.path, snapshotsFolder, "upload-"+id.String())
+}
+
+// Download returns the directory into which a task's snapshot is downloaded.
+func (d *Dir) Download(id taskid.ID) string {
+	return filepath.Join(d.path, snapshotsFolder, "download-"+id.String())
+}
 
 // SavePosition notes the sum of a task's changelog offsets, if it has a directory.
 func (d *Dir) SavePosition(id taskid.ID, position int64) {

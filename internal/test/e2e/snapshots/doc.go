@@ -1,0 +1,2 @@
+// Package snapshots tests whole applications that keep snapshots in a bucket.
+package snapshots

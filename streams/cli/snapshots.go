@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/streams/admin"
+)
+
+func (s *settings) declareSnapshots() {
+	s.flags.String("snapshots", "", "the `directory or URL` to keep snapshots of the state in")
+	one(s, s.flags.Duration, "snapshot-interval", "how often each task uploads a snapshot", streams.SnapshotInterval)
+	one(s, s.flags.Int, "snapshot-rate-mib", "the most MiB of snapshots that the instance uploads in a second; 0 is no limit",
+		func(mib int) streams.Option { return streams.SnapshotRate(min(max(mib, -1), math.MaxInt>>20) << 20) })
+}
+
+// snapshotsOption returns the option that --snapshots stands for, or the zero one.
+func (t *tool) snapshotsOption(ctx context.Context) (streams.Option, error) {
+	flag := t.settings.flags.Lookup("snapshots")
+	if !flag.Changed {
+		return streams.Option{}, nil
+	}
+	bucket, err := t.bucket(ctx, flag.Value.String())
+	if err != nil {
+		return streams.Option{}, fmt.Errorf("--snapshots: %w", err)
+	}
+	return streams.Snapshots(bucket), nil
+}
+
+func (t *tool) snapshots() *cobra.Command {
+	cmd := &cobra.Command{Use: "snapshots", Short: "Look at the snapshots in the bucket", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(
+		t.listSnapshots("list", "List the snapshots, and say which a task could start from", false),
+		t.listSnapshots("verify", "Read every snapshot whole, and fail if any is damaged", true),
+	)
+	return cmd
+}
+
+func (t *tool) listSnapshots(name, summary string, verify bool) *cobra.Command {
+	return t.command(name, summary, func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
+		bars := newBars(cmd.ErrOrStderr(), t.settings.json)
+		found, err := admin.ListSnapshots(ctx, app, admin.SnapshotOptions{Verify: verify, Progress: func(done, total int64) {
+			bars.draw(admin.SavepointProgress{Stage: name, Done: done, Total: total})
+		}})
+		bars.end()
+		if err != nil {
+			return err
+		}
+		if err := t.print(cmd, map[string][]admin.Snapshot{"snapshots": found}, func(p *page) { showSnapshots(p, found) }); err != nil {
+			return err
+		}
+		damaged := 0
+		for _, s := range found {
+			if s.Damaged {
+				damaged++
+			}
+		}
+		if verify && damaged > 0 {
+			return fmt.Errorf("%d of the %d snapshots are damaged: tasks will pass them over", damaged, len(found))
+		}
+		return nil
+	})
+}
+
+func showSnapshots(p *page, snapshots []admin.Snapshot) {
+	if len(snapshots) == 0 {
+		p.line("The bucket has no snapshots of this application on this cluster.")
+		return
+	}
+	p.row("TASK", "SEQUENCE", "TAKEN", "BYTES", "TAIL", "STATE")
+	for _, s := range snapshots {
+		taken := "unknown"
+		if !s.Taken.IsZero() {
+			taken = s.Taken.Format(time.RFC3339)
+		}
+		p.row(s.Task, s.Sequence, taken, s.Bytes, s.Tail, cmp.Or(s.Problem, "sound"))
+	}
+}
