@@ -53,7 +53,7 @@ func Command(id string, topology *streams.Topology, options ...Option) *cobra.Co
 	root.PersistentFlags().AddFlagSet(t.settings.flags)
 	root.SetHelpFunc(t.helpWithDefaults(root.HelpFunc()))
 	root.AddCommand(t.run(), t.describe(), t.status(), t.topics(), t.check(), t.reset(),
-		t.savepoint(), t.state(), t.dlq(), t.limit(), t.takeover(), t.cutover(), t.snapshots())
+		t.savepoint(), t.state(), t.dlq(), t.limit(), t.takeover(), t.cutover(), t.snapshots(), t.postgres())
 	return root
 }
 

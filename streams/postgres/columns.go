@@ -124,6 +124,11 @@ func (index uniqueIndex) isOn(columns []column) bool {
 // transaction compares the layout, since an old cast would spoil values for a widened column.
 type checkedTable struct{ name, layout string }
 
+// lockStatement waits for any ALTER TABLE, and keeps the next out. It takes only the lock that a write would.
+func (t checkedTable) lockStatement() string {
+	return "lock table only " + t.name + " in row exclusive mode"
+}
+
 const layoutQuery = `
 	select coalesce(string_agg(
 		concat_ws(' ', attrelid, attname, atttypid, atttypmod, attcollation, attnotnull, atthasdef), ',' order by attnum), '')

@@ -13,11 +13,11 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-// An encoder appends a value as the text that its column's type reads, or returns [errNull].
+// An encoder appends a value in a form that its column's type reads, or returns [errNull].
 // The value must be addressable.
 //
-// Values go as text so that the server judges what fits. The driver's binary
-// encoders cut 1.5 down to 1, and wrap a distant time round, without a word.
+// That form is text, except in binary.go, so that the server judges what fits. The driver's
+// own encoders cut 1.5 down to 1, and wrap a distant time round, without a word.
 type encoder func(buf []byte, v reflect.Value) ([]byte, error)
 
 var errNull = errors.New("null")
@@ -38,7 +38,7 @@ func encoderFor(t reflect.Type, c columnType, exact bool) encoder {
 	switch {
 	case t.Kind() == reflect.Pointer:
 		return pointerEncoder(encoderFor(t.Elem(), c, exact))
-	case t.PkgPath() == "database/sql" && t.Kind() == reflect.Struct && reflect.PointerTo(t).Implements(valuerType):
+	case isSQLNull(t):
 		return sqlNullEncoder(encoderFor(t.Field(0).Type, c, exact))
 	case reflect.PointerTo(t).Implements(valuerType):
 		return valuerEncoder(c, exact)
@@ -130,7 +130,11 @@ func pointerEncoder(element encoder) encoder {
 	}
 }
 
-// sqlNullEncoder is for sql.NullString and its kind, whose two fields are the value and Valid.
+// isSQLNull reports whether a type is sql.NullString or of its kind, whose two fields are the value and Valid.
+func isSQLNull(t reflect.Type) bool {
+	return t.PkgPath() == "database/sql" && t.Kind() == reflect.Struct && reflect.PointerTo(t).Implements(valuerType)
+}
+
 func sqlNullEncoder(value encoder) encoder {
 	if value == nil {
 		return nil

@@ -122,7 +122,8 @@ func keyFields(record reflect.Type, names []string, identifiesRow bool) ([]field
 			return nil, err
 		}
 		if identifiesRow && len(omitted) > 0 {
-			return nil, fmt.Errorf("%s would go to no column, so different keys would share a row: export it, with no `db:\"-\"`", omitted[0])
+			return nil, fmt.Errorf("%s would go to no column, so different keys would share a row: "+
+				"export it, with no `db:\"-\"`", omitted[0])
 		}
 	} else if len(names) == 0 {
 		return nil, fmt.Errorf("the key, of type %v, has no column: name one with postgres.KeyColumns", key.typ)

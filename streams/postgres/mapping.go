@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"reflect"
@@ -17,7 +18,7 @@ type binding struct {
 	encode encoder
 }
 
-// appendTo appends the field's text, and reports whether it has any: if not, it is null.
+// appendTo appends the field, unless it is null.
 func (b *binding) appendTo(buf []byte, record reflect.Value) (_ []byte, present bool, _ error) {
 	v, present := b.in(record)
 	if !present {
@@ -32,6 +33,17 @@ func (b *binding) appendTo(buf []byte, record reflect.Value) (_ []byte, present 
 	default:
 		return buf, false, streams.Refused(fmt.Errorf("%s cannot go to column %s: %w", b.label, b.column.quoted, err))
 	}
+}
+
+// appendSized appends the field's length and then the field, or the length -1 for null, as the binary formats have it.
+func (b *binding) appendSized(buf []byte, record reflect.Value) (_ []byte, present bool, err error) {
+	buf = append(buf, 0xff, 0xff, 0xff, 0xff)
+	start := len(buf)
+	buf, present, err = b.appendTo(buf, record)
+	if present {
+		binary.BigEndian.PutUint32(buf[start-4:], uint32(len(buf)-start))
+	}
+	return buf, present, err
 }
 
 // mapping says how a record becomes a row.
@@ -65,7 +77,8 @@ func mapFields(fields []field, columns []column, keyIdentifiesRow bool) (*mappin
 	}
 	for _, c := range columns {
 		if c.required && m.indexOf(c) < 0 {
-			mistakes = append(mistakes, fmt.Errorf("column %s is NOT NULL, and no field fills it: add a field, or give it a default", c.quoted))
+			err := fmt.Errorf("column %s is NOT NULL, and no field fills it: add a field, or give it a default", c.quoted)
+			mistakes = append(mistakes, err)
 		}
 	}
 	if len(m.bindings) == 0 {

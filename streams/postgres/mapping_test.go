@@ -97,7 +97,8 @@ func TestEveryKindOfValueArrivesWhole(t *testing.T) {
 		}))
 		db.Exec("alter table everything alter at type timestamp using at at time zone 'UTC', drop unmapped")
 		wantTable(t, db, "everything",
-			"1|me|t|-5|18446744073709551615|Infinity|19.99|0.125|1.50|"+awkward+`|\N|glad|\x005cff|00000000-0000-0000-0000-000000000001|::1|`+
+			"1|me|t|-5|18446744073709551615|Infinity|19.99|0.125|1.50|"+awkward+`|\N|glad|\x005cff|`+
+				`00000000-0000-0000-0000-000000000001|::1|`+
 				`2024-02-29 23:02:03.456789|2024-02-29 23:02:03.456789|2024-03-01|2024-02-29|-2562047:00:01.5|3|`+
 				`{"\",\\",NULL,""}|{}|{"a": "\n"}|[1, 2]|9`,
 			"2|NULL|f|0|0|0|0.00|NULL|NULL||||NULL|00000000-0000-0000-0000-000000000000|NULL|"+
@@ -148,6 +149,48 @@ func TestABadRowIsRefusedAndNothingOfItsBatchStays(t *testing.T) {
 		wantTable(t, db, "everything")
 		f.write(put(1, everything{}))
 	})
+}
+
+// common has only the types that COPY takes in binary.
+type common struct {
+	Flag               bool
+	Small, Medium, Big int64
+	Maybe              sql.NullInt64
+	Ratio              *float64
+	Text, Short, Mood  string
+	Bytes              []byte
+	UUID               uuid.UUID
+	At, Plain, Rounded time.Time
+	Document, Raw      any
+}
+
+func TestBinaryAndTextCopiesStoreAndRefuseTheSame(t *testing.T) {
+	db := sinkDatabase(t, everythingTable+`;
+		create table in_binary (
+			id bigint, flag boolean, small smallint, medium int, big bigint, maybe int, ratio float8, "text" text, short code, mood mood,
+			bytes bytea, uuid uuid, at timestamptz, plain timestamp, rounded timestamp(0), document jsonb, raw json,
+			statement text default current_query());
+		create table in_text (like in_binary including defaults);
+		alter table in_text alter id type numeric`)
+	year := func(year int) time.Time { return time.Date(year, 12, 31, 23, 59, 58, 999_999_999, time.UTC) }
+	for _, table := range []string{"in_binary", "in_text"} {
+		f := feed(t, postgres.Append[int, common](db.Pool, table, postgres.KeyColumns("id")))
+		f.write(put(0, common{}), put(1, common{
+			Flag: true, Small: math.MinInt16, Medium: math.MaxInt32, Big: math.MinInt64, Maybe: sql.NullInt64{Int64: -1, Valid: true},
+			Ratio: new(0.1), Text: "\t\\é", Short: "abc", Mood: "glad", Bytes: []byte{0, 255}, UUID: uuid.UUID{1, 15: 2},
+			At: year(1969), Plain: year(2024).In(time.FixedZone("", 3600)), Rounded: year(2024), Document: []int{1}, Raw: "a",
+		}), put(2, common{Ratio: new(math.NaN()), Bytes: []byte{}, At: year(-4712), Plain: year(294276)}))
+		for _, bad := range []common{
+			{Small: math.MaxInt16 + 1}, {Medium: math.MinInt32 - 1}, {Text: "\x00"}, {Short: "long"}, {Short: "bad"}, {Mood: "sad"},
+			{At: year(294277)}, {Plain: year(-4713)}, {Document: "\x00"},
+		} {
+			wantOutcome(t, f.try(put(3, bad)), refused)
+		}
+		statement := db.Rows("select statement from " + table)[0]
+		apptest.Equal(t, strings.HasSuffix(statement, "(format binary)"), table == "in_binary")
+		db.Exec("alter table " + table + " drop statement")
+	}
+	wantTable(t, db, "in_binary", db.Rows("select * from in_text order by 1")...)
 }
 
 func TestAnAppendKeepsRepeatsNullKeysAndTimes(t *testing.T) {

@@ -164,13 +164,14 @@ func (o *partitionOwner) move(ctx context.Context, tx pgx.Tx, from int64, next s
 			return nil
 		})
 	if checked.name != "" {
+		batch.Queue(checked.lockStatement())
 		batch.Queue(layoutQuery, checked.name).QueryRow(func(row pgx.Row) error { return row.Scan(&layout) })
 	}
 	switch err := tx.SendBatch(ctx, &batch).Close(); {
 	case sqlState(err) == undefinedTable:
-		return serde.Retryable(positionsError(err)) // restored from a backup that is older than the table
+		return serde.Retryable(err) // The next Open creates the positions again, or says which table is missing.
 	case err != nil:
-		return positionsError(err)
+		return fmt.Errorf("begin a batch: %w", err)
 	case updated == 0:
 		return serde.Retryable(fmt.Errorf("the database no longer has this writer at offset %d: "+
 			"another instance has taken the partition, or the database was restored", from))

@@ -123,18 +123,25 @@ func timeEncoder(c columnType, exact bool) encoder {
 	}
 }
 
+func checkYear(year int) error {
+	const first, last = -4712, 294276 // of PostgreSQL's timestamps
+	if year < first || year > last {
+		return fmt.Errorf("the year %d is out of PostgreSQL's range", year)
+	}
+	return nil
+}
+
 // appendTime takes a layout that starts with the year.
 func appendTime(buf []byte, t time.Time, layout string) ([]byte, error) {
-	const firstYear, lastYear = -4712, 294276 // of PostgreSQL's timestamps
-	switch year := t.Year(); {
-	case year < firstYear || year > lastYear:
-		return nil, fmt.Errorf("the year %d is out of PostgreSQL's range", year)
-	case year < 1: // Go's year 0 is 1 BC.
-		buf = fmt.Appendf(buf, "%04d", 1-year)
-		return append(t.AppendFormat(buf, strings.TrimPrefix(layout, "2006")), " BC"...), nil
-	default:
+	year := t.Year()
+	if err := checkYear(year); err != nil {
+		return nil, err
+	}
+	if year >= 1 {
 		return t.AppendFormat(buf, layout), nil
 	}
+	buf = fmt.Appendf(buf, "%04d", 1-year) // Go's year 0 is 1 BC.
+	return append(t.AppendFormat(buf, strings.TrimPrefix(layout, "2006")), " BC"...), nil
 }
 
 func durationEncoder(exact bool) encoder {

@@ -252,15 +252,24 @@ func TestAnAlteredTableIsCheckedAgain(t *testing.T) {
 	db := sinkDatabase(t, countsTable)
 	f := feed(t, countsIn(db))
 	wantOutcome(t, f.try(put("a", 1<<40)), refused, "out of range")
-	db.Exec("alter table counts alter n type bigint")
-	wantOutcome(t, f.try(put("a", 1<<40)), retried, "altered")
+	altering, err := db.Pool.Begin(t.Context())
+	apptest.Must(t, err)
+	_, err = altering.Exec(t.Context(), "alter table counts alter n type bigint")
+	apptest.Must(t, err)
+	result := make(chan error, 1)
+	go func() { result <- f.try(put("a", 1<<40)) }()
+	kafkatest.Eventually(t, "the write to wait for the table", func() bool {
+		return len(db.Rows("select from pg_stat_activity where datname = current_database() and wait_event = 'relation'")) == 1
+	})
+	apptest.Must(t, altering.Commit(t.Context()))
+	wantOutcome(t, <-result, retried, "altered")
 	f = feed(t, countsIn(db))
 	f.write(put("a", 1<<40))
 
 	// Were the rows blamed, a policy could skip them all.
 	db.Exec("delete from counts; alter table counts add owner text not null")
 	wantOutcome(t, f.try(put("a", 1)), retried, "altered")
-	_, _, err := countsIn(db).Open(t.Context(), firstPartition)
+	_, _, err = countsIn(db).Open(t.Context(), firstPartition)
 	wantOutcome(t, err, stops, "column owner is NOT NULL")
 }
 
@@ -279,19 +288,22 @@ func TestWhatBecomesOfAFunctionsErrors(t *testing.T) {
 		call          call
 		outcome, text string
 	}{
-		"deadlock":          {raise("40P01"), retried, "40P01"},
-		"serialization":     {raise("40001"), retried, "40001"},
-		"standby":           {raise("25006"), retried, "25006"},
-		"full disk":         {raise("53100"), retried, "53100"},
-		"ended session":     {run("select pg_terminate_backend(pg_backend_pid())"), retried, "57P01"},
-		"marked retryable":  {fail(serde.Retryable(errors.New("later"))), retried, "later"},
-		"constraint":        {run("insert into counts values (null, 1)"), refused, "23502"},
-		"overflow in pgx":   {run("insert into counts values ('b', $1)", 1<<40), refused, "int4"},
-		"the user's own":    {fail(errors.New("no such account")), refused, "no such account"},
-		"mistake in SQL":    {run("insert into missing values (1)"), stops, "42P01"},
-		"commit":            {func(ctx context.Context, tx pgx.Tx) error { return tx.Commit(ctx) }, stops, "may not commit"},
-		"rollback in SQL":   {run("rollback"), stops, "may not commit"},
-		"swallowed failure": {func(ctx context.Context, tx pgx.Tx) error { _ = raise("40001")(ctx, tx); return nil }, stops, "%w"},
+		"deadlock":         {raise("40P01"), retried, "40P01"},
+		"serialization":    {raise("40001"), retried, "40001"},
+		"standby":          {raise("25006"), retried, "25006"},
+		"full disk":        {raise("53100"), retried, "53100"},
+		"ended session":    {run("select pg_terminate_backend(pg_backend_pid())"), retried, "57P01"},
+		"marked retryable": {fail(serde.Retryable(errors.New("later"))), retried, "later"},
+		"constraint":       {run("insert into counts values (null, 1)"), refused, "23502"},
+		"overflow in pgx":  {run("insert into counts values ('b', $1)", 1<<40), refused, "int4"},
+		"the user's own":   {fail(errors.New("no such account")), refused, "no such account"},
+		"mistake in SQL":   {run("insert into missing values (1)"), stops, "42P01"},
+		"commit":           {func(ctx context.Context, tx pgx.Tx) error { return tx.Commit(ctx) }, stops, "may not commit"},
+		"rollback in SQL":  {run("rollback"), stops, "may not commit"},
+		"swallowed failure": {func(ctx context.Context, tx pgx.Tx) error {
+			_ = raise("40001")(ctx, tx)
+			return nil
+		}, stops, "%w"},
 		"unclosed rows": {func(ctx context.Context, tx pgx.Tx) error {
 			_, err := tx.Query(ctx, "select 1")
 			return err
@@ -339,6 +351,10 @@ func TestARoleNeedsOnlyTheDocumentedPrivileges(t *testing.T) {
 		db.Exec(step.remedy)
 	}
 	feed(t, sink).write(put("a", 1))
+
+	db.Exec("revoke select, update, delete on counts from " + role)
+	pool := pgtest.Open(t, address.String()).Pool
+	feed(t, postgres.Append[string, int](pool, "counts", postgres.KeyColumns("name"), postgres.ValueColumn("n"))).write(put("b", 1))
 }
 
 func TestNoErrorHoldsThePassword(t *testing.T) {

@@ -89,7 +89,11 @@ func (s tableSink) writerFor(ctx context.Context, tx pgx.Tx, t table, fields []f
 		rows = newUpserter(t, m)
 		privileges = "SELECT, INSERT, UPDATE and DELETE"
 	}
-	switch err := rows.tryStatements(ctx, tx); {
+	_, err = tx.Exec(ctx, checkedTable{name: t.name}.lockStatement())
+	if err == nil {
+		err = rows.tryStatements(ctx, tx)
+	}
+	switch {
 	case sqlState(err) == insufficientPrivilege:
 		return nil, fmt.Errorf("grant %s on it to the application's role: %w", privileges, err)
 	case err != nil && !transient(err):

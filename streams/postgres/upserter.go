@@ -105,7 +105,7 @@ func (u *upserter) sortByKey(records reflect.Value) error {
 		start := len(u.keys)
 		for k := range u.mapping.keys {
 			b := &u.mapping.bindings[k]
-			keys, present, err := appendElement(u.keys, b, records.Index(i))
+			keys, present, err := b.appendSized(u.keys, records.Index(i))
 			if err != nil {
 				return err
 			}
@@ -154,24 +154,13 @@ func (t *textArrays) clear() {
 
 func (t *textArrays) add(record reflect.Value) (err error) {
 	for i := range t.arrays {
-		t.arrays[i], _, err = appendElement(t.arrays[i], &t.bindings[i], record)
+		t.arrays[i], _, err = t.bindings[i].appendSized(t.arrays[i], record)
 		if err != nil {
 			return err
 		}
 	}
 	t.rows++
 	return nil
-}
-
-// appendElement appends a field's length and its text, or the length -1 for null.
-func appendElement(buf []byte, b *binding, record reflect.Value) (_ []byte, present bool, err error) {
-	buf = append(buf, 0xff, 0xff, 0xff, 0xff)
-	start := len(buf)
-	buf, present, err = b.appendTo(buf, record)
-	if present {
-		binary.BigEndian.PutUint32(buf[start-4:], uint32(len(buf)-start))
-	}
-	return buf, present, err
 }
 
 // execute returns the number of rows that the statement changed.
