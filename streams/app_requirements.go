@@ -65,6 +65,7 @@ func (a *App) Requirements(ctx context.Context) (Requirements, error) {
 		r.Grants = append(r.Grants, RequiredGrant(grant))
 	}
 	r.addOutboxes(config)
+	r.addShadowed(config.ShadowOf)
 	return r, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 // ErrFenced is wrapped by the error that [App.Run] returns once a cut-over has given the application's outputs
@@ -18,4 +19,13 @@ type CutoverStatus struct {
 	FencedBy string
 	// Silence is how long the output was silent when this application took over.
 	Silence time.Duration
+}
+
+// addShadowed adds what a shadow needs to follow the old application, and to settle a cut-over whose command has died.
+func (r *Requirements) addShadowed(old string) {
+	if old != "" {
+		r.Grants = append(r.Grants,
+			RequiredGrant{Resource: "topic", Name: topology.MetaTopic(old), Needed: []string{"Read", "Write"}},
+			RequiredGrant{Resource: "group", Name: old, Needed: []string{"Describe"}})
+	}
 }

@@ -21,7 +21,7 @@ type Limits struct {
 }
 
 // SetLimits replaces the application's limits, which [Status] shows. Instances
-// take them up within their [streams.MaintenanceInterval], or when they start.
+// take them up at once, or when they start.
 // They last until they are set again, through resets too.
 func SetLimits(ctx context.Context, app *streams.App, limits Limits) error {
 	writes := map[string]any{}

@@ -90,7 +90,7 @@ func PlanRedrive(ctx context.Context, app *streams.App, options RedriveOptions) 
 }
 
 // Apply starts the redrive, and does not wait for it: [Status] shows its progress.
-// Instances take it up within their [streams.MaintenanceInterval], or when they
+// Instances take it up at once, or when they
 // start. With no letters to feed it does nothing.
 func (p *RedrivePlan) Apply(ctx context.Context) error {
 	if p == nil || p.core == nil {

@@ -101,7 +101,7 @@ func (r *Request) checkCaughtUp(ctx context.Context, p pair, deadline time.Time)
 			return nil
 		}
 		if now.Sub(earlierAt) > allowed || now.After(deadline) {
-			return notYet("%s: let it catch up, or wait longer", lag.Worst)
+			return notYet("%s: wait longer for it to catch up, or allow a longer silence", lag.Worst)
 		}
 		r.Progress(Progress{Stage: "catching up", WaitsFor: lag.Worst, Left: lag.Offsets})
 		if err := sleep(ctx, retryInterval/2); err != nil {
