@@ -33,7 +33,7 @@ type cut struct {
 //   - A commit that writes to no internal topic changes no state. It belongs to the cut or not, whole either way.
 //   - No record lay past the ends while they were read, so compaction cannot have removed a row for a later one.
 func prove(ctx context.Context, c *cluster.Cluster, surveyed *snapshot, f *follower, inputs []record.TopicPartition) (*cut, error) {
-	at, partitions := time.Now(), f.partitions()
+	at, partitions, skips := time.Now(), f.partitions(), f.skips
 	stable, err := c.Offsets(ctx, cluster.StableEnd, partitions)
 	if err != nil {
 		return nil, err
@@ -47,6 +47,9 @@ func prove(ctx context.Context, c *cluster.Cluster, surveyed *snapshot, f *follo
 	}
 	if err := f.readTo(ctx, stable, at, requestTimeout); err != nil {
 		return nil, err
+	}
+	if f.skips != skips {
+		return nil, moving{errors.New("records have been purged since the group's offsets were read")}
 	}
 	found.answeredIn, err = c.Positions(ctx, cluster.End, partitions)
 	if err != nil {

@@ -25,12 +25,16 @@ type offsets = map[record.TopicPartition]int64
 // time of a cut it has them all, so neither compaction nor purging afterwards can take anything that the cut needs.
 type follower struct {
 	// open starts reading a partition.
-	open  func(topic cluster.Topic, partition int32, from int64, notify func()) fetch.Source
-	spool *savepoint.Spool
-	meter *operation.Meter
-	now   func() time.Time
-	news  wake.Signal
-	logs  map[record.TopicPartition]*followed
+	open func(topic cluster.Topic, partition int32, from int64, notify func()) fetch.Source
+	// oldest returns the first offset that a partition still has.
+	oldest func(context.Context, record.TopicPartition) (int64, error)
+	spool  *savepoint.Spool
+	meter  *operation.Meter
+	now    func() time.Time
+	news   wake.Signal
+	logs   map[record.TopicPartition]*followed
+	// skips counts the times that a purge has overtaken the reading.
+	skips int
 }
 
 // followed is one partition. The spool has all that it held from start up to the cursor's position.
@@ -38,6 +42,8 @@ type followed struct {
 	topic  cluster.Topic
 	cursor fetch.Source
 	start  int64
+	// purged says that the application deletes the records that it has processed, as of a repartition topic.
+	purged bool
 	// last is the offset after the last record in the spool that is no watermark record.
 	last int64
 	// tombstoneMillis is how long compaction keeps one. By caughtUp, every tombstone then written had been read, or no row had.
@@ -45,12 +51,35 @@ type followed struct {
 	caughtUp        time.Time
 }
 
-// add starts to follow a partition. One that is not compacted keeps tombstones for [cluster.Unlimited].
-func (f *follower) add(topic cluster.Topic, partition int32, from, tombstoneMillis int64) {
-	f.logs[record.TopicPartition{Topic: topic.Name, Partition: partition}] = &followed{
-		topic: topic, cursor: f.open(topic, partition, from, f.news.Raise), start: from,
-		tombstoneMillis: tombstoneMillis, caughtUp: f.now(),
+func (f *follower) addChangelog(topic cluster.Topic, partition int32, from, tombstoneMillis int64) {
+	f.add(&followed{topic: topic, start: from, tombstoneMillis: tombstoneMillis}, partition)
+}
+
+func (f *follower) addRepartition(topic cluster.Topic, partition int32, from int64) {
+	f.add(&followed{topic: topic, start: from, purged: true, tombstoneMillis: cluster.Unlimited}, partition)
+}
+
+func (f *follower) add(log *followed, partition int32) {
+	log.cursor = f.open(log.topic, partition, log.start, f.news.Raise)
+	log.caughtUp = f.now()
+	f.logs[record.TopicPartition{Topic: log.topic.Name, Partition: partition}] = log
+}
+
+// skipPurged goes on after the records that have been deleted. The group has passed them, so no later cut needs them.
+func (f *follower) skipPurged(ctx context.Context, tp record.TopicPartition, log *followed, cause error) error {
+	oldest, err := f.oldest(ctx, tp)
+	if err != nil {
+		return passing{errors.Join(cause, err)}
 	}
+	if oldest <= log.cursor.Position() {
+		return cmp.Or(f.drop(tp), error(passing{cause}))
+	}
+	f.skips++
+	log.cursor.Close()
+	log.start = oldest
+	log.last = 0
+	f.add(log, tp.Partition)
+	return f.spool.Drop(tp)
 }
 
 // drop forgets a partition, and all that has been read of it.
@@ -93,7 +122,7 @@ func (f *follower) readTo(ctx context.Context, ends offsets, listedAfter time.Ti
 		for _, tp := range behind {
 			log := f.logs[tp]
 			before := log.cursor.Position()
-			if err := f.readSome(tp, log, ends[tp]); err != nil {
+			if err := f.readSome(ctx, tp, log, ends[tp]); err != nil {
 				return err
 			}
 			moved = moved || log.cursor.Position() > before
@@ -113,10 +142,20 @@ func (f *follower) readTo(ctx context.Context, ends offsets, listedAfter time.Ti
 			f.awaitNews(ctx, patience-f.now().Sub(movedAt))
 		}
 		if ctx.Err() != nil || f.now().Sub(movedAt) >= patience {
-			return passing{fmt.Errorf("%s could not be read up to offset %d in time: a transaction is open there, "+
-				"its broker is away, or the application writes faster than this command reads", behind[0], ends[behind[0]])}
+			return passing{unread{behind[0], ends[behind[0]]}}
 		}
 	}
+}
+
+// unread says that a partition could not be read up to an end in the time given.
+type unread struct {
+	partition record.TopicPartition
+	end       int64
+}
+
+func (e unread) Error() string {
+	return fmt.Sprintf("%s could not be read up to offset %d in time: a transaction is open there, "+
+		"its broker is away, or the application writes faster than this command reads", e.partition, e.end)
 }
 
 func (f *follower) awaitNews(ctx context.Context, timeout time.Duration) {
@@ -127,15 +166,18 @@ func (f *follower) awaitNews(ctx context.Context, timeout time.Duration) {
 
 // readSome spools one read's records, if the partition is short of an end. It drops a partition whose
 // spool can no longer be brought up to date, so that the next try reads that from its start.
-func (f *follower) readSome(tp record.TopicPartition, log *followed, end int64) error {
+func (f *follower) readSome(ctx context.Context, tp record.TopicPartition, log *followed, end int64) error {
 	before := log.cursor.Position()
 	if before >= end {
 		return nil
 	}
 	records, _, err := log.cursor.Next()
-	if _, gone := errors.AsType[*fetch.OutOfRangeError](err); gone {
+	switch _, gone := errors.AsType[*fetch.OutOfRangeError](err); {
+	case gone && log.purged:
+		return f.skipPurged(ctx, tp, log, err)
+	case gone:
 		return cmp.Or(f.drop(tp), error(passing{err}))
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	if f.now().Sub(log.caughtUp).Milliseconds() > log.tombstoneMillis {

@@ -50,7 +50,7 @@ func TestAFollowerStartsAgainWhereItMayHaveMissedRecords(t *testing.T) {
 	}{
 		"sound":            {away: time.Minute, end: 4},
 		"tombstones gone":  {away: time.Minute + time.Millisecond, end: 4, want: "raise its delete.retention.ms", dropped: true},
-		"purged":           {err: &fetch.OutOfRangeError{TopicPartition: tp, Offset: 3}, end: 3, want: "has no offset 3", dropped: true},
+		"deleted":          {err: &fetch.OutOfRangeError{TopicPartition: tp, Offset: 3}, end: 3, want: "has no offset 3", dropped: true},
 		"open transaction": {end: 3, want: "a transaction is open there"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -61,7 +61,7 @@ func TestAFollowerStartsAgainWhereItMayHaveMissedRecords(t *testing.T) {
 				open: func(cluster.Topic, int32, int64, func()) fetch.Source { return source }, now: func() time.Time { return now },
 				spool: savepoint.NewSpool(t.TempDir()), meter: meter, news: wake.New(), logs: map[record.TopicPartition]*followed{},
 			}
-			f.add(topic, 0, 0, time.Minute.Milliseconds())
+			f.addChangelog(topic, 0, 0, time.Minute.Milliseconds())
 			now = now.Add(time.Minute)
 			if err := f.readTo(t.Context(), offsets{tp: 2}, now, time.Hour); err != nil {
 				t.Fatal(err)
@@ -87,6 +87,28 @@ func TestAFollowerStartsAgainWhereItMayHaveMissedRecords(t *testing.T) {
 				t.Errorf("replayed %v with %v, and %v are not followed", replayed, err, missing)
 			}
 		})
+	}
+}
+
+func TestAFollowerGoesOnAfterAPurge(t *testing.T) {
+	topic, tp := cluster.Topic{Name: "log", Partitions: 1}, record.TopicPartition{Topic: "log"}
+	sources := map[int64]*scripted{0: {end: 2, err: &fetch.OutOfRangeError{TopicPartition: tp, Offset: 2}}, 5: {position: 5, end: 7}}
+	meter := operation.NewMeter(t.Context(), nil, 0)
+	defer meter.Close()
+	f := &follower{
+		open:   func(_ cluster.Topic, _ int32, from int64, _ func()) fetch.Source { return sources[from] },
+		oldest: func(context.Context, record.TopicPartition) (int64, error) { return 5, nil },
+		spool:  savepoint.NewSpool(t.TempDir()), meter: meter, now: time.Now, news: wake.New(), logs: map[record.TopicPartition]*followed{},
+	}
+	f.addRepartition(topic, 0, 0)
+	var replayed []int64
+	err := f.readTo(t.Context(), offsets{tp: 7}, time.Now(), time.Hour)
+	err = errors.Join(err, f.replay(topic, 0, span{0, 7}, func(r *record.Raw) error {
+		replayed = append(replayed, r.Offset)
+		return nil
+	}))
+	if err != nil || !slices.Equal(replayed, []int64{5, 6}) || f.logs[tp].start != 5 || f.skips != 1 {
+		t.Errorf("replayed %v from %d with %v", replayed, f.logs[tp].start, err)
 	}
 }
 

@@ -131,25 +131,29 @@ func (k *cutter) takeStopped(ctx context.Context, surveyed *snapshot) (found *cu
 func (k *cutter) whileHeld(
 	ctx context.Context, op *lease.Operation, surveyed *snapshot, drainBy time.Time, halt time.Duration,
 ) (found *cut, err error) {
-	err = within(ctx, time.Until(drainBy), func(ctx context.Context) error { return k.awaitDrain(ctx, op.Order()) })
+	err = within(ctx, time.Until(drainBy)+halt, func(ctx context.Context) error { return k.awaitDrain(ctx, op.Order(), drainBy) })
 	// A drain that takes too long leaves records waiting, which a savepoint can hold.
-	if timedOut := errors.Is(err, context.DeadlineExceeded); timedOut && k.drain > 0 {
-		return nil, passing{fmt.Errorf("the application did not drain in %v: allow a longer drain, or ask for none: %w", k.drain, err)}
-	} else if err != nil && !timedOut {
+	if _, undrained := errors.AsType[moving](err); undrained && k.drain > 0 {
+		return nil, passing{fmt.Errorf("the application did not drain in %v (%w): allow a longer drain, or ask for none", k.drain, err)}
+	} else if err != nil && !undrained {
 		return nil, err
 	}
+	answerBy := time.Now().Add(halt / 2)
 	err = within(ctx, halt, func(ctx context.Context) error {
 		if err := op.Next(ctx, meta.Halt, nil, nil); err != nil {
 			return err
 		}
-		found, err = k.awaitCut(ctx, op.Order(), surveyed, time.Now().Add(halt/2))
+		found, err = k.awaitCut(ctx, op.Order(), surveyed, answerBy)
 		return err
 	})
 	return found, err
 }
 
-// awaitDrain returns when every task holds its input, and has done what it can without more. It keeps the follower close behind.
-func (k *cutter) awaitDrain(ctx context.Context, order meta.Order) error {
+// awaitDrain returns when every task holds its input, and has done what it can without more. It keeps the follower close
+// behind. At the deadline it says what is still [moving], but ends no request, as that would cost the hold a new connection.
+func (k *cutter) awaitDrain(ctx context.Context, order meta.Order, deadline time.Time) error {
+	reading, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
 	var last provision.Offsets
 	var movedAt time.Time
 	for {
@@ -160,11 +164,14 @@ func (k *cutter) awaitDrain(ctx context.Context, order meta.Order) error {
 		}
 		listedAfter := time.Now()
 		ends, err := k.cluster.Offsets(ctx, cluster.End, k.follower.partitions())
-		if err == nil {
-			err = k.follower.readTo(ctx, ends, listedAfter, requestTimeout)
-		}
 		if err != nil {
-			return errors.Join(err, ctx.Err())
+			return err
+		}
+		err = k.follower.readTo(reading, ends, listedAfter, requestTimeout)
+		if _, late := errors.AsType[unread](err); late {
+			return moving{err}
+		} else if err != nil {
+			return err
 		}
 		if !maps.Equal(committed, last) {
 			last, movedAt = committed, listedAfter
@@ -173,8 +180,8 @@ func (k *cutter) awaitDrain(ctx context.Context, order meta.Order) error {
 		if obstacle == nil {
 			return nil
 		}
-		if !sleep(ctx, pollInterval) {
-			return fmt.Errorf("%w: %w", obstacle, ctx.Err())
+		if !sleep(reading, pollInterval) {
+			return moving{obstacle}
 		}
 	}
 }
@@ -201,26 +208,42 @@ func acknowledges(offset cluster.Committed, order meta.Order) bool {
 	return orders.ReadAck(offset.Metadata).Order == order.ForTasks().Token()
 }
 
-// awaitCut tries the proof until it passes. It waits for every task to acknowledge the halt, which rules out half
-// of an at-least-once commit. After answerBy, one is enough: a task that is being restored must not prevent a savepoint,
-// and one answer shows that the offsets are no older than the halt.
+// awaitCut tries the proof, once the tasks have halted, until it passes.
 func (k *cutter) awaitCut(ctx context.Context, order meta.Order, surveyed *snapshot, answerBy time.Time) (*cut, error) {
+	var obstacle error
 	for {
-		found, err := prove(ctx, k.cluster, surveyed, k.follower, k.inputs)
-		if err == nil {
-			err = cmp.Or(k.checkAnswers(found, order, time.Now().After(answerBy)), found.checkCommitted(k.cluster.ID, k.follower))
-		}
-		if _, notYet := errors.AsType[moving](err); !notYet {
+		found, err := k.tryCut(ctx, order, surveyed, time.Now().After(answerBy))
+		if _, notYet := errors.AsType[moving](err); notYet {
+			obstacle = err
+		} else if err == nil || ctx.Err() == nil {
 			return found, err
 		}
 		if !sleep(ctx, pollInterval) {
-			return nil, passing{err}
+			return nil, passing{fmt.Errorf("the application did not come to rest in time: %w", cmp.Or(obstacle, err))}
 		}
 	}
 }
 
-func (k *cutter) checkAnswers(found *cut, order meta.Order, oneIsEnough bool) error {
-	answered := func(tp record.TopicPartition) bool { return acknowledges(found.committed[tp], order) }
+func (k *cutter) tryCut(ctx context.Context, order meta.Order, surveyed *snapshot, oneIsEnough bool) (*cut, error) {
+	// This look is cheap, where stable offsets would wait for the commits that are under way.
+	committed, err := k.cluster.Committed(ctx, k.app, k.inputs, false)
+	if err == nil {
+		err = k.checkAnswers(committed, order, oneIsEnough)
+	}
+	if err != nil {
+		return nil, err
+	}
+	found, err := prove(ctx, k.cluster, surveyed, k.follower, k.inputs)
+	if err != nil {
+		return nil, err
+	}
+	return found, cmp.Or(k.checkAnswers(found.committed, order, oneIsEnough), found.checkCommitted(k.cluster.ID, k.follower))
+}
+
+// checkAnswers wants every task to have acknowledged the halt, which rules out half of an at-least-once commit. But a task
+// that is being restored must not prevent a savepoint, and one answer shows that the offsets are no older than the halt.
+func (k *cutter) checkAnswers(committed provision.Offsets, order meta.Order, oneIsEnough bool) error {
+	answered := func(tp record.TopicPartition) bool { return acknowledges(committed[tp], order) }
 	if oneIsEnough && slices.ContainsFunc(k.inputs, answered) {
 		return nil
 	}

@@ -127,6 +127,12 @@ func (s *search) run(ctx context.Context) (*cut, error) {
 	s.follower.open = func(topic cluster.Topic, partition int32, from int64, notify func()) fetch.Source {
 		return fetcher.Open(topic, partition, from, notify)
 	}
+	s.follower.oldest = func(ctx context.Context, tp record.TopicPartition) (int64, error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		starts, err := s.cluster.Offsets(ctx, cluster.Start, []record.TopicPartition{tp})
+		return starts[tp], err
+	}
 	var failingSince time.Time
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		found, err := s.try(ctx)
@@ -249,7 +255,7 @@ func (s *search) followChangelogs(ctx context.Context) error {
 	}
 	catalog := provision.Catalog{Configs: configs}
 	for tp, start := range starts {
-		s.follower.add(s.surveyed.topics[tp.Topic], tp.Partition, start, catalog.TombstoneMillis(tp.Topic))
+		s.follower.addChangelog(s.surveyed.topics[tp.Topic], tp.Partition, start, catalog.TombstoneMillis(tp.Topic))
 	}
 	return nil
 }
@@ -265,7 +271,7 @@ func (s *search) followRepartitions(ctx context.Context) error {
 		return err
 	}
 	for tp, start := range starts {
-		s.follower.add(s.surveyed.topics[tp.Topic], tp.Partition, max(start, committed[tp].At), cluster.Unlimited)
+		s.follower.addRepartition(s.surveyed.topics[tp.Topic], tp.Partition, max(start, committed[tp].At))
 	}
 	return nil
 }
