@@ -78,7 +78,7 @@ func (l *outboxLease) Clear(ctx context.Context, claimed outbox.Position) error 
 	const sameClaim = ` and claimed_token = $3::text`
 	isClaimed := `id = any(array(select unnest(claimed_ids) from ` + t.leases + stillHeld + sameClaim + `))`
 	remain := `exists (select from ` + t.name + ` where ` + isClaimed + `)`
-	batch := &pgx.Batch{}
+	batch := indexedBatch()
 	batch.Queue(`delete from `+t.name+` where `+isClaimed, t.topic, l.fence, claimed.Token)
 	var kept bool
 	batch.Queue(`select `+remain, t.topic, l.fence, claimed.Token).QueryRow(func(row pgx.Row) error { return row.Scan(&kept) })

@@ -89,8 +89,26 @@ func (t *outboxTable) afterCheck(what string, err error) error {
 
 // Read implements [outbox.Table].
 func (t *outboxTable) Read(ctx context.Context, limits outbox.Limits) ([]outbox.Row, error) {
-	rows, _ := t.pool.Query(ctx, t.read, limits.Rows, limits.Bytes, limits.RowBytes) // CollectRows returns the error.
-	batch, err := pgx.CollectRows(rows, func(from pgx.CollectableRow) (row outbox.Row, err error) {
+	var read []outbox.Row
+	batch := indexedBatch()
+	batch.Queue(t.read, limits.Rows, limits.Bytes, limits.RowBytes).Query(func(rows pgx.Rows) (err error) {
+		read, err = pgx.CollectRows(rows, scanOutboxRow(limits))
+		return err
+	})
+	err := t.pool.SendBatch(ctx, batch).Close()
+	return read, t.afterCheck("read the rows", err)
+}
+
+// indexedBatch begins a transaction whose statements use the outbox's index. The table is mostly
+// empty, and a scan that was planned and cached then would read all of a backlog for each batch.
+func indexedBatch() *pgx.Batch {
+	batch := &pgx.Batch{}
+	batch.Queue(`select set_config('enable_seqscan', 'off', true)`)
+	return batch
+}
+
+func scanOutboxRow(limits outbox.Limits) pgx.RowToFunc[outbox.Row] {
+	return func(from pgx.CollectableRow) (row outbox.Row, err error) {
 		var headers []byte
 		var created pgtype.Timestamptz
 		if err := from.Scan(&row.ID, &row.Bytes, &row.Key, &row.Value, &headers, &created); err != nil {
@@ -106,8 +124,7 @@ func (t *outboxTable) Read(ctx context.Context, limits outbox.Limits) ([]outbox.
 			row.Headers, row.Problem = decodeOutboxHeaders(headers)
 		}
 		return row, nil
-	})
-	return batch, t.afterCheck("read the rows", err)
+	}
 }
 
 // decodeOutboxHeaders returns the members of a JSON object in the order of their names.

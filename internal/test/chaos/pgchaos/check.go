@@ -23,7 +23,8 @@ type comparison struct{ name, query string }
 func comparisons() []comparison {
 	// counted compares how often each thing is there with how often it should be.
 	counted := func(want, got, using string) string {
-		return `select sum(greatest(coalesce(want.n, 0) - coalesce(got.n, 0), 0)), sum(greatest(coalesce(got.n, 0) - coalesce(want.n, 0), 0))
+		return `select sum(greatest(coalesce(want.n, 0) - coalesce(got.n, 0), 0)),
+				sum(greatest(coalesce(got.n, 0) - coalesce(want.n, 0), 0))
 			from (` + want + `) want full join (` + got + `) got using (` + using + `)`
 	}
 	totals := func(table, key, keyInTruth string) string {
@@ -37,7 +38,8 @@ func comparisons() []comparison {
 		{"journal", counted(`select *, 1 as n from truth`,
 			`select account, seq, amount, count(*) as n from journal group by 1, 2, 3`, `account, seq, amount`)},
 		{"the order of journal", `select count(*), count(*) from (
-			select seq < lag(seq) over (partition by account order by min(arrival)) as late from journal group by account, seq) o where late`},
+			select seq < lag(seq) over (partition by account order by min(arrival)) as late
+			from journal group by account, seq) o where late`},
 		{"counters", counted(`select *, 1 as n from truth`, `select account, seq, times as n from counters`, `account, seq`)},
 		{"balances", totals("balances", "account", "account")},
 		{"branches", totals("branches", "branch", fmt.Sprint("amount % ", branches))},

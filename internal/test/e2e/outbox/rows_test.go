@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace/millrace/internal/base/pgschema"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/internal/test/pgtest"
@@ -153,4 +155,33 @@ func TestRequirementsListTheRelays(t *testing.T) {
 	}
 	apptest.Equal(t, sorted(needed["topic "+s.In]), []string{"Read", "Write"})
 	apptest.Equal(t, needed["transactional-id "+s.positionTopic()], []string{"Write"})
+}
+
+func TestARowThatOnlyTheBrokerRefusesIsFound(t *testing.T) {
+	if !kafkatest.Real() {
+		t.Skip("needs a broker that checks records")
+	}
+	s := newSite(t, 1, plainTable)
+	s.In = s.Topic("compacted", 1, "cleanup.policy=compact")
+	s.insert(numbers(1, 8)...)
+	s.db.Exec(`update outbox set key = null where id = 4`)
+	apptest.WantError(t, s.Start(s.topology()).Failure(), "row with id 4", "INVALID_RECORD")
+	s.db.Exec(`delete from outbox where id = 4`)
+	s.emptied(s.Start(s.topology()))
+	s.wantRelayed("1", "2", "3", "5", "6", "7")
+}
+
+func TestARoleNeedsOnlyWhatIsListed(t *testing.T) {
+	s := newSite(t, 1, plainTable+";"+pgschema.Outboxes)
+	role := "relay_" + strings.ToLower(rand.Text()[:8])
+	s.db.Exec(`create role ` + role + `; grant select, insert, update on millrace_outboxes to ` + role)
+	t.Cleanup(func() { s.db.Exec(`drop owned by ` + role + `; drop role ` + role) })
+	topology := s.topologyOf(pgtest.Open(t, s.db.URL+"&role="+role).Pool, "outbox")
+	s.insert("a")
+	apptest.WantError(t, s.Start(topology).Failure(), "GRANT SELECT, DELETE")
+	s.db.Exec(`grant select, delete on outbox to ` + role + `; alter table outbox enable row level security`)
+	apptest.WantError(t, s.Start(topology).Failure(), "row-level security")
+	s.db.Exec(`alter table outbox disable row level security`)
+	s.emptied(s.Start(topology))
+	s.wantRelayed("a")
 }

@@ -1,14 +1,20 @@
 package outbox
 
 import (
+	"errors"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/streams/admin"
 	"github.com/millrace/millrace/streams/metrics"
 )
 
@@ -57,4 +63,37 @@ func TestMetricsShowTheRelay(t *testing.T) {
 		}
 	}
 	apptest.Equal(t, got, map[string]float64{"relaying": 1, "rows_total": 2, "failures_total": 0, "caught_up_timestamp_seconds": 1e9})
+}
+
+func TestACutoverHandsTheRelayOver(t *testing.T) {
+	s := newSite(t, 1, plainTable)
+	old := s.Start(s.topology())
+	awaitRelaying(old)
+	old.Runs(1)
+	next := *s.Site
+	next.ID += "-next"
+	shadow := next.Start(s.topology(), streams.Shadow(s.ID))
+	shadow.Runs(1)
+	plan, err := admin.PlanCutover(t.Context(), next.App(s.topology()), admin.CutoverOptions{MaxSilence: time.Minute})
+	apptest.Must(t, err)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_, err = plan.Apply(t.Context())
+	}()
+	rows := 0
+	kafkatest.Eventually(t, "the cut-over", func() bool {
+		s.insert(strconv.Itoa(rows))
+		rows++
+		return isClosed(done)
+	})
+	apptest.Must(t, err)
+	if err := old.Failure(); !errors.Is(err, streams.ErrFenced) {
+		t.Errorf("the old application ended with %v", err)
+	}
+	s.insert(strconv.Itoa(rows))
+	want := numbers(0, rows+1)
+	got := kafkatest.ReadUntil(t, s.Brokers, s.Out, func(read []*kgo.Record) bool { return slices.Contains(values(read), want[rows]) })
+	apptest.Equal(t, values(got), want)
+	apptest.Equal(t, relayOf(shadow).Relaying, true)
 }
