@@ -30,7 +30,8 @@ func sinkStatuses(plan *topology.Plan, stats *taskstats.Stats) (statuses []SinkS
 	return statuses
 }
 
-// addSinkLags finds each sink's tasks by their sub-topology, which is named after its only input.
+// addSinkLags finds each sink's tasks by their sub-topology, which is named after its only input. A task whose
+// buffers are full fetches nothing, and so knows only an old end. The retries of a failing sink have a newer one.
 func addSinkLags(sinks []SinkStatus, tasks []TaskStatus) {
 	for i := range sinks {
 		for _, t := range tasks {
@@ -38,6 +39,7 @@ func addSinkLags(sinks []SinkStatus, tasks []TaskStatus) {
 				sinks[i].Lag += t.InputLag
 			}
 		}
+		sinks[i].Lag = max(sinks[i].Lag, sinks[i].FailingLag)
 	}
 }
 

@@ -60,7 +60,8 @@ type feed struct {
 	waiting      bool
 	tickAsked    bool
 	timer        *time.Timer
-	purged       int64
+	// end is the session's, as of the last call to return. purged is the last offset allowed to the purger.
+	end, purged int64
 }
 
 // sentBatch is what a feed must know of a write when that has returned.
@@ -188,7 +189,7 @@ func (f *feed) reportHang() {
 }
 
 func (f *feed) reportFailure(wait time.Duration, err error) {
-	f.stats.Failed(err, time.UnixMilli(f.step.Wall()).UTC())
+	f.stats.Failed(err, time.UnixMilli(f.step.Wall()).UTC(), max(f.end-f.input.Settled(), 0))
 	f.step.WillRetry(f.input.Settled(), wait, err)
 }
 
@@ -200,6 +201,7 @@ func (f *feed) retryAfter(wait time.Duration, err error) {
 func (f *feed) finishCall() error {
 	c := f.call
 	f.call = nil
+	f.end = f.session.end
 	switch {
 	case serde.IsRetryable(c.err):
 		if c.timedOut && f.phase == writing {
@@ -291,8 +293,8 @@ func (f *feed) settle() error {
 func (f *feed) giveUp(offset int64, why failure) error {
 	raw, found := f.queue.raw(offset)
 	if !found {
-		return fatal.Mark(fmt.Errorf("the sink's checkpoint lists offset %d of %s as refused, and no record is there: reset the application",
-			offset, f.input.Partition()))
+		return fatal.Mark(fmt.Errorf("the sink's checkpoint lists offset %d of %s as refused, and no record is there: "+
+			"reset the application", offset, f.input.Partition()))
 	}
 	return f.input.GiveUp(why.stage, why.cause, raw, f.changes)
 }

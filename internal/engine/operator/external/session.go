@@ -19,6 +19,8 @@ type session struct {
 	input  record.TopicPartition
 	// partition has its topic id once the session has been opened.
 	partition Partition
+	// end is where the topic's partition ended at the last attempt to open.
+	end int64
 
 	// writer is nil unless the rest is what the sink holds.
 	writer     Writer
@@ -39,6 +41,7 @@ func (s *session) open(ctx context.Context) error {
 		return err
 	}
 	s.partition.TopicID = log.TopicID
+	s.end = log.End
 	generation, err := s.admit(ctx)
 	if err != nil {
 		return err
@@ -102,7 +105,8 @@ func (s *session) checkRange(log task.LogRange) error {
 	switch {
 	case s.offset > log.End:
 		return fmt.Errorf("sink %q is at offset %d of %s, which ends at %d, so Kafka has lost records that the sink holds: "+
-			"restore the sink from a backup that is not past the end, or reset the application", s.partition.Name, s.offset, s.input, log.End)
+			"restore the sink from a backup that is not past the end, or reset the application",
+			s.partition.Name, s.offset, s.input, log.End)
 	case s.lost > 0 && !s.spec.skipLost:
 		return fmt.Errorf("sink %q is at offset %d of %s, which now starts at %d, so it is older than the step's SinkRetention of %v: "+
 			"restore a later backup of it, or reset the application, or give the step SkipLostInput to carry on without those records",

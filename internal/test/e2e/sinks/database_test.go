@@ -44,7 +44,8 @@ type database struct {
 }
 
 func newDatabase() *database {
-	return &database{contents: contents{positions: map[streams.SinkPartition]streams.SinkPosition{}, fences: map[streams.SinkPartition]int{}}}
+	empty := contents{positions: map[streams.SinkPartition]streams.SinkPosition{}, fences: map[streams.SinkPartition]int{}}
+	return &database{contents: empty}
 }
 
 func (d *database) locked(do func()) {

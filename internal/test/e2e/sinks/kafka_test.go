@@ -2,10 +2,13 @@ package sinks
 
 import (
 	"context"
+	"crypto/rand"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
@@ -43,7 +46,7 @@ func TestAnOutageShowsAndHoldsUpNothingElse(t *testing.T) {
 	kafkatest.ReadCount(t, s.Brokers, s.Out, 100)
 	in.Until("the outage to show", func() bool {
 		status := in.Status().Sinks[0]
-		return status.Name == "rows" && status.Failing == 2 && status.Lag >= 100 && status.Retries > 0 && status.LastError == errDown.Error()
+		return status.Failing == 2 && status.Lag >= 100 && status.Retries > 0 && status.LastError == errDown.Error()
 	})
 	db.set(faults{})
 	wantRows(s, in, db, numbered("v", 100)...)
@@ -52,6 +55,24 @@ func TestAnOutageShowsAndHoldsUpNothingElse(t *testing.T) {
 		return status.Failing == 0 && status.Lag == 0 && status.Records == 100
 	})
 	apptest.Equal(t, s.Offsets(sinkTopic(s), false), map[int32]int64{0: 0, 1: 0})
+}
+
+func TestTheLagGrowsWhileTheBuffersAreFull(t *testing.T) {
+	s, db := apptest.NewSite(t, 1), newDatabase()
+	db.set(faults{down: true})
+	in := s.Start(copying(t, s.In, db, streams.Stop()), streams.MemoryBudget(16<<20))
+	const rounds, each = 4, 40
+	for range rounds {
+		var records []*kgo.Record
+		for range each {
+			value := make([]byte, 64<<10)
+			_, _ = rand.Read(value) // It never fails, and keeps the records from being compressed.
+			records = append(records, &kgo.Record{Topic: s.In, Value: value})
+		}
+		kafkatest.Produce(t, s.Brokers, records...)
+		s.Drained(in, s.In)
+	}
+	in.Until("the whole lag to show", func() bool { return in.Status().Sinks[0].Lag >= rounds*each })
 }
 
 func TestAHangingSinkHoldsUpNoRebalanceAndNoShutdown(t *testing.T) {

@@ -1,0 +1,128 @@
+package sinks
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/millrace/millrace/internal/test/apptest"
+	"github.com/millrace/millrace/internal/test/kafkatest"
+	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/streams/admin"
+)
+
+// idle returns an application that is not run, for the admin tools.
+func idle(s *apptest.Site, topology *streams.Topology) *streams.App {
+	s.T.Helper()
+	app, err := streams.New(s.ID, topology, streams.Brokers(s.Brokers...), streams.StateDir(s.T.TempDir()))
+	apptest.Must(s.T, err)
+	return app
+}
+
+func runToEnd(s *apptest.Site, topology *streams.Topology, options ...streams.Option) error {
+	s.T.Helper()
+	return s.Start(topology, append(options, streams.StopAtEnd())...).Failure()
+}
+
+func TestABoundedRunWaitsForItsSink(t *testing.T) {
+	s, db := apptest.NewSite(t, 2), newDatabase()
+	topology, empty := copying(t, s.In, db, streams.DeadLetter(s.Out)), db.backup()
+	s.Send(append(numbered("v", 30), "bad")...)
+	db.set(faults{down: true})
+	in := s.Start(topology, streams.StopAtEnd())
+	s.Drained(in, s.In)
+	retries := in.Status().Sinks[0].Retries
+	in.Until("more retries", func() bool { return in.Status().Sinks[0].Retries >= retries+2 })
+	db.set(faults{})
+	apptest.Must(t, in.Failure())
+	apptest.Equal(t, db.sorted(), numbered("v", 30))
+	apptest.Equal(t, letters(s), []string{"bad"})
+
+	db.restore(empty) // The group has committed everything, and only the sink can say otherwise.
+	apptest.Must(t, runToEnd(s, topology))
+	apptest.Equal(t, db.sorted(), numbered("v", 30))
+}
+
+func TestAResetIsRefusedUntilTheSinkIsEmptied(t *testing.T) {
+	s, db := apptest.NewSite(t, 2), newDatabase()
+	topology, empty := copying(t, s.In, db, streams.Stop()), db.backup()
+	s.Send(numbered("v", 10)...)
+	apptest.Must(t, runToEnd(s, topology))
+	plan, err := admin.PlanReset(t.Context(), idle(s, topology), admin.ResetOptions{To: admin.Start()})
+	apptest.Must(t, err)
+	apptest.Must(t, plan.Apply(t.Context()))
+
+	dir := streams.StateDir(t.TempDir())
+	apptest.WantError(t, runToEnd(s, topology, dir), "as after a reset", "AcceptRepeats")
+	apptest.Equal(t, db.sorted(), numbered("v", 10))
+	db.restore(empty)
+	apptest.Must(t, runToEnd(s, topology, dir))
+	apptest.Equal(t, db.sorted(), numbered("v", 10))
+}
+
+func TestARefusedRecordIsRedrivenOnce(t *testing.T) {
+	s, db := apptest.NewSite(t, 1), newDatabase()
+	topology := copying(t, s.In, db, streams.DeadLetter(s.Out))
+	in := s.Start(topology)
+	s.Send("a", "bad", "b")
+	wantRows(s, in, db, "a", "b")
+	kafkatest.ReadCount(t, s.Brokers, s.Out, 1)
+	db.set(faults{lenient: true})
+	plan, err := admin.PlanRedrive(t.Context(), idle(s, topology), admin.RedriveOptions{})
+	apptest.Must(t, err)
+	apptest.Must(t, plan.Apply(t.Context()))
+	wantRows(s, in, db, "a", "b", "bad")
+	s.Send("c")
+	wantRows(s, in, db, "a", "b", "bad", "c")
+}
+
+func TestATablesRefusedChangeIsNotRedriven(t *testing.T) {
+	s, db := apptest.NewSite(t, 1), newDatabase()
+	b := streams.NewBuilder(streams.OnProduceError(streams.DeadLetter(s.Out)))
+	b.Table("latest", topic(s.In)).ToSink("rows", db)
+	topology, err := b.Build()
+	apptest.Must(t, err)
+	s.Send("a", "bad")
+	apptest.Must(t, runToEnd(s, topology))
+	plan, err := admin.PlanRedrive(t.Context(), idle(s, topology), admin.RedriveOptions{})
+	apptest.Must(t, err)
+	if plan.Letters != 0 || len(plan.Skipped) != 1 {
+		t.Errorf("the plan feeds %d letters, and skips %v", plan.Letters, plan.Skipped)
+	}
+}
+
+func TestCheckKeepsASinkWithRecordsFromBeingRenamed(t *testing.T) {
+	s, db := apptest.NewSite(t, 1), newDatabase()
+	db.set(faults{down: true})
+	in := s.Start(copying(t, s.In, db, streams.Stop()))
+	s.Send("a")
+	s.Drained(in, s.In)
+	in.Stop()
+	b := streams.NewBuilder()
+	b.Stream(topic(s.In)).ToSink("renamed", db)
+	renamed, err := b.Build()
+	apptest.Must(t, err)
+	report, err := admin.Check(t.Context(), idle(s, renamed))
+	apptest.Must(t, err)
+	var got []string
+	for _, change := range report.Changes {
+		got = append(got, fmt.Sprint(change.Name, " ", change.Verdict))
+	}
+	apptest.Equal(t, got, []string{"added:renamed-sink safe", "dropped:rows-sink unsafe"})
+}
+
+func TestAShadowFeedsNothingAndChecksTheOldApplicationsRows(t *testing.T) {
+	s, db := apptest.NewSite(t, 1), newDatabase()
+	topology := copying(t, s.In, db, streams.Stop())
+	s.Send("a")
+	apptest.Must(t, runToEnd(s, topology))
+	backup := db.backup()
+	s.Send("b")
+	apptest.Must(t, runToEnd(s, topology))
+
+	shadow := *s
+	shadow.ID = kafkatest.Name("shadow")
+	apptest.Must(t, runToEnd(&shadow, topology, streams.Shadow(s.ID)))
+	apptest.Equal(t, db.stored(), []string{"a", "b"})
+	db.restore(backup)
+	apptest.WantError(t, runToEnd(&shadow, topology), "lacks records that application", s.ID)
+}
