@@ -2,6 +2,7 @@ package sinks
 
 import (
 	"fmt"
+	"path/filepath"
 	"testing"
 
 	"github.com/millrace/millrace/internal/test/apptest"
@@ -125,4 +126,29 @@ func TestAShadowFeedsNothingAndChecksTheOldApplicationsRows(t *testing.T) {
 	apptest.Equal(t, db.stored(), []string{"a", "b"})
 	db.restore(backup)
 	apptest.WantError(t, runToEnd(&shadow, topology), "lacks records that application", s.ID)
+}
+
+func TestARestoreGoesOnOnlyFromWhereTheSinkIs(t *testing.T) {
+	s, db := apptest.NewSite(t, 2), newDatabase()
+	topology, dir := copying(t, s.In, db, streams.Stop()), filepath.Join(t.TempDir(), "savepoint")
+	s.Send(numbered("a", 10)...)
+	apptest.Must(t, runToEnd(s, topology))
+	_, err := admin.CreateSavepoint(t.Context(), idle(s, topology), dir, admin.SavepointOptions{})
+	apptest.Must(t, err)
+	restore := func(into *apptest.Site, next *streams.Topology) error {
+		plan, err := admin.PlanRestore(t.Context(), idle(into, next), dir, admin.RestoreOptions{})
+		apptest.Must(t, err)
+		apptest.Must(t, plan.Apply(t.Context()))
+		return runToEnd(into, next)
+	}
+
+	s.Send(numbered("b", 10)...)
+	want := append(numbered("a", 10), numbered("b", 10)...)
+	apptest.Must(t, restore(s, copying(t, s.In, db, streams.Stop(), streams.Partitions(3))))
+	apptest.Equal(t, db.sorted(), want)
+
+	copied := *s
+	copied.ID = kafkatest.Name("copy")
+	apptest.WantError(t, restore(&copied, topology), "came after the restored savepoint", s.ID)
+	apptest.Equal(t, db.sorted(), want)
 }
