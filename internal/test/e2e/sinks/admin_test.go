@@ -3,7 +3,9 @@ package sinks
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
@@ -151,4 +153,40 @@ func TestARestoreGoesOnOnlyFromWhereTheSinkIs(t *testing.T) {
 	copied.ID = kafkatest.Name("copy")
 	apptest.WantError(t, restore(&copied, topology), "came after the restored savepoint", s.ID)
 	apptest.Equal(t, db.sorted(), want)
+}
+
+func TestACutoverWaitsForTheOldSinkAndFillsANewOne(t *testing.T) {
+	s, db, latest := apptest.NewSite(t, 2), newDatabase(), newDatabase()
+	b := streams.NewBuilder()
+	input := b.Stream(topic(s.In))
+	input.ToSink("rows", db, streams.Partitions(3))
+	input.ToTable("latest").ToSink("latest", latest)
+	next, err := b.Build()
+	apptest.Must(t, err)
+	old := s.Start(copying(t, s.In, db, streams.Stop()))
+	s.Send(numbered("a", 10)...)
+	wantRows(s, old, db, numbered("a", 10)...)
+	shadow := *s
+	shadow.ID = kafkatest.Name("shadow")
+	in := shadow.Start(next, streams.Shadow(s.ID))
+	in.Runs(7)
+	cutOver := func(wait time.Duration) error {
+		options := admin.CutoverOptions{WriteOut: []admin.WriteOut{{Table: "latest"}}, Wait: wait}
+		plan, err := admin.PlanCutover(t.Context(), idle(&shadow, next), options)
+		apptest.Must(t, err)
+		_, err = plan.Apply(t.Context())
+		return err
+	}
+
+	db.set(faults{down: true})
+	s.Send(numbered("b", 10)...)
+	s.Drained(old, s.In)
+	apptest.WantError(t, cutOver(500*time.Millisecond), sinkTopic(s))
+	db.set(faults{})
+	apptest.Must(t, cutOver(kafkatest.Timeout))
+	s.Send(numbered("c", 10)...)
+	want := slices.Concat(numbered("a", 10), numbered("b", 10), numbered("c", 10))
+	wantRows(&shadow, in, db, want...)
+	shadow.Drained(in, shadow.ID+"-latest-sink")
+	apptest.Equal(t, latest.sorted(), want)
 }
