@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/engine/orders"
 	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -38,6 +39,8 @@ type site struct {
 	inputs  runtimetest.Logs
 	commits chan txn.Batch
 	answers chan error
+	board   orders.Board
+	paused  atomic.Bool
 }
 
 func inSite(t *testing.T, test func(*site)) {
@@ -49,7 +52,7 @@ func inSite(t *testing.T, test func(*site)) {
 		s.pool = worker.NewPool(ctx, worker.Config{
 			Workers: 1, CommitInterval: commitInterval, CommitBytes: 1 << 20, CacheBytes: 1 << 20, RevokeGrace: time.Second,
 			NewCommitter: func(int) worker.Committer { return s }, Inputs: &s.inputs, Redrives: s,
-			Limits: limits, Paused: new(atomic.Bool), Logger: zap.NewNop(),
+			Limits: limits, Paused: &s.paused, Orders: &s.board, Logger: zap.NewNop(),
 			OnCommit: func(time.Duration, error) {}, Fail: func(err error) { t.Error(err) },
 		})
 		defer func() {

@@ -123,8 +123,8 @@ func (s *shop) offsetsAt(before int) map[string]map[int32]int64 {
 }
 
 // runTo reaches a bound with one instance or two, of which one may be killed on the way.
-func (s *shop) runTo(random *rand.Rand, bound ...streams.Option) {
-	options := append(bound, streams.InputIdleAfter(200*time.Millisecond), streams.SessionTimeout(kafkatest.ShortSession))
+func (s *shop) runTo(random *rand.Rand, options ...streams.Option) {
+	options = append(options, streams.InputIdleAfter(200*time.Millisecond), streams.SessionTimeout(kafkatest.ShortSession))
 	switch random.IntN(4) {
 	case 0:
 		first, second := s.Start(s.topology(), options...), s.Start(s.topology(), options...)
@@ -156,7 +156,8 @@ func TestStoppingAtBoundsAndGoingOnEqualsAnUnbrokenRun(t *testing.T) {
 			stops := []int{random.IntN(shopSeconds), random.IntN(shopSeconds)}
 			slices.Sort(stops)
 			for _, stop := range stops {
-				s.runTo(random, []streams.Option{streams.StopAtTime(second(stop)), streams.StopAtOffsets(s.offsetsAt(stop))}[random.IntN(2)])
+				forms := []streams.Option{streams.StopAtTime(second(stop)), streams.StopAtOffsets(s.offsetsAt(stop))}
+				s.runTo(random, forms[random.IntN(len(forms))])
 				s.wantStoppedAt(stop, want)
 			}
 			s.runTo(random, streams.StopAtEnd(), streams.CloseWindowsAtStop())
