@@ -123,8 +123,8 @@ func logBoundProgress(ctx context.Context, app *streams.App) {
 		case <-ticker.C:
 		}
 		bound := app.Status().Bound
-		logger.Info("running to the bound",
-			zap.Int64("input_left", bound.InputLeft), zap.Int64("internal_left", bound.InternalLeft), zap.String("waits_for", bound.WaitsFor))
+		logger.Info("running to the bound", zap.Int64("input_left", bound.InputLeft), zap.Int64("internal_left", bound.InternalLeft),
+			zap.String("waits_for", bound.WaitsFor))
 	}
 }
 

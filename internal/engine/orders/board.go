@@ -3,7 +3,6 @@ package orders
 import (
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // Board holds the order in force in one instance. It has two sources: what a command has posted, and the
@@ -13,7 +12,6 @@ type Board struct {
 
 	mu          sync.Mutex
 	posted, own *Order
-	expiry      *time.Timer
 	watchers    []func()
 }
 
@@ -39,23 +37,7 @@ func (b *Board) Watch(changed func()) {
 func (b *Board) Post(order *Order) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.expiry != nil {
-		b.expiry.Stop()
-	}
 	b.posted = order
-	if order != nil && time.Now().Before(order.Expires) {
-		b.expiry = time.AfterFunc(time.Until(order.Expires), b.expire)
-	}
-	b.publish()
-}
-
-func (b *Board) expire() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.posted != nil && time.Now().Before(b.posted.Expires) { // The wall clock has been set back, or another order has come.
-		b.expiry.Reset(time.Until(b.posted.Expires))
-		return
-	}
 	b.publish()
 }
 
@@ -68,21 +50,18 @@ func (b *Board) SetOwn(order *Order) {
 }
 
 func (b *Board) publish() {
-	b.current.Store(combine(b.posted, b.own, time.Now()))
+	b.current.Store(combine(b.posted, b.own))
 	for _, changed := range b.watchers {
 		changed()
 	}
 }
 
 // combine lets a command's order go before the instance's own, but never takes a task past its own bound.
-func combine(posted, own *Order, now time.Time) *Order {
+func combine(posted, own *Order) *Order {
 	if posted == nil {
 		return own
 	}
 	order := *posted
-	if !order.Expires.IsZero() && !now.Before(order.Expires) {
-		order.Mode = Run
-	}
 	switch {
 	case own == nil:
 	case order.Mode == Run:

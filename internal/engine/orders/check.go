@@ -16,8 +16,6 @@ type Partition struct {
 	record.TopicPartition
 	// Internal is false for a user's topic.
 	Internal bool
-	// Passive says that its reader is no engine task, and acknowledges nothing. It only has to reach the end.
-	Passive bool
 	// Committed is the group's offset, or -1. It need not be stable: an old one only delays the answer.
 	Committed int64
 	Metadata  string
@@ -60,15 +58,12 @@ func Check(order *Order, partitions []Partition) Report {
 		partitionTime, numbers := offsetmeta.Decode(p.Metadata)
 		acks[i] = ackIn(numbers)
 		switch {
-		case p.Passive:
 		case acks[i].Order != token:
 			silent = cmp.Or(silent, fmt.Sprintf("the task of %s has not answered", p.TopicPartition))
 		case r.StagesLeft < 0 || acks[i].StagesLeft < r.StagesLeft:
 			r.StagesLeft = acks[i].StagesLeft
 		}
-		if !p.Passive {
-			state = appendState(state, p, partitionTime, numbers)
-		}
+		state = appendState(state, p, partitionTime, numbers)
 		left, bounded := p.left(order.Bound)
 		switch {
 		case left == 0:
@@ -122,7 +117,7 @@ func appendState(state []byte, p Partition, partitionTime int64, numbers offsetm
 
 func unsettled(partitions []Partition, acks []Ack, wanted Ack) string {
 	for i, p := range partitions {
-		if !p.Passive && acks[i] != wanted {
+		if acks[i] != wanted {
 			return fmt.Sprintf("the task of %s has calls, retries or results to finish", p.TopicPartition)
 		}
 	}

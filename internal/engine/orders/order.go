@@ -16,7 +16,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/millrace/millrace/internal/base/record"
 )
@@ -43,9 +42,6 @@ type Order struct {
 	ID    string
 	Round int
 	Mode  Mode
-	// Expires, unless it is zero, is when the board drops Mode by itself. An operation that must record its end first leaves it zero.
-	Expires time.Time
-
 	// Muted says that the application is a shadow. It holds in any mode.
 	Muted bool
 

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -116,16 +114,6 @@ func TestACommandsOrderGoesFirstButKeepsToTheRunsOwnBound(t *testing.T) {
 	equal(t, *board.Current(), Order{ID: "cut", Mode: Drain, Bound: Bound{input: 10}})
 	board.Post(&Order{Muted: true})
 	equal(t, *board.Current(), Order{ID: "run", Round: 2, Mode: Drain, Bound: Bound{input: 10}, Muted: true})
-}
-
-func TestAnOrderExpires(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var board Board
-		modes := make(chan Mode, 2)
-		board.Watch(func() { modes <- board.Current().Mode })
-		board.Post(&Order{ID: "savepoint", Mode: Hold, Expires: time.Now().Add(time.Second)})
-		equal(t, []Mode{<-modes, <-modes}, []Mode{Hold, Run})
-	})
 }
 
 func TestAlignClock(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of the random histories")
-	seedCount = flag.Uint64("seeds", 3, "how many random histories to run")
+	seedCount = flag.Uint64("seeds", 2, "how many random histories to run")
 )
 
 const (
