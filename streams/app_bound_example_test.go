@@ -37,7 +37,9 @@ func ExampleStopAtEnd() {
 	b := streams.NewBuilder()
 	b.Stream(streams.NewTopic("clicks", serde.String(), serde.String())).
 		GroupByKey().WindowedBy(streams.TumblingWindows(time.Hour)).Count("hourly", streams.FinalResults()).
-		Map(func(w streams.Windowed[string], count int64) (string, int64) { return w.Start.UTC().Format("15:04"), count }).
+		Map(func(w streams.Windowed[string], count int64) (string, int64) {
+			return w.Start.UTC().Format("15:04"), count
+		}).
 		ForEach(func(hour string, count int64) { fmt.Println(hour, count) })
 	topology, err := b.Build()
 	check(err)

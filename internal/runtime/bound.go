@@ -65,6 +65,11 @@ func (b *boundedRun) statusOf(until *Until) *BoundStatus {
 	return &BoundStatus{Until: until.String(), Report: orders.Report{WaitsFor: "the instance has yet to find its bound"}}
 }
 
+func (b *boundedRun) drained() bool {
+	status := b.status.Load()
+	return status != nil && status.Drained
+}
+
 // checkFinished keeps a bounded run that ctx has ended early from looking complete.
 func (b *boundedRun) checkFinished(ctx context.Context, until *Until) error {
 	status := b.statusOf(until)
@@ -236,7 +241,7 @@ func (k *boundKeeper) hasStranger() bool { return k != nil && !k.strangerSince.I
 // observe takes a poll's report on the order in force, which may be a command's.
 func (k *boundKeeper) observe(order *orders.Order, report orders.Report) {
 	// Once it is drained, other instances leave, and the group changes.
-	if order.ID != k.order.ID || k.run.status.Load().Drained {
+	if order.ID != k.order.ID || k.run.drained() {
 		return
 	}
 	k.run.status.Store(&BoundStatus{Until: k.own.Until, Bound: order.Bound, Report: report})

@@ -454,14 +454,14 @@ func (in *instance) unfinished() string {
 }
 
 // leave stays in the group only to come straight back: in the next instance, or
-// under a name that the user chose for that purpose.
+// under a name that the user chose for that purpose, unless its run is complete.
 func (in *instance) leave(asked bool, timeout time.Duration) {
 	if in.memberDone == nil {
 		return
 	}
 	<-in.memberDone
 	failure := in.life.err()
-	if failure == nil && in.config.Instance != "" || errors.Is(failure, errRestart) && !asked {
+	if failure == nil && in.config.Instance != "" && !in.process.bounded.drained() || errors.Is(failure, errRestart) && !asked {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/engine/orders"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -23,6 +24,9 @@ type story struct {
 	wall     int64
 	topics   map[string][]Partition
 	last     *Snapshot
+	// order and drain go into each poll.
+	order *orders.Order
+	drain orders.Phase
 }
 
 const app = "app"
@@ -113,7 +117,7 @@ func (s *story) process(topic string, partition int, time int64, named numbers) 
 // pollAfter lets time pass, and polls.
 func (s *story) pollAfter(pause time.Duration) {
 	s.wall += pause.Milliseconds()
-	s.last = s.resolver.Resolve(Poll{Stamp: s.exchange.Stamp(), Wall: s.wall, Topics: s.topics})
+	s.last = s.resolver.Resolve(Poll{Stamp: s.exchange.Stamp(), Wall: s.wall, Topics: s.topics, Order: s.order, Drain: s.drain})
 }
 
 func (s *story) poll() { s.pollAfter(0) }

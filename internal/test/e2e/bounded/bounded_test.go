@@ -49,10 +49,13 @@ func TestARunTakesWhatWasThereAtItsStartAndTheNextGoesOn(t *testing.T) {
 	}
 }
 
-func TestAnInputWithNoRecordEndsAtOnce(t *testing.T) {
+func TestARunOverNoRecordEndsAndLeavesTheGroup(t *testing.T) {
 	s := apptest.NewSite(t, 2)
-	finish(t, s.Start(minutely(s), streams.StopAtEnd(), streams.CloseWindowsAtStop()))
+	finish(t, s.Start(minutely(s), streams.StopAtEnd(), streams.CloseWindowsAtStop(), streams.InstanceID("named")))
 	apptest.Equal(t, results(s, s.Out), nil)
+	groups, err := s.Admin.DescribeGroups(t.Context(), s.ID)
+	apptest.Must(t, err)
+	apptest.Equal(t, len(groups[s.ID].Members), 0)
 }
 
 func TestWindowsThatAreDueLeaveDespiteAnEmptyPartition(t *testing.T) {
@@ -67,11 +70,11 @@ func TestWindowsThatAreDueLeaveDespiteAnEmptyPartition(t *testing.T) {
 func TestAPartitionAtItsBoundIsNotIdle(t *testing.T) {
 	s := apptest.NewSite(t, 2)
 	send(s, dated(s.In, 0, "k", "x", 10), dated(s.In, 0, "k", "x", 20), dated(s.In, 1, "k", "y", 200))
-	var polls atomic.Int64
+	var ticks atomic.Int64
 	topology := build(t, func(b *streams.Builder) {
 		b.Stream(text(s.In)).Process("watch", func(p *streams.ProcessorContext[string, string]) (streams.Processor[string, string], error) {
 			p.Punctuate(20*time.Millisecond, streams.WallClock, func(context.Context, time.Time) error {
-				polls.Add(1)
+				ticks.Add(1)
 				return nil
 			})
 			return func(_ context.Context, r event) error { return p.Forward(r) }, nil
@@ -85,8 +88,8 @@ func TestAPartitionAtItsBoundIsNotIdle(t *testing.T) {
 	})
 	// The run waits for a second record in partition 1, for many times the idle timeout.
 	bound := streams.StopAtOffsets(map[string]map[int32]int64{s.In: {0: 1, 1: 2}})
-	in := s.Start(topology, bound, streams.InputIdleAfter(50*time.Millisecond), streams.MaxUpstreamWait(400*time.Millisecond))
-	in.Until("time to pass", func() bool { return polls.Load() > 80 })
+	in := s.Start(topology, bound, streams.InputIdleAfter(50*time.Millisecond))
+	in.Until("time to pass", func() bool { return ticks.Load() > 50 })
 	apptest.Equal(t, in.Status().Bound.InputLeft, 1)
 	send(s, dated(s.In, 1, "k", "y", 201))
 	finish(t, in)

@@ -109,21 +109,20 @@ func TestOrdersThatAreWithdrawnChangeNoResult(t *testing.T) {
 	in := s.Start(s.topology(), streams.StopAtEnd(), streams.CloseWindowsAtStop(), streams.InputRate(20))
 	in.Until("the first records", func() bool { return in.Status().Counts.Processed > 10 })
 	c := newCommander(s.Site, s.topology())
-	for range 2 {
+	for range 3 {
 		c.order(meta.Hold, nil, nil)
 		c.order(meta.Halt, nil, nil)
+		processed := in.Status().Counts.Processed
 		c.release()
-
-		c.order(meta.Hold, nil, nil)
-		stop := min(s.reached(c.look())+40, shopSeconds-20)
-		apptest.Must(t, in.SetInputRate(0))
-		drained := c.order(meta.Drain, s.cutAt(stop), nil)
-		apptest.Equal(t, c.order(meta.Halt, s.cutAt(stop), nil).State, drained.State)
-		s.wantStoppedAt(stop, want)
-		apptest.Must(t, in.SetInputRate(5))
-		c.release()
+		in.Until("more records", func() bool { return in.Status().Counts.Processed > processed+10 })
 	}
+	c.order(meta.Hold, nil, nil)
+	stop := min(s.reached(c.look())+40, shopSeconds)
 	apptest.Must(t, in.SetInputRate(0))
+	drained := c.order(meta.Drain, s.cutAt(stop), nil)
+	apptest.Equal(t, c.order(meta.Halt, s.cutAt(stop), nil).State, drained.State)
+	s.wantStoppedAt(stop, want)
+	c.release()
 	finish(t, in)
 	apptest.Equal(t, results(s.Site, s.Out), want)
 	apptest.Equal(t, rows(s.Site, s.owed), wantOwed)

@@ -131,8 +131,8 @@ func (s *shop) runTo(random *rand.Rand, options ...streams.Option) {
 		finish(s.T, first)
 		finish(s.T, second)
 	case 1:
-		// Its successor has its state directory, and so takes its place without waiting for its session to end.
-		options = append(options, streams.StateDir(s.T.TempDir()), streams.ShutdownTimeout(300*time.Millisecond))
+		// Its successor has its name, and so takes its place without waiting for its session to end.
+		options = append(options, streams.InstanceID("only"), streams.ShutdownTimeout(300*time.Millisecond))
 		victim := s.StartTapped(s.topology(), options...)
 		commits := 1 + random.Int64N(12)
 		kafkatest.Eventually(s.T, "some commits", func() bool {
