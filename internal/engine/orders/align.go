@@ -27,8 +27,9 @@ func (c Clocks) Of(name string, partition int32) int64 {
 // by event time the other has too. It returns none if they agree. The layout is that of one of them, and it covers the
 // steps which hold results and have the same name in both.
 //
-// A clock that reads the same users' partitions in both is aligned task by task. Behind an internal topic the two may
-// spread keys differently, so all its tasks go to the latest time of any.
+// A clock that reads the same users' partitions in both is aligned task by task, as any internal topic that it also
+// reads is co-partitioned with those. Behind internal topics alone the two may spread keys differently,
+// so all its tasks go to the latest time of any.
 func Align(layout *topology.Layout, a, b []Partition) Clocks {
 	clocks := Clocks{}
 	sides := [2][]commit{decodeAll(a), decodeAll(b)}
@@ -37,7 +38,7 @@ func Align(layout *topology.Layout, a, b []Partition) Clocks {
 			if !number.EventTime || !waitsForTime(n) {
 				continue
 			}
-			direct := !slices.ContainsFunc(n.Drivers, func(source *topology.Node) bool { return source.Source.Repartition != nil })
+			direct := slices.ContainsFunc(n.Drivers, func(source *topology.Node) bool { return source.Source.Repartition == nil })
 			if times := alignClock(readClock(number, sides[0]), readClock(number, sides[1]), direct); times != nil {
 				clocks[number.OwnName()] = times
 			}

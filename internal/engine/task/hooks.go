@@ -15,7 +15,7 @@ type stepHooks struct {
 // hookSet is the hooks of all of a task's steps, from upstream to downstream.
 type hookSet struct {
 	onTick, onStreamTime []func() error
-	full, busy           []func() bool
+	full                 []func() bool
 	batches              []*Batches
 }
 

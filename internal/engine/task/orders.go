@@ -120,10 +120,6 @@ func (s *Step) untilWallStops(hook func() error) func() error {
 	}
 }
 
-// BusyWhile keeps the task from counting as drained while busy reports true. Work that is declared
-// with Calls, PauseWhile, Batches or HoldWatermarkAndIdle does that already.
-func (s *Step) BusyWhile(busy func() bool) { s.task.hooks.busy = append(s.task.hooks.busy, busy) }
-
 // working reports whether the task has anything left to do with no more input.
 func (t *Task) working() bool {
 	underWay := func(h hold) bool {
@@ -131,7 +127,6 @@ func (t *Task) working() bool {
 		return h.working && holding
 	}
 	return t.waiting() || t.WritingOut() || t.processor.unsettled || t.ActiveCalls() > 0 || t.hooks.backpressured() ||
-		slices.ContainsFunc(t.hooks.busy, func(busy func() bool) bool { return busy() }) ||
 		slices.ContainsFunc(t.hooks.batches, (*Batches).Behind) ||
 		slices.ContainsFunc(t.steps, func(s *Step) bool { return slices.ContainsFunc(s.hooks.holds, underWay) }) ||
 		slices.ContainsFunc(t.inputs, func(in *input) bool { return len(in.queue) > 0 }) ||
