@@ -25,6 +25,7 @@ func binaryEncoderFor(b binding) encoder {
 	}
 }
 
+// binaryScalarEncoder is for the built-in types whose binary form is not text.
 func binaryScalarEncoder(t reflect.Type, c columnType) encoder {
 	isInt := reflect.Zero(t).CanInt()
 	switch {

@@ -34,6 +34,8 @@ type field struct {
 	// path leads from the streams.Record to the field, through any pointers.
 	path []int
 	typ  reflect.Type
+	// standsForWindow marks the start of a window whose end is not written.
+	standsForWindow bool
 }
 
 func wholeField(record reflect.Type, index int, columnName string) field {
@@ -136,6 +138,7 @@ func keyFields(record reflect.Type, names []string, identifiesRow bool) ([]field
 	}
 	if isWindowed(key.typ) && len(names) == len(fields)-1 {
 		fields = fields[:len(names)]
+		fields[len(fields)-1].standsForWindow = true
 	}
 	if len(names) != len(fields) {
 		return nil, fmt.Errorf("postgres.KeyColumns names %d columns, but the key, of type %v, has %d fields: name one for each, "+

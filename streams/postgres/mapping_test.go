@@ -164,17 +164,22 @@ type common struct {
 	Document, Raw      any
 }
 
-func TestBinaryAndTextCopiesStoreAndRefuseTheSame(t *testing.T) {
+func TestTheBinaryAndTextFormatsStoreAndRefuseTheSame(t *testing.T) {
 	db := sinkDatabase(t, everythingTable+`;
 		create table in_binary (
 			id bigint, flag boolean, small smallint, medium int, big bigint, maybe int, ratio float8, "text" text, short code, mood mood,
 			bytes bytea, uuid uuid, at timestamptz, plain timestamp, rounded timestamp(0), document jsonb, raw json,
 			statement text default current_query());
 		create table in_text (like in_binary including defaults);
+		create table mirrored (like in_binary, primary key (id));
 		alter table in_text alter id type numeric`)
 	year := func(year int) time.Time { return time.Date(year, 12, 31, 23, 59, 58, 999_999_999, time.UTC) }
-	for _, table := range []string{"in_binary", "in_text"} {
-		f := feed(t, postgres.Append[int, common](db.Pool, table, postgres.KeyColumns("id")))
+	for _, sink := range []streams.Sink[int, common]{
+		postgres.Append[int, common](db.Pool, "in_binary", postgres.KeyColumns("id")),
+		postgres.Append[int, common](db.Pool, "in_text", postgres.KeyColumns("id")),
+		postgres.Mirror[int, common](db.Pool, "mirrored", postgres.KeyColumns("id")),
+	} {
+		f := feed(t, sink)
 		f.write(put(0, common{}), put(1, common{
 			Flag: true, Small: math.MinInt16, Medium: math.MaxInt32, Big: math.MinInt64, Maybe: sql.NullInt64{Int64: -1, Valid: true},
 			Ratio: new(0.1), Text: "\t\\é", Short: "abc", Mood: "glad", Bytes: []byte{0, 255}, UUID: uuid.UUID{1, 15: 2},
@@ -186,11 +191,15 @@ func TestBinaryAndTextCopiesStoreAndRefuseTheSame(t *testing.T) {
 		} {
 			wantOutcome(t, f.try(put(3, bad)), refused)
 		}
+	}
+	for _, table := range []string{"in_binary", "in_text", "mirrored"} {
 		statement := db.Rows("select statement from " + table)[0]
 		apptest.Equal(t, strings.HasSuffix(statement, "(format binary)"), table == "in_binary")
 		db.Exec("alter table " + table + " drop statement")
 	}
-	wantTable(t, db, "in_binary", db.Rows("select * from in_text order by 1")...)
+	for _, table := range []string{"in_binary", "mirrored"} {
+		wantTable(t, db, table, db.Rows("select * from in_text order by 1")...)
+	}
 }
 
 func TestAnAppendKeepsRepeatsNullKeysAndTimes(t *testing.T) {
@@ -239,6 +248,7 @@ func TestWindowedAndStructKeys(t *testing.T) {
 
 	daily := feed(t, postgres.Mirror[key, *routeTotal](db.Pool, "daily", postgres.KeyColumns("origin", "goal", "day")))
 	daily.write(put(first, &routeTotal{"A", 1}))
+	wantOutcome(t, daily.try(tombstone[*routeTotal](first), put(first, &routeTotal{"A", 3})), stops, "add a column for the end")
 	first.Start = day.Add(time.Hour)
 	wantOutcome(t, daily.try(put(first, &routeTotal{"A", 2})), refused, "finer than the column")
 	wantTable(t, db, "daily", "A|B|2024-01-02|1")

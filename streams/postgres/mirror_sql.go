@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-// mirrorStatements take a text[] for each column: the delete for the key's, and the upsert for all.
+// mirrorStatements take an array for each column: the delete for the key's, and the upsert for all.
 // Every name in them comes from the catalog, quoted by the server.
 //
 // Two keys that differ in Go may be one key in the database, such as "a" and "A" in citext. The
@@ -20,7 +20,7 @@ type mirrorStatements struct {
 	guarded bool
 }
 
-func mirrorStatementsFor(t table, m *mapping) mirrorStatements {
+func mirrorStatementsFor(t table, parameters []arrayParameter, m *mapping) mirrorStatements {
 	var values, assignments []string
 	for i, b := range m.bindings {
 		values = append(values, fmt.Sprintf("%s::%s", inputColumn(i), b.column.bareType))
@@ -42,9 +42,10 @@ func mirrorStatementsFor(t table, m *mapping) mirrorStatements {
 		}
 	}
 	return mirrorStatements{
-		delete: fmt.Sprintf("delete from %s as stored using %s%s", t.name, inputRows(m.keys), where(slices.Concat(sameOnDelete, kept))),
+		delete: fmt.Sprintf("delete from %s as stored using %s%s",
+			t.name, inputRows(parameters[:m.keys]), where(slices.Concat(sameOnDelete, kept))),
 		upsert: fmt.Sprintf("insert into %s as stored (%s) select %s from %s%s on conflict (%s) do update set %s%s",
-			t.name, columnList(m.columns()), strings.Join(values, ", "), inputRows(len(values)), where(kept),
+			t.name, columnList(m.columns()), strings.Join(values, ", "), inputRows(parameters), where(kept),
 			columnList(m.columns()[:m.keys]), strings.Join(assignments, ", "), where(sameOnConflict)),
 		guarded: len(kept)+len(sameOnConflict) > 0,
 	}
@@ -52,10 +53,10 @@ func mirrorStatementsFor(t table, m *mapping) mirrorStatements {
 
 func inputColumn(i int) string { return fmt.Sprintf("given.c%d", i+1) }
 
-func inputRows(columns int) string {
+func inputRows(parameters []arrayParameter) string {
 	var arrays, names []string
-	for i := range columns {
-		arrays = append(arrays, fmt.Sprintf("$%d::text[]", i+1))
+	for i, p := range parameters {
+		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+1, p.elementType))
 		names = append(names, fmt.Sprintf("c%d", i+1))
 	}
 	return fmt.Sprintf("unnest(%s) as given (%s)", strings.Join(arrays, ", "), strings.Join(names, ", "))

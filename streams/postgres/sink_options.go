@@ -23,7 +23,7 @@ func sinkConfigOf(options []SinkOption) (config sinkConfig) {
 
 // KeyColumns names the key's column or, for a struct, one for each field in order. With no
 // names, a struct's fields name their own. A windowed key has its key's fields, the start and
-// the end. The end's name may be left off, except for sessions, whose ends tell them apart.
+// the end. The end's name may be left off, unless [Mirror] is to delete windows, as it must sessions.
 func KeyColumns(columns ...string) SinkOption {
 	columns = slices.Clone(columns)
 	return SinkOption{func(c *sinkConfig) {

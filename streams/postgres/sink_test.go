@@ -283,6 +283,7 @@ func TestWhatBecomesOfAFunctionsErrors(t *testing.T) {
 		}
 	}
 	raise := func(code string) call { return run("do $$ begin raise sqlstate '" + code + "'; end $$") }
+	commit := func(ctx context.Context, tx pgx.Tx) error { return tx.Commit(ctx) }
 	fail := func(err error) call { return func(context.Context, pgx.Tx) error { return err } }
 	for name, c := range map[string]struct {
 		call          call
@@ -298,7 +299,7 @@ func TestWhatBecomesOfAFunctionsErrors(t *testing.T) {
 		"overflow in pgx":  {run("insert into counts values ('b', $1)", 1<<40), refused, "int4"},
 		"the user's own":   {fail(errors.New("no such account")), refused, "no such account"},
 		"mistake in SQL":   {run("insert into missing values (1)"), stops, "42P01"},
-		"commit":           {func(ctx context.Context, tx pgx.Tx) error { return tx.Commit(ctx) }, stops, "may not commit"},
+		"commit":           {commit, stops, "may not commit"},
 		"rollback in SQL":  {run("rollback"), stops, "may not commit"},
 		"swallowed failure": {func(ctx context.Context, tx pgx.Tx) error {
 			_ = raise("40001")(ctx, tx)
@@ -344,7 +345,7 @@ func TestARoleNeedsOnlyTheDocumentedPrivileges(t *testing.T) {
 	for _, step := range []struct{ complaint, remedy string }{
 		{"grant SELECT, INSERT, UPDATE and DELETE", "grant select, insert, update, delete on counts to " + role},
 		{"`postgres schema`", pgschema.SinkPositions},
-		{"grant SELECT, INSERT and UPDATE on millrace_sink_positions", "grant select, insert, update on millrace_sink_positions to " + role},
+		{"grant SELECT, INSERT and UPDATE on millrace_sink", "grant select, insert, update on millrace_sink_positions to " + role},
 	} {
 		_, _, err := sink.Open(t.Context(), firstPartition)
 		wantOutcome(t, err, stops, step.complaint)

@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/millrace/millrace/streams"
 )
@@ -23,19 +21,20 @@ type upserter struct {
 
 	keys             []byte
 	changes          []change
-	deletes, upserts textArrays
+	deletes, upserts columnArrays
 }
 
-// change is a record's place in its batch, with the text of its key's columns.
+// change is a record's place in its batch, with its key's columns, encoded.
 type change struct {
 	index int
 	key   []byte
 }
 
 func newUpserter(t table, m *mapping) *upserter {
+	parameters := arrayParametersFor(m)
 	return &upserter{
-		mapping: m, statements: mirrorStatementsFor(t, m),
-		deletes: newTextArrays(m.bindings[:m.keys]), upserts: newTextArrays(m.bindings),
+		mapping: m, statements: mirrorStatementsFor(t, parameters, m),
+		deletes: newColumnArrays(parameters[:m.keys]), upserts: newColumnArrays(parameters),
 	}
 }
 
@@ -49,6 +48,10 @@ func (u *upserter) tryStatements(ctx context.Context, tx pgx.Tx) error {
 
 var errKeyNotKept = errors.New("the table cannot tell this key from another: its column rounds, trims or respells it, " +
 	"or ignores a difference such as case. Give keys in the column's own form, or change the column's type")
+
+// A session that grows is deleted, and written again with the same start. The two keys may be in different partitions.
+var errEndNeeded = setupError{errors.New("a window was deleted, but the table's key lacks the end that tells it from " +
+	"a session with the same start: add a column for the end to the unique key, and to postgres.KeyColumns")}
 
 func (u *upserter) write(ctx context.Context, tx pgx.Tx, records reflect.Value) error {
 	if err := u.encode(records); err != nil {
@@ -102,9 +105,12 @@ func (u *upserter) sortByKey(records reflect.Value) error {
 	u.keys = u.keys[:0]
 	u.changes = u.changes[:0]
 	for i := range records.Len() {
+		if u.mapping.bindings[u.mapping.keys-1].standsForWindow && records.Index(i).Field(recordNullValue).Bool() {
+			return errEndNeeded
+		}
 		start := len(u.keys)
 		for k := range u.mapping.keys {
-			b := &u.mapping.bindings[k]
+			b := &u.deletes.parameters[k]
 			keys, present, err := b.appendSized(u.keys, records.Index(i))
 			if err != nil {
 				return err
@@ -118,56 +124,4 @@ func (u *upserter) sortByKey(records reflect.Value) error {
 	}
 	slices.SortFunc(u.changes, func(a, b change) int { return cmp.Or(bytes.Compare(a.key, b.key), a.index-b.index) })
 	return nil
-}
-
-// textArrays holds rows as one text[] parameter for each column, so that a statement takes
-// any number of rows. The arrays are in the binary format, which needs no escaping.
-type textArrays struct {
-	bindings []binding
-	arrays   [][]byte
-	rows     int
-}
-
-// An array's header is five 32-bit numbers.
-const (
-	arrayHeaderSize = 20
-	arrayLengthAt   = 12
-)
-
-func newTextArrays(bindings []binding) textArrays {
-	t := textArrays{bindings: bindings, arrays: make([][]byte, len(bindings))}
-	for i := range t.arrays {
-		const dimensions, mayHaveNulls, length, firstIndex = 1, 1, 0, 1
-		for _, number := range []uint32{dimensions, mayHaveNulls, pgtype.TextOID, length, firstIndex} {
-			t.arrays[i] = binary.BigEndian.AppendUint32(t.arrays[i], number)
-		}
-	}
-	return t
-}
-
-func (t *textArrays) clear() {
-	for i := range t.arrays {
-		t.arrays[i] = t.arrays[i][:arrayHeaderSize]
-	}
-	t.rows = 0
-}
-
-func (t *textArrays) add(record reflect.Value) (err error) {
-	for i := range t.arrays {
-		t.arrays[i], _, err = t.bindings[i].appendSized(t.arrays[i], record)
-		if err != nil {
-			return err
-		}
-	}
-	t.rows++
-	return nil
-}
-
-// execute returns the number of rows that the statement changed.
-func (t *textArrays) execute(ctx context.Context, tx pgx.Tx, sql string) (int64, error) {
-	for _, array := range t.arrays {
-		binary.BigEndian.PutUint32(array[arrayLengthAt:], uint32(t.rows))
-	}
-	tag, err := tx.Conn().PgConn().ExecParams(ctx, sql, t.arrays, nil, []int16{pgx.BinaryFormatCode}, nil).Close()
-	return tag.RowsAffected(), err
 }
