@@ -56,7 +56,9 @@ func TestAGroupIsDrainedOnlyWhileAllHaveSettledInItsPresentState(t *testing.T) {
 		"a clock has moved": {
 			func(p []Partition) { p[1].Metadata = offsetmeta.Add(p[1].Metadata, map[string]int64{"w:time": 801}) }, "to finish",
 		},
-		"a task is busy":           {func(p []Partition) { p[1].Metadata = Ack{Order: order.Token()}.AddTo(caughtUp()[1].Metadata) }, "to finish"},
+		"a task is busy": {
+			func(p []Partition) { p[1].Metadata = Ack{Order: order.Token()}.AddTo(caughtUp()[1].Metadata) }, "to finish",
+		},
 		"a task is a stage behind": {func(p []Partition) { p[1] = settled(order, 1)[1] }, "to finish"},
 	} {
 		partitions := settled(order, 0)

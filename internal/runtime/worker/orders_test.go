@@ -64,7 +64,8 @@ func TestAPausedTaskWithNothingToCommitAnswersEachRound(t *testing.T) {
 		s.paused.Store(true)
 		s.start(1)
 		s.send("a")
-		for _, order := range []*orders.Order{{ID: "test", Mode: orders.HoldInput}, drainTo(1, 1), {ID: "test", Round: 2, Mode: orders.Hold}} {
+		rounds := []*orders.Order{{ID: "test", Mode: orders.HoldInput}, drainTo(1, 1), {ID: "test", Round: 2, Mode: orders.Hold}}
+		for _, order := range rounds {
 			s.post(order)
 			s.wantAck(order, 0)
 		}
