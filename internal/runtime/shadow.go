@@ -76,14 +76,14 @@ func (r *resources) writeOutOf(spec topology.Task) *task.WriteOut {
 	return writeout.ForTask(r.cluster, r.catalog.Layout, spec, r.control.Control().WriteOuts(r.catalog.Epoch))
 }
 
-// closeWriteOuts records that every task has finished, so that no task of a later deploy takes them up.
+// closeWriteOuts records that every task of a promoted shadow has finished them, so that no task of a later deploy takes them up.
 func (r *resources) closeWriteOuts(ctx context.Context, control *meta.Control) error {
 	planned := control.WriteOuts(r.catalog.Epoch)
-	if len(planned) == 0 {
+	if control.Promotion == nil || len(planned) == 0 && !control.ShadowBarred {
 		return nil
 	}
 	if pending, err := writeout.Pending(ctx, r.cluster, r.catalog, planned); err != nil || pending > 0 {
 		return err
 	}
-	return meta.Write(ctx, r.cluster, topology.MetaTopic(r.catalog.Layout.App), map[string]any{meta.WrittenOutKey: true})
+	return meta.EndShadow(ctx, r.cluster, topology.MetaTopic(r.catalog.Layout.App))
 }

@@ -44,6 +44,8 @@ type Control struct {
 	// Shadow is nil unless the application began as one. WrittenOut says that the write-outs of its promotion are over.
 	Shadow     *Shadow
 	WrittenOut bool
+	// ShadowBarred says that [WriteShadow] still keeps the first release out.
+	ShadowBarred bool
 
 	next cluster.Position
 	// counted holds the tags of Redrive and of those that it follows.
@@ -125,6 +127,8 @@ func (k *Control) apply(key string, data []byte) (err error) {
 		k.Takeover, err = decodeOptional[Takeover](data)
 	case key == ShadowKey:
 		k.Shadow, err = decodeOptional[Shadow](data)
+	case key == shadowBarKey:
+		k.ShadowBarred = data != nil
 	case key == WrittenOutKey:
 		k.WrittenOut, err = decode[bool](data)
 	case strings.HasPrefix(key, OrderPrefix):

@@ -134,7 +134,7 @@ func Read(ctx context.Context, c *cluster.Cluster, topic cluster.Topic) (*Meta, 
 func (m *Meta) apply(key string, data []byte) (err error) {
 	_, name, _ := strings.Cut(key, "/")
 	switch {
-	case key == barKey: // It is there for the first release alone.
+	case key == barKey || key == shadowBarKey: // They are there for the first release alone.
 	case key == ApplicationKey:
 		m.Application, err = decode[string](data)
 	case key == EpochKey:

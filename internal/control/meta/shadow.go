@@ -1,5 +1,11 @@
 package meta
 
+import (
+	"context"
+
+	"github.com/millrace/millrace/internal/kafka/cluster"
+)
+
 // These keys of [Control] are about an application that is, or has been, a shadow. No reset deletes them.
 const (
 	ShadowKey = "shadow"
@@ -11,6 +17,25 @@ const (
 type Shadow struct {
 	// Of is the id of the application that it is to replace.
 	Of string `json:"of"`
+}
+
+// The first release knows nothing of shadows, and would write their outputs. It refuses to start on a key of a later version.
+const (
+	shadowBarKey   = LayoutPrefix + "shadow"
+	shadowBarValue = `{"version":2,"value":"a shadow"}`
+)
+
+// WriteShadow records that an application is a shadow of another.
+func WriteShadow(ctx context.Context, c *cluster.Cluster, topic, of string) error {
+	if err := produce(ctx, c, topic, map[string][]byte{shadowBarKey: []byte(shadowBarValue)}, func() string { return "" }); err != nil {
+		return err
+	}
+	return Write(ctx, c, topic, map[string]any{ShadowKey: Shadow{Of: of}})
+}
+
+// EndShadow records that a promoted application has finished its write-outs, and so is like any other.
+func EndShadow(ctx context.Context, c *cluster.Cluster, topic string) error {
+	return Write(ctx, c, topic, map[string]any{WrittenOutKey: true, shadowBarKey: nil})
 }
 
 // WriteOut asks for a table to be written out whole at a cut-over.

@@ -123,7 +123,7 @@ func (c *Catalog) RecordShadow(ctx context.Context, cl *cluster.Cluster, app App
 	if app.ShadowOf == "" || control.Shadow != nil {
 		return control, nil
 	}
-	if err := meta.Write(ctx, cl, topology.MetaTopic(app.ID), map[string]any{meta.ShadowKey: meta.Shadow{Of: app.ShadowOf}}); err != nil {
+	if err := meta.WriteShadow(ctx, cl, topology.MetaTopic(app.ID), app.ShadowOf); err != nil {
 		return nil, err
 	}
 	// A start must not go on from a reading that lacks the record, as that of a new leader may for a moment.

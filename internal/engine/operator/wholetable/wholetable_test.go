@@ -186,15 +186,16 @@ func TestAWriteOutGoesOnAfterEachKillWithNothingTwiceAndInputLast(t *testing.T) 
 	killAt := map[string]bool{"stale-12000": true, "row-07000": true, "row-24999": true}
 	b := streams.NewBuilder()
 	b.Table("rows", text("in")).ToStream().FilterRecords(func(ctx context.Context, r streams.Record[string, string]) (bool, error) {
-		if !streams.Muted(ctx) && killAt[r.Key] {
-			delete(killAt, r.Key)
+		if key, _, _ := strings.Cut(r.Key, "."); !streams.Muted(ctx) && killAt[key] {
+			delete(killAt, key)
 			return false, errKilled
 		}
 		return true, nil
 	}).To(text("out"))
 	var old, pairs, want []string
+	padding := strings.Repeat(".", 700) // So the stale keys take several pages.
 	for i := range stale {
-		old = append(old, fmt.Sprintf("stale-%05d", i))
+		old = append(old, fmt.Sprintf("stale-%05d", i)+padding)
 		want = append(want, "-"+old[i])
 	}
 	for i := range rows {

@@ -1,0 +1,1 @@
+BROKER_PACKAGES += ./internal/test/e2e/shadow
