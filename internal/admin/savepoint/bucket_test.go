@@ -245,3 +245,16 @@ func TestASpoolKeepsEachPartitionInOrder(t *testing.T) {
 	must(t, os.Truncate(s.path(b), 0))
 	wantError(t, s.Take(b, collect), "unexpected EOF")
 }
+
+func TestTheManifestOfALiveSavepointOpens(t *testing.T) {
+	const body = `{"application":"shop","cluster":"c","created":"2026-01-31T03:00:00Z","live":true,"heldMillis":120,"inputs":[],` +
+		`"repartitions":[{"name":"rows-sink","sink":{"application":"shop","topicId":"id","offsets":[3,0]},"positions":[],"waiting":0,` +
+		`"partitions":2,"files":[]}],"stores":[]}`
+	sum, err := checksum([]byte(body))
+	must(t, err)
+	s, err := decodeManifest(Location{}, fmt.Appendf(nil, `{"format":1,"sha256":%q,"savepoint":%s}`, sum, body))
+	must(t, err)
+	if got, want := fmt.Sprint(s.Live, s.HeldMillis, *s.Repartitions[0].Sink), "true 120 {shop id [3 0] false}"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

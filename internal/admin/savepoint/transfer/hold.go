@@ -80,9 +80,6 @@ func (k *cutter) describe(ctx context.Context) error {
 
 // take returns a cut that the follower has reached. Try counts from 1.
 func (k *cutter) take(ctx context.Context, surveyed *snapshot, try int) (*cut, error) {
-	if len(k.inputs) == 0 {
-		return k.takeStopped(ctx, surveyed)
-	}
 	forSinks := map[string]bool{}
 	for name, topic := range surveyed.repartitions {
 		forSinks[topic.Name] = surveyed.feedsSink(name)
@@ -95,6 +92,13 @@ func (k *cutter) take(ctx context.Context, surveyed *snapshot, try int) (*cut, e
 	})
 	if err != nil {
 		return nil, err
+	}
+	// Or a schedule would go on saving an application that has been replaced, and delete the savepoints of its life.
+	if err := log.Control().CheckNotFenced(); err != nil {
+		return nil, err
+	}
+	if len(k.inputs) == 0 {
+		return k.takeStopped(ctx, surveyed)
 	}
 	drain, halt := cmp.Or(k.drain, usualDrain), min(firstHalt<<min(try-1, 8), longestHalt)
 	var found *cut

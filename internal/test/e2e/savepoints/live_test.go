@@ -176,6 +176,71 @@ func TestACommandThatDiesInTheHoldHarmsNothing(t *testing.T) {
 	s.wantAllCounted(in)
 }
 
+func TestTheTasksOfADeadInstanceAreSavedAsOfTheirLastCommit(t *testing.T) {
+	s := newSite(t)
+	stop, first := s.feed(), s.Start(s.plain())
+	first.Runs(tasks)
+	second := s.StartTapped(s.plain(), streams.SessionTimeout(time.Minute))
+	moves(second)
+	first.Runs(tasks / 2)
+	second.Runs(tasks / 2)
+	// It is cut off while it has no transaction open, which a savepoint would wait for.
+	stop()
+	s.wantAllCounted(first)
+	second.Tap.On(kafkatest.Cut)
+	defer second.Tap.Rule(nil)
+	stop = s.feed()
+	moves(first)
+	dir := t.TempDir()
+	if info := s.saveLive(dir, admin.SavepointOptions{}); waiting(info) == 0 {
+		t.Error("no record waits for the tasks that have died")
+	}
+	stop()
+	s.wantConsistent(dir, nil)
+}
+
+func TestSavepointsGiveWayToACutover(t *testing.T) {
+	s := newSite(t)
+	stop, blue := s.feed(), s.Start(s.plain())
+	blue.Runs(tasks)
+	moves(blue)
+	dir := t.TempDir()
+	s.saveLive(filepath.Join(dir, "seed"), admin.SavepointOptions{})
+	other := *s.Site
+	other.ID = kafkatest.Name("green")
+	shadow := site{&other}.app(streams.Shadow(s.ID))
+	restore, err := admin.PlanRestore(t.Context(), shadow, filepath.Join(dir, "seed"), admin.RestoreOptions{})
+	apptest.Must(t, err)
+	apptest.Must(t, restore.Apply(t.Context()))
+	green := other.Start(s.plain())
+	green.Runs(tasks)
+
+	var made []string
+	ended, app := make(chan error, 1), s.app()
+	go func() {
+		for {
+			next := filepath.Join(dir, fmt.Sprint(len(made)))
+			if _, err := admin.CreateSavepoint(t.Context(), app, next, admin.SavepointOptions{Live: true}); err != nil {
+				ended <- err
+				return
+			}
+			made = append(made, next)
+		}
+	}()
+	plan, err := admin.PlanCutover(t.Context(), green.App, admin.CutoverOptions{})
+	apptest.Must(t, err)
+	_, err = plan.Apply(t.Context())
+	apptest.Must(t, err)
+	if err := <-ended; !errors.Is(err, streams.ErrFenced) {
+		t.Errorf("the savepoints ended with %v", err)
+	}
+	stop()
+	for _, dir := range made {
+		s.wantConsistent(dir, nil)
+	}
+	site{&other}.wantAllCounted(green)
+}
+
 func TestAResetMeanwhileAbandonsTheSavepoint(t *testing.T) {
 	s := newSite(t)
 	s.Send("a", "b")
