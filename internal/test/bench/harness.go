@@ -108,7 +108,7 @@ func (h *Harness) compete(ctx context.Context, in *input, records int64, contend
 	var entrants []*entrant
 	for _, c := range contenders {
 		e := &entrant{Contender: c}
-		defer e.stop()
+		defer e.finish()
 		entrants = append(entrants, e)
 	}
 	if err := h.round(ctx, in, entrants, h.warmUp); err != nil {

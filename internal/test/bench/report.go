@@ -74,6 +74,7 @@ func WriteReport(w io.Writer, results []Result) {
 	} else {
 		writeResults(w, results)
 	}
+	writeSnapshotRestore(w, results)
 	for _, m := range matches(results, FranzGo) {
 		if m.verified() {
 			fmt.Fprintf(w, "- A bare franz-go loop copies %s thousand records a CPU-second, so Millrace reaches %.0f%% of it.\n",

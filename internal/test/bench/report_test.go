@@ -37,6 +37,16 @@ func TestTheReportGivesMeansAndTheLeastRatioButNoMeanWithoutAFailedWorkload(t *t
 	wantInReport(t, results, "| Geometric mean |  |  |  |  |  | – |", "**millrace failed `count`:** wrong output")
 }
 
+func TestARestoreFromSnapshotsIsInNoMean(t *testing.T) {
+	results := []Result{
+		result("restore", Millrace, 2e5, 1), result("restore", FromSnapshot, 1e6, 1), result("restore", KafkaStreams, 1e5, 1),
+	}
+	for i := range results {
+		results[i].Records = 1e6
+	}
+	wantInReport(t, results, "2.00 times the records a CPU-second", "| kafka-streams | 10.00 | 0.100 | 10.00 | 0.100 |")
+}
+
 func TestARerunReplacesOnlyItsWorkloadUnlessTheScaleDiffers(t *testing.T) {
 	stored := []Result{result("copy", Millrace, 1, 1), result("copy", KafkaStreams, 1, 1), result("session", Millrace, 1, 1)}
 	again := result("copy", Millrace, 2, 2)

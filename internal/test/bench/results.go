@@ -12,6 +12,8 @@ const (
 	Millrace     = "millrace"
 	KafkaStreams = "kafka-streams"
 	FranzGo      = "franz-go"
+	// FromSnapshot is Millrace, restoring from a bucket that is a directory.
+	FromSnapshot = "from-snapshot"
 )
 
 // Result holds the medians of one system's runs of one workload. One that is not verified has no figures.

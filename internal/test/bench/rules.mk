@@ -4,7 +4,7 @@ WORKLOAD :=
 BENCHFLAGS :=
 BENCH_CLASSES := build/bench/classes
 
-.PHONY: bench bench-report bench-scaling bench-metrics bench-programs
+.PHONY: bench bench-report bench-scaling bench-metrics bench-snapshots bench-programs
 
 # Run these on a quiet machine.
 bench: bench-programs $(BENCH_CLASSES) $(KAFKA_LIBS)
@@ -20,6 +20,9 @@ bench-scaling: bench-programs $(KAFKA_LIBS)
 
 bench-metrics: bench-programs $(KAFKA_LIBS)
 	@build/bench/bench -metrics -rounds 60 $(BENCHFLAGS)
+
+bench-snapshots: bench-programs $(KAFKA_LIBS)
+	@build/bench/bench -snapshots $(BENCHFLAGS)
 
 bench-programs:
 	CGO_ENABLED=0 go build -o build/bench/ ./internal/test/bench/cmd/...

@@ -24,6 +24,8 @@ type entrant struct {
 	// builtBy is the application that has built the table of a restore, and seen the input that it has taken.
 	builtBy string
 	seen    int64
+	// bucket is the directory of that application's snapshots, if it has any.
+	bucket  string
 	runs    []usage
 	failure error
 }
@@ -38,6 +40,14 @@ func (e *entrant) stop() {
 	if e.process != nil {
 		e.process.Close() // Its jobs have said how they went.
 		e.process = nil
+	}
+}
+
+// finish follows the entrant's last run.
+func (e *entrant) finish() {
+	e.stop()
+	if e.bucket != "" {
+		_ = os.RemoveAll(e.bucket) // It is among the temporary files.
 	}
 }
 
@@ -63,6 +73,16 @@ func (h *Harness) prepare(ctx context.Context, in *input, e *entrant) (job subje
 		e.seen = in.records
 	case e.Variant == subject.Combined:
 		job.Records = in.records
+	}
+	if e.Variant == subject.FromSnapshot {
+		if e.bucket == "" {
+			job.LeaveSnapshots = true
+			e.bucket, err = os.MkdirTemp("", "millrace-bench-bucket-")
+			if err != nil {
+				return job, err
+			}
+		}
+		job.Bucket = e.bucket
 	}
 	if h.Profiles != "" && e.System == Millrace {
 		job.Profile = filepath.Join(h.Profiles, w.Name+".prof")

@@ -33,6 +33,8 @@ const (
 	budgetMiB      = 256
 	smallBudgetMiB = 32
 	keys           = 100_000
+	// restoredRows of 1,000 bytes make 1 GiB.
+	restoredRows = 1_100_000
 )
 
 // The variants of Kafka Streams. It never caches a stream join, and a cache has no part in a restore.
@@ -62,7 +64,7 @@ func Workloads(scale float64) []Workload {
 		{Name: "table-join", Topology: "table-join", Variants: anywhere, Fill: lookups(n(1_500_000), n(keys), 100)},
 		{Name: "stream-join", Topology: "stream-join", Variants: uncachedAnywhere, Fill: pairs(n(350_000))},
 		{Name: "long-join", Topology: "long-join", BudgetMiB: smallBudgetMiB, Variants: uncached, Fill: distantPairs(n(200_000))},
-		{Name: "restore", Topology: "table-join", Restores: true, Variants: uncached, Fill: restored(n(1_100_000), 1000)},
+		{Name: "restore", Topology: "table-join", Restores: true, Variants: uncached, Fill: restored(n(restoredRows), 1000)},
 		{Name: "restore-small", Topology: "table-join", Restores: true, Variants: uncached, Fill: restored(n(3_000_000), 50)},
 	}
 	for i := range all {

@@ -51,6 +51,11 @@ type Job struct {
 	Settle bool
 	// Profile, if set, is where a Go subject writes a CPU profile, and beside it one of the heap.
 	Profile string
+	// Bucket, if set, is a directory for snapshots. SnapshotSeconds is their interval, unless it is zero.
+	Bucket          string
+	SnapshotSeconds float64
+	// LeaveSnapshots keeps the application up until the bucket has all of its state.
+	LeaveSnapshots bool
 }
 
 // The variants of a job.
@@ -61,6 +66,8 @@ const (
 	Combined = "combined"
 	// Metered has its Prometheus metrics scraped.
 	Metered = "metered"
+	// FromSnapshot restores its table from a bucket.
+	FromSnapshot = "snapshot"
 )
 
 // Serve runs jobs until its input ends.
@@ -111,8 +118,9 @@ func (j Job) runMillrace() (_ time.Duration, err error) {
 	if err != nil {
 		return 0, err
 	}
-	app, err := streams.New(j.ID, topology, streams.Brokers(j.Brokers), streams.StateDir(j.Dir), streams.Workers(j.Workers),
+	options := append(j.snapshotOptions(), streams.Brokers(j.Brokers), streams.StateDir(j.Dir), streams.Workers(j.Workers),
 		streams.MemoryBudget(j.BudgetMiB<<20), streams.CommitInterval(CommitInterval))
+	app, err := streams.New(j.ID, topology, options...)
 	if err != nil {
 		return 0, err
 	}
@@ -145,8 +153,9 @@ func (j Job) runMillrace() (_ time.Duration, err error) {
 	if j.Settle {
 		settle()
 	}
+	err = j.finishSnapshots(app)
 	stop()
-	return movedAt.Sub(began), <-ended
+	return movedAt.Sub(began), errors.Join(err, <-ended)
 }
 
 // pause returns half the time that the job still needs, within bounds, so that

@@ -74,6 +74,11 @@ func (j Job) Build() (*streams.Topology, error) {
 			To(streams.NewTopic(j.Out, streams.SessionSerde(serde.String()), serde.Int64()))
 	case "table-join":
 		b.Stream(text(j.In)).JoinTable("lookup", b.Table("rows", text(j.Other)), Pair).To(text(j.Out))
+	case "rewrite":
+		// The broker's cleaner would take its share of the machine in some phases, and not in others.
+		uncompacted := streams.ChangelogConfig("min.compaction.lag.ms", "3600000")
+		b.Stream(text(j.In)).GroupByKey().
+			Aggregate("rows", func() string { return "" }, rewrite, streams.ValueSerde(serde.String()), uncompacted)
 	case "stream-join":
 		joinWithin(JoinWindow)
 	case "long-join":

@@ -26,6 +26,7 @@ type options struct {
 	scale                      float64
 	warmUp                     time.Duration
 	studies, metrics, report   bool
+	snapshots                  bool
 	// stored holds the results in the file.
 	stored []bench.Result
 }
@@ -43,6 +44,7 @@ func main() {
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the sizes of the inputs")
 	flag.BoolVar(&o.studies, "studies", false, "vary Millrace's input and settings, with no Java")
 	flag.BoolVar(&o.metrics, "metrics", false, "run count with its metrics scraped and without, with no Java")
+	flag.BoolVar(&o.snapshots, "snapshots", false, "rewrite 1 GiB of state with snapshots each minute and without, with no Java")
 	flag.BoolVar(&o.report, "report", false, "run nothing: print and draw the stored results")
 	flag.IntVar(&o.harness.Rounds, "rounds", 3, "measured runs of each system")
 	flag.DurationVar(&o.harness.Limit, "limit", 90*time.Second, "fail a run that takes longer")
@@ -105,7 +107,7 @@ func (o *options) java(workload string, candidates []string) bench.Contender {
 }
 
 // comparing reports whether this is the comparison with Kafka Streams, whose results are stored.
-func (o *options) comparing() bool { return !o.studies && !o.metrics }
+func (o *options) comparing() bool { return !o.studies && !o.metrics && !o.snapshots }
 
 func (o *options) plan() (plan []bench.Study) {
 	if o.metrics {
@@ -119,6 +121,9 @@ func (o *options) plan() (plan []bench.Study) {
 		contenders := []bench.Contender{millrace(), o.java(w.Name, w.Variants)}
 		if w.Name == "copy" {
 			contenders = slices.Insert(contenders, 1, goSubject(bench.FranzGo, subject.Bare, "build/bench/subject"))
+		}
+		if w.Name == "restore" {
+			contenders = slices.Insert(contenders, 1, goSubject(bench.FromSnapshot, subject.FromSnapshot, "build/bench/subject"))
 		}
 		plan = append(plan, bench.Study{Workload: w, Contenders: contenders})
 	}
@@ -187,6 +192,9 @@ func (o *options) run() (err error) {
 		return err
 	}
 	defer o.harness.Close()
+	if o.snapshots {
+		return o.measureSnapshots(ctx)
+	}
 	err = o.measure(ctx, plan)
 	if o.comparing() && o.wants(latency) && ctx.Err() == nil {
 		err = errors.Join(err, o.measureLatency(ctx))
@@ -228,6 +236,14 @@ func (o *options) measure(ctx context.Context, plan []bench.Study) (err error) {
 	}
 	if o.metrics && len(results) == 2 && err == nil {
 		bench.WriteCost(os.Stdout, results[0], results[1])
+	}
+	return err
+}
+
+func (o *options) measureSnapshots(ctx context.Context) error {
+	phases, err := o.harness.MeasureSnapshots(ctx, millrace(), o.scale)
+	if err == nil {
+		bench.WriteSnapshotCost(os.Stdout, phases)
 	}
 	return err
 }

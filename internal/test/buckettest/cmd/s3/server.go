@@ -99,7 +99,9 @@ func freePorts(names ...string) (map[string]int, error) {
 func (s *server) endpoint(port string) string { return fmt.Sprintf("http://%s:%d", loopback, s.ports[port]) }
 
 func (s *server) bucketURL() string {
-	return "s3://" + bucketName + "?region=us-east-1&use_path_style=true&endpoint=" + s.endpoint("s3.port")
+	// The SDK would otherwise log each response that has no checksum.
+	const query = "?region=us-east-1&use_path_style=true&response_checksum_validation=when_required&endpoint="
+	return "s3://" + bucketName + query + s.endpoint("s3.port")
 }
 
 // awaitBucket makes the bucket by a write through the filer, which needs no signature, and passes once there is a volume to write to.
