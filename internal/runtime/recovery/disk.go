@@ -97,8 +97,12 @@ func (d *Disk) Delete(directory string) error {
 	return errors.Join(d.Dir.Discard(directory), d.Dir.EmptyTrash())
 }
 
-// Replace is Delete, after which another directory takes the place of the first. A crash leaves either, or none.
+// Replace is Delete, after which a directory of files that are not synced takes the place of the first.
+// A crash leaves either, or none. [statedir.Sync] must follow.
 func (d *Disk) Replace(directory, with string) error {
+	if err := statedir.MarkUnsynced(with); err != nil {
+		return err
+	}
 	if err := d.Delete(directory); err != nil {
 		return err
 	}

@@ -122,7 +122,7 @@ func (r *snapshotRestore) try(ctx context.Context, entry snapshot.Entry, local S
 	if !slices.ContainsFunc(local.Rebuilt, spared) {
 		return nil, passedOver{errors.New(standing.Reason)}
 	}
-	if standing.Tail >= local.Tail {
+	if standing.Tail > local.Tail {
 		return nil, nil // The other stores are further on in the local files.
 	}
 	began := time.Now()

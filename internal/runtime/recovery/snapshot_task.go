@@ -2,10 +2,12 @@ package recovery
 
 import (
 	"context"
+	"sync"
 
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/storage/snapshot"
+	"github.com/millrace/millrace/internal/storage/statedir"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -13,6 +15,8 @@ import (
 type taskSnapshots struct {
 	restore snapshotRestore
 	uploads snapshotUploads
+	// syncing writes downloaded files to disk, while the task already uses them.
+	syncing sync.WaitGroup
 	// considered says that the open files have been weighed against the bucket.
 	considered bool
 	// damaged says that the task's files have been. A snapshot may hold the same damage, so the changelogs are used.
@@ -40,6 +44,7 @@ func newTaskSnapshots(config *Config, spec topology.Task, logger *zap.Logger) *t
 // close comes before the files close.
 func (t *taskSnapshots) close() {
 	t.uploads.close()
+	t.syncing.Wait()
 	t.discardDownload()
 	t.considered = false
 }
@@ -71,9 +76,15 @@ func (s *Stores) startFromSnapshot(ctx context.Context) error {
 		t.restore.fallBack(err)
 		return s.Open()
 	}
-	if err := s.Open(); err != nil {
+	s.files.state, err = s.config.Disk.Open(s.directory(), s.spec, s.logger)
+	if err != nil {
 		return err
 	}
+	t.syncing.Go(func() {
+		if err := statedir.Sync(s.directory()); err != nil {
+			s.logger.Warn("cannot write a downloaded snapshot to disk; the next start discards it", zap.Error(err))
+		}
+	})
 	if s.State().Summary().Empty() {
 		return nil // Open has refused the files, and has said why.
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/millrace/millrace/internal/kafka/txn"
 	"github.com/millrace/millrace/internal/runtime/queryserver"
 	"github.com/millrace/millrace/internal/storage/bytestore"
+	"github.com/millrace/millrace/internal/storage/statedir"
 	"github.com/millrace/millrace/internal/topology"
 )
 
@@ -58,9 +59,16 @@ func NewStores(config *Config, spec topology.Task, gate *queryserver.Gate, obser
 
 // Open opens the stores, unless they are open. It comes before Follow and Recover.
 func (s *Stores) Open() (err error) {
-	if s.files.state == nil {
-		s.files.state, err = s.config.Disk.Open(s.directory(), s.spec, s.logger)
+	if s.files.state != nil {
+		return nil
 	}
+	if statedir.Unsynced(s.directory()) {
+		s.logger.Warn("local state cannot be used: it is a download that may not have reached the disk")
+		if err := s.config.Disk.Delete(s.directory()); err != nil {
+			return err
+		}
+	}
+	s.files.state, err = s.config.Disk.Open(s.directory(), s.spec, s.logger)
 	return err
 }
 

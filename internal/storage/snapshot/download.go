@@ -18,7 +18,7 @@ type Downloader struct {
 	dir     string
 
 	mu sync.Mutex
-	// whole has the parts of each file that has been checked and synced.
+	// whole has the parts of each file that has been checked.
 	whole map[string][]Part
 }
 
@@ -30,21 +30,13 @@ func NewDownloader(archive *Archive, dir string) *Downloader {
 // Dir returns the directory.
 func (d *Downloader) Dir() string { return d.dir }
 
-// Download returns once the directory holds exactly a snapshot's files, and they are on disk.
+// Download returns once the directory holds exactly a snapshot's files. It does not sync them.
 func (d *Downloader) Download(ctx context.Context, m *Manifest) error {
 	missing, err := d.keepOnly(m)
 	if err != nil {
 		return err
 	}
-	if err := forEach(ctx, missing, d.fetch); err != nil {
-		return err
-	}
-	dir, err := os.Open(d.dir)
-	if err != nil {
-		return err
-	}
-	_ = dir.Sync() // Not every system can. After a crash, a database that lacks a file does not open, and is rebuilt.
-	return dir.Close()
+	return forEach(ctx, missing, d.fetch)
 }
 
 // Discard removes the directory, if it has not been moved away.
@@ -102,7 +94,7 @@ func (d *Downloader) fill(ctx context.Context, to *os.File, parts []Part) error 
 			return err
 		}
 	}
-	return to.Sync()
+	return nil
 }
 
 // copyPart is one try at a read of a part.

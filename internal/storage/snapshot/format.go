@@ -81,7 +81,9 @@ type File struct {
 }
 
 // holdsRows tells Pebble's tables, which never change under one name, from its other files.
-func (f File) holdsRows() bool { return strings.HasSuffix(f.Name, ".sst") || strings.HasSuffix(f.Name, ".blob") }
+func (f File) holdsRows() bool {
+	return strings.HasSuffix(f.Name, ".sst") || strings.HasSuffix(f.Name, ".blob")
+}
 
 // Manifest describes a snapshot.
 type Manifest struct {

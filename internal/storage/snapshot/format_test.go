@@ -39,12 +39,12 @@ func TestTheStoredFormatIsReadAndWritten(t *testing.T) {
 
 func TestBadManifestsAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"format":2,"files":7}`:                                  "format 2, of a newer release",
-		`{"format":1,"state":{"format":2}}`:                       "state of format 2",
-		`{"format":1,"files":[{"name":"../lock"}]}`:               `the file "../lock"`,
-		`{"format":1,"files":[{"name":"a"},{"name":"a"}]}`:        `the file "a"`,
+		`{"format":2,"files":7}`:                                   "format 2, of a newer release",
+		`{"format":1,"state":{"format":2}}`:                        "state of format 2",
+		`{"format":1,"files":[{"name":"../lock"}]}`:                `the file "../lock"`,
+		`{"format":1,"files":[{"name":"a"},{"name":"a"}]}`:         `the file "a"`,
 		`{"format":1,"files":[{"name":"a","parts":[{"size":1}]}]}`: "lists the part",
-		`{"format":1`:                                             "is not a manifest",
+		`{"format":1`: "is not a manifest",
 	} {
 		if _, err := decodeManifest([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v; want %q", text, err, want)

@@ -59,7 +59,9 @@ func TestABucketThatIsDownOrHangsStopsNeitherProcessingNorARebalance(t *testing.
 	faulty := flaky.New(s.store, 1, flaky.Faults{Fail: 1})
 	through := streams.Snapshots(buckettest.Over(faulty))
 	keys := []string{"a", "b", "c", "d", "e", "f"}
-	each := func(count int64) counts { return counts{"a": count, "b": count, "c": count, "d": count, "e": count, "f": count} }
+	each := func(count int64) counts {
+		return counts{"a": count, "b": count, "c": count, "d": count, "e": count, "f": count}
+	}
 	s.Send(keys...)
 	first := s.start(through)
 	s.WantCounts(first, each(1))

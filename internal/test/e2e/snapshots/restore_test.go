@@ -1,12 +1,14 @@
 package snapshots
 
 import (
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/millrace/millrace/internal/storage/statedir"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/metrics"
@@ -93,6 +95,24 @@ func TestSoundLocalStateIsKeptAndOldSnapshotsAreCollected(t *testing.T) {
 	for _, snapshot := range s.list() {
 		apptest.Equal(t, snapshot.Problem, "")
 	}
+}
+
+func TestADownloadIsKeptUnlessItMayNotHaveReachedTheDisk(t *testing.T) {
+	s := newSite(t, 1)
+	s.countAndSnapshot(counts{"a": 1}, "a")
+	root := t.TempDir()
+	restart := func(count, restores int64) {
+		t.Helper()
+		s.Send("a")
+		in := s.start(streams.StateDir(root))
+		s.WantCounts(in, counts{"a": count})
+		wantStart(t, in, restores, 0)
+		in.Stop()
+	}
+	restart(2, 1)
+	restart(3, 0)
+	apptest.Must(t, statedir.MarkUnsynced(filepath.Join(root, s.ID, "tasks", s.In+"_0")))
+	restart(4, 1)
 }
 
 func TestAStoreThatIsAddedLaterIsRestoredBesideASnapshot(t *testing.T) {
