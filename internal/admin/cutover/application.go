@@ -125,6 +125,15 @@ func shapeOf(app string, described group.Description) (common shape, err error) 
 	return common, nil
 }
 
+// checkFree has the caller look again if another command holds the application, or has just fenced it.
+func (a *application) checkFree() error {
+	control := a.log.Control()
+	if control.Order != nil {
+		return notYet("application %q is in the middle of another command's %s", a.id, control.Order.Purpose)
+	}
+	return waitIfTaken(control.CheckNotFenced())
+}
+
 // checkUnchanged fails if the orders may not have covered all that the group reads.
 func (a *application) checkUnchanged(ctx context.Context) error {
 	now, err := a.readShape(ctx)

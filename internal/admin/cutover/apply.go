@@ -1,6 +1,7 @@
 package cutover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,11 +66,6 @@ func (r *Request) claimWhenReady(ctx context.Context, p pair, deadline time.Time
 	if err != nil || plan.Done {
 		return nil, err
 	}
-	for _, a := range []*application{p.old, p.shadow} {
-		if order := a.log.Control().Order; order != nil {
-			return nil, notYet("application %q is in the middle of another command's %s", a.id, order.Purpose)
-		}
-	}
 	if err := r.checkCaughtUp(ctx, p, deadline); err != nil {
 		return nil, err
 	}
@@ -87,6 +83,9 @@ func (r *Request) checkCaughtUp(ctx context.Context, p pair, deadline time.Time)
 	var earlier Look
 	var earlierAt time.Time
 	for {
+		if err := cmp.Or(p.old.checkFree(), p.shadow.checkFree()); err != nil {
+			return err
+		}
 		now := time.Now()
 		later, err := p.look(ctx)
 		if err != nil {

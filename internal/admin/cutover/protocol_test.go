@@ -117,7 +117,7 @@ func (m *model) obey(apps ...[]*modelTask) {
 func (m *model) wantOrder(step meta.Step) meta.Order {
 	m.t.Helper()
 	if action := m.step(); action != GiveOrder || m.protocol.Order.Step != step {
-		m.t.Fatalf("got action %d at step %s, waiting for %q; want the order to %s", action, m.protocol.Order.Step, m.protocol.WaitsFor, step)
+		m.t.Fatalf("got action %d at %s, waiting for %q; want to %s", action, m.protocol.Order.Step, m.protocol.WaitsFor, step)
 	}
 	return m.protocol.Order
 }
@@ -158,7 +158,7 @@ func (m *model) checkHaltedAtCut() error {
 			want = m.ends[task.TopicPartition]
 		}
 		if order.Mode != orders.Hold || task.ack.Order != order.Token() || task.position != want {
-			return fmt.Errorf("the task of %s is at %d with the answer %v; want it halted at %d", task.TopicPartition, task.position, task.ack, want)
+			return fmt.Errorf("%s is at %d with %v; want a halt at %d", task.TopicPartition, task.position, task.ack, want)
 		}
 	}
 	if m.old[3].clock != m.new[3].clock {
@@ -267,7 +267,7 @@ func TestLagIsMeasuredToEarlierEnds(t *testing.T) {
 	m.ends[partition("in", 1)] = 10
 	m.old[1].position = 9
 	earlier := look()
-	if got, want := lagBehind(earlier, earlier), "the shadow is 10 offsets behind in "; got.Offsets != 11 || !strings.HasPrefix(got.Worst, want) {
+	if got := lagBehind(earlier, earlier); got.Offsets != 11 || !strings.HasPrefix(got.Worst, "the shadow is 10 offsets behind") {
 		t.Fatalf("got %+v", got)
 	}
 	m.ends[partition("in", 1)] = 30

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/engine/orders"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -61,7 +62,8 @@ func newAlignment(layout *topology.Layout, p pair) alignment {
 func (p pair) changeOf(store string) string {
 	now, recorded := p.shadow.record.Stores[store]
 	was, existed := p.old.record.Stores[store]
-	repartitioned := slices.ContainsFunc(now.Inputs, p.shadow.isInternal)
+	direct, repartitioned := p.shadow.inputKinds(now)
+	wasDirect, wasRepartitioned := p.old.inputKinds(was)
 	sharesInput := slices.ContainsFunc(now.Inputs, func(topic string) bool { return slices.Contains(was.Inputs, topic) })
 	switch {
 	case !recorded && !existed: // Stores that last no longer than a process are not on record.
@@ -72,12 +74,18 @@ func (p pair) changeOf(store string) string {
 		return fmt.Sprintf("it was %s %s, and is %s %s", was.Kind, was.Shape, now.Kind, now.Shape)
 	case p.shadow.shape.lifetimes[store] != p.old.shape.lifetimes[store]:
 		return "its grace period differs"
-	case repartitioned != slices.ContainsFunc(was.Inputs, p.old.isInternal):
+	case direct != wasDirect || repartitioned != wasRepartitioned:
 		return "it is behind a repartition in only one of the two"
-	case !repartitioned && (!sharesInput || now.Tasks != was.Tasks):
+	case direct && (!sharesInput || now.Tasks != was.Tasks):
 		return "it reads other partitions"
 	}
 	return ""
+}
+
+// inputKinds reports whether users' topics feed a store directly, and whether internal ones do.
+func (a *application) inputKinds(store meta.Part) (direct, repartitioned bool) {
+	direct = slices.ContainsFunc(store.Inputs, func(topic string) bool { return !a.isInternal(topic) })
+	return direct, slices.ContainsFunc(store.Inputs, a.isInternal)
 }
 
 // clocks returns the times to which the clocks of unchanged steps must move.

@@ -50,7 +50,8 @@ func (s *site) open() *lease.Log {
 }
 
 func (s *site) begin(log *lease.Log, d time.Duration) (*lease.Operation, error) {
-	operation, err := lease.Begin(s.t.Context(), log, meta.Order{Purpose: meta.ForSavepoint, Step: meta.Hold, LeaseMillis: d.Milliseconds()})
+	first := meta.Order{Purpose: meta.ForSavepoint, Step: meta.Hold, LeaseMillis: d.Milliseconds()}
+	operation, err := lease.Begin(s.t.Context(), log, first)
 	if err == nil {
 		s.t.Cleanup(operation.Close)
 	}
