@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,6 +21,7 @@ import (
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 	"github.com/millrace/millrace/streams/cli"
+	"github.com/millrace/millrace/streams/metrics"
 )
 
 func wantFenced(t *testing.T, err error) {
@@ -27,6 +29,21 @@ func wantFenced(t *testing.T, err error) {
 	if !errors.Is(err, streams.ErrFenced) {
 		t.Fatalf("got %v; want the error of a fenced application", err)
 	}
+}
+
+// gauge returns zero for a metric that has no series.
+func gauge(t *testing.T, in *apptest.Instance, name string) float64 {
+	t.Helper()
+	registry := prometheus.NewRegistry()
+	apptest.Must(t, registry.Register(metrics.NewCollector(in.App)))
+	families, err := registry.Gather()
+	apptest.Must(t, err)
+	for _, family := range families {
+		if family.GetName() == name {
+			return family.GetMetric()[0].GetGauge().GetValue()
+		}
+	}
+	return 0
 }
 
 func TestChainOfReleasesGivesEachResultOnce(t *testing.T) {
@@ -44,11 +61,13 @@ func TestChainOfReleasesGivesEachResultOnce(t *testing.T) {
 	for _, in := range blues {
 		wantFenced(t, in.Failure())
 		apptest.Equal(t, in.Status().Cutover.FencedBy, green.ID)
+		apptest.Equal(t, gauge(t, in, "millrace_fenced"), 1)
 	}
 	w.awaitOutput(green)
 	apptest.Equal(t, green.cutOver(), first)
 	apptest.Equal(t, green.status(), admin.CutoverStatus{Phase: admin.TookOver, From: blue.ID, To: green.ID, Result: first})
 	apptest.Equal(t, greens.Status().Cutover.Silence.Seconds(), first.SilenceSeconds)
+	apptest.Equal(t, gauge(t, greens, "millrace_cutover_silence_seconds"), first.SilenceSeconds)
 	apptest.WantError(t, admin.AbandonCutover(t.Context(), green.app()), "too late")
 
 	purple := w.shadow("purple", green)
@@ -305,6 +324,7 @@ func TestRefusalsAndAbandonment(t *testing.T) {
 	_, err = green.tryCutover(t.Context(), admin.CutoverOptions{MaxSilence: kafkatest.Timeout, Progress: func(p admin.CutoverProgress) {
 		if p.Stage == "halt" && p.WaitsFor == "" {
 			apptest.Equal(t, blue.status(), admin.CutoverStatus{Phase: admin.CuttingOver, From: blue.ID, To: green.ID, Step: "drain"})
+			apptest.Equal(t, gauge(t, blues, "millrace_cutover_step"), 1)
 			apptest.Must(t, admin.AbandonCutover(t.Context(), green.app()))
 		}
 	}})
