@@ -31,7 +31,7 @@ const (
 type CutoverOptions struct {
 	// WriteOut lists the tables that the new application writes out whole before it takes more input.
 	WriteOut []WriteOut
-	// Wait is how long to wait for the shadow to catch up, and for a rebalance or
+	// Wait is how long to wait for both applications to catch up, and for a restart, a rebalance or
 	// another command to end. Both applications run freely meanwhile. It is a minute by default.
 	Wait time.Duration
 	// MaxSilence is how long the applications may be held before the cut-over is abandoned. It is ten seconds by default.

@@ -103,7 +103,7 @@ func (a *application) readShape(ctx context.Context) (shape, error) {
 
 func shapeOf(app string, described group.Description) (common shape, err error) {
 	if len(described.Members) == 0 {
-		return common, fmt.Errorf("application %q is not running: start it, since each application must run up to the cut", app)
+		return common, notYet("application %q is not running: start it, since each application must run up to the cut", app)
 	}
 	if err := lease.CheckMembers(app, described); err != nil {
 		return common, err

@@ -3,6 +3,7 @@ package cutover
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/kafka/group"
@@ -18,7 +19,7 @@ func TestGroupsThatCannotTakePart(t *testing.T) {
 		want     string
 		passes   bool
 	}{
-		{nil, "is not running", false},
+		{nil, "is not running", true},
 		{[]group.Profile{current, firstRelease}, "upgrade every instance", false},
 		{[]group.Profile{current, {}}, "rebalancing", true},
 		{[]group.Profile{current, nextDeploy}, "finish the deploy", true},
@@ -58,6 +59,17 @@ func TestChangesThatKeepClocksApart(t *testing.T) {
 		p := pair{old: app("blue", 1000, c.was), shadow: app("green", c.lifetime, c.now)}
 		if got := p.changeOf("w"); got != c.want {
 			t.Errorf("from %v to %v: got %q; want %q", c.was, c.now, got, c.want)
+		}
+	}
+}
+
+func TestAllowedLagGrowsWithTheWait(t *testing.T) {
+	r := Request{Wait: time.Minute, MaxSilence: 30 * time.Second, CommitInterval: 100 * time.Millisecond}
+	for waited, want := range map[time.Duration]time.Duration{
+		0: 3 * time.Second, 15 * time.Second: 6500 * time.Millisecond, 30 * time.Second: 10 * time.Second, time.Hour: 10 * time.Second,
+	} {
+		if got := r.allowedLag(waited); got != want {
+			t.Errorf("after %v: got %v; want %v", waited, got, want)
 		}
 	}
 }

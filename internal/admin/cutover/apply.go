@@ -79,7 +79,7 @@ func (r *Request) claimWhenReady(ctx context.Context, p pair, deadline time.Time
 // checkCaughtUp measures the lag in time, which means the same at any rate: the work
 // that one look shows must be done within a small part of the silence that is allowed.
 func (r *Request) checkCaughtUp(ctx context.Context, p pair, deadline time.Time) error {
-	allowed := max(r.MaxSilence/10, 3*r.CommitInterval)
+	allowed := r.allowedLag(r.Wait - time.Until(deadline))
 	var earlier Look
 	var earlierAt time.Time
 	for {
@@ -107,6 +107,14 @@ func (r *Request) checkCaughtUp(ctx context.Context, p pair, deadline time.Time)
 			return err
 		}
 	}
+}
+
+// allowedLag first holds out for a short silence. Where commits are slow there is
+// none to be had, so by the middle of the wait it accepts a third of the longest.
+func (r *Request) allowedLag(waited time.Duration) time.Duration {
+	least, most := r.MaxSilence/10, r.MaxSilence/3
+	share := min(2*waited.Seconds()/r.Wait.Seconds(), 1)
+	return max(least+time.Duration(share*float64(most-least)), 3*r.CommitInterval)
 }
 
 // adoptFence finishes what a command that has written the fence may have left undone.
