@@ -46,7 +46,7 @@ func (r *Requirements) addOutboxes(config runtime.Config) {
 		})
 		for i, grant := range r.Grants {
 			if grant.Resource == "topic" && grant.Name == source.Topic && !slices.Contains(grant.Needed, "Write") {
-				r.Grants[i].Needed = append(grant.Needed, "Write")
+				r.Grants[i].Needed = append(r.Grants[i].Needed, "Write")
 			}
 		}
 		r.Grants = append(r.Grants,

@@ -36,19 +36,24 @@ func (d databaseFaults) kinds() []*fleet.Kind {
 	writes := func(m *fleet.Member) bool { return d.taps(m).sinks.lately("COMMIT") }
 	relays := func(m *fleet.Member) bool { return d.taps(m).relay.lately("DELETE") }
 	return append(kinds,
-		&fleet.Kind{Name: "lost COMMIT reply", Share: 15, Targets: writes, Inflict: d.loseCommitReply},
-		&fleet.Kind{Name: "zombie in a transaction", Share: 9, Targets: writes, Inflict: d.zombieInTransaction},
-		&fleet.Kind{Name: "kill in a transaction", Share: 7, Targets: writes, Inflict: d.killInTransaction},
-		&fleet.Kind{Name: "lost reply to the relay", Share: 7, Targets: relays, Inflict: d.loseRelayReply},
-		&fleet.Kind{Name: "zombie relay", Share: 7, Targets: relays, Inflict: d.zombieRelay},
-		&fleet.Kind{Name: "killed relay", Share: 6, Targets: relays, Inflict: d.killRelay},
-		&fleet.Kind{Name: "database restart", Share: 5, Resource: "database", Inflict: d.restart},
+		&fleet.Kind{Name: "lost COMMIT reply", Share: 15, Targets: writes, Inflict: by(d.loseCommitReply)},
+		&fleet.Kind{Name: "zombie in a transaction", Share: 9, Targets: writes, Inflict: by(d.zombieInTransaction)},
+		&fleet.Kind{Name: "kill in a transaction", Share: 7, Targets: writes, Inflict: by(d.killInTransaction)},
+		&fleet.Kind{Name: "lost reply to the relay", Share: 7, Targets: relays, Inflict: by(d.loseRelayReply)},
+		&fleet.Kind{Name: "zombie relay", Share: 7, Targets: relays, Inflict: by(d.zombieRelay)},
+		&fleet.Kind{Name: "killed relay", Share: 6, Targets: relays, Inflict: by(d.killRelay)},
+		&fleet.Kind{Name: "database restart", Share: 5, Resource: "database", Inflict: by(d.restart)},
 	)
+}
+
+// by puts a function's arguments in the order of a method of [fleet.Fault].
+func by(inflict func(context.Context, *fleet.Fault) (string, error)) func(*fleet.Fault, context.Context) (string, error) {
+	return func(f *fleet.Fault, ctx context.Context) (string, error) { return inflict(ctx, f) }
 }
 
 func pick(f *fleet.Fault, choices ...string) string { return choices[f.Random.IntN(len(choices))] }
 
-func (d databaseFaults) loseCommitReply(f *fleet.Fault, ctx context.Context) (string, error) {
+func (d databaseFaults) loseCommitReply(ctx context.Context, f *fleet.Fault) (string, error) {
 	if !d.taps(f.Victim).sinks.catch(ctx, "COMMIT", pgtest.Cut) {
 		return "", nil
 	}
@@ -69,7 +74,7 @@ func (d databaseFaults) holdInTransaction(ctx context.Context, f *fleet.Fault, c
 }
 
 // zombieInTransaction wakes the victim inside a transaction of the database, once its tasks have gone to others.
-func (d databaseFaults) zombieInTransaction(f *fleet.Fault, ctx context.Context) (string, error) {
+func (d databaseFaults) zombieInTransaction(ctx context.Context, f *fleet.Fault) (string, error) {
 	when := d.holdInTransaction(ctx, f, "BEGIN", "UPDATE", "COPY", "INSERT")
 	if when == "" {
 		return "", nil
@@ -85,7 +90,7 @@ func (d databaseFaults) zombieInTransaction(f *fleet.Fault, ctx context.Context)
 	return fmt.Sprintf("%s, frozen for %v", when, time.Since(frozenAt).Round(100*time.Millisecond)), nil
 }
 
-func (d databaseFaults) killInTransaction(f *fleet.Fault, ctx context.Context) (string, error) {
+func (d databaseFaults) killInTransaction(ctx context.Context, f *fleet.Fault) (string, error) {
 	when := d.holdInTransaction(ctx, f, "COPY", "INSERT", "COMMIT", "COMMIT")
 	if when == "" {
 		return "", nil
@@ -99,7 +104,7 @@ func (d databaseFaults) killInTransaction(f *fleet.Fault, ctx context.Context) (
 }
 
 // loseRelayReply drops the news that rows have been claimed or deleted, or that the lease has been renewed.
-func (d databaseFaults) loseRelayReply(f *fleet.Fault, ctx context.Context) (string, error) {
+func (d databaseFaults) loseRelayReply(ctx context.Context, f *fleet.Fault) (string, error) {
 	command := pick(f, "UPDATE", "DELETE")
 	if !d.taps(f.Victim).relay.catch(ctx, command, pgtest.Cut) {
 		return "", nil
@@ -136,7 +141,7 @@ func (d databaseFaults) holder(ctx context.Context) (process string) {
 }
 
 // zombieRelay wakes the relay inside a batch, while or after another takes over.
-func (d databaseFaults) zombieRelay(f *fleet.Fault, ctx context.Context) (string, error) {
+func (d databaseFaults) zombieRelay(ctx context.Context, f *fleet.Fault) (string, error) {
 	when, release := d.holdRelay(ctx, f)
 	if when == "" {
 		return "", nil
@@ -157,7 +162,7 @@ func (d databaseFaults) zombieRelay(f *fleet.Fault, ctx context.Context) (string
 	return fmt.Sprintf("%s, frozen for %v", when, time.Since(frozenAt).Round(100*time.Millisecond)), nil
 }
 
-func (d databaseFaults) killRelay(f *fleet.Fault, ctx context.Context) (string, error) {
+func (d databaseFaults) killRelay(ctx context.Context, f *fleet.Fault) (string, error) {
 	when, release := d.holdRelay(ctx, f)
 	if when == "" {
 		return "", nil
@@ -171,7 +176,7 @@ func (d databaseFaults) killRelay(f *fleet.Fault, ctx context.Context) (string, 
 }
 
 // restart crashes the server, which then recovers from its log.
-func (d databaseFaults) restart(f *fleet.Fault, ctx context.Context) (string, error) {
+func (d databaseFaults) restart(ctx context.Context, f *fleet.Fault) (string, error) {
 	down := f.UpTo(f.SessionTimeout() * 3 / 2)
 	d.server.Crash()
 	fleet.Sleep(ctx, down)
