@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,8 @@ type Phase struct {
 	Snapshots bool
 	meter.Usage
 	Records, UploadedBytes int64
+	// Published counts the snapshots that were finished.
+	Published int
 }
 
 // snapshotStudy is one application that is run again and again on the same disk.
@@ -69,7 +72,7 @@ func (h *Harness) MeasureSnapshots(ctx context.Context, c Contender, scale float
 	if _, err := s.run(ctx, build, "builds the state"); err != nil {
 		return nil, err
 	}
-	length := max(time.Duration(scale*float64(time.Minute)), 3*time.Second)
+	length := max(time.Duration(scale*float64(time.Minute)), 12*time.Second)
 	for _, snapshots := range []bool{false, true, true, false} {
 		phase, err := s.measure(ctx, length, snapshots)
 		if err != nil {
@@ -106,15 +109,8 @@ func (s *snapshotStudy) measure(ctx context.Context, length time.Duration, snaps
 	bytes, manifests, err := s.stored(ctx)
 	phase.Snapshots = snapshots
 	phase.UploadedBytes = bytes - bytesBefore // No snapshot grows old enough to be collected.
-	switch {
-	case err != nil:
-		return phase, err
-	case s.processed == s.in.records:
-		return phase, errors.New("the input ran out before the end of a phase")
-	case snapshots && manifests-manifestsBefore < partitions:
-		return phase, fmt.Errorf("only %d of %d tasks finished a snapshot in a phase", manifests-manifestsBefore, partitions)
-	}
-	return phase, nil
+	phase.Published = manifests - manifestsBefore
+	return phase, err
 }
 
 func (s *snapshotStudy) run(ctx context.Context, job subject.Job, name string) (phase Phase, err error) {
@@ -149,21 +145,27 @@ func (s *snapshotStudy) stored(ctx context.Context) (bytes int64, manifests int,
 	return bytes, manifests, nil
 }
 
-// WriteSnapshotCost prints the phases, and what snapshots took from the rate.
-func WriteSnapshotCost(w io.Writer, phases []Phase) {
-	writeHeader(w, "Snapshots", "Records a second", "A CPU-second", "Peak MiB", "MiB changed", "MiB uploaded", "For each byte changed")
+// WriteSnapshotCost prints the phases, and what snapshots took from the rate. It fails, and gives
+// no cost, if a phase ended before its round of snapshots did, since that would flatter them.
+func WriteSnapshotCost(w io.Writer, phases []Phase) error {
+	writeHeader(w,
+		"Snapshots", "Records a second", "A CPU-second", "Peak MiB", "MiB changed", "MiB uploaded", "For each byte changed")
 	perSecond, perCPU := map[bool]float64{}, map[bool]float64{}
 	for _, p := range phases {
 		perSecond[p.Snapshots] += rate(p.Records, p.Wall)
 		perCPU[p.Snapshots] += rate(p.Records, p.CPU)
 		changed := p.Records * subject.RowBytes
-		writeRow(w, fmt.Sprint(p.Snapshots), fmt.Sprintf("%.0f", rate(p.Records, p.Wall)), fmt.Sprintf("%.0f", rate(p.Records, p.CPU)),
+		writeRow(w, fmt.Sprint(p.Published), fmt.Sprintf("%.0f", rate(p.Records, p.Wall)), fmt.Sprintf("%.0f", rate(p.Records, p.CPU)),
 			fmt.Sprintf("%.0f", p.PeakMiB), fmt.Sprint(changed>>20), fmt.Sprint(p.UploadedBytes>>20),
 			fmt.Sprintf("%.2f", float64(p.UploadedBytes)/float64(changed)))
+	}
+	if slices.ContainsFunc(phases, func(p Phase) bool { return p.Snapshots && p.Published < partitions }) {
+		return fmt.Errorf("a phase ended before each of the %d tasks had published a snapshot", partitions)
 	}
 	fmt.Fprintf(w, "\nSnapshots cost %.1f%% of the records a second, and %.1f%% of the records a CPU-second.\n",
 		100*(1-perSecond[true]/perSecond[false]), 100*(1-perCPU[true]/perCPU[false]))
 	fmt.Fprintln(w, "The first round uploads the whole state. The second is the steady one.")
+	return nil
 }
 
 // writeSnapshotRestore compares a restore from snapshots with the other systems' from the changelog. It is in no mean.

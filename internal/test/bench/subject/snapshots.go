@@ -33,7 +33,9 @@ func (j Job) snapshotOptions() []streams.Option {
 	if j.LeaveSnapshots {
 		options = append(options, streams.SnapshotInterval(recovery.SaveInterval), streams.SnapshotRate(0))
 	} else if j.SnapshotSeconds > 0 {
-		options = append(options, streams.SnapshotInterval(time.Duration(j.SnapshotSeconds*float64(time.Second))))
+		// At the default rate, a round might not end within its phase, which would then be spared some of the cost.
+		interval := time.Duration(j.SnapshotSeconds * float64(time.Second))
+		options = append(options, streams.SnapshotInterval(interval), streams.SnapshotRate(100<<20))
 	}
 	return options
 }

@@ -242,10 +242,10 @@ func (o *options) measure(ctx context.Context, plan []bench.Study) (err error) {
 
 func (o *options) measureSnapshots(ctx context.Context) error {
 	phases, err := o.harness.MeasureSnapshots(ctx, millrace(), o.scale)
-	if err == nil {
-		bench.WriteSnapshotCost(os.Stdout, phases)
+	if err != nil {
+		return err
 	}
-	return err
+	return bench.WriteSnapshotCost(os.Stdout, phases)
 }
 
 // measureLatency gives Kafka Streams the variant that won the count, or else its defaults.
