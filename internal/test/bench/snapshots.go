@@ -102,6 +102,9 @@ func (s *snapshotStudy) measure(ctx context.Context, length time.Duration, snaps
 			job.SnapshotSeconds /= 2
 		}
 	}
+	if s.harness.Profiles != "" {
+		job.Profile = filepath.Join(s.harness.Profiles, strings.ReplaceAll(name, " ", "-")+".prof")
+	}
 	phase, err := s.run(ctx, job, name)
 	if err != nil {
 		return phase, err
