@@ -5,18 +5,20 @@ import (
 
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/state"
+	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/testutil"
 )
 
-// exampleTB stands in for the *testing.T of a real test.
-type exampleTB struct{}
-
-func (exampleTB) Helper()                           {}
-func (exampleTB) Cleanup(func())                    {}
-func (exampleTB) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
-
 func ExampleKeyValue() {
+	b := streams.NewBuilder()
+	b.Table("rows", streams.NewTopic("stock", serde.String(), serde.Int64()))
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+
 	// A processor is given its stores. Here a test driver lends one.
-	d := driveTable(exampleTB{}, serde.String(), serde.Int64())
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	stock := d.KeyValue[string, int64]("rows", 0)
 

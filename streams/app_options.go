@@ -2,6 +2,7 @@ package streams
 
 import (
 	"errors"
+	"log/slog"
 	"math"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/slogcore"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/runtime"
 )
@@ -27,6 +29,11 @@ func Brokers(addresses ...string) Option {
 // Logger sets where the application logs. By default it logs nothing.
 func Logger(logger *zap.Logger) Option {
 	return required("Logger", logger == nil, func(c *config) { c.Logger = logger })
+}
+
+// Slog is [Logger] for package log/slog. The logger's handler chooses the level. Of the two options, the last given holds.
+func Slog(logger *slog.Logger) Option {
+	return required("Slog", logger == nil, func(c *config) { c.Logger = slogcore.Logger(logger.Handler()) })
 }
 
 // StateDir sets the directory under which state is kept, in a subdirectory named after

@@ -34,7 +34,7 @@ func ExampleStream_MapBatchesAsync() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	for _, text := range []string{"one", "", "two", "three"} {
 		d.Pipe(texts, "ann", text)

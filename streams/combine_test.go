@@ -104,7 +104,7 @@ func TestCombineRefusesAnOpeningBalance(t *testing.T) {
 	}, addLength, streams.CombineWith(sumOf))
 	defer func() { wantError(t, fmt.Errorf("%v", recover()), "combine length", "counts for nothing") }()
 	topology, _ := b.Build()
-	testutil.NewDriver(exampleT{}, topology).Close()
+	testutil.NewDriver(nil, topology).Close()
 }
 
 func TestCombineTakesAnAccumulatorThatMergingOnlyTidies(t *testing.T) {
@@ -157,7 +157,8 @@ func TestCombineMistakesFailBuild(t *testing.T) {
 }
 
 func ExampleCombine() {
-	views, counts := textTopic("views"), countTopic("views-by-page")
+	views := streams.NewTopic("views", serde.String(), serde.String())
+	counts := streams.NewTopic("views-by-page", serde.String(), serde.Int64())
 	b := streams.NewBuilder()
 	b.Stream(views).GroupBy(func(_, page string) string { return page }).Count("views", streams.Combine()).ToStream().To(counts)
 	topology, _ := b.Build()

@@ -68,7 +68,13 @@ func ExampleApp_Run() {
 }
 
 func ExampleNew() {
-	var topology *streams.Topology // From Builder.Build.
+	b := streams.NewBuilder()
+	b.Stream(streams.NewTopic("payments", serde.String(), serde.Int64())).GroupByKey().Count("payments-per-account")
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+
 	app, err := streams.New("billing", topology,
 		streams.Brokers("kafka.example.com:9093"),
 		streams.TLS(nil),

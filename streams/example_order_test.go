@@ -23,7 +23,7 @@ func ExampleStream_InOrder() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	start := d.Now()
 	d.PipeAt(scans, "parcel-1", "loaded", start.Add(30*time.Minute))
@@ -56,7 +56,7 @@ func ExampleOrdered_Rolling() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	for i, bid := range []int64{9, 5, 7, 6} {
 		d.PipeAt(bids, "lot-1", bid, d.Now().Add(time.Duration(i)*40*time.Second))
@@ -91,7 +91,7 @@ func ExampleFindPattern() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	start := d.Now()
 	for _, order := range []string{"order-1", "order-2", "order-3"} {

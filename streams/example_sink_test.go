@@ -81,7 +81,7 @@ func ExampleSink() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(deposits, "savings", 100)
 	d.Pipe(deposits, "savings", -7)
@@ -92,27 +92,4 @@ func ExampleSink() {
 	// Output:
 	// balance: 120
 	// refused: -7
-}
-
-func ExampleTable_ToSink() {
-	orders := streams.NewTopic("orders", serde.String(), serde.String())
-	rows := &testutil.Sink[string, int64]{} // In production, one from package streams/postgres.
-
-	b := streams.NewBuilder()
-	b.Stream(orders).GroupByKey().Count("counts").ToSink("order-counts", rows)
-	topology, err := b.Build()
-	if err != nil {
-		panic(err)
-	}
-
-	d := testutil.NewDriver(exampleT{}, topology)
-	defer d.Close()
-	d.Pipe(orders, "tea", "order-1")
-	d.Pipe(orders, "tea", "order-2")
-	for _, r := range rows.Records() {
-		fmt.Println(r.Key, r.Value)
-	}
-	// Output:
-	// tea 1
-	// tea 2
 }

@@ -12,15 +12,6 @@ import (
 	"github.com/millrace/millrace/testutil"
 )
 
-// startExample builds a topology and runs it in a test driver.
-func startExample(b *streams.Builder) *testutil.Driver {
-	topology, err := b.Build()
-	if err != nil {
-		panic(err)
-	}
-	return testutil.NewDriver(exampleT{}, topology)
-}
-
 func ExampleStream_Filter() {
 	payments := streams.NewTopic("payments", serde.String(), serde.Int64())
 	large := streams.NewTopic("large-payments", serde.String(), serde.String())
@@ -30,8 +21,12 @@ func ExampleStream_Filter() {
 		Filter(func(_ string, cents int64) bool { return cents >= 100_00 }).
 		MapValues(func(cents int64) string { return fmt.Sprintf("%d.%02d EUR", cents/100, cents%100) }).
 		To(large)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(payments, "account-1", 4_50)
 	d.Pipe(payments, "account-2", 250_00)
@@ -48,8 +43,12 @@ func ExampleStream_Branch() {
 	branches := b.Stream(logs).Branch(func(_, line string) bool { return strings.HasPrefix(line, "ERROR") })
 	branches[0].ForEach(func(host, line string) { fmt.Println("alert:", host, line) })
 	branches[1].ForEach(func(host, line string) { fmt.Println("archive:", host, line) })
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(logs, "web-1", "INFO started")
 	d.Pipe(logs, "web-2", "ERROR disk full")
@@ -67,8 +66,12 @@ func ExampleStream_MapRecordValues() {
 		r.Headers = append(r.Headers, serde.Header{Key: "deleted", Value: strconv.AppendBool(nil, r.NullValue)})
 		return r, nil
 	}).To(out)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.PipeRecords(in, streams.Record[string, string]{Key: "a", Value: ""}, streams.Record[string, string]{Key: "b", NullValue: true})
 	for _, r := range d.Read(out) {
@@ -87,8 +90,12 @@ func ExampleStream_ToEach() {
 
 	b := streams.NewBuilder()
 	b.Stream(orders).ToEach(func(r streams.Record[string, string]) streams.Topic[string, string] { return ordersOf(r.Key) })
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(orders, "no", "skis")
 	d.Pipe(orders, "it", "figs")
@@ -104,8 +111,12 @@ func ExampleTopic_WithTimestamp() {
 
 	b := streams.NewBuilder()
 	b.Stream(readings).To(dated)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(readings, "sensor-1", reading{Taken: time.Date(2024, time.May, 1, 12, 0, 0, 0, time.UTC)})
 	fmt.Println(d.Read(dated)[0].Time)
@@ -121,8 +132,12 @@ func ExampleGroupedStream_Aggregate() {
 	b.Stream(payments).GroupByKey().Aggregate("stats",
 		func() stats { return stats{} },
 		func(_ string, cents int64, s stats) stats { return stats{s.Count + 1, s.Cents + cents} })
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(payments, "account-1", 450)
 	d.Pipe(payments, "account-1", 50)
@@ -138,8 +153,12 @@ func ExampleDeadLetter() {
 	b.Stream(texts).
 		TryMapValues(func(_ context.Context, _, text string) (int, error) { return strconv.Atoi(text) }).
 		To(numbers)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(texts, "a", "seven")
 	d.Pipe(texts, "b", "7")

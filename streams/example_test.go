@@ -9,13 +9,6 @@ import (
 	"github.com/millrace/millrace/testutil"
 )
 
-// exampleT stands in for the *testing.T of a real test.
-type exampleT struct{}
-
-func (exampleT) Helper()                           {}
-func (exampleT) Cleanup(func())                    {}
-func (exampleT) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
-
 func Example() {
 	lines := streams.NewTopic("lines", serde.String(), serde.String())
 	counts := streams.NewTopic("counts", serde.String(), serde.Int64())
@@ -31,7 +24,7 @@ func Example() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology) // In a test, pass its *testing.T.
 	defer d.Close()
 	d.Pipe(lines, "", "to be or not to be")
 	for _, r := range d.Read(counts) {

@@ -9,15 +9,6 @@ import (
 	"github.com/millrace/millrace/testutil"
 )
 
-// joinExampleDriver builds a topology and starts it in memory.
-func joinExampleDriver(b *streams.Builder) *testutil.Driver {
-	topology, err := b.Build()
-	if err != nil {
-		panic(err)
-	}
-	return testutil.NewDriver(exampleT{}, topology)
-}
-
 func ExampleStream_JoinTable() {
 	prices := streams.NewTopic("prices", serde.String(), serde.Int64())
 	quantities := streams.NewTopic("quantities", serde.String(), serde.Int64())
@@ -28,8 +19,12 @@ func ExampleStream_JoinTable() {
 	b.Stream(quantities).
 		JoinTable("priced", history, func(quantity, price int64) int64 { return quantity * price }).
 		To(totals)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := joinExampleDriver(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	noon := d.Now().Add(12 * time.Hour)
 	d.PipeAt(prices, "tea", 300, d.Now())
@@ -55,8 +50,12 @@ func ExampleStream_LeftJoin() {
 			func(item string, payment streams.Optional[string]) string { return item + ", " + payment.Or("unpaid") },
 			streams.IdleTimeout(2*time.Hour)).
 		To(outcomes)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := joinExampleDriver(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(orders, "order-1", "tea")
 	d.Pipe(orders, "order-2", "cake")
@@ -82,8 +81,12 @@ func ExampleStream_JoinGlobal() {
 			func(_, code string) (string, bool) { return code, code != "" },
 			func(_, name string) string { return name }).
 		To(located)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := joinExampleDriver(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(countries, "PT", "Portugal")
 	d.Pipe(visits, "visit-1", "PT")
@@ -100,8 +103,12 @@ func ExampleTable_GroupBy() {
 	b.Table("orders", statuses).
 		GroupBy(func(order, status string) (string, string) { return status, order }).
 		Count("orders-by-status")
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := joinExampleDriver(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(statuses, "order-1", "open")
 	d.Pipe(statuses, "order-2", "open")
@@ -119,8 +126,12 @@ func ExampleTable_JoinForeign() {
 		JoinForeign("product-aisles", b.Table("aisles", aisles),
 			func(_ string, aisle int64) (int64, bool) { return aisle, aisle != 0 },
 			func(_ int64, name string) string { return name })
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := joinExampleDriver(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(aisles, 7, "Drinks")
 	d.Pipe(products, "tea", 7)
@@ -139,8 +150,12 @@ func ExampleTable_Join() {
 	b.Table("stock", stock).
 		Join("worth", b.Table("prices", prices), func(units, price int64) int64 { return units * price }).
 		ToStream().To(worth)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := joinExampleDriver(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(stock, "tea", 10) // It has no price yet, and so no row.
 	d.Pipe(prices, "tea", 300)
@@ -163,8 +178,12 @@ func ExampleJoinGrace() {
 	b.Stream(quantities).
 		JoinTable("priced", history, func(quantity, price int64) int64 { return quantity * price }, streams.JoinGrace(time.Minute)).
 		To(totals)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := joinExampleDriver(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.PipeAt(quantities, "tea", 2, d.Now().Add(time.Second))
 	d.PipeAt(prices, "tea", 300, d.Now())                      // It arrives after the sale that needs it.

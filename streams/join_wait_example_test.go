@@ -25,7 +25,7 @@ func ExampleJoinWait() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	noon := time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 	d.PipeAt(orders, "bob", "tea", noon)

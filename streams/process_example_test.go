@@ -12,14 +12,6 @@ import (
 	"github.com/millrace/millrace/testutil"
 )
 
-func startProcessorExample(b *streams.Builder) *testutil.Driver {
-	topology, err := b.Build()
-	if err != nil {
-		panic(err)
-	}
-	return testutil.NewDriver(exampleT{}, topology)
-}
-
 // This processor adds up each customer's spending, and reports it once a minute.
 func ExampleStream_Process() {
 	sales := streams.NewTopic("sales", serde.String(), serde.Int64())
@@ -48,8 +40,12 @@ func ExampleStream_Process() {
 			return store.Put(sale.Key, total+sale.Value)
 		}, nil
 	}, streams.Stores(totals)).To(reports)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startProcessorExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(sales, "c1", 30)
 	d.Pipe(sales, "c2", 5)
@@ -79,8 +75,12 @@ func ExampleBuilder_TimerStore() {
 				return timers.Set(r.Key, p.Now().Add(time.Minute))
 			}, nil
 		}, streams.Stores(silences)).To(alerts)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startProcessorExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(heartbeats, "pump", "")
 	d.Pipe(heartbeats, "valve", "")
@@ -99,8 +99,12 @@ func ExampleTTL() {
 
 	b := streams.NewBuilder()
 	b.Table("latest", quotes, streams.TTL(time.Hour, streams.EventTime))
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startProcessorExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.PipeAt(quotes, "wheat", 210, d.Now())
 	d.PipeAt(quotes, "barley", 180, d.Now().Add(30*time.Minute))
@@ -121,8 +125,12 @@ func ExampleStream_Deduplicate() {
 	b.Stream(payments).
 		Deduplicate("payment-ids", 24*time.Hour, func(_ string, p Payment) string { return p.ID }).
 		Unique.To(checked)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startProcessorExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(payments, "account-1", Payment{ID: "p1", Cents: 500})
 	d.Pipe(payments, "account-1", Payment{ID: "p2", Cents: 500})
@@ -148,8 +156,12 @@ func ExampleStream_MapValuesAsync() {
 	b.Stream(addresses).
 		MapValuesAsync("locate", locate, streams.Concurrency(32), streams.CallTimeout(2*time.Second), streams.CallRetries(3, time.Second)).
 		To(located)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := startProcessorExample(b)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(addresses, "c1", "mill lane")
 	fmt.Println(d.Read(located)[0].Value)

@@ -46,8 +46,10 @@ func countingProcessor(counts streams.KeyValueStore[string, int64]) func(*textCo
 }
 
 // startFailure is a testutil.TB that turns the driver's failure into an error.
-type startFailure struct{ exampleT }
+type startFailure struct{}
 
+func (startFailure) Helper()                           {}
+func (startFailure) Cleanup(func())                    {}
 func (startFailure) Fatalf(format string, args ...any) { panic(fmt.Errorf(format, args...)) }
 
 func driverFailure(run func(t startFailure)) (err error) {

@@ -46,7 +46,7 @@ func ExampleStream_CoProcessValues() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(topUps, "card-1", 1)
 	d.Pipe(rides, "card-1", "to work")
@@ -100,7 +100,7 @@ func ExampleProcessorContext_WatchGlobal() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(limits, "large", 1000)
 	d.Pipe(payments, "ann", 500)
@@ -134,7 +134,7 @@ func ExampleProcessorContext_Watermark() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.PipeAt(readings, "meter", 20, d.Now())
 	d.PipeAt(readings, "meter", 19, d.Now().Add(-time.Minute))
@@ -152,7 +152,7 @@ func ExampleStream_DropTombstones() {
 		panic(err)
 	}
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(changes, "ann", "Paris")
 	d.PipeRecords(changes, streams.Record[string, string]{Key: "ann", NullValue: true})

@@ -16,7 +16,7 @@ func ExampleGroupedStream_TopN() {
 	b.Stream(bids).GroupByKey().TopN("highest", 2, func(bid int64) int64 { return bid })
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	for _, bid := range []int64{30, 50, 10, 40} {
 		d.Pipe(bids, "clock", bid)
@@ -35,7 +35,7 @@ func ExampleTable_TopN() {
 		ToStream().To(richest)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(balances, "cy", 90)
 	d.Pipe(balances, "bob", 50)
@@ -62,7 +62,7 @@ func ExampleWindowedTable_TopN() {
 		To(charts)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	nine := time.Date(2026, time.January, 1, 9, 0, 0, 0, time.UTC)
 	for _, song := range []string{"waltz", "reel", "waltz", "jig"} {
@@ -83,7 +83,7 @@ func ExampleGroupedStream_CountDistinct() {
 	b.Stream(visits).GroupByKey().CountDistinct("visitors", func(_, user string) string { return user })
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	for _, user := range []string{"ann", "bob", "ann"} {
 		d.Pipe(visits, "/home", user)

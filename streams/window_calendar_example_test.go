@@ -20,7 +20,7 @@ func ExampleCalendarWindows() {
 	b.Stream(sales).GroupByKey().WindowedBy(days).Count("daily", streams.FinalResults()).To(daily)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.PipeAt(sales, "mill", 10, time.Date(2025, time.October, 26, 0, 30, 0, 0, london))
 	d.PipeAt(sales, "mill", 20, time.Date(2025, time.October, 26, 23, 30, 0, 0, london))
@@ -40,7 +40,7 @@ func ExampleWindows_WithOffset() {
 	b.Stream(parts).GroupByKey().WindowedBy(shifts).Count("made").To(made)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.PipeAt(parts, "lathe", 1, time.Date(2026, time.January, 1, 9, 0, 0, 0, time.UTC))
 	fmt.Println(d.Read(made)[0].Key)
@@ -56,7 +56,7 @@ func ExampleWindows_ByWallClock() {
 	b.Stream(requests).GroupByKey().WindowedBy(minutes).Count("load", streams.FinalResults()).To(load)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology, testutil.ClockAt(time.Date(2026, time.January, 1, 9, 0, 0, 0, time.UTC)))
+	d := testutil.NewDriver(nil, topology, testutil.ClockAt(time.Date(2026, time.January, 1, 9, 0, 0, 0, time.UTC)))
 	defer d.Close()
 	d.PipeAt(requests, "api", 200, time.Date(2001, time.March, 1, 0, 0, 0, 0, time.UTC))
 	d.Pipe(requests, "api", 200)
@@ -77,7 +77,7 @@ func ExampleWindowedTable_GroupBy() {
 	byUser.GroupBy(func(_ streams.Windowed[string], views int64) (string, int64) { return "site", views }).Count("visitors").To(visitors)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	nine := time.Date(2026, time.January, 1, 9, 0, 0, 0, time.UTC)
 	for _, user := range []string{"ann", "bob", "ann"} {
@@ -100,7 +100,7 @@ func ExampleEarlyResults() {
 	streams.EarlyResults(counts, time.Minute).To(hourly)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(sales, "mill", 10)
 	d.Advance(time.Minute)

@@ -10,10 +10,6 @@ import (
 	"github.com/millrace/millrace/testutil"
 )
 
-func minutePastNine(minute int) time.Time {
-	return time.Date(2026, time.January, 1, 9, minute, 0, 0, time.UTC)
-}
-
 func ExampleGroupedStream_WindowedBy() {
 	hours := streams.TumblingWindows(time.Hour).WithGrace(5 * time.Minute)
 	sales := streams.NewTopic("sales", serde.String(), serde.Int64())
@@ -27,12 +23,13 @@ func ExampleGroupedStream_WindowedBy() {
 	byShop.Late(totals).To(late)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
-	d.PipeAt(sales, "mill", 10, minutePastNine(10))
-	d.PipeAt(sales, "mill", 20, minutePastNine(50))
-	d.PipeAt(sales, "mill", 40, minutePastNine(65)) // It closes the first hour.
-	d.PipeAt(sales, "mill", 80, minutePastNine(59))
+	nine := time.Date(2026, time.January, 1, 9, 0, 0, 0, time.UTC)
+	d.PipeAt(sales, "mill", 10, nine.Add(10*time.Minute))
+	d.PipeAt(sales, "mill", 20, nine.Add(50*time.Minute))
+	d.PipeAt(sales, "mill", 40, nine.Add(65*time.Minute)) // It closes the first hour.
+	d.PipeAt(sales, "mill", 80, nine.Add(59*time.Minute))
 	for _, r := range d.Read(hourly) {
 		fmt.Println(r.Key, r.Value)
 	}
@@ -51,10 +48,11 @@ func ExampleGroupedStream_SessionedBy() {
 		Count("visits", streams.FinalResults(), streams.IdleTimeout(time.Hour)).To(visits)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
+	nine := time.Date(2026, time.January, 1, 9, 0, 0, 0, time.UTC)
 	for _, minute := range []int{0, 8, 30} {
-		d.PipeAt(clicks, "user", "/", minutePastNine(minute))
+		d.PipeAt(clicks, "user", "/", nine.Add(time.Duration(minute)*time.Minute))
 	}
 	d.Advance(time.Hour)
 	for _, r := range d.Read(visits) {
@@ -73,10 +71,11 @@ func ExampleTable_Suppress() {
 	b.Table("level", levels).Suppress("calm", 5*time.Minute).ToStream().To(reports)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
+	nine := time.Date(2026, time.January, 1, 9, 0, 0, 0, time.UTC)
 	for minute := range 12 {
-		d.PipeAt(levels, "weir", int64(100+minute), minutePastNine(minute))
+		d.PipeAt(levels, "weir", int64(100+minute), nine.Add(time.Duration(minute)*time.Minute))
 	}
 	for _, r := range d.Read(reports) {
 		fmt.Println(r.Key, r.Value)
@@ -97,7 +96,7 @@ func ExampleGroupedStream_Cogroup() {
 		Aggregate("balances", func() int64 { return 0 })
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	d.Pipe(deposits, "mill", 100)
 	d.Pipe(fees, "mill", 3)
@@ -127,12 +126,13 @@ func ExampleStream_WithTimeShift() {
 		To(hourly)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology)
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
+	nine := time.Date(2026, time.January, 1, 9, 0, 0, 0, time.UTC)
 	d.PipeRecords(sales,
-		sale{Key: "till", Value: 0, Time: minutePastNine(61)},
-		sale{Key: "till", Value: 8, Time: minutePastNine(62)}, // It happened at 9:54, and is not late.
-		sale{Key: "till", Value: 0, Time: minutePastNine(70)})
+		sale{Key: "till", Value: 0, Time: nine.Add(61 * time.Minute)},
+		sale{Key: "till", Value: 8, Time: nine.Add(62 * time.Minute)}, // It happened at 9:54, and is not late.
+		sale{Key: "till", Value: 0, Time: nine.Add(70 * time.Minute)})
 	for _, r := range d.Read(hourly) {
 		fmt.Println(r.Key, r.Value)
 	}

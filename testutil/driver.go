@@ -28,6 +28,13 @@ type TB interface {
 	Fatalf(format string, args ...any)
 }
 
+// noTest is the TB of a driver that runs outside a test.
+type noTest struct{}
+
+func (noTest) Helper()                           {}
+func (noTest) Cleanup(func())                    {}
+func (noTest) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+
 // Driver runs a topology in memory. Each call returns once all the work that it
 // causes is done, so a test never waits. A failure of the topology fails the
 // test, except in [Driver.TryPipeRecords]. It is not safe for concurrent use.
@@ -43,7 +50,12 @@ type Driver struct {
 // NewDriver starts a topology, and stops it when the test ends. By default every
 // topic has one partition, and each record is committed by itself, so every
 // update of a table is seen.
+//
+// Outside a test, t may be nil. A failure is then a panic, and the caller must call [Driver.Close].
 func NewDriver(t TB, topo *streams.Topology, options ...DriverOption) *Driver {
+	if t == nil {
+		t = noTest{}
+	}
 	t.Helper()
 	d := &Driver{t: t, read: map[record.TopicPartition]int64{}, inputs: map[string]*input{}}
 	d.check((*topology.Handle)(topo).Check())

@@ -2,12 +2,24 @@ package testutil_test
 
 import (
 	"fmt"
+	"strings"
 
+	"github.com/millrace/millrace/serde"
+	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/testutil"
 )
 
 func ExampleDriver() {
-	d := testutil.NewDriver(panicTB{}, wordCount()) // In a test, pass its *testing.T.
+	lines := streams.NewTopic("lines", serde.String(), serde.String())
+	counts := streams.NewTopic("counts", serde.String(), serde.Int64())
+	b := streams.NewBuilder()
+	b.Stream(lines).FlatMapValues(strings.Fields).GroupBy(func(_, word string) string { return word }).Count("words").ToStream().To(counts)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+
+	d := testutil.NewDriver(nil, topology) // In a test, pass its *testing.T.
 	defer d.Close()
 
 	d.Pipe(lines, "", "to be or not to be")
@@ -18,7 +30,16 @@ func ExampleDriver() {
 }
 
 func ExampleDriver_Restart() {
-	d := testutil.NewDriver(panicTB{}, wordCount(), testutil.Partitions(4))
+	lines := streams.NewTopic("lines", serde.String(), serde.String())
+	counts := streams.NewTopic("counts", serde.String(), serde.Int64())
+	b := streams.NewBuilder()
+	b.Stream(lines).FlatMapValues(strings.Fields).GroupBy(func(_, word string) string { return word }).Count("words").ToStream().To(counts)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+
+	d := testutil.NewDriver(nil, topology, testutil.Partitions(4))
 	defer d.Close()
 
 	d.Pipe(lines, "", "to be")
@@ -29,7 +50,16 @@ func ExampleDriver_Restart() {
 }
 
 func ExampleCommitEvery() {
-	d := testutil.NewDriver(panicTB{}, wordCount(), testutil.CommitEvery(1000))
+	lines := streams.NewTopic("lines", serde.String(), serde.String())
+	counts := streams.NewTopic("counts", serde.String(), serde.Int64())
+	b := streams.NewBuilder()
+	b.Stream(lines).FlatMapValues(strings.Fields).GroupBy(func(_, word string) string { return word }).Count("words").ToStream().To(counts)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+
+	d := testutil.NewDriver(nil, topology, testutil.CommitEvery(1000))
 	defer d.Close()
 
 	d.Pipe(lines, "", "to be or not to be")

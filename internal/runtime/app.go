@@ -351,6 +351,15 @@ func (a *App) ReadStore(ctx context.Context, store *storequery.Store, r *storequ
 	return server.Read(ctx, store, r, ask)
 }
 
+// Holders implements [storequery.Shell].
+func (a *App) Holders(ctx context.Context, store *storequery.Store, partition int32) (storequery.Holders, error) {
+	server, err := a.queryServer()
+	if err != nil {
+		return storequery.Holders{}, &storequery.UnavailableError{Store: store.Name, Partition: partition, Reason: err.Error()}
+	}
+	return server.Locate(ctx, store, partition)
+}
+
 // Answer reads this instance's own copy, for a peer.
 func (a *App) Answer(ctx context.Context, store *storequery.Store, r *storequery.Request) (storequery.Result, error) {
 	if err := r.Check(); err != nil {

@@ -9,7 +9,6 @@ import (
 	"time"
 	"uuid"
 
-	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/serde/avro"
 )
 
@@ -167,11 +166,4 @@ func TestWhatOnlyARegistryTakesFromAWriter(t *testing.T) {
 		`{"name":"state","type":{"type":"enum","name":"S","symbols":["in-progress","DONE"]}}`)
 	reader := `{"type":"record","name":"Order","aliases":["order-v1"],"fields":[{"name":"name","aliases":["first-name"],"type":"string"}]}`
 	wantResolved(t, writer, text("a")+"00", struct{ Name string }{"a"}, avro.Schema(reader))
-}
-
-func ExampleSchema_connectTypes() {
-	// A writer's schema, or your own, may give a number its unit by Connect's name for it.
-	s := must(avro.Plain[time.Time](avro.Schema(`{"type":"long","connect.name":"io.debezium.time.Timestamp"}`)))
-	fmt.Println(must(s.Decode(serde.Context{}, binary.AppendVarint(nil, 1746057600000))))
-	// Output: 2025-05-01 00:00:00 +0000 UTC
 }

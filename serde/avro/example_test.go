@@ -1,8 +1,10 @@
 package avro_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math/big"
+	"time"
 
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/serde/avro"
@@ -26,13 +28,26 @@ func ExampleNew() {
 		Age  int64  `avro:"age"`
 		City string `avro:"city" default:"none"`
 	}
-	older := must(avro.New[UserV1](fake.Client(), avro.Name("shop.User")))
-	current := must(avro.New[User](fake.Client(), avro.Name("shop.User")))
+	older, err := avro.New[UserV1](fake.Client(), avro.Name("shop.User"))
+	if err != nil {
+		panic(err)
+	}
+	current, err := avro.New[User](fake.Client(), avro.Name("shop.User"))
+	if err != nil {
+		panic(err)
+	}
 
 	topic := serde.Context{Topic: "users"}
-	data := must(older.Encode(topic, nil, UserV1{"u1", 30}))
+	data, err := older.Encode(topic, nil, UserV1{"u1", 30})
+	if err != nil {
+		panic(err)
+	}
 	fmt.Printf("% x\n", data)
-	fmt.Printf("%+v\n", must(current.Decode(topic, data)))
+	user, err := current.Decode(topic, data)
+	if err != nil {
+		panic(err)
+	}
+	fmt.Printf("%+v\n", user)
 	// Output:
 	// 00 00 00 00 01 04 75 31 3c
 	// {ID:u1 Age:30 City:none}
@@ -44,8 +59,15 @@ func ExamplePlain() {
 		Phone *int64  `avro:"long"`
 		Email *string `avro:"string"`
 	}
-	contacts := must(avro.Plain[Contact](avro.Schema(`["null", "long", "string"]`)))
-	fmt.Printf("% x\n", must(contacts.Encode(serde.Context{}, nil, Contact{Email: new("a@b")})))
+	contacts, err := avro.Plain[Contact](avro.Schema(`["null", "long", "string"]`))
+	if err != nil {
+		panic(err)
+	}
+	data, err := contacts.Encode(serde.Context{}, nil, Contact{Email: new("a@b")})
+	if err != nil {
+		panic(err)
+	}
+	fmt.Printf("% x\n", data)
 	// Output: 04 06 61 40 62
 }
 
@@ -53,6 +75,24 @@ func ExampleSchemaOf() {
 	type Price struct {
 		Amount *big.Rat `avro:"amount,decimal(12,2)"`
 	}
-	fmt.Println(must(avro.SchemaOf[Price](avro.Name("shop.Price"))))
+	schema, err := avro.SchemaOf[Price](avro.Name("shop.Price"))
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println(schema)
 	// Output: {"type":"record","name":"shop.Price","fields":[{"name":"amount","type":{"type":"bytes","logicalType":"decimal","precision":12,"scale":2}}]}
+}
+
+func ExampleSchema_connectTypes() {
+	// A writer's schema, or your own, may give a number its unit by Connect's name for it.
+	s, err := avro.Plain[time.Time](avro.Schema(`{"type":"long","connect.name":"io.debezium.time.Timestamp"}`))
+	if err != nil {
+		panic(err)
+	}
+	instant, err := s.Decode(serde.Context{}, binary.AppendVarint(nil, 1746057600000))
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println(instant)
+	// Output: 2025-05-01 00:00:00 +0000 UTC
 }

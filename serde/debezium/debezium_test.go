@@ -271,13 +271,6 @@ func FuzzJSON(f *testing.F) {
 	})
 }
 
-// exampleT stands in for a *testing.T.
-type exampleT struct{}
-
-func (exampleT) Helper()                           {}
-func (exampleT) Cleanup(func())                    {}
-func (exampleT) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
-
 func ExampleJSON() {
 	type customer struct {
 		Email string `json:"email"`
@@ -288,8 +281,12 @@ func ExampleJSON() {
 	customers := streams.NewTopic("shop.public.customers", debezium.JSONKey[key](), debezium.JSON[customer]())
 	b := streams.NewBuilder()
 	b.Table("customers", customers)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
 
-	d := testutil.NewDriver(exampleT{}, must(b.Build()))
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	connector := streams.NewTopic(customers.Name(), serde.String(), serde.String())
 	d.Pipe(connector, `{"id":1}`, `{"op":"c","before":null,"after":{"id":1,"email":"ada@example.com"}}`)

@@ -9,16 +9,26 @@ import (
 )
 
 func ExampleNew() {
-	fake := must(testutil.StartRegistry()) // In production: registry.New(url).
+	fake, err := testutil.StartRegistry() // In production: registry.New(url).
+	if err != nil {
+		panic(err)
+	}
 	defer fake.Close()
 
 	type Rating struct {
 		Stars int `json:"stars"`
 	}
-	ratings := must(jsonschema.New[Rating](fake.Client(), `{"properties": {"stars": {"maximum": 5}}}`))
+	ratings, err := jsonschema.New[Rating](fake.Client(), `{"properties": {"stars": {"maximum": 5}}}`)
+	if err != nil {
+		panic(err)
+	}
 	topic := serde.Context{Topic: "ratings"}
-	fmt.Printf("%q\n", must(ratings.Encode(topic, nil, Rating{4})))
-	_, err := ratings.Encode(topic, nil, Rating{6})
+	data, err := ratings.Encode(topic, nil, Rating{4})
+	if err != nil {
+		panic(err)
+	}
+	fmt.Printf("%q\n", data)
+	_, err = ratings.Encode(topic, nil, Rating{6})
 	fmt.Println("six stars are refused:", err != nil)
 	// Output:
 	// "\x00\x00\x00\x00\x01{\"stars\":4}"

@@ -10,13 +10,24 @@ import (
 )
 
 func ExampleClient_With() {
-	fake := must(testutil.StartRegistry())
+	fake, err := testutil.StartRegistry()
+	if err != nil {
+		panic(err)
+	}
 	defer fake.Close()
 
-	client := must(registry.New(fake.URL(), registry.BasicAuth("app", "secret")))
+	client, err := registry.New(fake.URL(), registry.BasicAuth("app", "secret"))
+	if err != nil {
+		panic(err)
+	}
 	type Refund struct{ Cents int64 }
-	refunds := must(avro.New[Refund](client.With(registry.TopicRecordSubjects()), avro.Name("shop.Refund")))
-	must(refunds.Encode(serde.Context{Topic: "events"}, nil, Refund{250}))
+	refunds, err := avro.New[Refund](client.With(registry.TopicRecordSubjects()), avro.Name("shop.Refund"))
+	if err != nil {
+		panic(err)
+	}
+	if _, err := refunds.Encode(serde.Context{Topic: "events"}, nil, Refund{250}); err != nil {
+		panic(err)
+	}
 	fmt.Println(fake.Subjects())
 	// Output: [events-shop.Refund]
 }

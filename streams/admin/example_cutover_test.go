@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 	"github.com/millrace/millrace/testutil"
@@ -37,7 +38,13 @@ func ExamplePlanCutover() {
 				signal()
 			}
 		}))
-		app, err := streams.New(id, shopTopology(), options...)
+		b := streams.NewBuilder()
+		b.Stream(streams.NewTopic("orders", serde.String(), serde.String())).GroupByKey().Count("counts")
+		topology, err := b.Build()
+		if err != nil {
+			log.Fatal(err)
+		}
+		app, err := streams.New(id, topology, options...)
 		must(err)
 		ended := make(chan error, 1)
 		go func() { ended <- errors.Join(app.Run(ctx), os.RemoveAll(dir)) }()

@@ -6,13 +6,20 @@ import (
 	"log"
 	"time"
 
+	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 	"github.com/millrace/millrace/testutil"
 )
 
 func ExamplePlanReset() {
-	app, err := streams.New("shop", shopTopology(), streams.Brokers("localhost:9092"))
+	b := streams.NewBuilder()
+	b.Stream(streams.NewTopic("orders", serde.String(), serde.String())).GroupByKey().Count("counts")
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+	app, err := streams.New("shop", topology, streams.Brokers("localhost:9092"))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -37,7 +44,13 @@ func ExampleCheck() {
 		panic(err)
 	}
 
-	app, err := streams.New("shop", shopTopology(), streams.Brokers(broker.Addr()))
+	b := streams.NewBuilder()
+	b.Stream(streams.NewTopic("orders", serde.String(), serde.String())).GroupByKey().Count("counts")
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+	app, err := streams.New("shop", topology, streams.Brokers(broker.Addr()))
 	if err != nil {
 		panic(err)
 	}

@@ -48,7 +48,13 @@ func ExampleCreateSavepoint_live() {
 }
 
 func ExampleScheduleSavepoints() {
-	app, err := streams.New("shop", shopTopology(), streams.Brokers("localhost:9092"))
+	b := streams.NewBuilder()
+	b.Stream(streams.NewTopic("orders", serde.String(), serde.String())).GroupByKey().Count("counts")
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+	app, err := streams.New("shop", topology, streams.Brokers("localhost:9092"))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -4,6 +4,8 @@
 //
 //	func main() { os.Exit(cli.Main("wordcount", topology)) }
 //
+// Use [MainFunc] and [Flags] if the topology depends on flags of your own.
+//
 // Each setting is a flag and an environment variable: --state-dir is also
 // MILLRACE_STATE_DIR. A flag wins over the environment, and both over
 // [AppOptions]. Give SASL in only one of the two places.
@@ -11,6 +13,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -27,7 +31,18 @@ import (
 // Main runs the command that the process's arguments name, and returns the exit
 // status: 0, or 1 after printing an error.
 func Main(id string, topology *streams.Topology, options ...Option) int {
-	if Command(id, topology, options...).Execute() != nil {
+	return exitStatus(Command(id, topology, options...))
+}
+
+// MainFunc is [Main] for a topology that is built after the flags and the environment have been read, so that it can
+// depend on those of [Flags]. A command calls build once, and only if it needs the topology: help does not. An error from
+// build fails the command. Its context ends when the command does.
+func MainFunc(id string, build func(context.Context) (*streams.Topology, error), options ...Option) int {
+	return exitStatus(CommandFunc(id, build, options...))
+}
+
+func exitStatus(cmd *cobra.Command) int {
+	if cmd.Execute() != nil {
 		return 1
 	}
 	return 0
@@ -37,7 +52,12 @@ func Main(id string, topology *streams.Topology, options ...Option) int {
 //
 // SIGINT or SIGTERM ends a command in good order, and a second ends the process.
 func Command(id string, topology *streams.Topology, options ...Option) *cobra.Command {
-	t := &tool{topology: topology}
+	return CommandFunc(id, func(context.Context) (*streams.Topology, error) { return topology, nil }, options...)
+}
+
+// CommandFunc is [Command] for a topology that is built as in [MainFunc].
+func CommandFunc(id string, build func(context.Context) (*streams.Topology, error), options ...Option) *cobra.Command {
+	t := &tool{build: build}
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(t)
@@ -54,18 +74,28 @@ func Command(id string, topology *streams.Topology, options ...Option) *cobra.Co
 	root.SetHelpFunc(t.helpWithDefaults(root.HelpFunc()))
 	root.AddCommand(t.run(), t.describe(), t.status(), t.topics(), t.check(), t.reset(),
 		t.savepoint(), t.state(), t.dlq(), t.limit(), t.takeover(), t.cutover(), t.snapshots(), t.postgres())
+	t.addOwnFlags(root)
 	return root
 }
 
 // tool is what the commands share.
 type tool struct {
-	topology  *streams.Topology
+	build     func(context.Context) (*streams.Topology, error)
+	ownFlags  []*flag.FlagSet
 	options   []streams.Option
 	settings  *settings
 	beforeRun []func(context.Context, *streams.App) error
 	server    server
 	// openURL is nil unless the program has given [Buckets].
 	openURL func(context.Context, string) (*streams.Bucket, error)
+}
+
+// topology builds the topology. The settings must have been read.
+func (t *tool) topology(ctx context.Context) (*streams.Topology, error) {
+	if t.build == nil {
+		return nil, errors.New("the command line has no topology: give MainFunc or CommandFunc a function that builds it")
+	}
+	return t.build(ctx)
 }
 
 // command returns a subcommand that works on the application.
@@ -79,15 +109,19 @@ func (t *tool) command(name, summary string, do func(context.Context, *cobra.Com
 		if err != nil {
 			return err
 		}
-		app, err := streams.New(t.settings.id, t.topology, append(options, snapshots)...)
+		ctx, stop := untilSignal(cmd)
+		defer stop()
+		built, err := t.topology(ctx)
+		if err != nil {
+			return err
+		}
+		app, err := streams.New(t.settings.id, built, append(options, snapshots)...)
 		if err != nil {
 			return err
 		}
 		if err := t.settings.checkGuarantee(app); err != nil {
 			return err
 		}
-		ctx, stop := untilSignal(cmd)
-		defer stop()
 		return do(ctx, cmd, app)
 	}}
 }
@@ -133,12 +167,18 @@ func (t *tool) describe() *cobra.Command {
 			if err := t.settings.readEnvironment(); err != nil {
 				return err
 			}
-			if err := (*topology.Handle)(t.topology).Check(); err != nil {
+			ctx, stop := untilSignal(cmd)
+			defer stop()
+			built, err := t.topology(ctx)
+			if err != nil {
 				return err
 			}
-			text := t.topology.Describe()
+			if err := (*topology.Handle)(built).Check(); err != nil {
+				return err
+			}
+			text := built.Describe()
 			if mermaid {
-				text = t.topology.DescribeMermaid()
+				text = built.DescribeMermaid()
 			}
 			return t.print(cmd, map[string]string{"topology": text}, func(p *page) { p.WriteString(text) })
 		}}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/internal/runtime"
+	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 )
 
@@ -15,13 +16,21 @@ import (
 func (t *tool) helpWithDefaults(help func(*cobra.Command, []string)) func(*cobra.Command, []string) {
 	return func(cmd *cobra.Command, args []string) {
 		// It never connects. If it cannot be made, any command will say why.
-		if app, err := streams.New("help", t.topology, append(slices.Clip(t.options), streams.Brokers("localhost:9092"))...); err == nil {
+		if app, err := streams.New("help", placeholder(), append(slices.Clip(t.options), streams.Brokers("localhost:9092"))...); err == nil {
 			for name, value := range defaultsOf((*runtime.App)(app).Config()) {
 				t.settings.flags.Lookup(name).DefValue = value
 			}
 		}
 		help(cmd, args)
 	}
+}
+
+// placeholder stands in for the topology, which no default depends on, and which may need flags to be built.
+func placeholder() *streams.Topology {
+	b := streams.NewBuilder()
+	b.Stream(streams.NewTopic("help", serde.String(), serde.String())).ForEach(func(string, string) {})
+	built, _ := b.Build() // streams.New refuses a nil one.
+	return built
 }
 
 func defaultsOf(c runtime.Config) map[string]string {

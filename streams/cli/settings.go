@@ -27,6 +27,8 @@ type settings struct {
 	security security
 	// given holds, for each flag that stands for options, a function that returns them if it was set.
 	given []func() []streams.Option
+	// mistake is what is wrong with the program's own flags. It fails every command.
+	mistake error
 }
 
 func newSettings(id string) *settings {
@@ -116,7 +118,8 @@ func envName(flag string) string {
 }
 
 // readEnvironment fills the flags that were not given. An empty variable is not set.
-func (s *settings) readEnvironment() (err error) {
+func (s *settings) readEnvironment() error {
+	err := s.mistake
 	s.flags.VisitAll(func(flag *pflag.Flag) {
 		if value := os.Getenv(envName(flag.Name)); value != "" && !flag.Changed {
 			if refusal := s.flags.Set(flag.Name, value); refusal != nil {

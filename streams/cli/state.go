@@ -96,7 +96,11 @@ func (t *tool) importState() *cobra.Command {
 func (t *tool) reading(name string, more []string, summary string, do func(*cobra.Command, *admin.Editor, []string) error) *cobra.Command {
 	return t.onSavepoint(name, more, summary,
 		func(ctx context.Context, cmd *cobra.Command, args []string, options admin.SavepointOptions) error {
-			e, err := admin.EditSavepoint(ctx, t.topology, args[0], options)
+			built, err := t.topology(ctx)
+			if err != nil {
+				return err
+			}
+			e, err := admin.EditSavepoint(ctx, built, args[0], options)
 			if err != nil {
 				return err
 			}

@@ -13,27 +13,31 @@ import (
 	"github.com/millrace/millrace/testutil"
 )
 
-// panicTB stands in for the *testing.T that a test would pass.
-type panicTB struct{}
-
-func (panicTB) Helper()                           {}
-func (panicTB) Cleanup(func())                    {}
-func (panicTB) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
-
 func Example() {
 	lines := streams.NewTopic("lines", serde.String(), serde.String())
 	b := streams.NewBuilder()
 	b.Stream(lines).FlatMapValues(strings.Fields).GroupBy(func(_, word string) string { return word }).Count("word-counts")
-	d := testutil.NewDriver(panicTB{}, must(b.Build()), testutil.Partitions(4))
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+
+	d := testutil.NewDriver(nil, topology, testutil.Partitions(4))
 	defer d.Close()
 	d.Pipe(lines, "", "to be or not to be")
 
 	ctx := context.Background()
-	counts := must(d.Stores().KeyValue[string, int64]("word-counts")) // In a program, query.From(app).
+	counts, err := d.Stores().KeyValue[string, int64]("word-counts") // In a program, query.From(app).
+	if err != nil {
+		panic(err)
+	}
 	fmt.Println(counts.Get(ctx, "be"))
 
 	for next := ""; ; {
-		page := must(counts.All(ctx, state.Ascending, query.Limit(3), query.After(next)))
+		page, err := counts.All(ctx, state.Ascending, query.Limit(3), query.After(next))
+		if err != nil {
+			panic(err)
+		}
 		for _, entry := range page.Entries {
 			fmt.Print(entry.Key, "=", entry.Value, " ")
 		}
@@ -51,15 +55,26 @@ func ExampleWindow_Fetch() {
 	clicks := streams.NewTopic("clicks", serde.String(), serde.String())
 	b := streams.NewBuilder()
 	b.Stream(clicks).GroupByKey().WindowedBy(streams.TumblingWindows(time.Hour)).Count("hourly", streams.WindowRetention(24*time.Hour))
-	d := testutil.NewDriver(panicTB{}, must(b.Build()))
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	midnight := d.Now()
 	for _, after := range []time.Duration{5 * time.Minute, 20 * time.Minute, 70 * time.Minute} {
 		d.PipeAt(clicks, "home", "", midnight.Add(after))
 	}
 
-	hourly := must(d.Stores().Window[string, int64]("hourly"))
-	page := must(hourly.Fetch(context.Background(), "home", midnight, midnight.Add(24*time.Hour), state.Descending))
+	hourly, err := d.Stores().Window[string, int64]("hourly")
+	if err != nil {
+		panic(err)
+	}
+	page, err := hourly.Fetch(context.Background(), "home", midnight, midnight.Add(24*time.Hour), state.Descending)
+	if err != nil {
+		panic(err)
+	}
 	for _, entry := range page.Entries {
 		fmt.Println(entry.Key.Start.Format("15:04"), entry.Value)
 	}
@@ -72,13 +87,22 @@ func ExampleVersioned_GetAsOf() {
 	rates := streams.NewTopic("rates", serde.String(), serde.String())
 	b := streams.NewBuilder()
 	b.Table("rates", rates, streams.Versioned(24*time.Hour))
-	d := testutil.NewDriver(panicTB{}, must(b.Build()))
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+
+	d := testutil.NewDriver(nil, topology)
 	defer d.Close()
 	midnight := d.Now()
 	d.PipeAt(rates, "EUR", "1.08", midnight)
 	d.PipeAt(rates, "EUR", "1.09", midnight.Add(2*time.Hour))
 
-	version, found, err := must(d.Stores().Versioned[string, string]("rates")).GetAsOf(context.Background(), "EUR", midnight.Add(time.Hour))
+	history, err := d.Stores().Versioned[string, string]("rates")
+	if err != nil {
+		panic(err)
+	}
+	version, found, err := history.GetAsOf(context.Background(), "EUR", midnight.Add(time.Hour))
 	fmt.Println(version.Value, found, err)
 	// Output: 1.08 true <nil>
 }
@@ -86,10 +110,70 @@ func ExampleVersioned_GetAsOf() {
 func ExampleIsRetryable() {
 	b := streams.NewBuilder()
 	b.Stream(streams.NewTopic("words", serde.String(), serde.String())).GroupByKey().Count("counts")
-	app := must(streams.New("wordcount", must(b.Build()), streams.Brokers("localhost:9092")))
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+	app, err := streams.New("wordcount", topology, streams.Brokers("localhost:9092"))
+	if err != nil {
+		panic(err)
+	}
 
-	counts := must(query.From(app).KeyValue[string, int64]("counts"))
-	_, _, err := counts.Get(context.Background(), "be") // The application is not running.
+	counts, err := query.From(app).KeyValue[string, int64]("counts")
+	if err != nil {
+		panic(err)
+	}
+	_, _, err = counts.Get(context.Background(), "be") // The application is not running.
 	fmt.Println(query.IsRetryable(err), err)
 	// Output: true store "counts" is unavailable: the application has not been run: try again
+}
+
+func ExampleLocate() {
+	b := streams.NewBuilder()
+	b.Stream(streams.NewTopic("clicks", serde.String(), serde.String())).GroupByKey().Count("clicks-per-user")
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+
+	d := testutil.NewDriver(nil, topology, testutil.Partitions(4))
+	defer d.Close()
+	at, err := query.Locate(context.Background(), d.Stores(), "clicks-per-user", "ann") // In a program, query.From(app).
+	if err != nil {
+		panic(err)
+	}
+	// Where the owner is another instance, at.Owner.Address is the URL to send the request to.
+	fmt.Println("partition", at.Partition, "is here:", at.Owner.Self)
+	// Output: partition 2 is here: true
+}
+
+func ExampleKeyValue_Wait() {
+	statuses := streams.NewTopic("statuses", serde.String(), serde.String())
+	b := streams.NewBuilder()
+	b.Table("orders", statuses)
+	topology, err := b.Build()
+	if err != nil {
+		panic(err)
+	}
+
+	d := testutil.NewDriver(nil, topology)
+	defer d.Close()
+	orders, err := d.Stores().KeyValue[string, string]("orders") // In a program, query.From(app).
+	if err != nil {
+		panic(err)
+	}
+	ctx := context.Background()
+	row, err := orders.Wait(ctx, "order-1", "", time.Minute) // With no revision, it reads the row at once.
+	fmt.Println(row.Found, err)
+
+	d.Pipe(statuses, "order-1", "paid") // It comes between the two calls, and is not missed.
+	row, err = orders.Wait(ctx, "order-1", row.Revision, time.Minute)
+	fmt.Println(row.Value, err)
+
+	later, err := orders.Wait(ctx, "order-1", row.Revision, 10*time.Millisecond)
+	fmt.Println("changed:", later.Revision != row.Revision, err)
+	// Output:
+	// false <nil>
+	// paid <nil>
+	// changed: false <nil>
 }

@@ -97,13 +97,17 @@ func (s *Stores) open(name, kind string, key, value reflect.Type) (handle, error
 	return handle{client, store}, nil
 }
 
-func (h handle) run(ctx context.Context, q storequery.Query, options []Option) (storequery.Page, error) {
+func withOptions(q storequery.Query, options []Option) storequery.Query {
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(&q)
 		}
 	}
-	return h.client.Run(ctx, h.store, q)
+	return q
+}
+
+func (h handle) run(ctx context.Context, q storequery.Query, options []Option) (storequery.Page, error) {
+	return h.client.Run(ctx, h.store, withOptions(q, options))
 }
 
 // one runs a query that selects at most one row of a key.

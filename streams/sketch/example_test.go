@@ -2,7 +2,6 @@ package sketch_test
 
 import (
 	"fmt"
-	"log"
 	"strconv"
 
 	"github.com/millrace/millrace/serde"
@@ -10,13 +9,6 @@ import (
 	"github.com/millrace/millrace/streams/sketch"
 	"github.com/millrace/millrace/testutil"
 )
-
-// exampleT stands in for a test's *testing.T.
-type exampleT struct{}
-
-func (exampleT) Helper()                           {}
-func (exampleT) Cleanup(func())                    {}
-func (exampleT) Fatalf(format string, args ...any) { log.Fatalf(format, args...) }
 
 func ExampleDistinct() {
 	visits := streams.NewTopic("visits", serde.String(), serde.String())
@@ -30,7 +22,7 @@ func ExampleDistinct() {
 		ToStream().To(visitors)
 	topology, _ := b.Build()
 
-	d := testutil.NewDriver(exampleT{}, topology, testutil.CommitEvery(100_000))
+	d := testutil.NewDriver(nil, topology, testutil.CommitEvery(100_000))
 	defer d.Close()
 	for visit := range 10_000 { // One page has 5,000 visitors, and the other 70.
 		d.Pipe(visits, "/home", strconv.Itoa(visit%5000))

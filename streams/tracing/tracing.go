@@ -5,6 +5,8 @@
 // processors and asynchronous calls get, and in the traceparent of the records that
 // follow from it, so a trace carries on through repartition topics to the output.
 //
+// A span in which a step fails has the status Error, and the error's Go type as error.type.
+//
 // A result that was held for a while, or made from several records, gets a span
 // named for its step. Its parent is the record that last led to it, and it links to
 // the others. docs/monitoring.md has the limits.
@@ -106,10 +108,11 @@ func (t *tracer) within(
 	ctx, span := t.spans.Start(trace.ContextWithSpanContext(ctx, parent), name, append(options, trace.WithAttributes(t.attributes...))...)
 	outer, returned := t.current, false
 	defer func() {
-		// The error's text may quote a record, so it stays in the log and the dead letter.
 		t.current = outer
-		if err != nil || !returned {
-			span.SetStatus(codes.Error, "a step failed")
+		if !returned {
+			markFailed(span, &task.PanicError{})
+		} else if err != nil {
+			markFailed(span, err)
 		}
 		span.End()
 	}()
@@ -118,6 +121,13 @@ func (t *tracer) within(
 	err = next(ctx)
 	returned = true
 	return err
+}
+
+// markFailed gives a span the error's type, as a dead letter names it. The error's text
+// may quote a record, so it stays in the log and the dead letter.
+func markFailed(span trace.Span, err error) {
+	span.SetStatus(codes.Error, "a step failed")
+	span.SetAttributes(attribute.String("error.type", task.ExceptionName(err)))
 }
 
 // Received implements [task.Tracer].

@@ -3,6 +3,7 @@ package tracing_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -73,6 +74,45 @@ func TestRecordWithNoUsableParentStartsATraceAndAFailureMarksItsSpan(t *testing.
 	failed := s.spans.Ended()[0]
 	apptest.Equal(t, number(failed.SpanContext()), 1)
 	apptest.Equal(t, failed.Status().Code, codes.Error)
+}
+
+func TestAFailedSpanHasTheErrorsTypeAsItsDeadLetterDoes(t *testing.T) {
+	const exception = "__streams.errors.exception"
+	s := newSite(t)
+	dead := s.ID + ".dead"
+	kafkatest.CreateTopic(t, s.Brokers, dead, 1)
+	s.b = streams.NewBuilder(streams.OnProcessError(streams.DeadLetter(dead)))
+	s.b.Stream(text(s.In)).TryMapValues(func(_ context.Context, _, value string) (string, error) {
+		switch value {
+		case "1":
+			panic("a secret")
+		case "2":
+			return "", fmt.Errorf("look it up: %w", &net.DNSError{Name: "a secret"})
+		}
+		return value, nil
+	}).To(text(s.Out))
+	s.run()
+	s.send(s.record(s.In, "k", 1, 0), s.record(s.In, "k", 2, 0), s.record(s.In, "k", 3, 0))
+	s.output("3")
+
+	inSpans := map[int]string{}
+	for _, span := range s.spans.Ended() {
+		for _, attribute := range span.Attributes() {
+			if attribute.Key == "error.type" {
+				inSpans[number(span.SpanContext())] = attribute.Value.AsString()
+			}
+		}
+		if all := fmt.Sprint(span.Attributes(), span.Status(), span.Events()); strings.Contains(all, "secret") {
+			t.Errorf("a span has the error's text: %s", all)
+		}
+	}
+	apptest.Equal(t, inSpans, map[int]string{1: "*task.PanicError", 2: "*net.DNSError"})
+	var inLetters []string
+	for _, letter := range kafkatest.ReadAll(t, s.Brokers, dead) {
+		header := slices.IndexFunc(letter.Headers, func(h kgo.RecordHeader) bool { return h.Key == exception })
+		inLetters = append(inLetters, string(letter.Headers[header].Value))
+	}
+	apptest.Equal(t, inLetters, []string{inSpans[1], inSpans[2]})
 }
 
 func TestCoalescedUpdateLinksToItsRecordsThoughTheLastIsNotSampled(t *testing.T) {

@@ -23,6 +23,10 @@ func (s *shell) Plan() *topology.Plan { return s.driver.layout.Plan }
 
 func (s *shell) CurrentLayout() (*topology.Layout, error) { return s.driver.layout, nil }
 
+func (s *shell) Holders(context.Context, *storequery.Store, int32) (storequery.Holders, error) {
+	return storequery.Holders{Owner: storequery.Instance{Self: true}}, nil
+}
+
 func (s *shell) ReadStore(_ context.Context, store *storequery.Store, r *storequery.Request) (storequery.Result, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

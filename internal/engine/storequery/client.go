@@ -19,6 +19,8 @@ type Shell interface {
 	CurrentLayout() (*topology.Layout, error)
 	// ReadStore takes a request to a copy that may answer it. Calls may overlap.
 	ReadStore(ctx context.Context, s *Store, r *Request) (Result, error)
+	// Holders returns the instances that have a partition of a store.
+	Holders(ctx context.Context, s *Store, partition int32) (Holders, error)
 }
 
 // Client queries an application's stores. It exports no field, because the public
@@ -48,6 +50,8 @@ type Query struct {
 	Staleness time.Duration
 	// Everywhere looks for Key in every partition, wherever it should be.
 	Everywhere bool
+	// hold is set by [Client.Wait].
+	hold *Hold
 }
 
 // NewQuery returns a query for the first page of everything.
@@ -57,6 +61,8 @@ func NewQuery() Query { return Query{Last: Latest, Limit: DefaultLimit} }
 type Page struct {
 	Entries []Entry
 	Next    string
+	// Revision is set only by [Client.Wait].
+	Revision string
 }
 
 // Entry is a decoded row.
@@ -92,15 +98,22 @@ func (c *Client) Run(ctx context.Context, s *Store, q Query) (Page, error) {
 	if err := g.selectPartitions(ctx, layout, q); err != nil {
 		return Page{}, s.serdeError("place the key", err)
 	}
+	if g.canHold(q.hold) {
+		g.request.Hold = q.hold
+	}
 	rows, next, err := g.read(ctx, q)
 	if err == nil && len(rows) == 0 && next == "" && len(g.partitions) < int(g.request.Partitions) && s.mayBeMisplaced() {
 		g.selectAllPartitions()
+		g.request.Hold = nil
 		rows, next, err = g.read(ctx, q)
 	}
 	if err != nil {
 		return Page{}, err
 	}
 	page := Page{Entries: make([]Entry, len(rows)), Next: next}
+	if q.hold != nil {
+		page.Revision = revisionOf(rows)
+	}
 	for i, row := range rows {
 		e := &page.Entries[i]
 		*e = Entry{Time: row.Time, Start: row.Start, End: row.End}

@@ -44,6 +44,8 @@ type Request struct {
 	Resume *Resume `json:"resume,omitempty"`
 	// StaleMillis lets a copy answer that was current no longer ago than that.
 	StaleMillis int64 `json:"staleMillis,omitzero"`
+	// Hold may delay the answer for the current row of one key.
+	Hold *Hold `json:"hold,omitzero"`
 }
 
 // Resume starts a read at a place in the store's order, or just past it.

@@ -39,3 +39,16 @@ func TestACursorOfVersionOneIsRead(t *testing.T) {
 		t.Fatal(got, err)
 	}
 }
+
+// Instances of different releases compare revisions, and clients keep them.
+func TestAHoldAndItsRevisionsKeepTheirForm(t *testing.T) {
+	var got Request
+	err := json.Unmarshal([]byte(`{"hold":{"revision":"idh-FPRioE5JboHRSeZbsAKq","millis":250}}`), &got)
+	want := &Hold{Revision: Revision([]Row{{Key: []byte("k"), Value: []byte("v"), Time: 7}}), Millis: 250}
+	if diff := cmp.Diff(want, got.Hold); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+	if none := Revision(nil); none != "47DEQpj8HBSa-_TImW-5JCeu" {
+		t.Errorf("the revision of no row is %s", none)
+	}
+}

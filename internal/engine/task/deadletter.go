@@ -35,7 +35,7 @@ func sendDeadLetter(s *Step, topic string, e *RecordError, raw *record.Raw, held
 	}
 	headers := slices.Clip(raw.Headers)
 	for _, h := range [][2]string{
-		{"exception", exceptionName(e.Err)},
+		{"exception", ExceptionName(e.Err)},
 		{"message", e.Err.Error()},
 		{"stacktrace", trace},
 		{"topic", e.Topic},
@@ -58,9 +58,9 @@ func sendDeadLetter(s *Step, topic string, e *RecordError, raw *record.Raw, held
 	return s.SendOutput(topic, to, s.Partition(raw.Key, to.Partitions), raw.Key, raw.Value, time, headers)
 }
 
-// exceptionName returns the Go type of the innermost error. Readers of dead letters match on
+// ExceptionName returns the Go type of the innermost error. Readers of dead letters match on
 // these names, so the library's own errors keep theirs wherever their types are declared.
-func exceptionName(err error) string {
+func ExceptionName(err error) string {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}

@@ -15,7 +15,7 @@ func TestDeadLettersKeepTheReleasedExceptionNames(t *testing.T) {
 		"*task.Refusal":       &Refusal{Err: errors.New("too early")},
 		"*errors.errorString": errors.New("a user's error"),
 	} {
-		if got := exceptionName(fmt.Errorf("wrapped: %w", err)); got != want {
+		if got := ExceptionName(fmt.Errorf("wrapped: %w", err)); got != want {
 			t.Errorf("the exception header is %q, want %q", got, want)
 		}
 	}

@@ -24,6 +24,8 @@ type Gate struct {
 	mu sync.RWMutex
 	// view is nil while the gate is closed. Whoever has the stores may read it without mu.
 	view *readView
+	// commits is also raised when the gate closes.
+	commits commitSignal
 }
 
 // readView is what queries see from one opening of a gate to its closing.
@@ -74,6 +76,7 @@ func (g *Gate) Close() {
 	defer g.mu.Unlock()
 	close(g.view.closed)
 	g.view = nil
+	g.commits.raise()
 }
 
 // Committed takes the offsets of a commit that has been applied. Each has all the clocks.
@@ -83,6 +86,7 @@ func (g *Gate) Committed(offsets []task.Offset) {
 		metadata = offsets[i].Metadata
 	}
 	g.view.metadata.Store(&metadata)
+	g.commits.raise()
 }
 
 // Serve runs the scans that are waiting.

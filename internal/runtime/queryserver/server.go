@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace/millrace/internal/base/taskid"
@@ -49,6 +50,8 @@ type Config struct {
 type Server struct {
 	config Config
 	peers  peerCache
+	// held counts the requests that wait for a row to change.
+	held atomic.Int32
 }
 
 // New returns a server, whose requests to the coordinator end with ctx.
@@ -101,25 +104,57 @@ func unavailable(err error) bool {
 
 // holders returns the other instances that may answer a request, the owner first.
 func (s *Server) holders(peers []Peer, store *storequery.Store, r *storequery.Request) (found []Peer) {
-	changelog := topology.Changelog(s.config.Layout.App, store.Store)
-	standbys := r.StaleMillis > 0 && !store.Unlogged
 	for _, peer := range peers {
-		id := taskid.ID{Subtopology: store.Subtopology().Name, Partition: r.Partition}
-		// In a rolling deploy, the peer's topology may have the store under another name.
-		for _, sub := range peer.Profile.Subtopologies {
-			if slices.Contains(sub.Changelogs, changelog) {
-				id.Subtopology = sub.Name
-			}
-		}
-		switch a := peer.Assignment; {
+		switch owner, standby := s.roleOf(peer, store, r.Partition); {
 		case peer.Self:
-		case slices.Contains(a.Active, id):
+		case owner:
 			found = slices.Insert(found, 0, peer)
-		case standbys && peer.Profile.Address != "" && (slices.Contains(a.Standby, id) || slices.Contains(a.Warmup, id)):
+		case standby && r.StaleMillis > 0 && peer.Profile.Address != "":
 			found = append(found, peer)
 		}
 	}
 	return found
+}
+
+// roleOf reports whether a peer owns a partition of a store, or keeps a copy of it.
+func (s *Server) roleOf(peer Peer, store *storequery.Store, partition int32) (owner, standby bool) {
+	changelog := topology.Changelog(s.config.Layout.App, store.Store)
+	id := taskid.ID{Subtopology: store.Subtopology().Name, Partition: partition}
+	// In a rolling deploy, the peer's topology may have the store under another name.
+	for _, sub := range peer.Profile.Subtopologies {
+		if slices.Contains(sub.Changelogs, changelog) {
+			id.Subtopology = sub.Name
+		}
+	}
+	a := peer.Assignment
+	return slices.Contains(a.Active, id), !store.Unlogged && (slices.Contains(a.Standby, id) || slices.Contains(a.Warmup, id))
+}
+
+// Locate returns the instances that hold a partition of a store, as of [Server.Peers].
+func (s *Server) Locate(ctx context.Context, store *storequery.Store, partition int32) (found storequery.Holders, err error) {
+	request := storequery.Request{Store: store.Name, Partition: partition}
+	peers, err := s.peers.list(ctx)
+	if ctx.Err() != nil {
+		return found, ctx.Err()
+	} else if err != nil {
+		return found, request.Unavailable("%v", err)
+	}
+	owned := false
+	for _, peer := range peers {
+		instance := storequery.Instance{Name: peer.Name, Address: peer.Profile.Address, Self: peer.Self}
+		switch owner, standby := s.roleOf(peer, store, partition); {
+		case owner, peer.Self && store.Subtopology().Global:
+			found.Owner = instance
+			owned = true
+		case standby:
+			found.Standbys = append(found.Standbys, instance)
+		}
+	}
+	if !owned {
+		s.peers.invalidate()
+		return storequery.Holders{}, request.Unavailable("its task is changing hands")
+	}
+	return found, nil
 }
 
 // timeoutWithFallback is how long a silent peer is waited for when another may answer.
@@ -149,11 +184,22 @@ func (s *Server) ReadLocal(ctx context.Context, store *storequery.Store, r *stor
 	if gate == nil {
 		return storequery.Result{}, r.Unavailable("its task is changing hands")
 	}
-	result, err := gate.read(ctx, store, r, func(v *readView) error { return s.admit(v, store, r) })
-	if _, disk := errors.AsType[*bytestore.Error](err); disk {
-		err = r.Unavailable("%v", err) // The task is rebuilt, or its instance stops and another takes it.
+	read := func() (storequery.Result, error) {
+		result, err := gate.read(ctx, store, r, func(v *readView) error { return s.admit(v, store, r) })
+		if _, disk := errors.AsType[*bytestore.Error](err); disk {
+			err = r.Unavailable("%v", err) // The task is rebuilt, or its instance stops and another takes it.
+		}
+		return result, err
 	}
-	return result, err
+	// A global table's gate is told of no commits.
+	if r.Hold == nil || store.Scans(r) || store.Subtopology().Global {
+		return read()
+	}
+	defer s.held.Add(-1)
+	if s.held.Add(1) > maxHeld {
+		return read()
+	}
+	return readOnChange(ctx, gate, r.Hold, read)
 }
 
 func (s *Server) gate(sub *topology.Subtopology, partition int32) *Gate {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/millrace/millrace/internal/base/taskid"
@@ -153,4 +154,31 @@ func TestAQueryGoesToTheOwnerAndThenToTheStandbysThatItAllows(t *testing.T) {
 			t.Errorf("with staleness %v it asked %v, and got %v; want %v and an error", staleness, asked, err, want)
 		}
 	}
+}
+
+func TestHeldRequestsAreBoundedAndEndWhenTheTaskLeaves(t *testing.T) {
+	s := newSite(t)
+	current := storequery.Revision([]storequery.Row{{Value: []byte("v"), Time: 1}})
+	synctest.Test(t, func(t *testing.T) {
+		s.heardAt = time.Now()
+		s.gate.OpenActive(s.state, 1, nil, func() {})
+		const requests, held = 130, 128
+		ended := make(chan error, requests)
+		for range requests {
+			go func() {
+				r := s.get(0)
+				r.Hold = &storequery.Hold{Revision: current, Millis: 1000}
+				_, err := s.server.ReadLocal(t.Context(), s.store, r)
+				ended <- err
+			}()
+			synctest.Wait()
+		}
+		apptest.Equal(t, len(ended), requests-held)
+		apptest.Must(t, <-ended, <-ended)
+
+		s.gate.Close()
+		synctest.Wait()
+		apptest.Equal(t, len(ended), held)
+		apptest.WantError(t, <-ended, "being restored or moved")
+	})
 }
