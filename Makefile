@@ -2,9 +2,11 @@ export GOTOOLCHAIN := go1.27.3
 
 # The packages whose tests also run against Apache Kafka.
 BROKER_PACKAGES := ./internal/test/kafkatest ./internal/runtime ./internal/kafka/fetch ./internal/test/e2e/process ./internal/admin/savepoint/transfer \
+	./internal/test/e2e/bounded ./internal/test/e2e/cutover ./internal/test/e2e/savepoints ./internal/test/e2e/sinks ./internal/control/lease \
 	./internal/test/e2e/redrive ./internal/admin/takeover ./internal/test/e2e/idle ./internal/test/compat ./streams/... ./examples/...
 # The packages whose tests run the library on more than one goroutine.
-RACE_PACKAGES := ./internal/runtime/... ./internal/kafka/fetch ./internal/test/chaos ./internal/test/e2e/redrive ./streams/... ./serde/registry
+RACE_PACKAGES := ./internal/runtime/... ./internal/kafka/fetch ./internal/test/chaos ./internal/test/e2e/redrive ./streams/... ./serde/registry \
+	./internal/test/e2e/bounded ./internal/test/e2e/cutover ./internal/test/e2e/savepoints ./internal/test/e2e/shadow ./internal/test/e2e/sinks
 # Extra flags for go test, as in `make test-kafka TESTFLAGS='-v -run Restore'`.
 TESTFLAGS :=
 
