@@ -16,7 +16,8 @@ import (
 func (t *tool) helpWithDefaults(help func(*cobra.Command, []string)) func(*cobra.Command, []string) {
 	return func(cmd *cobra.Command, args []string) {
 		// It never connects. If it cannot be made, any command will say why.
-		if app, err := streams.New("help", placeholder(), append(slices.Clip(t.options), streams.Brokers("localhost:9092"))...); err == nil {
+		options := append(slices.Clip(t.options), streams.Brokers("localhost:9092"))
+		if app, err := streams.New("help", placeholder(), options...); err == nil {
 			for name, value := range defaultsOf((*runtime.App)(app).Config()) {
 				t.settings.flags.Lookup(name).DefValue = value
 			}

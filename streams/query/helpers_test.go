@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -61,6 +62,8 @@ type node struct {
 	tap    *kafkatest.Tap
 	server *httptest.Server
 	stop   func()
+	// requests counts those that the server has had.
+	requests atomic.Int64
 }
 
 const token = "a-token-for-the-tests"
@@ -77,7 +80,10 @@ func startNode(
 		streams.ClientOptions(n.tap.Option()),
 	}, options...)...))
 	mux := http.NewServeMux()
-	n.server = httptest.NewServer(mux)
+	n.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		n.requests.Add(1)
+		mux.ServeHTTP(w, r)
+	}))
 	if stores != nil {
 		mux.Handle("/app/",
 			http.StripPrefix("/app", must(web.New(n.App, web.Token(token), web.Stores(stores...), web.Advertise(n.server.URL+"/app")))))

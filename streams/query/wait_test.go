@@ -37,6 +37,14 @@ func TestAWaitFollowsAKeyFromOwnerToOwner(t *testing.T) {
 	}
 	expect(1, func() { s.Send(key) })
 	apptest.Equal(t, must(a.counts().Wait(t.Context(), key, "", kafkatest.Timeout)), row)
+
+	// The owner holds the request. Reading every 50 ms would take ten.
+	before := a.requests.Load()
+	apptest.Equal(t, must(b.counts().Wait(t.Context(), key, row.Revision, 500*time.Millisecond)), row)
+	if requests := a.requests.Load() - before; requests > 3 {
+		t.Errorf("a wait in which nothing changed made %d requests", requests)
+	}
+
 	expect(2, func() {
 		a.kill()
 		awaitShares(t, 2, b)

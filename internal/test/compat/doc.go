@@ -10,5 +10,6 @@
 //
 // The name's ending chooses the application. The narrow one has nearly every operator
 // on one partition. The wide one has several partitions, and the formats that the other lacks.
-// The crowded one has packed offset metadata.
+// The crowded one has packed offset metadata. The ordered one has sorts, patterns, rankings,
+// waiting joins, and calendar, combined and regrouped windows.
 package compat

@@ -58,6 +58,8 @@ func recordingNamed(name string) recording {
 		return recording{wide, dir}
 	case strings.HasSuffix(name, "-crowded"):
 		return recording{crowded, dir}
+	case strings.HasSuffix(name, "-ordered"):
+		return recording{ordered, dir}
 	default:
 		return recording{narrow, dir}
 	}

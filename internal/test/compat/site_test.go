@@ -65,7 +65,7 @@ func load(s *apptest.Site, all logs) {
 func deployment(s *apptest.Site) map[string]string {
 	facts := map[string]string{}
 	for _, r := range kafkatest.ReadAll(s.T, s.Brokers, topology.MetaTopic(s.ID)) {
-		if key := string(r.Key); strings.HasPrefix(key, "topic/") {
+		if key := string(r.Key); strings.HasPrefix(key, "topic/") || strings.HasPrefix(key, "started/") { // They hold topic ids.
 			facts[key] = ""
 		} else if !strings.HasPrefix(key, "progress/") {
 			facts[key] = string(r.Value)

@@ -136,12 +136,13 @@ func unrunnableExamples(dir fs.FS) (problems []string, examples int, err error) 
 	})
 	for _, e := range found {
 		if !strings.HasSuffix(e.file.Name.Name, "_test") {
-			problems = append(problems, fmt.Sprintf("%v: %s is inside its package, so its names lack their qualifier: move it to package %s_test",
+			problems = append(problems, fmt.Sprintf("%v: %s is inside its package, so names lack their qualifier: move it to %s_test",
 				files.Position(e.function.Pos()), e.function.Name.Name, e.file.Name.Name))
 		}
 		for _, use := range e.hidden(declared[packageOf(e.file)]) {
 			problems = append(problems, fmt.Sprintf("%v: %s uses %s, which a reader of its listing lacks: "+
-				"declare it in the function, or give the two a file of their own", files.Position(use.Pos()), e.function.Name.Name, use.Name))
+				"declare it in the function, or give the two a file of their own",
+				files.Position(use.Pos()), e.function.Name.Name, use.Name))
 		}
 	}
 	return problems, len(found), err
