@@ -73,6 +73,10 @@ func (h *Harness) MeasureSnapshots(ctx context.Context, c Contender, scale float
 		return nil, err
 	}
 	length := max(time.Duration(scale*float64(time.Minute)), 12*time.Second)
+	// The state has just been compacted, which would favour the first phase. So its rows are rewritten for a while first.
+	if _, err := s.measure(ctx, length/2, false); err != nil {
+		return nil, err
+	}
 	for _, snapshots := range []bool{false, true, true, false} {
 		phase, err := s.measure(ctx, length, snapshots)
 		if err != nil {
