@@ -96,7 +96,8 @@ func (o *operator) createSavepoint(ctx context.Context, s release.Settings, name
 	err := o.insist(ctx, name, s.Release.ID(), s, o.killOneIn(4), func(c *command, app *streams.App) (err error) {
 		// An attempt may have finished without hearing so, and a finished savepoint is never overwritten.
 		if tried {
-			if info, err = admin.InspectSavepoint(c.ctx, name, admin.SavepointOptions{Bucket: o.bucket}); err == nil {
+			info, err = admin.InspectSavepoint(c.ctx, name, admin.SavepointOptions{Bucket: o.bucket})
+			if err == nil {
 				return nil
 			}
 		}
