@@ -15,7 +15,7 @@ import (
 // marked with [Refused] is a record's fault. Any other stops the application, whatever the policies say.
 type Sink[K, V any] interface {
 	// Positions returns every position that is stored for an application's sink of a name,
-	// in all partitions and under all topic ids. It changes nothing.
+	// in all partitions and under all topic ids, those at offset 0 too. It changes nothing.
 	Positions(ctx context.Context, application, name string) (map[SinkPartition]SinkPosition, error)
 	// Open returns a writer for a partition, and the partition's position, which is zero if none is stored.
 	// In one atomic step it reads the position and fences every earlier writer of the partition, in any

@@ -124,6 +124,8 @@ type Repartition struct {
 	// ForSink topics feed a sink outside Kafka. Their records are output of the application, and their
 	// committed offsets follow the positions that the sink has stored.
 	ForSink bool
+	// AskSink is set if ForSink is.
+	AskSink AskSink
 
 	Writer, Reader *Node
 	// Watermarked topics have a reader that needs to know how far their writers have come.

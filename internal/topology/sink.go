@@ -1,6 +1,9 @@
 package topology
 
-import "strings"
+import (
+	"context"
+	"strings"
+)
 
 // SinkSuffix ends the name of a topic that feeds a sink outside Kafka.
 const SinkSuffix = "-sink"
@@ -19,3 +22,7 @@ type SinkOrigin struct {
 	// replaced. The sink may then be past the offsets. Otherwise they are a savepoint's.
 	Shadowed bool `json:"-"`
 }
+
+// AskSink takes the group's offsets, which trail a sink's positions, and returns them moved up to those
+// positions. One stays where it is if a refused record in between has yet to get its dead letter.
+type AskSink func(ctx context.Context, committed SinkOrigin) ([]int64, error)

@@ -179,7 +179,7 @@ func CreateSavepoint(ctx context.Context, app *streams.App, dir string, options 
 			saved, err = transfer.CreateLive(ctx, c, transfer.Live{Limits: limits, App: config.ID, To: to, Drain: options.Drain})
 		} else {
 			operation.AwaitStop(ctx, c, config.ID, options.Wait)
-			saved, err = transfer.Create(ctx, c, config.ID, to, limits)
+			saved, err = transfer.Create(ctx, c, config.ID, config.Plan, to, limits)
 		}
 		if err == nil {
 			info = savepointInfo(saved)

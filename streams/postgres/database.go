@@ -75,7 +75,7 @@ func ensureTable(ctx context.Context, pool *pgxpool.Pool, name, ddl string) (tab
 		return found, err
 	}
 	// Two sessions that create a table at once collide, despite "if not exists".
-	err = pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+	err = transact(ctx, pool, beginReadCommitted, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "select pg_advisory_xact_lock($1::bigint)", lockKey("create", name)); err != nil {
 			return err
 		}

@@ -9,7 +9,9 @@ import (
 
 // The SQLSTATE codes that get treatment of their own.
 const (
+	sequenceExhausted     = "2200H"
 	readOnlyTransaction   = "25006"
+	invalidCursorName     = "34000"
 	insufficientPrivilege = "42501"
 	undefinedTable        = "42P01"
 	lockNotAvailable      = "55P03"
@@ -57,9 +59,9 @@ func transient(err error) bool {
 	)
 }
 
-// blamesRow reports whether the server refused a statement for the values in it.
+// blamesRow reports whether the server refused a statement for the values in it. A sequence that has run out would refuse every row.
 func blamesRow(err error) bool {
-	return hasState(err,
+	return sqlState(err) != sequenceExhausted && hasState(err,
 		"21", // two rows of one statement have the same key
 		"22", // a value does not fit its type
 		"23", // a constraint

@@ -32,11 +32,35 @@ func (tx *lentTx) Rollback(context.Context) error {
 	return errEndedByFunc
 }
 
+// A COMMIT runs the query of each cursor that is declared WITH HOLD, and this one fails. So while it is open, a COMMIT
+// in SQL rolls back, and cannot store the position with half of the batch. After a ROLLBACK there is no cursor to close.
+const (
+	forbidCommit = "declare millrace_batch cursor with hold for select current_setting('millrace.the_function_may_not_commit')"
+	allowCommit  = "close millrace_batch"
+)
+
 // lend runs the user's function, and makes sure that an error is blamed on a record only if it can be a record's.
 func lend(ctx context.Context, tx pgx.Tx, call func(pgx.Tx) error) error {
+	if _, err := tx.Exec(ctx, forbidCommit); err != nil {
+		return err
+	}
 	lent := &lentTx{Tx: tx}
-	err := call(lent)
-	conn := tx.Conn().PgConn()
+	if err := judge(ctx, lent, call(lent)); err != nil {
+		return err
+	}
+	_, err := tx.Exec(ctx, allowCommit)
+	if sqlState(err) == invalidCursorName {
+		return errEndedInSQL
+	}
+	return err
+}
+
+var errEndedInSQL = setupError{fmt.Errorf("%w. It did so in SQL, and the batch will be written again, "+
+	"so undo anything that it ran afterwards outside a transaction", errEndedByFunc)}
+
+// judge marks what the function has returned, by the state in which it has left the transaction.
+func judge(ctx context.Context, lent *lentTx, err error) error {
+	conn := lent.Conn().PgConn()
 	switch {
 	case lent.triedToEnd:
 		return setupError{errEndedByFunc}
@@ -45,7 +69,7 @@ func lend(ctx context.Context, tx pgx.Tx, call func(pgx.Tx) error) error {
 	case conn.IsBusy():
 		return setupError{errors.New("the function of postgres.Func left the connection busy: close its rows and batch results")}
 	case conn.TxStatus() == statusIdle:
-		return setupError{fmt.Errorf("%w. It did so in SQL, so check that the last batch's rows are all there", errEndedByFunc)}
+		return errEndedInSQL
 	case serde.IsRetryable(err) || streams.IsRefused(err) || sqlState(err) != "":
 		return err
 	case conn.TxStatus() == statusFailed:

@@ -16,6 +16,8 @@ import (
 // statements touch a row only for the very key that it was stored under.
 type mirrorStatements struct {
 	delete, upsert string
+	// survivors takes the delete's arrays, and selects any of its rows that row-level security has kept.
+	survivors string
 	// guarded means that the upsert leaves out any row whose key is not kept as it was given.
 	guarded bool
 }
@@ -44,6 +46,9 @@ func mirrorStatementsFor(t table, parameters []arrayParameter, m *mapping) mirro
 	return mirrorStatements{
 		delete: fmt.Sprintf("delete from %s as stored using %s%s",
 			t.name, inputRows(parameters[:m.keys]), where(slices.Concat(sameOnDelete, kept))),
+		survivors: fmt.Sprintf("select from %s as stored, %s%s limit 1",
+			t.name, inputRows(parameters[:m.keys]),
+			where(slices.Concat([]string{fmt.Sprintf("row_security_active(%d::oid)", t.oid)}, sameOnDelete, kept))),
 		upsert: fmt.Sprintf("insert into %s as stored (%s) select %s from %s%s on conflict (%s) do update set %s%s",
 			t.name, columnList(m.columns()), strings.Join(values, ", "), inputRows(parameters), where(kept),
 			columnList(m.columns()[:m.keys]), strings.Join(assignments, ", "), where(sameOnConflict)),

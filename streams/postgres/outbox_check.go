@@ -100,8 +100,12 @@ func checkOutboxRules(ctx context.Context, c outboxConfig, t table) error {
 					and i.indnkeyatts = 1 and i.indkey[0] = a.attnum and i.indpred is null),
 			coalesce((
 				select s.seqrelid::regclass::text from pg_sequence s
-				where s.seqrelid = pg_get_serial_sequence($2::text, a.attname::text)::regclass
-					and (s.seqcache > 1 or s.seqincrement < 0 or s.seqcycle)), ''),
+				where (s.seqcache > 1 or s.seqincrement < 0 or s.seqcycle) and (
+					s.seqrelid = pg_get_serial_sequence($2::text, a.attname::text)::regclass
+					or s.seqrelid in ( -- The default may use a sequence that the column does not own.
+						select d.refobjid from pg_attrdef f join pg_depend d on d.classid = 'pg_attrdef'::regclass and d.objid = f.oid
+						where f.adrelid = a.attrelid and f.adnum = a.attnum and d.refclassid = 'pg_class'::regclass))
+				limit 1), ''),
 			has_table_privilege(a.attrelid, 'select') and has_table_privilege(a.attrelid, 'delete'),
 			row_security_active(a.attrelid)
 		from pg_attribute a where a.attrelid = $1::oid and a.attname = 'id'`

@@ -31,8 +31,12 @@ type outboxTable struct {
 
 // bind makes sure that the table feeds this topic and no other, since each row is deleted once it has been sent.
 func (t *outboxTable) bind(ctx context.Context) error {
-	_, err := t.pool.Exec(ctx, `insert into `+t.leases+` (topic, outbox) values ($1::text, $2::text) on conflict do nothing`,
-		t.topic, t.name)
+	err := t.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		_, err := conn.Exec(ctx, `insert into `+t.leases+` (topic, outbox) values ($1::text, $2::text) on conflict do nothing`,
+			t.topic, t.name)
+		closeIfStandby(ctx, conn, err) // This is the first write after every failure.
+		return err
+	})
 	if err != nil {
 		return err
 	}

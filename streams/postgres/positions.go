@@ -66,6 +66,9 @@ type partitionOwner struct {
 func takePartition(
 	ctx context.Context, pool *pgxpool.Pool, partition streams.SinkPartition,
 ) (*partitionOwner, streams.SinkPosition, error) {
+	if err := checkSearchPath(ctx, pool, partition); err != nil {
+		return nil, streams.SinkPosition{}, err
+	}
 	own, err := ensureTable(ctx, pool, pgschema.SinkPositionsName, pgschema.SinkPositions)
 	if err == nil {
 		err = own.checkDurable()

@@ -301,6 +301,9 @@ func TestWhatBecomesOfAFunctionsErrors(t *testing.T) {
 		"mistake in SQL":   {run("insert into missing values (1)"), stops, "42P01"},
 		"commit":           {commit, stops, "may not commit"},
 		"rollback in SQL":  {run("rollback"), stops, "may not commit"},
+		"commit in SQL":    {run("commit"), stops, "may not commit"},
+		"chained commit":   {run("commit and chain"), stops, "may not commit"},
+		"begun again":      {run("rollback; begin; insert into counts values ('b', 1)"), stops, "may not commit"},
 		"swallowed failure": {func(ctx context.Context, tx pgx.Tx) error {
 			_ = raise("40001")(ctx, tx)
 			return nil

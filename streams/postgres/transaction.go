@@ -42,14 +42,18 @@ func transact(ctx context.Context, pool *pgxpool.Pool, begin string, work func(p
 	if err == nil {
 		err = tx.Commit(ctx)
 	}
-	if sqlState(err) == readOnlyTransaction {
-		// The server has become a standby. A new connection may reach its successor.
-		_ = conn.Conn().Close(ctx)
-	}
+	closeIfStandby(ctx, conn, err)
 	if errors.Is(err, errDiscard) {
 		return nil
 	}
 	return err
+}
+
+// closeIfStandby drops a connection whose server has refused to write. A new one may reach the primary.
+func closeIfStandby(ctx context.Context, conn *pgxpool.Conn, err error) {
+	if sqlState(err) == readOnlyTransaction {
+		_ = conn.Conn().Close(ctx)
+	}
 }
 
 func millisLeft(ctx context.Context) int64 {

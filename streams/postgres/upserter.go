@@ -58,7 +58,7 @@ func (u *upserter) write(ctx context.Context, tx pgx.Tx, records reflect.Value) 
 		return err
 	}
 	if u.deletes.rows > 0 {
-		if _, err := u.deletes.execute(ctx, tx, u.statements.delete); err != nil {
+		if err := u.delete(ctx, tx); err != nil {
 			return err
 		}
 	}
@@ -68,6 +68,22 @@ func (u *upserter) write(ctx context.Context, tx pgx.Tx, records reflect.Value) 
 	written, err := u.upserts.execute(ctx, tx, u.statements.upsert)
 	if err == nil && u.statements.guarded && written < int64(u.upserts.rows) {
 		return streams.Refused(errKeyNotKept)
+	}
+	return err
+}
+
+var errDeleteFiltered = setupError{errors.New("row-level security has kept a row that a tombstone deletes: " +
+	"give the application's role a policy for DELETE on the table, or BYPASSRLS")}
+
+// delete looks for what it has missed, since a policy fails an upsert, but only filters a delete.
+func (u *upserter) delete(ctx context.Context, tx pgx.Tx) error {
+	deleted, err := u.deletes.execute(ctx, tx, u.statements.delete)
+	if err != nil || deleted >= int64(u.deletes.rows) {
+		return err
+	}
+	kept, err := u.deletes.execute(ctx, tx, u.statements.survivors)
+	if err == nil && kept > 0 {
+		return errDeleteFiltered
 	}
 	return err
 }

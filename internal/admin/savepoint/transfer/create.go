@@ -16,7 +16,6 @@ import (
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
-	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
@@ -81,11 +80,15 @@ type capture struct {
 	writer   *savepoint.Writer
 	scratch  *savepoint.Scratch
 	manifest savepoint.Manifest
+	// stored has the offsets that a sink is known to have reached, by the name of its topic.
+	stored map[string][]int64
 }
 
-// Create saves a stopped application. It goes by the application's record of
-// itself, so any topology may call it, and it writes nothing to Kafka.
-func Create(ctx context.Context, c *cluster.Cluster, app string, to Target, limits Limits) (*savepoint.Savepoint, error) {
+// Create saves a stopped application. It goes by the application's record of itself, and writes
+// nothing to Kafka. The plan may be of any topology, and serves only to reach the sinks.
+func Create(
+	ctx context.Context, c *cluster.Cluster, app string, plan *topology.Plan, to Target, limits Limits,
+) (*savepoint.Savepoint, error) {
 	meter := limits.meter(ctx)
 	defer meter.Close()
 	if err := operation.CheckStopped(meter.Context, c, app); errors.Is(err, operation.ErrRunning) {
@@ -104,6 +107,7 @@ func Create(ctx context.Context, c *cluster.Cluster, app string, to Target, limi
 	}
 	defer draft.Close()
 	x := &capture{snapshot: snapshot, read: newScanner(c, limits, meter).scan, meter: meter, writer: draft.Writer}
+	x.askSinks(plan, c.Logger)
 	err = x.run(c, limits, time.Now())
 	// An instance that has started explains a failure best, since it purges what is being read.
 	if changed := snapshot.checkCurrent(meter.Context, c); err == nil || errors.Is(changed, operation.ErrRunning) ||
@@ -165,7 +169,7 @@ func (x *capture) save() error {
 func (x *capture) saveRepartition(name string, topic cluster.Topic) error {
 	saved := savepoint.Repartition{Name: name, Positions: x.positions(topic.Name), Log: savepoint.Log{Partitions: topic.Partitions}}
 	if x.feedsSink(name) {
-		saved.Sink = provision.NewSinkOrigin(x.app, topic, x.committed)
+		saved.Sink = x.sinkOrigin(name, topic)
 	}
 	for i := range saved.Positions {
 		saved.Positions[i].Offset = 0
@@ -174,6 +178,9 @@ func (x *capture) saveRepartition(name string, topic cluster.Topic) error {
 	for _, tp := range cluster.Partitions(topic) {
 		err := x.writer.Write(&saved.Log, savepoint.Repartitions, name, tp.Partition, func(add func(*record.Raw) error) error {
 			return x.read(topic, tp.Partition, x.spans[tp], func(r *record.Raw) error {
+				if stored := x.stored[name]; stored != nil && r.Offset < stored[tp.Partition] {
+					return nil
+				}
 				if !watermark.IsRecord(r) {
 					saved.Waiting++
 				}

@@ -30,6 +30,8 @@ type checkpoint struct {
 	// Refused lists, in order, the records before the position that were left out, and whose
 	// dead letters Kafka was not known to have committed.
 	Refused []refusal `json:"refused,omitempty"`
+	// Successor is set only in a position that feeds nothing. It names an application that has carried on from this one.
+	Successor string `json:"successor,omitempty"`
 }
 
 // mark says that the sink had reached an offset by a wall time, so that any later backup has too.

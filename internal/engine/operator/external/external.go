@@ -16,6 +16,7 @@ package external
 
 import (
 	"context"
+	"slices"
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator"
@@ -74,6 +75,9 @@ func To(step *operator.Step, in operator.AnyStream, sink Sink, changes bool) {
 	topic := step.InternalTopic(step.Node.Name + topology.SinkSuffix)
 	topic.ForSink = true
 	spec := &spec{settings: settingsOf(step), sink: sink, changes: changes, records: in.Records}
+	topic.AskSink = func(ctx context.Context, committed topology.SinkOrigin) ([]int64, error) {
+		return spec.storedOffsets(ctx, topic.SinkName(), committed)
+	}
 	spec.codec = in.Into(step, topic)
 	step.Add(func(s *task.Step) error { return start(s, spec) })
 }
@@ -85,6 +89,30 @@ type spec struct {
 	changes bool
 	records *operator.RecordType
 	codec   func(*task.Step) *operator.TopicCodec
+}
+
+// storedOffsets is a [topology.AskSink].
+func (s *spec) storedOffsets(ctx context.Context, name string, committed topology.SinkOrigin) ([]int64, error) {
+	var positions map[Partition]Position
+	err := task.Protect(func() (err error) {
+		positions, err = s.sink.Positions(ctx, committed.Application, name)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	offsets := slices.Clone(committed.Offsets)
+	for i, offset := range offsets {
+		position := positions[Partition{Application: committed.Application, Name: name, TopicID: committed.TopicID, Partition: int32(i)}]
+		c, err := decodeCheckpoint(position)
+		if err != nil {
+			return nil, err
+		}
+		if len(c.withoutLettersBefore(offset).Refused) == 0 {
+			offsets[i] = max(offset, position.Offset)
+		}
+	}
+	return offsets, nil
 }
 
 // CurrentRows returns a table's changes, without the versions that a later one has already replaced.

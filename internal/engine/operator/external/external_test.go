@@ -87,6 +87,7 @@ func TestARefusedRecordIsFoundByHalving(t *testing.T) {
 }
 
 func TestWhichTopicsMayBeginToFeedASink(t *testing.T) {
+	type topics = map[string]*fedTopic
 	fed := func(generation int64, offsets ...int64) *fedTopic {
 		topic := &fedTopic{generation: generation, offsets: map[int32]int64{}}
 		for partition, offset := range offsets {
@@ -101,31 +102,32 @@ func TestWhichTopicsMayBeginToFeedASink(t *testing.T) {
 	const repeats, gap = "AcceptRepeats", "SkipLostInput"
 	for name, c := range map[string]struct {
 		origin       *topology.SinkOrigin
-		own, earlier history
+		own, earlier topics
 		allowed      settings
 		want         string
 	}{
 		"first start":               {},
-		"reset":                     {own: history{"A": fed(1, 5)}, want: repeats},
-		"reset, accepted":           {own: history{"A": fed(1, 5)}, allowed: settings{acceptRepeats: true}},
-		"at the savepoint":          {origin: restored, own: history{"A": fed(2, 5), "Z": fed(1, 9)}},
-		"past the savepoint":        {origin: restored, own: history{"A": fed(1, 5, 1)}, want: repeats},
-		"past it, accepted":         {origin: restored, own: history{"A": fed(1, 6)}, allowed: settings{acceptRepeats: true}},
-		"restored twice":            {origin: restored, own: history{"A": fed(1, 5), "B": fed(2, 3)}, want: repeats},
-		"short of the savepoint":    {origin: restored, own: history{"A": fed(1, 4)}, allowed: settings{acceptRepeats: true}, want: gap},
-		"short of it, accepted":     {origin: restored, own: history{"A": fed(1, 4)}, allowed: settings{skipLost: true}},
-		"before its topic":          {origin: restored, own: history{"Z": fed(1, 9)}, allowed: settings{acceptRepeats: true}, want: gap},
+		"reset":                     {own: topics{"A": fed(1, 5)}, want: repeats},
+		"reset, accepted":           {own: topics{"A": fed(1, 5)}, allowed: settings{acceptRepeats: true}},
+		"at the savepoint":          {origin: restored, own: topics{"A": fed(2, 5), "Z": fed(1, 9)}},
+		"past the savepoint":        {origin: restored, own: topics{"A": fed(1, 5, 1)}, want: repeats},
+		"past it, accepted":         {origin: restored, own: topics{"A": fed(1, 6)}, allowed: settings{acceptRepeats: true}},
+		"restored twice":            {origin: restored, own: topics{"A": fed(1, 5), "B": fed(2, 3)}, want: repeats},
+		"short of the savepoint":    {origin: restored, own: topics{"A": fed(1, 4)}, allowed: settings{acceptRepeats: true}, want: gap},
+		"short of it, accepted":     {origin: restored, own: topics{"A": fed(1, 4)}, allowed: settings{skipLost: true}},
+		"before its topic":          {origin: restored, own: topics{"Z": fed(1, 9)}, allowed: settings{acceptRepeats: true}, want: gap},
 		"positions deleted":         {origin: restored},
-		"a copy":                    {origin: copied, earlier: history{"A": fed(1, 5)}},
-		"a copy of a running one":   {origin: copied, earlier: history{"A": fed(1, 6)}, want: repeats},
-		"a copy under a used id":    {origin: copied, own: history{"B": fed(1, 1)}, earlier: history{"A": fed(1, 5)}, want: repeats},
-		"a shadow":                  {origin: shadowed, earlier: history{"A": fed(1, 6, 2)}},
-		"a backup from before that": {origin: shadowed, earlier: history{"A": fed(1, 4)}, want: gap},
+		"a copy":                    {origin: copied, earlier: topics{"A": fed(1, 5)}},
+		"a copy of a running one":   {origin: copied, earlier: topics{"A": fed(1, 6)}, want: repeats},
+		"a copy under a used id":    {origin: copied, own: topics{"B": fed(1, 1)}, earlier: topics{"A": fed(1, 5)}, want: repeats},
+		"a shadow":                  {origin: shadowed, earlier: topics{"A": fed(1, 6, 2)}},
+		"a backup from before that": {origin: shadowed, earlier: topics{"A": fed(1, 4)}, want: gap},
 	} {
 		if c.origin == restored {
 			c.earlier = c.own
 		}
-		err := succession{partition: Partition{Application: "app"}, origin: c.origin, own: c.own, earlier: c.earlier}.check(c.allowed)
+		own, earlier := history{topics: c.own}, history{topics: c.earlier}
+		err := succession{partition: Partition{Application: "app"}, origin: c.origin, own: own, earlier: earlier}.check(c.allowed)
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want a remedy of %q", name, err, c.want)
 		}

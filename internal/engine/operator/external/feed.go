@@ -79,7 +79,8 @@ func start(s *task.Step, spec *spec) error {
 		keepsBytes: f.input.Policy(task.StageDecode).DeadLetter != "" || f.input.Policy(task.StageProduce).DeadLetter != "",
 	}
 	f.session = &session{
-		spec: spec, topics: s.SinkTopics(), topic: s.Node.Source.Repartition, input: f.input.Partition(),
+		spec: spec, topics: s.SinkTopics(), input: f.input.Partition(),
+		admission: admission{spec: spec, topics: s.SinkTopics(), topic: s.Node.Source.Repartition, fenced: map[Partition]bool{}},
 		partition: Partition{Application: s.Layout().App, Name: s.Node.Name, Partition: s.TaskPartition()},
 	}
 	s.Calls(f.activeCalls)

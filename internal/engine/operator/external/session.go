@@ -7,7 +7,6 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/task"
-	"github.com/millrace/millrace/internal/topology"
 )
 
 // session is one partition's dealings with its sink. It is lent to the goroutine of each call, and
@@ -15,12 +14,13 @@ import (
 type session struct {
 	spec   *spec
 	topics task.SinkTopics
-	topic  *topology.Repartition
 	input  record.TopicPartition
 	// partition has its topic id once the session has been opened.
 	partition Partition
 	// end is where the topic's partition ended at the last attempt to open.
 	end int64
+
+	admission admission
 
 	// writer is nil unless the rest is what the sink holds.
 	writer     Writer
@@ -28,8 +28,6 @@ type session struct {
 	checkpoint checkpoint
 	// lost counts the offsets after the sink's that the topic no longer has.
 	lost int64
-	// provisional says that the application which this one shadows may yet write more, so the first write checks again.
-	provisional bool
 }
 
 // open fences earlier writers, and learns the sink's position. A topic that is refused leaves the sink untouched.
@@ -42,7 +40,7 @@ func (s *session) open(ctx context.Context) error {
 	}
 	s.partition.TopicID = log.TopicID
 	s.end = log.End
-	generation, err := s.admit(ctx)
+	generation, err := s.admission.check(ctx, s.partition)
 	if err != nil {
 		return err
 	}
@@ -67,40 +65,6 @@ func (s *session) open(ctx context.Context) error {
 	return s.checkRange(log)
 }
 
-// admit returns the generation of the partition's topic, if that may feed the sink.
-func (s *session) admit(ctx context.Context) (generation int64, err error) {
-	s.provisional = false
-	next := succession{partition: s.partition}
-	next.own, err = s.history(ctx, s.partition.Application)
-	if err != nil {
-		return 0, err
-	}
-	if topic := next.own[s.partition.TopicID]; topic != nil {
-		return topic.generation, nil
-	}
-	next.origin, err = s.topics.Origin(ctx, s.topic)
-	if err != nil {
-		return 0, err
-	}
-	next.earlier = next.own
-	if next.origin != nil && next.origin.Application != s.partition.Application {
-		s.provisional = next.origin.Shadowed
-		next.earlier, err = s.history(ctx, next.origin.Application)
-		if err != nil {
-			return 0, err
-		}
-	}
-	return next.own.lastGeneration() + 1, next.check(s.spec.settings)
-}
-
-func (s *session) history(ctx context.Context, application string) (history, error) {
-	positions, err := s.spec.sink.Positions(ctx, application, s.partition.Name)
-	if err != nil {
-		return nil, err
-	}
-	return newHistory(positions)
-}
-
 func (s *session) checkRange(log task.LogRange) error {
 	switch {
 	case s.offset > log.End:
@@ -117,11 +81,10 @@ func (s *session) checkRange(log task.LogRange) error {
 
 // write stores a batch, which gets its From and its checkpoint here.
 func (s *session) write(ctx context.Context, batch Batch, next checkpoint) (err error) {
-	if s.provisional && batch.Next.Offset > 0 {
-		if _, err := s.admit(ctx); err != nil {
+	if batch.Next.Offset > 0 {
+		if err := s.admission.takeOver(ctx, s.partition); err != nil {
 			return err
 		}
-		s.provisional = false
 	}
 	batch.From = s.offset
 	batch.Next.Checkpoint, err = next.encode()

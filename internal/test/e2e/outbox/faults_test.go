@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace/millrace/internal/base/pgschema"
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/internal/test/pgtest"
@@ -174,4 +175,17 @@ func TestAnOutageIsWaitedOutAndShowsNoPassword(t *testing.T) {
 	s.emptied(in)
 	s.wantRelayed("a")
 	in.Until("the problem to end", func() bool { return relayOf(in).Problem == "" })
+}
+
+// After a failover, the pool can connect to a standby before its address leads to the new primary.
+func TestAConnectionThatCannotWriteIsReplaced(t *testing.T) {
+	s := newSite(t, 1, plainTable+";"+pgschema.Outboxes)
+	s.insert("a")
+	alter := "alter database " + s.db.Rows("select current_database()")[0]
+	s.db.Exec(alter + " set default_transaction_read_only = on")
+	in := s.Start(s.topologyOf(pgtest.Open(t, s.db.URL).Pool, "outbox"))
+	in.Until("a write to fail", func() bool { return relayOf(in).Failures > 0 })
+	s.db.Exec(alter + " reset default_transaction_read_only")
+	s.emptied(in)
+	s.wantRelayed("a")
 }

@@ -108,7 +108,11 @@ func TestTheTableIsChecked(t *testing.T) {
 		"no column": {`create table outbox (id bigserial primary key, key text)`, "OutboxColumns"},
 		"a uuid":    {`create table outbox (id uuid primary key, key text, value text)`, "has type uuid"},
 		"cached":    {plainTable + `; alter sequence outbox_id_seq cache 20`, "CACHE 1"},
-		"unlogged":  {strings.Replace(plainTable, "table", "unlogged table", 1), "SET LOGGED"},
+		"cached, and not owned": {
+			`create sequence ids cache 20; create table outbox (id bigint primary key default nextval('ids'), key text, value text)`,
+			"SEQUENCE ids CACHE 1",
+		},
+		"unlogged": {strings.Replace(plainTable, "table", "unlogged table", 1), "SET LOGGED"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, 1, c.ddl)

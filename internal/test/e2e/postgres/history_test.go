@@ -114,6 +114,11 @@ func TestACutoverHandsTheTablesOver(t *testing.T) {
 	blue.Send("a", "b")
 	green.settle(shadow, "a|4", "b|4")
 
+	// The old application's positions are still those of its last savepoint.
+	back := blue.as("back")
+	back.restore(blue.savepoint())
+	apptest.WantError(t, back.runToEnd(), "after the restored savepoint", green.ID)
+
 	// Only the old application could have written what this backup lacks.
 	restore()
 	apptest.WantError(t, green.runToEnd(), "lacks records", blue.ID)

@@ -1,6 +1,8 @@
 package sinks
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/kafkatest"
+	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 )
@@ -189,4 +192,60 @@ func TestACutoverWaitsForTheOldSinkAndFillsANewOne(t *testing.T) {
 	wantRows(&shadow, in, db, want...)
 	shadow.Drained(in, shadow.ID+"-latest-sink")
 	apptest.Equal(t, latest.sorted(), want)
+}
+
+// An instance that stops under load leaves its sink a batch ahead of the group's offset.
+func TestASavepointLeavesOutWhatTheSinkTookAfterTheLastCommit(t *testing.T) {
+	s, db := apptest.NewSite(t, 1), newDatabase()
+	topology, dir := copying(t, s.In, db, streams.Stop(), streams.BatchSize(2)), filepath.Join(t.TempDir(), "savepoint")
+	db.set(faults{after: func(ctx context.Context, b batch) error {
+		if len(b.Records) > 0 {
+			<-ctx.Done()
+		}
+		return nil
+	}})
+	s.Send(numbered("a", 10)...)
+	in := s.Start(topology)
+	s.Drained(in, s.In)
+	in.Until("a batch to be stored", func() bool { return len(db.stored()) > 0 })
+	in.Stop()
+	db.set(faults{})
+
+	_, err := admin.CreateSavepoint(t.Context(), idle(s, topology), dir, admin.SavepointOptions{})
+	apptest.Must(t, err)
+	plan, err := admin.PlanRestore(t.Context(), idle(s, topology), dir, admin.RestoreOptions{})
+	apptest.Must(t, err)
+	apptest.Must(t, plan.Apply(t.Context()))
+	apptest.Must(t, runToEnd(s, topology))
+	apptest.Equal(t, db.stored(), numbered("a", 10))
+}
+
+func TestAKeyThatMovesToAnotherPartitionKeepsItsOrder(t *testing.T) {
+	s, db, dir := apptest.NewSite(t, 1), newDatabase(), filepath.Join(t.TempDir(), "savepoint")
+	inPartitions := func(count int) *streams.Topology {
+		b := streams.NewBuilder()
+		b.Stream(topic(s.In)).
+			SelectKey(func(_, value string) string { return value[:1] }).
+			ToSink("rows", db, streams.Partitions(count), streams.KeySerde(serde.String()))
+		topology, err := b.Build()
+		apptest.Must(t, err)
+		return topology
+	}
+	db.set(faults{down: true})
+	s.Send("a1", "b1", "c1", "d1", "a2", "b2", "c2", "d2")
+	in := s.Start(inPartitions(2))
+	s.Drained(in, s.In)
+	in.Stop()
+	_, err := admin.CreateSavepoint(t.Context(), idle(s, inPartitions(2)), dir, admin.SavepointOptions{})
+	apptest.Must(t, err)
+	plan, err := admin.PlanRestore(t.Context(), idle(s, inPartitions(5)), dir, admin.RestoreOptions{})
+	apptest.Must(t, err)
+	apptest.Must(t, plan.Apply(t.Context()))
+
+	db.set(faults{})
+	s.Send("a3", "b3", "c3", "d3")
+	apptest.Must(t, runToEnd(s, inPartitions(5)))
+	byKey := db.stored()
+	slices.SortStableFunc(byKey, func(a, b string) int { return cmp.Compare(a[0], b[0]) })
+	apptest.Equal(t, byKey, []string{"a1", "a2", "a3", "b1", "b2", "b3", "c1", "c2", "c3", "d1", "d2", "d3"})
 }
