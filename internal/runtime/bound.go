@@ -96,9 +96,9 @@ func (b *boundedRun) resolve(
 		return nil, fmt.Errorf("find where the run stops: %w", err)
 	}
 	// What the run itself writes to a topic that it reads must be drained too.
-	_, written := catalog.Layout.UserTopics()
+	feedback := catalog.Layout.FeedbackTopics()
 	for _, tp := range inputs {
-		if slices.Contains(written, tp.Topic) {
+		if slices.Contains(feedback, tp.Topic) {
 			offsets[tp] = orders.NoBound
 		}
 	}

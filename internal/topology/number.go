@@ -19,6 +19,9 @@ type Number struct {
 	Indexed bool
 	// EventTime marks the time of a clock: a record from before it may be dropped as late.
 	EventTime bool
+	// Aligned marks a time through which the step has released its results. A cut-over has both
+	// applications go to the later of theirs, so the step must be able to: see the task's Clock.OnAlign.
+	Aligned bool
 	// Shared numbers are merged over all tasks of the sub-topology at each poll of the watermarks, for each task to read.
 	Shared bool
 
@@ -100,7 +103,7 @@ func (n *Node) Declare(numbers ...Number) {
 func (n *Node) DeclareClock(name string) {
 	n.Declare(
 		Number{Name: ClockSeen(name), Merge: MergeMax, Shared: true},
-		Number{Name: ClockTime(name), Merge: MergeMax, EventTime: true},
+		Number{Name: ClockTime(name), Merge: MergeMax, EventTime: true, Aligned: true},
 	)
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Timing is what a step has to do with event time. Its operator declares the first seven
+// Timing is what a step has to do with event time. Its operator declares the first eight
 // fields, and [Compile] works out the rest.
 type Timing struct {
 	// Clocked steps act on event time, so a watermark must reach them on every path.
@@ -16,6 +16,8 @@ type Timing struct {
 	Calls bool
 	// Pauses says that its task takes no input while it keeps any, so they stay in order.
 	Pauses bool
+	// ReleasesFor, if set, is another step whose held results this one's clock releases.
+	ReleasesFor *Node
 	// LooksUp says that what the step finds in its Reads must be as of each record's time.
 	LooksUp bool
 	// ShiftsTime says that a user's function dates the step's results.

@@ -115,9 +115,10 @@ func parseMoment(text string, now time.Time) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, fmt.Errorf("--at is %q: use %s", text, momentForms)
 	}
-	at := time.Date(now.Year(), now.Month(), now.Day(), clock.Hour(), clock.Minute(), 0, 0, now.Location())
-	if at.After(now) {
-		at = at.AddDate(0, 0, -1)
+	// Going back by minutes is right on the days when clocks change too, which have some times twice or not at all.
+	at := now.Truncate(time.Minute)
+	for at.Hour() != clock.Hour() || at.Minute() != clock.Minute() {
+		at = at.Add(-time.Minute)
 	}
 	return at.Add(time.Minute - 1), nil
 }

@@ -61,6 +61,7 @@ func waitIfTaken(err error) error {
 // run ends with a verdict in both meta topics, if Kafka can be reached.
 func (a *attempt) run(ctx context.Context) (*meta.Verdict, error) {
 	protocol := NewProtocol(a.operations[a.pair.old].Order(), a.aligned.clocks)
+	protocol.ToEnd = a.pair.droppedFeedback()
 	verdict, cause := a.cutOver(ctx, protocol)
 	for _, operation := range a.operations {
 		operation.Close()

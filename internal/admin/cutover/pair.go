@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -54,6 +55,11 @@ func (p pair) look(ctx context.Context) (look Look, err error) {
 		return err
 	})
 	return look, err
+}
+
+// droppedFeedback returns the topics that the old application writes and reads back, and the shadow does not read.
+func (p pair) droppedFeedback() []string {
+	return slices.DeleteFunc(slices.Clone(p.old.shape.feedback), func(topic string) bool { return p.shadow.shape.inputs[topic] > 0 })
 }
 
 // decided returns the verdict that has given the outputs to the shadow, or nil. It fails if they can never be its.

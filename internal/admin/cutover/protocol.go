@@ -12,6 +12,7 @@ package cutover
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/millrace/millrace/internal/control/meta"
@@ -46,6 +47,9 @@ type Protocol struct {
 	Order meta.Order
 	// WaitsFor says why the last look gave [Wait].
 	WaitsFor string
+	// ToEnd names the topics in which the cut follows the end. The old application writes results of the input
+	// before the cut there, and nobody else would process them.
+	ToEnd []string
 
 	align func(Look) orders.Clocks
 	// drained holds the states of the old and the new application at the end of the last drain.
@@ -69,24 +73,39 @@ func (p *Protocol) Step(look Look) Action {
 		return Wait
 	}
 	states := [2]int64{old.State, shadow.State}
+	followed, endMoved := p.followEnds(look)
 	switch {
 	case p.Order.Step == meta.Hold:
 		return p.next(meta.Drain, endsOf(look), nil)
 	case passed(order.Bound, look):
 		// A reader that skips markers or aborted records may do so. The other application must skip them too.
 		return p.next(meta.Hold, nil, nil)
-	case p.Order.Step == meta.Halt && old.CaughtUp && shadow.CaughtUp && states == p.drained:
+	case p.Order.Step == meta.Halt && old.CaughtUp && shadow.CaughtUp && states == p.drained && !endMoved:
 		return Fence
 	case p.Order.Step == meta.Halt:
 		return p.next(meta.Drain, p.Order.Bound, nil)
 	case !old.Drained || !shadow.Drained:
 		return Wait
+	case endMoved:
+		return p.next(meta.Drain, followed, nil)
 	}
 	if clocks := p.align(look); len(clocks) > 0 {
 		return p.next(meta.Drain, p.Order.Bound, clocks)
 	}
 	p.drained = states
 	return p.next(meta.Halt, p.Order.Bound, nil)
+}
+
+// followEnds returns the bound, with the topics of ToEnd at their present ends.
+func (p *Protocol) followEnds(look Look) (bound meta.Cut, moved bool) {
+	bound = meta.Cut{}
+	maps.Copy(bound, p.Order.Bound)
+	ends := endsOf(look)
+	for _, topic := range p.ToEnd {
+		moved = moved || !slices.Equal(bound[topic], ends[topic])
+		bound[topic] = ends[topic]
+	}
+	return bound, moved
 }
 
 func (p *Protocol) next(step meta.Step, bound meta.Cut, clocks orders.Clocks) Action {

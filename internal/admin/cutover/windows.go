@@ -28,7 +28,8 @@ type alignment struct {
 
 func newAlignment(layout *topology.Layout, p pair) alignment {
 	a := alignment{layout: layout}
-	for _, n := range layout.Nodes {
+	for _, clocked := range layout.Nodes {
+		n := cmp.Or(clocked.ReleasesFor, clocked)
 		if len(n.Stores) == 0 || !n.Stores[0].Windowed() && (!n.Holds || n.Calls) {
 			continue
 		}
@@ -36,8 +37,8 @@ func newAlignment(layout *topology.Layout, p pair) alignment {
 		for _, store := range n.Stores {
 			window.Change = cmp.Or(window.Change, p.changeOf(store.Name))
 		}
-		for _, number := range n.Numbers {
-			if !number.EventTime {
+		for _, number := range clocked.Numbers {
+			if !number.Aligned {
 				continue
 			}
 			if window.Change != "" {

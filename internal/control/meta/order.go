@@ -89,6 +89,7 @@ func (o *Order) ForTasks() *orders.Order {
 		order.Mode = orders.HoldInput
 	case Drain:
 		order.Mode = orders.Drain
+		order.Handover = o.Purpose == ForCutover
 	case Halt:
 	}
 	return order

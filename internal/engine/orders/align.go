@@ -8,8 +8,8 @@ import (
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// Clocks holds times for some clocks, each under the [topology.Number.OwnName] of its time. A
-// clock has one time for all its tasks, or else one for each.
+// Clocks holds times for some clocks and other aligned numbers, each under its [topology.Number.OwnName].
+// It has one time for all its tasks, or else one for each.
 type Clocks map[string][]int64
 
 // Of returns the time for a clock in one task, or [record.NoTime].
@@ -35,7 +35,7 @@ func Align(layout *topology.Layout, a, b []Partition) Clocks {
 	sides := [2][]commit{decodeAll(a), decodeAll(b)}
 	for _, n := range layout.Nodes {
 		for _, number := range n.Numbers {
-			if !number.EventTime || !waitsForTime(n) {
+			if !number.Aligned || !waitsForTime(n) && n.ReleasesFor == nil {
 				continue
 			}
 			direct := slices.ContainsFunc(n.Drivers, func(source *topology.Node) bool { return source.Source.Repartition == nil })

@@ -53,6 +53,9 @@ type Order struct {
 	Close bool
 	// Clocks moves clocks forward, and releases what is then due. See [Align].
 	Clocks Clocks
+	// Handover says that another application may go on from the bound. Steps that only limit
+	// the rate of their results then release all, since what they hold depends on timing.
+	Handover bool
 }
 
 // Token identifies the order in an [Ack]. It is never zero.

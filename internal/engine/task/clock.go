@@ -16,9 +16,8 @@ import (
 // It never goes back, and it is committed. Only the goroutine that runs the task may use it.
 type Clock struct {
 	step *Step
-	// seenNumber and timeNumber are the declarations of seen and now.
+	// seenNumber is the declaration of seen.
 	seenNumber topology.Number
-	timeNumber topology.Number
 	seen, now  *Int64State
 	upstream   *upstream
 	// trailed is the store, if any, whose readers also hold the clock back, and readers is what feeds them.
@@ -41,21 +40,23 @@ type Clock struct {
 	idleAfter int64
 	// idled is 1 once onIdle has run, until the next record.
 	idled *Int64State
+
+	alignments []alignment
+	onHandover func() error
 }
 
 // Clock returns a new clock, which the step's node must have declared. The name is part of the stored format.
 func (s *Step) Clock(name string) *Clock {
 	seenNumber, _ := s.Node.Number(topology.ClockSeen(name))
-	timeNumber, _ := s.Node.Number(topology.ClockTime(name))
 	c := &Clock{
 		step:       s,
 		seenNumber: seenNumber,
-		timeNumber: timeNumber,
 		seen:       s.CommittedInt64(topology.ClockSeen(name), record.NoTime),
 		now:        s.CommittedInt64(topology.ClockTime(name), record.NoTime),
 		siblings:   record.NoTime,
 		idled:      s.LocalInt64(0),
 	}
+	c.OnAlign(topology.ClockTime(name), c.jumpAndRelease)
 	s.hooks.clocks = append(s.hooks.clocks, c)
 	return c
 }

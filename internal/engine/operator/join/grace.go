@@ -60,23 +60,18 @@ func newGraceBuffer[K, V, R any](step *operator.Step, in operator.Stream[K, V], 
 func (g *graceBuffer[K, V]) before(s *task.Step, join func(record.Record[K, V]) error) func(record.Record[K, V]) error {
 	q := openQueue(s, g.def, leftLane, task.StoreCodec(s, g.def, g.keys.Serde, true), task.StoreCodec(s, g.def, g.values.Serde, false))
 	clock, sequence := s.Clock(s.Node.Name), s.CommittedInt64(stepNumber(s.Node, sequenceNumber), 0)
-	// idled is the time through which an idle timeout has yet to finish releasing.
-	idled := s.LocalInt64(record.NoTime)
+	var early *earlyRelease
 	var backlog *task.Backlog
 	backlog = s.Backlog(clock, func() error {
-		err := q.drain(max(clock.Now()-g.grace, idled.Get()), backlog, join)
-		if !backlog.Cut() {
-			idled.Set(record.NoTime)
-		}
+		err := q.drain(max(clock.Now()-g.grace, early.pending.Get()), backlog, join)
+		early.afterBatch()
 		return err
 	}, q.held)
+	early = openEarlyRelease(s, clock, backlog)
 	if q.held() <= clock.Now()-g.grace {
 		backlog.Resume()
 	}
-	clock.OnIdle(g.idle, func() error {
-		idled.Set(clock.Seen())
-		return backlog.Release()
-	})
+	clock.OnIdle(g.idle, func() error { return early.begin(clock.Seen()) })
 	g.versions(s).KeepHistory(q.held) // The table's clock may run on while this one is held.
 	s.HoldWatermark(func() (int64, bool) { return q.held(), q.held() != never })
 	var key, value []byte

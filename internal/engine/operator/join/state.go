@@ -39,6 +39,8 @@ const (
 	// One side's latest timestamp, and the time through which an idle timeout has ended its windows.
 	newestNumber = "newest"
 	closedNumber = "closed"
+	// idledNumber is the latest time through which an idle timeout has released the records of a stream-table join.
+	idledNumber = "idled"
 	// A lower bound of the times in one queue, and how many records it holds.
 	oldestNumber = "oldest"
 	heldNumber   = "held"
@@ -55,7 +57,7 @@ func declareStreamJoin(n *topology.Node, kind Kind) {
 	n.DeclareClock(n.Name)
 	for _, lane := range []byte{leftLane, rightLane} {
 		for _, number := range []string{newestNumber, closedNumber, sequenceNumber} {
-			n.Declare(topology.Number{Name: laneNumber(n, lane, number), Merge: topology.MergeMax})
+			n.Declare(topology.Number{Name: laneNumber(n, lane, number), Merge: topology.MergeMax, Aligned: number == closedNumber})
 		}
 	}
 	if kind != Inner {
@@ -74,6 +76,11 @@ func declareGraceBuffer(n *topology.Node) {
 	n.DeclareClock(n.Name)
 	n.Declare(topology.Number{Name: stepNumber(n, sequenceNumber), Merge: topology.MergeMax})
 	declareQueue(n, leftLane)
+	declareEarlyRelease(n)
+}
+
+func declareEarlyRelease(n *topology.Node) {
+	n.Declare(topology.Number{Name: stepNumber(n, idledNumber), Merge: topology.MergeMax, Aligned: true})
 }
 
 func declareQueue(n *topology.Node, lane byte) {

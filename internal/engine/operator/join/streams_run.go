@@ -108,6 +108,16 @@ func (p *pairing[K, L, R, O]) openBacklog() {
 		p.backlog.Resume()
 	}
 	p.clock.OnIdle(p.idle, p.closeAll)
+	p.alignClosed(leftLane, p.left.closed)
+	p.alignClosed(rightLane, p.right.closed)
+}
+
+// alignClosed lets a cut-over end the windows of one side that an idle timeout has ended in the other application.
+func (p *pairing[K, L, R, O]) alignClosed(lane byte, closed *task.Int64State) {
+	p.clock.OnAlign(laneNumber(p.step.Node, lane, closedNumber), func(time int64) error {
+		closed.Set(max(closed.Get(), time))
+		return p.backlog.Release()
+	})
 }
 
 // observe shows the clock a record's time. One that is in order first releases what is due.
@@ -240,7 +250,8 @@ func (s *side[K, V]) take(key, data []byte, time int64, sequence uint32) (V, err
 // time, with the right side's first in a tie.
 func (p *pairing[K, L, R, O]) releaseDue(headers []serde.Header) (err error) {
 	now := max(p.clock.Now(), p.releasing.Get())
-	lastLeft, lastRight := now-p.left.ahead-p.grace-1, now-p.right.ahead-p.grace-1
+	lastLeft := max(now-p.left.ahead-p.grace-1, p.left.closed.Get())
+	lastRight := max(now-p.right.ahead-p.grace-1, p.right.closed.Get())
 	for err == nil && !p.backlog.Cut() {
 		left, right := p.left.oldest(), p.right.oldest()
 		switch leftDue, rightDue := left <= lastLeft, right <= lastRight; {

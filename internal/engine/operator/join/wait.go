@@ -72,11 +72,13 @@ func newWaitSpec(step *operator.Step, in operator.AnyStream, table waitedTable, 
 	n.Holds = true
 	n.DeclareClock(n.Name)
 	n.Declare(topology.Number{Name: stepNumber(n, sequenceNumber), Merge: topology.MergeMax})
+	declareEarlyRelease(n)
 	if table.port.Builder != step.Builder {
 		return spec // The join has reported it.
 	}
 	listener := step.Part("join-wait", n.Name)
 	listener.Node.Clocked = true
+	listener.Node.ReleasesFor = n
 	listener.Node.DeclareClock(tableClock(n))
 	// It is added before the join, and so starts after it.
 	listener.Add(func(s *task.Step) error { return spec.waiterIn(s).start(s) }, table.port)

@@ -32,8 +32,8 @@ type waiter struct {
 	dueKeys    *timequeue.Queue
 	// The task reads the table up to each record's time, so either clock shows how far the table is complete.
 	streamClock, tableClock *task.Clock
-	// idled is the time through which an idle timeout has yet to finish releasing.
-	idled   *task.Int64State
+
+	early   *earlyRelease
 	givenUp *task.Int64State
 	backlog *task.Backlog
 
@@ -63,13 +63,15 @@ func (w *waiter) start(listener *task.Step) (err error) {
 	}
 	w.streamClock = s.Clock(s.Node.Name)
 	w.tableClock = listener.Clock(tableClock(s.Node))
-	w.idled = s.LocalInt64(record.NoTime)
 	w.givenUp = s.Dropped(noRowInTime)
 	w.backlog = s.Backlog(w.streamClock, w.releaseDue, w.oldest)
+	w.early = openEarlyRelease(s, w.streamClock, w.backlog)
 	w.tableClock.OnAdvance(w.backlog.Release)
 	w.streamClock.OnIdle(w.idle, func() error {
-		w.idled.Set(w.streamClock.Seen() + w.wait + 1)
-		return w.backlog.Release()
+		if w.streamClock.Seen() == record.NoTime {
+			return nil
+		}
+		return w.early.begin(w.streamClock.Seen() + w.wait + 1)
 	})
 	w.versions.KeepHistory(w.oldest)
 	s.HoldWatermark(func() (int64, bool) { return w.oldest(), w.oldest() != never })
@@ -106,7 +108,7 @@ func (w *waiter) oldestDueAt(due int64) int64 { return max(due-w.wait-1, 0) }
 
 // completeThrough returns the time up to which verdicts are final.
 func (w *waiter) completeThrough() int64 {
-	return max(max(w.streamClock.Now(), w.tableClock.Now(), -1)-w.grace, w.idled.Get())
+	return max(max(w.streamClock.Now(), w.tableClock.Now(), -1)-w.grace, w.early.pending.Get())
 }
 
 // judge looks for a record's row.
@@ -220,9 +222,7 @@ func (w *waiter) rowChanged(key any, time int64, deleted bool) error {
 func (w *waiter) releaseDue() error {
 	w.step.MarkActive()
 	err := w.dueKeys.Drain(w.completeThrough(), w.backlog.Batches, w.releaseKey)
-	if !w.backlog.Cut() {
-		w.idled.Set(record.NoTime)
-	}
+	w.early.afterBatch()
 	return err
 }
 

@@ -55,6 +55,10 @@ func (p *plan) start(s *task.Step) (err error) {
 		x.backlog.Resume()
 	}
 	x.clock.OnIdle(p.idleTimeout, x.releaseAll)
+	x.clock.OnAlign(closedNumber(p.def.Name), func(time int64) error {
+		x.closeBefore(time)
+		return x.backlog.Release()
+	})
 	p.records.Receive(s, 0, x.receive)
 	return nil
 }

@@ -58,7 +58,7 @@ func declare(step *operator.Step) *topology.Store {
 	n.DeclareClock(n.Name)
 	n.Declare(
 		topology.Number{Name: sequenceNumber(n.Name), Merge: topology.MergeMax},
-		topology.Number{Name: closedNumber(n.Name), Merge: topology.MergeMax, EventTime: true},
+		topology.Number{Name: closedNumber(n.Name), Merge: topology.MergeMax, EventTime: true, Aligned: true},
 		topology.Number{Name: releasedNumber(n.Name), Merge: topology.MergeMin},
 	)
 	return step.LoggedStore(n.Name, bufferKind(), "")

@@ -88,7 +88,7 @@ type suppressor[K, V any] struct {
 	next   func(record.Change[K, V]) error
 	// first is at or before the time at which any held key began to wait.
 	first, held *task.Int64State
-	// idled is the time through which an idle timeout has yet to finish releasing.
+	// idled is the time through which an idle timeout or a cut-over has yet to finish releasing.
 	idled   *task.Int64State
 	backlog *task.Backlog
 }
@@ -116,6 +116,10 @@ func (p *plan[K, V]) start(s *task.Step) error {
 	}
 	x.clock.OnIdle(p.idleTimeout, func() error {
 		x.idled.Set(x.clock.Seen())
+		return x.backlog.Release()
+	})
+	x.clock.OnHandover(func() error {
+		x.idled.Set(never - 1)
 		return x.backlog.Release()
 	})
 	task.Receive(s, 0, x.hold)
