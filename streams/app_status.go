@@ -55,6 +55,9 @@ const (
 type Status struct {
 	State  State
 	Paused bool
+	// KafkaUnreachableSince is the zero time, unless no broker has answered for about four seconds. It is then when
+	// one last did. State does not change in an outage, and the lags are only as last known.
+	KafkaUnreachableSince time.Time
 	// Tasks are sorted by id.
 	Tasks  []TaskStatus
 	Counts Counts
@@ -142,6 +145,7 @@ type StoreStatus struct {
 func (a *App) Status() Status {
 	core := a.core().Status()
 	status := Status{State: State(core.State), Paused: core.Paused, Counts: core.Counts, Shadow: (*ShadowStatus)(core.Shadow)}
+	status.KafkaUnreachableSince = core.KafkaUnreachableSince
 	status.Bound = boundStatus(core.Bound)
 	status.Savepoints = SavepointStatus(core.Savepoints)
 	status.Cutover = CutoverStatus(core.Cutover)

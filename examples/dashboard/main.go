@@ -88,7 +88,7 @@ func serve(app *streams.App, token string) (address string, stop func(), err err
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(metrics.NewCollector(app))
 	handler, err := web.New(app, web.Token(token), web.Advertise(address),
-		web.Stores("revenue", "sales-by-minute"), web.ShowHotKeys(),
+		web.Stores("revenue", "sales-by-minute"), web.ShowHotKeys(), web.ShowDeadLetters(),
 		web.Mount("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{})))
 	if err != nil {
 		return "", nil, errors.Join(err, listener.Close())

@@ -17,13 +17,11 @@ const (
 	tick      = 50 * time.Millisecond
 	// salesPerTick is the mean, about which the traffic swells and ebbs.
 	salesPerTick = 40
-	// markup is a product whose name a careless page would run.
-	markup = `<img src=x onerror="alert(1)">`
 )
 
 // products are in order of popularity.
 var products = []string{
-	"flour", "oats", markup, "rye", "spelt", "barley", "bran", "millet", "semolina", "polenta",
+	"flour", "oats", "wheat", "rye", "spelt", "barley", "bran", "millet", "semolina", "polenta",
 	"malt", "buckwheat", "rice", "teff", "sorghum", "emmer",
 }
 
@@ -49,7 +47,7 @@ func sendSales(ctx context.Context, box *testutil.Sandbox, t topics) error {
 		for range int(salesPerTick * (1 + 0.3*math.Sin(ticks/60))) {
 			var err error
 			if key := customer(random.IntN(customers + customers/200)); random.IntN(1000) == 0 {
-				err = box.Send(ctx, asText, streams.Record[string, string]{Key: key, Value: "not JSON"})
+				err = box.Send(ctx, asText, streams.Record[string, string]{Key: key, Value: `{"product": "rye", "cents": "4.20"}`})
 			} else {
 				err = box.Send(ctx, t.sales, streams.Record[string, sale]{
 					Key: key, Value: sale{Product: products[popularity.Uint64()], Cents: 100 + random.Int64N(900)},

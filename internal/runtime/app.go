@@ -57,6 +57,7 @@ type process struct {
 	stats   *taskstats.Stats
 	limits  *ratelimit.Limits
 	metrics metrics
+	kafka   reachability
 	relays  *relay.Set
 	paused  atomic.Bool
 	shadow  shadowState
@@ -289,13 +290,16 @@ func (a *App) Status() Status {
 	state, tasks := in.snapshot()
 	status.State = state
 	status.Stalls = in.watchdog.currentStalls()
+	status.KafkaUnreachableSince = p.kafka.unreachableSince(time.Now())
+	status.Unreadable = in.unreadable()
 	for _, t := range tasks {
 		if t.role == lifecycle.RoleNone {
 			continue
 		}
 		status.Tasks = append(status.Tasks, TaskStatus{
 			ID: t.spec.ID, Role: t.role, Running: t.role == Active && t.onWorker,
-			InputLag: t.inputLag, RestoreLag: t.restoreLag, DiskBytes: t.diskBytes, HeldBy: t.heldBy,
+			InputLag: t.input.Lag(), RestoreLag: t.restoreLag, DiskBytes: t.diskBytes,
+			HeldBy: slices.Clone(t.input.HeldBy), Clocks: t.input.Clocks,
 			Progress: p.stats.Progress(t.spec.ID), Stores: p.metrics.storesOf(t), Snapshot: p.snapshots.Newest(t.spec.ID),
 		})
 	}

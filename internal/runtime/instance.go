@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/taskid"
@@ -171,11 +172,15 @@ func (in *instance) startup() (connectTimeout time.Duration, startup provision.S
 func (in *instance) prepare() (*resources, error) {
 	config := in.config
 	connectTimeout, startup := in.startup()
-	c, err := cluster.Connect(in.life.alive, config.Client, connectTimeout, config.Logger)
+	kafka := &in.process.kafka
+	kafka.expectAnswer(time.Now())
+	options := append(slices.Clip(config.Client), kgo.WithHooks(kafka))
+	c, err := cluster.Connect(in.life.alive, options, connectTimeout, config.Logger)
 	if err != nil {
 		return nil, err
 	}
 	in.closers = append(in.closers, c.Close)
+	in.background.Go(func() { kafka.probe(in.life.alive, c.Client) })
 	catalog, err := provision.Prepare(in.life.alive, c, config.Application, startup)
 	if err != nil {
 		return nil, err

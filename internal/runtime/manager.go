@@ -16,6 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/runtime/lifecycle"
 	"github.com/millrace/millrace/internal/runtime/queryserver"
 	"github.com/millrace/millrace/internal/runtime/recovery"
+	"github.com/millrace/millrace/internal/runtime/worker"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/statedir"
 	"github.com/millrace/millrace/internal/topology"
@@ -70,15 +71,15 @@ type managedTask struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	// restoreLag counts the changelog offsets to apply; inputLag, the input offsets to process.
-	restoreLag, inputLag int64
+	// restoreLag counts the changelog offsets to apply.
+	restoreLag int64
 	// position and diskBytes are those of the last [recovery.Usage].
 	position, diskBytes int64
 	// caughtUpAt is when restoreLag was last acceptable. announced says that the leader knows.
 	caughtUpAt time.Time
 	announced  bool
-	// heldBy names the upstream tasks that hold the watermark back.
-	heldBy []string
+	// input is the last report of a task that is on a worker.
+	input worker.InputReport
 }
 
 // unassignedState is what a task that has left has on disk.
@@ -129,8 +130,7 @@ func (m *taskManager) stepLocked(t *managedTask, event lifecycle.Event) lifecycl
 		m.hooks.fail(nameStores(t.spec, actions.Stop))
 	}
 	if before.OnWorker() != after.OnWorker() {
-		t.inputLag = 0
-		t.heldBy = nil
+		t.input = worker.InputReport{}
 		m.stateChanged.Raise()
 	}
 	if after.Phase == lifecycle.Closed {
@@ -318,12 +318,10 @@ func (m *taskManager) noteRestoreLag(id taskid.ID, lag int64) {
 	}
 }
 
-func (m *taskManager) noteInputLag(id taskid.ID, lag int64, heldBy []string) {
+func (m *taskManager) noteInput(id taskid.ID, report worker.InputReport) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	t := m.tasks[id]
-	t.inputLag = lag
-	t.heldBy = heldBy
+	m.tasks[id].input = report
 }
 
 func (m *taskManager) noteUsage(id taskid.ID, usage recovery.Usage) {
@@ -380,11 +378,11 @@ func (m *taskManager) databases() (count int) {
 
 // taskSnapshot is a copy of an entry of the table.
 type taskSnapshot struct {
-	spec                            topology.Task
-	role                            Role
-	onWorker                        bool
-	restoreLag, inputLag, diskBytes int64
-	heldBy                          []string
+	spec                  topology.Task
+	role                  Role
+	onWorker              bool
+	restoreLag, diskBytes int64
+	input                 worker.InputReport
 }
 
 // snapshot returns the state that the tasks put the application in, and the tasks in no order.
@@ -395,7 +393,7 @@ func (m *taskManager) snapshot() (State, []taskSnapshot) {
 	for _, t := range m.tasks {
 		tasks = append(tasks, taskSnapshot{
 			spec: t.spec, role: t.state.Role, onWorker: t.state.OnWorker(),
-			restoreLag: t.restoreLag, inputLag: t.inputLag, diskBytes: t.diskBytes, heldBy: slices.Clone(t.heldBy),
+			restoreLag: t.restoreLag, diskBytes: t.diskBytes, input: t.input,
 		})
 	}
 	switch {

@@ -31,7 +31,7 @@ func sinkStatuses(plan *topology.Plan, stats *taskstats.Stats) (statuses []SinkS
 }
 
 // addSinkLags finds each sink's tasks by their sub-topology, which is named after its only input. A task whose
-// buffers are full fetches nothing, and so knows only an old end. The retries of a failing sink have a newer one.
+// buffers are full fetches nothing, and learns its end only once a second. The retries of a failing sink may know more.
 func addSinkLags(sinks []SinkStatus, tasks []TaskStatus) {
 	for i := range sinks {
 		for _, t := range tasks {

@@ -1,8 +1,11 @@
 package runtime
 
 import (
+	"time"
+
 	"github.com/millrace/millrace/internal/base/taskid"
 	"github.com/millrace/millrace/internal/control/meta"
+	"github.com/millrace/millrace/internal/engine/task"
 	"github.com/millrace/millrace/internal/engine/taskstats"
 	"github.com/millrace/millrace/internal/runtime/lifecycle"
 	"github.com/millrace/millrace/internal/runtime/queryserver"
@@ -54,6 +57,10 @@ type Status struct {
 	Outboxes   []relay.Status
 	Savepoints meta.SavepointSummary
 	Snapshots  recovery.SnapshotCounts
+
+	// KafkaUnreachableSince is zero while some broker answers. Unreadable names a partition that gives nothing, or is nil.
+	KafkaUnreachableSince time.Time
+	Unreadable            error
 }
 
 // TaskStatus is a snapshot of one task.
@@ -63,6 +70,7 @@ type TaskStatus struct {
 	Running                         bool
 	InputLag, RestoreLag, DiskBytes int64
 	HeldBy                          []string
+	Clocks                          []task.ClockStatus
 	taskstats.Progress
 	Stores   []StoreStatus
 	Snapshot recovery.TaskSnapshot

@@ -166,8 +166,8 @@ func (r taskReporter) NoteCommitted(offsets []task.Offset) {
 	r.services.purger.noteCommitted(r.spec, offsets)
 }
 
-func (r taskReporter) NoteInputLag(lag int64, heldBy []string) {
-	r.services.manager.noteInputLag(r.spec.ID, lag, heldBy)
+func (r taskReporter) NoteInput(report worker.InputReport) {
+	r.services.manager.noteInput(r.spec.ID, report)
 }
 
 func (r taskReporter) NoteLag(lag int64) { r.services.manager.noteRestoreLag(r.spec.ID, lag) }

@@ -100,13 +100,13 @@ func (w *watchdog) currentStalls() []Stall {
 func (w *watchdog) findHolds(tasks []taskSnapshot, now time.Time) {
 	holds := map[taskid.ID]watermarkHold{}
 	for _, t := range tasks {
-		if len(t.heldBy) == 0 {
+		if len(t.input.HeldBy) == 0 {
 			continue
 		}
 		id := t.spec.ID
 		hold := w.holds[id]
-		if !slices.Equal(hold.holders, t.heldBy) {
-			hold = watermarkHold{holders: t.heldBy, since: now}
+		if !slices.Equal(hold.holders, t.input.HeldBy) {
+			hold = watermarkHold{holders: t.input.HeldBy, since: now}
 		}
 		if !hold.reported && now.Sub(hold.since) >= w.timeout {
 			hold.reported = true

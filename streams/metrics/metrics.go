@@ -47,7 +47,7 @@ type collector struct {
 	outboxes   outboxMetrics
 	savepoints savepointMetrics
 
-	state, paused, stalled, tasks                         metric
+	state, paused, unreachable, stalled, tasks            metric
 	processed, dropped, deadLettered                      metric
 	commitDuration, commitFailures, throttled, lastCommit metric
 	stepReceived, stepForwarded, stepPending              metric
@@ -73,6 +73,7 @@ func (c *collector) define(application string) {
 
 	c.state = family(gauge, "state")("state", "1 for the state that the instance is in, and 0 for the others.")
 	c.paused = family(gauge)("paused", "1 while the instance is paused.")
+	c.unreachable = family(gauge)("kafka_unreachable_seconds", "How long no broker has answered, or 0 while Kafka is within reach.")
 	c.stalled = family(gauge)("stalled_workers", "Workers in a function that has not returned within the stall timeout.")
 	c.tasks = family(gauge, "role")("tasks", "Tasks that the instance holds.")
 	c.boundLeft = family(gauge, "topics")("bound_left_offsets", "Offsets that a bounded run has yet to commit, in all its instances.")
@@ -173,6 +174,11 @@ func (c *collector) collectInstance(out samples, status runtime.Status) {
 		out.add(c.state, flag(state == status.State), string(state))
 	}
 	out.add(c.paused, flag(status.Paused))
+	var outage time.Duration
+	if since := status.KafkaUnreachableSince; !since.IsZero() {
+		outage = time.Since(since)
+	}
+	out.add(c.unreachable, outage.Seconds())
 	if bound := status.Bound; bound != nil {
 		out.add(c.boundLeft, bound.InputLeft, "input")
 		out.add(c.boundLeft, bound.InternalLeft, "internal")

@@ -33,6 +33,9 @@ func (h *handler) addDashboard() {
 	h.guarded("GET /v1/dashboard/group", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		respond(w, http.StatusOK, d.overview(r.Context()))
 	}))
+	if h.deadLetters {
+		h.guarded("GET /v1/dashboard/dead-letters", letterReader{handler: h, turn: make(chan struct{}, 1)})
+	}
 }
 
 func servePage(w http.ResponseWriter, r *http.Request) {

@@ -3,6 +3,7 @@ package web
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -55,4 +56,23 @@ func drawingOf(plan *topology.Plan) drawing {
 		d.Steps = append(d.Steps, step)
 	}
 	return d
+}
+
+// inputOf counts the records that an instance with this topology has taken from users' topics. Those of global
+// tables are left out, as every instance reads them.
+func (d drawing) inputOf(r *report) (input int64) {
+	sources := map[string]bool{}
+	for i, step := range d.Steps {
+		if step.Source && step.Writer == nil && !step.Global && i < len(r.Received) {
+			sources[step.Label] = true
+			input += r.Received[i]
+		}
+	}
+	// A source counts only the records that it has passed on.
+	for _, drop := range r.Dropped {
+		if sources[drop.Step] && (drop.Reason == "decode error" || strings.HasPrefix(drop.Reason, "timestamp ")) {
+			input += drop.Count
+		}
+	}
+	return input
 }

@@ -3,7 +3,9 @@ package web
 import (
 	"context"
 	"encoding/json/v2"
+	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -19,6 +21,8 @@ const (
 	// reportTimeout keeps one silent instance from freezing the page.
 	reportTimeout = 2 * time.Second
 	reportsAtOnce = 32
+	// listTimeout has the page go by the last listing of the group when the coordinator is silent.
+	listTimeout = time.Second
 )
 
 type dashboard struct {
@@ -44,6 +48,12 @@ type report struct {
 	// Sampling says that HotKeys is filled in.
 	Sampling bool           `json:"sampling"`
 	HotKeys  []hotKeyReport `json:"hotKeys"`
+	// Input counts the records of users' topics. An earlier release leaves it out.
+	Input *int64 `json:"input,omitzero"`
+	// UnreachableSince is when Kafka last answered, or zero unless it is out of reach.
+	UnreachableSince int64            `json:"unreachableSince"`
+	Unreadable       string           `json:"unreadable"`
+	Operations       operationsReport `json:"operations"`
 }
 
 type dropReport struct {
@@ -65,6 +75,16 @@ type taskReport struct {
 	DiskBytes  int64         `json:"diskBytes"`
 	HeldBy     []string      `json:"heldBy"`
 	Stores     []storeReport `json:"stores"`
+	Clocks     []clockReport `json:"clocks"`
+	SnapshotAt int64         `json:"snapshotAt"`
+}
+
+type clockReport struct {
+	Node     int    `json:"step"`
+	Time     int64  `json:"time"`
+	Latest   int64  `json:"latest"`
+	Pending  int64  `json:"pending"`
+	WaitsFor string `json:"waitsFor"`
 }
 
 type storeReport struct {
@@ -98,6 +118,11 @@ func (d *dashboard) report() *report {
 		Digest: d.topology.Digest, Processed: status.Counts.Processed,
 		Commits: status.Commits.Succeeded, Failures: status.Commits.Failed,
 		CommitMs: status.Commits.Duration.Seconds() * 1000, Sampling: d.hotKeys,
+		UnreachableSince: millis(status.KafkaUnreachableSince),
+		Operations:       reportOperations(status, d.core.Config().Snapshots.Bucket != nil),
+	}
+	if status.Unreadable != nil {
+		r.Unreadable = status.Unreadable.Error()
 	}
 	for _, stall := range status.Stalls {
 		r.Stalls = append(r.Stalls, stall.String())
@@ -108,6 +133,7 @@ func (d *dashboard) report() *report {
 	for _, drop := range status.Counts.Dropped {
 		r.Dropped = append(r.Dropped, dropReport{drop.Step, drop.Reason, drop.Count, drop.DeadLettered})
 	}
+	r.Input = new(d.topology.inputOf(r))
 	for _, t := range status.Tasks {
 		r.Tasks = append(r.Tasks, reportTask(t))
 	}
@@ -124,6 +150,10 @@ func reportTask(t runtime.TaskStatus) taskReport {
 	r := taskReport{
 		Group: t.ID.Subtopology, Partition: t.ID.Partition, Role: string(t.Role), Running: t.Running, Processed: t.Processed,
 		InputLag: t.InputLag, RestoreLag: t.RestoreLag, EventTime: t.StreamTime, DiskBytes: t.DiskBytes, HeldBy: t.HeldBy,
+		SnapshotAt: millis(t.Snapshot.Time),
+	}
+	for _, clock := range t.Clocks {
+		r.Clocks = append(r.Clocks, clockReport(clock))
 	}
 	for _, s := range t.Stores {
 		store := storeReport{Name: s.Name, InMemory: s.InMemory, DiskBytes: s.DiskBytes, MemoryRows: s.MemoryRows}
@@ -144,6 +174,9 @@ type overview struct {
 	Instances  []member         `json:"instances"`
 	// Problem says why Instances has only this one.
 	Problem string `json:"problem,omitempty"`
+	// DeadLetterTopics are those of the error policies. LettersShown says that the page may read them.
+	DeadLetterTopics []string `json:"deadLetterTopics"`
+	LettersShown     bool     `json:"lettersShown"`
 }
 
 // member has a report, or the problem with getting one.
@@ -156,8 +189,13 @@ type member struct {
 }
 
 func (d *dashboard) overview(ctx context.Context) overview {
-	o := overview{Application: d.core.Config().ID, Topology: d.topology, Partitions: map[string]int32{}}
-	peers, err := d.instances(ctx)
+	o := overview{
+		Application: d.core.Config().ID, Topology: d.topology, Partitions: d.ownPartitions(),
+		DeadLetterTopics: d.core.Plan().DeadLetterTopics(), LettersShown: d.deadLetters,
+	}
+	listing, stopListing := context.WithTimeout(ctx, listTimeout)
+	defer stopListing()
+	peers, err := d.instances(listing)
 	if err != nil {
 		o.Problem = err.Error()
 	}
@@ -183,6 +221,21 @@ func (d *dashboard) overview(ctx context.Context) overview {
 	return o
 }
 
+// ownPartitions gives the sub-topologies' sizes even when the group cannot be listed.
+func (d *dashboard) ownPartitions() map[string]int32 {
+	partitions := map[string]int32{}
+	layout, err := d.core.CurrentLayout()
+	if err != nil { // The instance is not running.
+		return partitions
+	}
+	for _, sub := range layout.Subtopologies {
+		if !sub.Global {
+			partitions[sub.Name] = layout.TaskCount(sub)
+		}
+	}
+	return partitions
+}
+
 func (d *dashboard) member(ctx context.Context, peer runtime.Peer) member {
 	m := member{Name: peer.Name, Address: peer.Profile.Address, Self: peer.Self}
 	if peer.Self {
@@ -190,11 +243,19 @@ func (d *dashboard) member(ctx context.Context, peer runtime.Peer) member {
 		return m
 	}
 	data, err := d.getFrom(ctx, peer, reportPath)
-	if err != nil {
+	failed, unanswered := errors.AsType[*url.Error](err)
+	switch {
+	case unanswered && failed.Timeout():
+		m.Problem = fmt.Sprintf("it has not answered at %s in %v", m.Address, reportTimeout)
+	case unanswered:
+		m.Problem = fmt.Sprintf("it cannot be reached at %s (%v)", m.Address, failed.Err)
+	case err != nil:
 		m.Problem = err.Error()
-	} else if json.Unmarshal(data, &m.Report, jsonStyle) != nil || m.Report == nil || m.Report.State == "" {
+	case json.Unmarshal(data, &m.Report, jsonStyle) != nil || m.Report == nil || m.Report.State == "":
 		m.Report = nil
 		m.Problem = fmt.Sprintf("instance %s sent no report: check that it advertises its own handler", peer.Name)
+	case m.Report.Input == nil && m.Report.Digest == d.topology.Digest:
+		m.Report.Input = new(d.topology.inputOf(m.Report))
 	}
 	return m
 }

@@ -65,6 +65,9 @@ func TestDashboardFilesAreOpenAndItsDataIsGuarded(t *testing.T) {
 		apptest.Equal(t, get(path, "").Code, http.StatusUnauthorized)
 		apptest.Equal(t, get(path, dashboardToken+"x").Code, http.StatusUnauthorized)
 	}
+	const letters = "/v1/dashboard/dead-letters"
+	apptest.Equal(t, get(letters, dashboardToken).Code, http.StatusNotFound)
+	apptest.Equal(t, dashboardOf(t, app, web.ShowDeadLetters())(letters, "").Code, http.StatusUnauthorized)
 	// Before Run there is no group, and the instance shows itself.
 	body := get("/v1/dashboard/group", dashboardToken).Body.String()
 	if !strings.Contains(body, `"state":"created"`) || !strings.Contains(body, `"problem":`) {

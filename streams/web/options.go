@@ -14,13 +14,14 @@ import (
 type Option struct{ apply func(*config) error }
 
 type config struct {
-	tokens     []string
-	middleware []func(http.Handler) http.Handler
-	address    string
-	transport  http.RoundTripper
-	stores     []string
-	mounts     []mount
-	hotKeys    bool
+	tokens      []string
+	middleware  []func(http.Handler) http.Handler
+	address     string
+	transport   http.RoundTripper
+	stores      []string
+	mounts      []mount
+	hotKeys     bool
+	deadLetters bool
 }
 
 type mount struct {

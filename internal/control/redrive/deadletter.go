@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,7 +50,7 @@ func Read(ctx context.Context, c *cluster.Cluster, topics []string, stallTimeout
 	silence := time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("the brokers have not answered for %v", stallTimeout)) })
 	defer silence.Stop()
 	for _, name := range topics {
-		err := readTopic(ctx, c, name, func(letter Letter) error {
+		err := readTopic(ctx, c, name, math.MaxInt64, func(letter Letter) error {
 			silence.Stop()
 			defer silence.Reset(stallTimeout)
 			return visit(letter)
@@ -61,7 +62,17 @@ func Read(ctx context.Context, c *cluster.Cluster, topics []string, stallTimeout
 	return nil
 }
 
-func readTopic(ctx context.Context, c *cluster.Cluster, name string, visit func(Letter) error) error {
+// ReadLast is [Read] for only the last so many offsets of each partition. It waits for the brokers until ctx ends.
+func ReadLast(ctx context.Context, c *cluster.Cluster, topics []string, offsets int64, visit func(Letter) error) error {
+	for _, name := range topics {
+		if err := readTopic(ctx, c, name, offsets, visit); err != nil {
+			return fmt.Errorf("dead-letter topic %q: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func readTopic(ctx context.Context, c *cluster.Cluster, name string, last int64, visit func(Letter) error) error {
 	found, err := c.Topics(ctx, []string{name})
 	if err != nil {
 		return err
@@ -81,7 +92,8 @@ func readTopic(ctx context.Context, c *cluster.Cluster, name string, visit func(
 	fetcher := fetch.New(c, readBudget)
 	defer fetcher.Close()
 	for _, tp := range partitions {
-		if err := fetcher.Read(ctx, found[name], tp.Partition, starts[tp], ends[tp], func(r *record.Raw) error {
+		from := max(starts[tp], ends[tp]-last)
+		if err := fetcher.Read(ctx, found[name], tp.Partition, from, ends[tp], func(r *record.Raw) error {
 			return visit(open(tp, r))
 		}); err != nil {
 			return err

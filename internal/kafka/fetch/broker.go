@@ -58,6 +58,7 @@ func (f *Fetcher) broker(id int32) *broker {
 		b := &broker{fetcher: f, id: id, work: wake.New(), readMillis: firstReadMillis, followers: followers{endsWanted: wake.New()}}
 		f.brokers[id] = b
 		f.loops.Go(b.run)
+		f.loops.Go(b.pollFull)
 	}
 	return f.brokers[id]
 }

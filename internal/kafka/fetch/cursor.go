@@ -65,6 +65,8 @@ type Observation struct {
 	HighWatermark int64
 	// At is the wall time, in Unix milliseconds, at which the broker was asked.
 	At int64
+	// Listed is zero, or a last stable offset that was asked for since, while the buffer was full. It is only for lag.
+	Listed int64
 }
 
 // OutOfRangeError says that a partition no longer has, or never had, an offset.

@@ -9,7 +9,7 @@
 // (route.go), which first confirms that its log still holds what was read (epochs.go), and may
 // send the cursor on to a follower in the client's rack (follower.go). One goroutine for each
 // broker fetches (broker.go) in a fetch session (session.go). A cursor that gets nowhere, for
-// whatever reason, is reported (health.go).
+// whatever reason, is reported (health.go). One whose buffer is full still learns its end (full.go).
 package fetch
 
 import (

@@ -196,17 +196,16 @@ func (f *Feeder) reportLoading() {
 	}
 }
 
-// reportLag publishes the progress in users' topics. It returns the number of offsets,
-// in all inputs, that are known and not yet processed.
-func (f *Feeder) reportLag() (lag int64) {
+// reportPositions publishes the progress in users' topics, and returns the task's place in each input.
+func (f *Feeder) reportPositions() []inputPosition {
+	positions := make([]inputPosition, len(f.inputs))
 	var external int64
 	for i, in := range f.inputs {
-		behind := max(0, min(in.source.Observed().End, f.task.Bound(i))-f.task.Position(i))
-		lag += behind
+		positions[i] = inputPosition{source: in.source, position: f.task.Position(i), bound: f.task.Bound(i)}
 		if in.limit != nil {
-			external += behind
+			external += positions[i].lag()
 		}
 	}
 	f.limits.NoteInputLag(f.task.Spec().ID, external)
-	return lag
+	return positions
 }

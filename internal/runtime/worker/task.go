@@ -26,8 +26,8 @@ type Owner interface {
 	Report(lifecycle.Event) (lifecycle.State, lifecycle.Actions)
 	// NoteCommitted takes offsets whose commit Kafka has confirmed.
 	NoteCommitted([]task.Offset)
-	// NoteInputLag takes the offsets yet to process, and the upstream tasks that hold the watermark back.
-	NoteInputLag(lag int64, heldBy []string)
+	// NoteInput takes the task's place in its input and in event time.
+	NoteInput(InputReport)
 }
 
 // Stores is what a worker needs of [recovery.Stores].
@@ -72,6 +72,9 @@ type ActiveTask struct {
 	open, sealed   *outbox
 	sealedOffsets  []task.Offset
 	checkpointedAt time.Time
+	// clocks is what was last reported of them, at clocksAt.
+	clocks   []task.ClockStatus
+	clocksAt time.Time
 
 	done                chan struct{}
 	revoked, tickWanted atomic.Bool
@@ -124,6 +127,7 @@ func (t *ActiveTask) Run(ctx context.Context) (unfinished *task.Replay) {
 		defer t.pool.caching.Add(-1)
 	}
 	t.state = t.owner.State()
+	t.owner.NoteInput(InputReport{positions: t.feeder.reportPositions()}) // It may be stuck before its first seal.
 	t.worker.add(t)
 	select {
 	case <-t.done:
@@ -270,7 +274,7 @@ func (t *ActiveTask) afterSeal(now time.Time) {
 	if err != nil {
 		t.report(lifecycle.ProcessingFailed{Err: err})
 	}
-	t.owner.NoteInputLag(t.feeder.reportLag(), t.task.WatermarkHolders())
+	t.reportInput(now)
 }
 
 // checkpointIfIdle keeps the stores of a task that has nothing to commit from looking older than

@@ -179,7 +179,7 @@ func (o *owned) NewBatch(records *txn.Records, offsets []task.Offset) txn.TaskBa
 
 func (o *owned) NoteSent(offsets []txn.Offset)                              { o.sent = offsets[0].At }
 func (o *owned) NoteCommitted(offsets []task.Offset)                        { o.confirmed = offsets[0].At }
-func (o *owned) NoteInputLag(int64, []string)                               {}
+func (o *owned) NoteInput(worker.InputReport)                               {}
 func (o *owned) InputPositions([]task.Offset) map[string]bytestore.Position { return nil }
 func (o *owned) CheckpointCaughtUp(time.Time) error                         { return nil }
 func (o *owned) SaveIfDue(time.Time) error                                  { return nil }

@@ -26,6 +26,8 @@ const (
 	screenshotsVariable = "MILLRACE_SCREENSHOTS"
 	// lifetime bounds all of a test's use of its browser.
 	lifetime = 5 * time.Minute
+	// longWait is the wait that a verbose run mentions.
+	longWait = 3 * time.Second
 )
 
 // Page is the one tab of a browser that closes when the test ends.
@@ -115,7 +117,11 @@ func (p *Page) Texts(selector string) []string {
 func (p *Page) Await(selector string, parts ...string) {
 	p.t.Helper()
 	var shown string
+	began := time.Now()
 	defer func() {
+		if took := time.Since(began); took > longWait {
+			p.t.Logf("waited %v for %s", took.Round(time.Second), selector)
+		}
 		if p.t.Failed() {
 			p.t.Logf("%s shows: %s", selector, shown)
 		}

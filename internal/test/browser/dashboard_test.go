@@ -3,8 +3,6 @@ package browser_test
 import (
 	"context"
 	"encoding/base64"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -18,31 +16,24 @@ import (
 	"github.com/millrace/millrace/internal/test/kafkatest"
 	"github.com/millrace/millrace/serde"
 	"github.com/millrace/millrace/streams"
-	"github.com/millrace/millrace/streams/web"
 )
 
-const (
-	token  = "a-token-for-the-tests"
-	prefix = "/ops/millrace"
-	// markup would add elements of the class "injected", and run, in a page that took it for HTML.
-	markup = `"><img class=injected src=x onerror="window.ran=1"><b class=injected>&amp;</b>`
-	// huge is past the whole numbers that JavaScript can hold.
-	huge = 1<<53 + 1
-)
+// huge is past the whole numbers that JavaScript can hold.
+const huge = 1<<53 + 1
 
 type note struct {
 	Text   string `json:"text"`
 	Amount int64  `json:"amount"`
 }
 
-// notes keeps each key's last value, and dead-letters the value "bad".
+// notes keeps each key's last value, and dead-letters the values that start with "bad".
 func notes(s *apptest.Site) *streams.Topology {
 	b := streams.NewBuilder(streams.OnProcessError(streams.DeadLetter(s.Topic("dead", 1))))
 	b.Use(serde.JSON[note]())
 	b.Stream(streams.NewTopic(s.In, serde.String(), serde.String())).
 		MapValues(func(text string) note {
-			if text == "bad" {
-				panic("bad value")
+			if strings.HasPrefix(text, "bad") {
+				panic("cannot take " + text)
 			}
 			return note{Text: text, Amount: huge}
 		}).
@@ -50,26 +41,6 @@ func notes(s *apptest.Site) *streams.Topology {
 	topology, err := b.Build()
 	apptest.Must(s.T, err)
 	return topology
-}
-
-// serve runs an instance, whose handler is under the prefix, until the test ends.
-func serve(s *apptest.Site, topology *streams.Topology, store, name string, options ...streams.Option) *httptest.Server {
-	app, err := streams.New(s.ID, topology, append(options, streams.Brokers(s.Brokers...), streams.StateDir(s.T.TempDir()),
-		streams.InstanceID(name), streams.Standbys(1), streams.Workers(1), streams.MemoryBudget(32<<20))...)
-	apptest.Must(s.T, err)
-	server := httptest.NewUnstartedServer(nil)
-	handler, err := web.New(app, web.Token(token), web.Advertise("http://"+server.Listener.Addr().
-		String()+prefix), web.Stores(store), web.ShowHotKeys())
-	apptest.Must(s.T, err)
-	server.Config.Handler = http.StripPrefix(prefix, handler)
-	server.Start()
-	done := make(chan error)
-	go func() { done <- app.Run(s.T.Context()) }()
-	s.T.Cleanup(func() {
-		server.Close()
-		apptest.Must(s.T, <-done)
-	})
-	return server
 }
 
 // keepSending sends the markup and a quieter key until the test ends.
@@ -91,10 +62,10 @@ func TestDashboardShowsAGroupAndKeepsMarkupAsText(t *testing.T) {
 	page := browser.Start(t)
 	s := apptest.NewSite(t, 4)
 	topology := notes(s)
-	s.Send("bad", "bad", "a", "b", "c", "d", "e", "f", "g", "h")
+	s.Send("bad", "bad"+markup, "a", "b", "c", "d", "e", "f", "g", "h")
 	kafkatest.Produce(t, s.Brokers, &kgo.Record{Topic: s.In, Value: []byte("no key")})
 	keepSending(s)
-	first := serve(s, topology, "notes", "first")
+	first := serve(s, topology, []string{"notes"}, "first")
 
 	page.Open(first.URL + prefix) // With no slash.
 	page.Await("#login", "needs its token")
@@ -106,14 +77,19 @@ func TestDashboardShowsAGroupAndKeepsMarkupAsText(t *testing.T) {
 	page.Await("header", s.ID, "Running")
 	page.Await("#tile-tasks", "4 of 4", "on 1 instance")
 	page.Await("#tile-dead", "Dead-lettered 2 1 more dropped")
-	page.Await("#dropped tbody tr", "process error dead-lettered 2", "notes null key dropped 1")
-	page.Await("#topology .step", s.In, "map-values", "notes", "2 dropped")
+	page.Await("#dropped tbody tr", "process error dead-lettered 2", "notes table null key dropped 1")
+	page.Await("#topology .step", s.In, "map-values", "notes", "2 dead-lettered", "1 dropped")
 	page.Await("#topology .lane", "4 tasks")
+	page.Click("#letters-read")
+	page.Await("#letters tbody", "“bad”", "“bad"+markup+"”", "cannot take bad"+markup,
+		"From "+s.In+", partition", "Now in "+s.ID+".dead")
+	apptest.Equal(t, len(page.Texts("#letters tbody tr")), 2)
 
 	// The second instance's restores wait in its hook.
 	restoring, finish := context.WithCancel(t.Context())
 	defer finish()
-	second := serve(s, topology, "notes", "second", streams.OnRestore(func(streams.StoreProgress) { <-restoring.Done() }))
+	second := serve(s, topology, []string{"notes"}, "second",
+		streams.OnRestore(func(streams.StoreProgress) { <-restoring.Done() }))
 	page.Await("#restores tbody tr", "notes", "second", "0%")
 	page.Screenshot("restoring")
 	finish()
@@ -137,8 +113,10 @@ func TestDashboardShowsAGroupAndKeepsMarkupAsText(t *testing.T) {
 		page.Enter("#lookup-key", key)
 		page.Await("#lookup-result", `"text": "`+key+`"`)
 	}
-	page.Enter("#lookup-key", markup+"?")
-	page.Await("#lookup-result", "notes has no row for "+markup+"?")
+	for _, key := range []string{"", "a ", markup + "?"} {
+		page.Enter("#lookup-key", key)
+		page.Await("#lookup-result", "notes has no row for “"+key+"”")
+	}
 	wantInert(t, page)
 
 	var backgrounds []string
@@ -150,19 +128,10 @@ func TestDashboardShowsAGroupAndKeepsMarkupAsText(t *testing.T) {
 
 	second.Close()
 	page.Await("#notices", "leave out second")
-	page.Await("#health", "Partly unknown")
+	page.Await("#health", "No report from second")
 	page.Screenshot("unreachable")
 	first.Close()
 	page.Await("#health", "No connection")
-}
-
-// wantInert checks that no markup has become an element, and that the page's
-// policy would not let any.
-func wantInert(t *testing.T, page *browser.Page) {
-	t.Helper()
-	apptest.Equal(t, page.Eval[int](`document.querySelectorAll('.injected').length + (window.ran ?? 0)`), 0)
-	apptest.Equal(t, page.Eval[string](`try { document.createElement('p').innerHTML = '<b>'; 'allowed' } catch (e) { e.name }`),
-		"TypeError")
 }
 
 func TestALookUpFindsAWindowManyPagesBackAndAHotKeyOfBytes(t *testing.T) {
@@ -188,7 +157,7 @@ func TestALookUpFindsAWindowManyPagesBackAndAHotKeyOfBytes(t *testing.T) {
 	kafkatest.Produce(t, s.Brokers, records...)
 	keepSending(s)
 
-	page.Open(serve(s, topology, "minutes", "only").URL + prefix)
+	page.Open(serve(s, topology, []string{"minutes"}, "only").URL + prefix)
 	page.Await("#login", "needs its token")
 	page.Enter("#token", token)
 	page.Await("#keys tbody tr:first-child", markup)

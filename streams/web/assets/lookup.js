@@ -1,5 +1,5 @@
 import { get } from './api.js';
-import { byId, el, note, show, table } from './dom.js';
+import { byId, el, note, quoted, show, table } from './dom.js';
 import { time } from './format.js';
 
 const maxEntries = 50;
@@ -14,12 +14,19 @@ const chosen = () => stores[byId('lookup-store').selectedIndex];
 
 const hint = () => { byId('lookup-key').placeholder = chosen()?.keyType === 'string' ? 'Key' : `Key, a ${chosen()?.keyType} as JSON`; };
 
+// listStores reports whether it could.
 export async function listStores() {
-  stores = JSON.parse(await get('v1/stores')).stores;
+  try {
+    stores = JSON.parse(await get('v1/stores')).stores;
+  } catch (error) {
+    show('lookup-result', note(`The stores cannot be listed. ${error.message}.`));
+    return false;
+  }
   show('lookup-store', stores.map(store => el('option', {}, store.name)));
   show('lookup-result', stores.length === 0 && note('No store is exposed. Name some with the option web.Stores.'));
   byId('lookup').hidden = stores.length === 0;
   hint();
+  return true;
 }
 
 const data = value => el('span', { class: 'data' }, typeof value === 'string' ? value : JSON.stringify(value, null, 2));
@@ -30,11 +37,12 @@ function answer(body, store, key) {
   const page = JSON.parse(body, (_, value, { source }) => typeof value === 'number' ? JSON.rawJSON(source) : value);
   const windowed = page.entries.some(e => e.start);
   return [
+    page.entries.length > 0 && note([`In ${store.name}, for `, quoted(key), ':']),
     table([
       ['Key', e => data(e.key)],
       ['Value', e => data(e.value)],
       windowed ? ['Window', e => [el('div', {}, time(e.start)), el('div', {}, time(e.end))], 'number'] : ['Time', e => time(e.time), 'number'],
-    ], page.entries, page.next ? 'The search was given up before its end.' : [`${store.name} has no row for `, data(key), '.']),
+    ], page.entries, page.next ? 'The search was given up before its end.' : [`${store.name} has no row for `, quoted(key), '.']),
     page.next && page.entries.length > 0 && note(`The latest ${page.entries.length}.`),
   ];
 }
@@ -62,7 +70,7 @@ async function lookUp() {
   try {
     result = answer(await firstFilledPage(store, { key, ...latest }), store, key);
   } catch (error) {
-    result = el('p', { class: 'notice' }, `There is no answer: ${error.message}.`);
+    result = el('p', { class: 'notice' }, `There is no answer. ${error.message}.`);
   }
   if (turn === asked) show('lookup-result', result);
 }
@@ -71,7 +79,11 @@ byId('lookup').addEventListener('submit', event => {
   event.preventDefault();
   lookUp();
 });
-byId('lookup-store').addEventListener('change', hint);
+byId('lookup-store').addEventListener('change', () => {
+  asked++; // An answer that is on its way is of the other store.
+  show('lookup-result');
+  hint();
+});
 byId('keys').addEventListener('click', event => {
   const key = event.target.closest('[data-key]')?.dataset.key;
   if (key === undefined) return;

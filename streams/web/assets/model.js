@@ -1,5 +1,7 @@
 // Turns successive overviews of the group into totals and rates.
 
+import { taskName } from './names.js';
+
 const rateSpan = 4000;
 const trendPoints = 60;
 const hues = 6;
@@ -22,8 +24,6 @@ export function groupBy(items, key) {
   return groups;
 }
 
-export const taskName = task => `${task.group}_${task.partition}`;
-
 function remember(earlier, report) {
   const last = earlier.at(-1);
   // A count that has gone back means a restart.
@@ -41,11 +41,12 @@ function rateOf(reports, read) {
 function describe(member, index, digest) {
   const instance = { ...member, hue: `--hue: var(--hue${index % hues})`, tasks: [] };
   if (!member.report) return instance;
+  instance.cutOff = member.report.unreachableSince > 0;
   const reports = past.get(member.name);
   const rate = read => rateOf(reports, read);
   const processed = new Map(reports.map(r => [r, new Map(r.tasks.map(t => [taskName(t), t.processed]))]));
   instance.tasks = member.report.tasks.map(task => ({ ...task, instance, rate: rate(r => processed.get(r).get(taskName(task))) }));
-  instance.rate = rate(r => r.processed);
+  instance.rate = rate(r => r.input);
   instance.commitRate = rate(r => r.commits + r.failures);
   instance.commitMsRate = rate(r => r.commitMs);
   instance.failureRate = rate(r => r.failures);
@@ -59,17 +60,21 @@ export function update(overview) {
   const instances = overview.instances.map((member, i) => describe(member, i, overview.topology.digest));
   const reporting = instances.filter(i => i.report);
   const copies = instances.flatMap(i => i.tasks);
-  const active = copies.filter(t => t.role === 'active');
+  const cutOff = reporting.filter(i => i.cutOff);
+  const outage = cutOff.length > 0 && cutOff.length === reporting.length;
+  // An instance that is cut off cannot know that another has been given its tasks.
+  const taken = new Set(copies.filter(t => t.role === 'active' && !t.instance.cutOff).map(taskName));
+  const active = copies.filter(t => t.role === 'active' && !(t.instance.cutOff && taken.has(taskName(t))));
   const partitions = new Map(Object.entries(overview.partitions));
-  const drops = [...groupBy(reporting.flatMap(i => i.report.dropped), d => `${d.step}\n${d.reason}`).values()]
+  const drops = [...groupBy(reporting.flatMap(i => i.report.dropped), d => `${d.step}\n${d.reason}\n${d.deadLettered}`).values()]
     .map(same => ({ ...same[0], count: sum(same, d => d.count) }));
   const totals = { rate: knownSum(reporting, i => i.rate), lag: sum(active, t => t.inputLag) };
   for (const [name, points] of Object.entries(trends)) {
-    if (Number.isFinite(totals[name]) && points.push(totals[name]) > trendPoints) points.shift();
+    if (!outage && Number.isFinite(totals[name]) && points.push(totals[name]) > trendPoints) points.shift();
   }
   return {
-    ...overview, ...totals, trends, instances, reporting, copies, active, partitions, drops,
-    running: new Set(active.filter(t => t.running).map(taskName)).size,
+    ...overview, ...totals, trends, instances, reporting, copies, active, partitions, drops, cutOff, outage,
+    running: new Set(active.filter(t => t.running && (outage || !t.instance.cutOff)).map(taskName)).size,
     taskCount: sum([...partitions.values()], n => n),
     stepRates: overview.topology.steps.map((_, i) => knownSum(reporting, instance => instance.stepRates[i])),
   };

@@ -1,10 +1,13 @@
-// Draws each sub-topology as a lane, with its steps from left to right.
+// Draws each sub-topology as a lane, with its steps from left to right. A narrow page lists them from top to bottom.
 
 import { el, svg } from './dom.js';
 import { count, plural } from './format.js';
 import { groupBy, sum } from './model.js';
+import { stepName, stepsOf } from './names.js';
 
-const box = { width: 164, height: 60, gapX: 34, gapY: 12 };
+export const narrow = matchMedia('(max-width: 640px)');
+
+const box = { width: 182, height: 60, gapX: 34, gapY: 12 };
 const lane = { heading: 30, padding: 12, gap: 16, margin: 22 };
 
 // place gives a lane's steps their columns and rows. A step stays in its first
@@ -34,7 +37,7 @@ function layOut(topology) {
   const lanes = groups.map(group => {
     const cells = place(group);
     const rows = Math.max(...group.map(s => cells[s.index].row)) + 1;
-    const area = { first: group[0], top, height: lane.heading + rows * (box.height + box.gapY) - box.gapY + lane.padding };
+    const area = { first: group[0], steps: group, top, height: lane.heading + rows * (box.height + box.gapY) - box.gapY + lane.padding };
     for (const step of group) {
       step.lane = area;
       step.x = lane.margin + lane.padding + cells[step.index].column * (box.width + box.gapX);
@@ -82,24 +85,44 @@ function links(steps, rates) {
   ]);
 }
 
-function card(step, rate, lost) {
-  const name = step.topics.join(', ') || step.name;
-  const short = name.replace(/-repartition$/, '');
-  const [heading, detail] = name ? [short, short === name ? step.kind : `repartition ${step.kind}`] : [step.kind, step.site];
+// fates gives a step's dead letters and drops apart. Steps that share a label share their counts.
+function fates(model, step) {
+  const bound = stepsOf(model, step.label).length > 1 ? '≤ ' : '';
+  return [[true, 'dead-lettered'], [false, 'dropped']].flatMap(([dead, fate]) => {
+    const total = sum(model.drops.filter(d => d.step === step.label && d.deadLettered === dead), d => d.count);
+    return total > 0 ? el('span', { class: dead ? 'warn' : 'faint' }, `${bound}${count(total)} ${fate}`) : [];
+  });
+}
+
+function card(model, step, style, origin) {
+  const [heading, detail] = stepName(step);
   const kind = step.stores.length > 0 ? 'stateful' : step.topics.length > 0 ? 'topic' : '';
-  const title = [`${step.kind} ${name}`, step.site, ...step.stores.map(store => `store ${store}`)].join('\n');
-  return el('div', { class: `step ${kind}`, title, style: `left:${step.x}px;top:${step.y}px;width:${box.width}px;height:${box.height}px` },
-    el('b', {}, heading),
-    el('div', { class: 'faint' }, detail),
-    el('div', { class: 'rate' }, el('span', {}, `${count(rate)}/s`), lost > 0 && el('span', { class: 'warn' }, `${count(lost)} dropped`)));
+  const title = [step.label, heading, step.site, ...step.stores.map(store => `store ${store}`)].join('\n');
+  const [first, second] = fates(model, step);
+  return el('div', { class: `step ${kind}`, title, style },
+    el('b', {}, el('bdi', {}, heading)),
+    el('div', { class: 'line' }, el('span', { class: 'faint' }, detail, origin), second),
+    el('div', { class: 'line' }, el('span', {}, `${count(model.stepRates[step.index])}/s`), first));
+}
+
+function laneHeading(model, { global, group }) {
+  const tasks = model.partitions.get(group);
+  if (global) return [el('b', {}, group), ' · global table'];
+  return tasks ? [el('b', {}, plural(tasks, 'task')), ` · ${group}_0${tasks > 1 ? ` to _${tasks - 1}` : ''}`] : ['Sub-topology ', el('b', {}, group)];
+}
+
+// list has no links, so each step names those that feed it.
+function list(model, steps, lanes) {
+  const origin = step => step.inputs.length > 0 && `, after ${step.inputs.map(i => stepName(steps[i])[0]).join(' and ')}`;
+  return lanes.map(area => el('div', { class: 'lane listed' },
+    el('div', {}, laneHeading(model, area.first)), area.steps.map(step => card(model, step, '', origin(step)))));
 }
 
 export function topology(model) {
   const { steps, lanes, width, height } = layOut(model.topology);
-  const about = ({ global, group }) => global ? 'global table' : model.partitions.has(group) ? plural(model.partitions.get(group), 'task') : 'sub-topology';
-  const lost = step => sum(model.drops.filter(d => d.step === step.label), d => d.count);
+  if (narrow.matches) return list(model, steps, lanes);
   return el('div', { class: 'canvas', style: `width:${width}px;height:${height}px` },
-    lanes.map(area => el('div', { class: 'lane', style: `left:${lane.margin}px;top:${area.top}px;height:${area.height}px` }, el('b', {}, area.first.group), ` · ${about(area.first)}`)),
+    lanes.map(area => el('div', { class: 'lane', style: `left:${lane.margin}px;top:${area.top}px;height:${area.height}px` }, laneHeading(model, area.first))),
     svg('svg', { width, height, 'aria-hidden': true }, links(steps, model.stepRates)),
-    steps.map(step => card(step, model.stepRates[step.index], lost(step))));
+    steps.map(step => card(model, step, `left:${step.x}px;top:${step.y}px;width:${box.width}px;height:${box.height}px`)));
 }
