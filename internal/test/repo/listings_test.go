@@ -94,7 +94,7 @@ func (e example) hidden(declared map[string]bool) (uses []*ast.Ident) {
 		}
 		// The parser's own resolution is enough here, and spares the test a compilation of every package.
 		elsewhere := (declared[name.Name] || internal[name.Name]) && slices.Contains(e.file.Unresolved, name)
-		own := name.Obj //nolint:staticcheck // As above.
+		own := name.Obj
 		if elsewhere || own != nil && (own.Pos() < shown.Pos() || own.Pos() >= shown.End()) {
 			uses = append(uses, name)
 		}
@@ -128,7 +128,7 @@ func unrunnableExamples(dir fs.FS) (problems []string, examples int, err error) 
 		if declared[packageOf(file)] == nil {
 			declared[packageOf(file)] = map[string]bool{}
 		}
-		for name := range file.Scope.Objects { //nolint:staticcheck // See example.hidden.
+		for name := range file.Scope.Objects {
 			declared[packageOf(file)][name] = true
 		}
 		found = append(found, examplesOf(file)...)

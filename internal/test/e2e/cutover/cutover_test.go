@@ -157,7 +157,8 @@ func TestChangedWindowAndNewInputAtTheCommandLine(t *testing.T) {
 	var printed struct {
 		Result *admin.CutoverResult `json:"result"`
 	}
-	apptest.Must(t, json.Unmarshal([]byte(out[strings.Index(out, "{\n"):]), &printed))
+	_, members, _ := strings.Cut(out, "{\n") // Lines of progress come first.
+	apptest.Must(t, json.Unmarshal([]byte("{"+members), &printed))
 	w.awaitOutput(green)
 	stop()
 	afterCut := slices.DeleteFunc(w.finish(green, greens), func(r *kgo.Record) bool { return r.Offset < cutOf(printed.Result, r) })

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// Input is the topic of payments, with InputPartitions partitions.
-	Input           = "payments"
+	// Input is the topic of payments.
+	Input = "payments"
+	// InputPartitions is its size.
 	InputPartitions = 4
 	// Grace is that of every window.
 	Grace = 500 * time.Millisecond

@@ -96,7 +96,9 @@ func freePorts(names ...string) (map[string]int, error) {
 	return ports, nil
 }
 
-func (s *server) endpoint(port string) string { return fmt.Sprintf("http://%s:%d", loopback, s.ports[port]) }
+func (s *server) endpoint(port string) string {
+	return fmt.Sprintf("http://%s:%d", loopback, s.ports[port])
+}
 
 func (s *server) bucketURL() string {
 	// The SDK would otherwise log each response that has no checksum.
