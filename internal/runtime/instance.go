@@ -338,7 +338,7 @@ func (in *instance) memberConfig(r *resources, polls *poller) group.Config {
 			Process: in.local.dir.Process, Workers: config.Workers, Tags: config.Tags, Address: in.process.advertised(),
 			Revision: r.catalog.Revision, Subtopologies: describeSubtopologies(r.catalog.Layout), PollsWatermarks: true,
 			ObeysOrders: true, BoundedRun: in.bound.profile(), WindowLifetimes: r.catalog.Layout.WindowLifetimes(),
-			FeedbackTopics: r.catalog.Layout.FeedbackTopics(),
+			HoldingStores: r.catalog.Layout.HoldingStores(), FeedbackTopics: r.catalog.Layout.FeedbackTopics(),
 		},
 		OwnedTasks: in.tasks.subscribe,
 		Assigned: func(epoch group.MembershipEpoch, a group.Assignment) {

@@ -33,12 +33,13 @@ type shape struct {
 	inputs map[string]int32
 	// lifetimes is [group.Profile.WindowLifetimes].
 	lifetimes map[string]int64
-	// feedback is [group.Profile.FeedbackTopics].
-	feedback []string
+	// These are [group.Profile.HoldingStores] and [group.Profile.FeedbackTopics].
+	holding, feedback []string
 }
 
 func (s shape) equal(other shape) bool {
-	return maps.Equal(s.inputs, other.inputs) && maps.Equal(s.lifetimes, other.lifetimes) && slices.Equal(s.feedback, other.feedback)
+	return maps.Equal(s.inputs, other.inputs) && maps.Equal(s.lifetimes, other.lifetimes) &&
+		slices.Equal(s.holding, other.holding) && slices.Equal(s.feedback, other.feedback)
 }
 
 // notYetError says why a cut-over cannot go on now, though it may in a moment.
@@ -114,7 +115,10 @@ func shapeOf(app string, described group.Description) (common shape, err error) 
 		return common, notYet("application %q is rebalancing", app)
 	}
 	for i, member := range described.Members {
-		own := shape{inputs: map[string]int32{}, lifetimes: member.Profile.WindowLifetimes, feedback: member.Profile.FeedbackTopics}
+		own := shape{
+			inputs: map[string]int32{}, lifetimes: member.Profile.WindowLifetimes,
+			holding: member.Profile.HoldingStores, feedback: member.Profile.FeedbackTopics,
+		}
 		for _, sub := range member.Profile.Subtopologies {
 			maps.Copy(own.inputs, sub.Inputs)
 		}

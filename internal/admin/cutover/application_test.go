@@ -1,12 +1,14 @@
 package cutover
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/kafka/group"
+	"github.com/millrace/millrace/internal/topology"
 )
 
 func TestGroupsThatCannotTakePart(t *testing.T) {
@@ -60,6 +62,23 @@ func TestChangesThatKeepClocksApart(t *testing.T) {
 		if got := p.changeOf("w"); got != c.want {
 			t.Errorf("from %v to %v: got %q; want %q", c.was, c.now, got, c.want)
 		}
+	}
+}
+
+func TestThePlanNamesWhatOnlyTheOldApplicationHolds(t *testing.T) {
+	record := &meta.Meta{Stores: map[string]meta.Part{"w": {Kind: "window"}}}
+	lifetimes := map[string]int64{"w": 1000}
+	p := pair{
+		old:    &application{record: record, shape: shape{lifetimes: lifetimes, holding: []string{"sorted", "w"}}},
+		shadow: &application{record: record, shape: shape{lifetimes: lifetimes}},
+	}
+	updates := &topology.Node{Stores: []*topology.Store{{Name: "w"}}}
+	updates.Holds = true // This stands for the store's windows.
+	updates.DeclareClock("w")
+	got := newAlignment(&topology.Layout{Plan: &topology.Plan{Nodes: []*topology.Node{updates}}}, p).windows
+	want := []Window{{"sorted", "only the old application keeps results in it"}, {"w", "only one of the two holds its results back"}}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q; want %q", got, want)
 	}
 }
 

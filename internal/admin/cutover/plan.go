@@ -98,7 +98,10 @@ func (r *Request) plan(ctx context.Context, p pair) (plan *Plan, aligned alignme
 
 // checkSameBuild refuses a command whose topology is not the one that the shadow runs, as its clocks would be the wrong ones.
 func checkSameBuild(catalog *provision.Catalog, shadow *application) error {
-	own := shape{inputs: map[string]int32{}, lifetimes: catalog.Layout.WindowLifetimes(), feedback: catalog.Layout.FeedbackTopics()}
+	own := shape{
+		inputs: map[string]int32{}, lifetimes: catalog.Layout.WindowLifetimes(),
+		holding: catalog.Layout.HoldingStores(), feedback: catalog.Layout.FeedbackTopics(),
+	}
 	for _, sub := range catalog.Layout.Subtopologies {
 		if sub.Global {
 			continue

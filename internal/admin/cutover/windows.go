@@ -49,14 +49,19 @@ func newAlignment(layout *topology.Layout, p pair) alignment {
 			}
 		}
 	}
-	for store := range p.old.shape.lifetimes {
-		_, kept := p.shadow.shape.lifetimes[store]
-		if !kept && !slices.ContainsFunc(a.windows, func(w Window) bool { return w.Store == store }) {
-			a.windows = append(a.windows, Window{Store: store, Change: "only the old application has it"})
+	kept := p.shadow.shape.timedStores()
+	for _, store := range p.old.shape.timedStores() {
+		if !slices.Contains(kept, store) && !slices.ContainsFunc(a.windows, func(w Window) bool { return w.Store == store }) {
+			a.windows = append(a.windows, Window{Store: store, Change: "only the old application keeps results in it"})
 		}
 	}
 	slices.SortFunc(a.windows, func(a, b Window) int { return cmp.Compare(a.Store, b.Store) })
 	return a
+}
+
+// timedStores returns the stores that have windows or hold results. A name may be there twice.
+func (s shape) timedStores() []string {
+	return slices.Concat(slices.Collect(maps.Keys(s.lifetimes)), s.holding)
 }
 
 // changeOf says how time passes differently for a store of the shadow than for its namesake, if it does.
@@ -75,6 +80,8 @@ func (p pair) changeOf(store string) string {
 		return fmt.Sprintf("it was %s %s, and is %s %s", was.Kind, was.Shape, now.Kind, now.Shape)
 	case p.shadow.shape.lifetimes[store] != p.old.shape.lifetimes[store]:
 		return "its grace period differs"
+	case slices.Contains(p.shadow.shape.holding, store) != slices.Contains(p.old.shape.holding, store):
+		return "only one of the two holds its results back"
 	case direct != wasDirect || repartitioned != wasRepartitioned:
 		return "it is behind a repartition in only one of the two"
 	case direct && (!sharesInput || now.Tasks != was.Tasks):

@@ -35,7 +35,7 @@ func Align(layout *topology.Layout, a, b []Partition) Clocks {
 	sides := [2][]commit{decodeAll(a), decodeAll(b)}
 	for _, n := range layout.Nodes {
 		for _, number := range n.Numbers {
-			if !number.Aligned || !waitsForTime(n) && n.ReleasesFor == nil {
+			if !number.Aligned || !n.WaitsForTime() && n.ReleasesFor == nil {
 				continue
 			}
 			direct := slices.ContainsFunc(n.Drivers, func(source *topology.Node) bool { return source.Source.Repartition == nil })

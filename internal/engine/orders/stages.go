@@ -47,14 +47,10 @@ func (s *Stages) Before(n *topology.Node) int64 {
 }
 
 func (s *Stages) through(n *topology.Node) int64 {
-	if waitsForTime(n) {
+	if n.WaitsForTime() {
 		return s.Before(n) + 1
 	}
 	return s.Before(n)
-}
-
-func waitsForTime(n *topology.Node) bool {
-	return n.Holds && !n.Calls && !n.Pauses && !n.Subtopology.Global
 }
 
 // feeders returns the steps whose results reach n directly, through a topic, or in a table that it looks rows up in.

@@ -34,6 +34,8 @@ type Profile struct {
 	BoundedRun *BoundedRun `json:"boundedRun,omitzero"`
 	// WindowLifetimes tells a cut-over, by store, how long the windows stay open. The meta topic has no grace periods.
 	WindowLifetimes map[string]int64 `json:"windowLifetimes,omitempty"`
+	// HoldingStores are those of the steps that hold results until event time moves on.
+	HoldingStores []string `json:"holdingStores,omitempty"`
 	// FeedbackTopics are the users' topics that the topology both writes and reads.
 	FeedbackTopics []string `json:"feedbackTopics,omitempty"`
 }
