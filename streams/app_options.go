@@ -142,6 +142,8 @@ func InternalTopicConfig(name, value string) Option {
 // they orphan or misread state. Each is named as in Run's error, or by package
 // admin's Check: "removed:counts". Nothing is converted or deleted. Take a name out
 // once it is deployed, or it also accepts the next such change to that store.
+//
+// A cut-over also takes from here the names in its refusals of a shadow that may lack records.
 func AcceptChanges(names ...string) Option {
 	var errs []error
 	for _, name := range names {

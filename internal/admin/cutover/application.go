@@ -73,14 +73,19 @@ func (a *application) survey(ctx context.Context) (err error) {
 		return err
 	}
 	control := a.log.Control()
-	signature := redrive.Signature(a.id, a.log.Topic().ID, a.record.Epoch)
-	if control.Redrive != nil && !control.RedriveClosed && control.Redrive.Signature == signature {
+	if a.redriving() {
 		return notYet("application %q is redriving dead letters: let it finish, or cancel that", a.id)
 	}
 	if len(control.WriteOuts(a.record.Epoch)) > 0 {
 		return notYet("application %q is still writing out tables", a.id)
 	}
 	return nil
+}
+
+func (a *application) redriving() bool {
+	control := a.log.Control()
+	signature := redrive.Signature(a.id, a.log.Topic().ID, a.record.Epoch)
+	return control.Redrive != nil && !control.RedriveClosed && control.Redrive.Signature == signature
 }
 
 func (a *application) readShape(ctx context.Context) (shape, error) {

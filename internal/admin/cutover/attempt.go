@@ -122,7 +122,7 @@ func (a *attempt) halt(ctx context.Context, protocol *Protocol) error {
 		case GiveOrder:
 			err = a.give(ctx, protocol.Order)
 		case Fence:
-			err = a.pair.both(ctx, func(ctx context.Context, app *application) error { return app.checkUnchanged(ctx) })
+			err = a.checkAtCut(ctx, look)
 			if !isNotYet(err) {
 				return err
 			}
@@ -138,6 +138,21 @@ func (a *attempt) halt(ctx context.Context, protocol *Protocol) error {
 			return err
 		}
 	}
+}
+
+// checkAtCut repeats the plan's checks on the halted applications, which have run on since the plan was made.
+func (a *attempt) checkAtCut(ctx context.Context, look Look) error {
+	if err := a.pair.both(ctx, func(ctx context.Context, app *application) error { return app.checkUnchanged(ctx) }); err != nil {
+		return err
+	}
+	old := a.pair.old
+	if _, err := old.log.Sync(ctx); err != nil {
+		return err
+	}
+	if old.redriving() {
+		return fmt.Errorf("application %q has begun to redrive dead letters, and must finish or cancel that first", old.id)
+	}
+	return a.request.checkNoneMissing(a.pair, look)
 }
 
 func (a *attempt) give(ctx context.Context, order meta.Order) error {

@@ -90,6 +90,9 @@ func (r *Request) plan(ctx context.Context, p pair) (plan *Plan, aligned alignme
 	if err != nil {
 		return nil, aligned, err
 	}
+	if err := r.checkNoneMissing(p, look); err != nil {
+		return nil, aligned, err
+	}
 	aligned = newAlignment(catalog.Layout, p)
 	plan = &Plan{From: p.old.id, To: p.shadow.id, Inputs: inputsOf(look), Lag: lagBehind(look, look), Windows: aligned.windows, request: *r}
 	plan.WriteOuts, err = writeout.Plan(ctx, p.shadow.cluster, catalog, p.old.id, r.WriteOuts)

@@ -47,6 +47,8 @@ type Manifest struct {
 	// Live says that it was cut from an application that might be running. HeldMillis is how long that held its input back.
 	Live       bool  `json:"live,omitzero"`
 	HeldMillis int64 `json:"heldMillis,omitzero"`
+	// Redrives tells a cut-over whether the application has been fed dead letters since.
+	Redrives meta.RedriveMark `json:"redrives,omitzero"`
 
 	Inputs       []Input       `json:"inputs"`
 	Repartitions []Repartition `json:"repartitions"`

@@ -35,6 +35,8 @@ const (
 	RedriveRequestEntry  = "#redrive-order"
 	RedrivePositionEntry = "#redrive"
 	RedriveFedEntry      = "#redriven"
+	// MutedLettersEntry counts the dead letters that a shadow's task has not written.
+	MutedLettersEntry = "#muted-letters"
 	// These answer an order. They are there only while one lasts, and so take their room from the changelogs' ends.
 	OrderEntry      = "#order"
 	StagesLeftEntry = "#stages"

@@ -23,6 +23,7 @@ const (
 	OperationKey   = "operation"
 	AttemptKey     = "attempt"
 	TrackedKey     = "tracked"
+	RestoredKey    = "restored"
 	// These are followed by a name.
 	TopicPrefix       = "topic/"
 	LayoutPrefix      = "layout/"
@@ -93,6 +94,8 @@ type Meta struct {
 	Tracked bool
 	// Sinks goes by the names of their topics, without the application id.
 	Sinks map[string]RestoredSink
+	// Restored is nil unless the state goes on from a savepoint.
+	Restored *Restored
 }
 
 // Empty returns the record of an application that has never started.
@@ -115,6 +118,9 @@ func (m *Meta) Forget() map[string]any {
 	forget(writes, RepartitionPrefix, m.Repartitions)
 	forget(writes, StartedPrefix, m.Started)
 	forget(writes, SinkPrefix, m.Sinks)
+	if m.Restored != nil {
+		writes[RestoredKey] = nil
+	}
 	return writes
 }
 
@@ -143,6 +149,8 @@ func (m *Meta) apply(key string, data []byte) (err error) {
 		m.Operation, err = decode[string](data)
 	case key == AttemptKey:
 		m.Attempt, err = decode[string](data)
+	case key == RestoredKey:
+		m.Restored, err = decodeOptional[Restored](data)
 	case key == TrackedKey:
 		m.Tracked, err = decode[bool](data)
 	case strings.HasPrefix(key, StartedPrefix):

@@ -66,3 +66,18 @@ func (q *RedriveRequest) Tag() RedriveTag {
 func (t RedriveTag) signedBy(signature string) bool { return uint32(t>>32) == checksum(signature) }
 
 func checksum(text string) uint32 { return crc32.ChecksumIEEE([]byte(text)) }
+
+// RedriveMark is how far an application's redrives have come. Between two equal marks it has been fed no letter.
+type RedriveMark struct {
+	// Last is the id of the latest request. It outlasts a reset, which the positions do not.
+	Last string `json:"last,omitzero"`
+	// Positions is the sum of the inputs' committed positions, each of which only grows.
+	Positions int64 `json:"positions,omitzero"`
+}
+
+// Restored describes the savepoint that an application's state goes on from.
+type Restored struct {
+	// Application is the one that was saved, and Redrives how far its redrives had come.
+	Application string      `json:"application"`
+	Redrives    RedriveMark `json:"redrives,omitzero"`
+}

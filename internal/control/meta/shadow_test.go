@@ -34,3 +34,17 @@ func TestTheStoredRecordsOfAShadowAreRead(t *testing.T) {
 		t.Errorf("once they are over, the write-outs are %+v", got)
 	}
 }
+
+func TestTheStoredRecordOfARestoreIsReadAndForgotten(t *testing.T) {
+	m := Empty()
+	stored := `{"version":1,"value":{"application":"blue","redrives":{"last":"ID","positions":7}}}`
+	if err := m.apply("restored", []byte(stored)); err != nil {
+		t.Fatal(err)
+	}
+	if want := (&Restored{Application: "blue", Redrives: RedriveMark{Last: "ID", Positions: 7}}); !reflect.DeepEqual(m.Restored, want) {
+		t.Errorf("the restore is read as %+v", m.Restored)
+	}
+	if got := m.Forget(); !reflect.DeepEqual(got, map[string]any{"restored": nil}) {
+		t.Errorf("a reset writes %v", got)
+	}
+}

@@ -42,14 +42,24 @@ const (
 	changelogChanged  changeKind = "changelog"
 	partitionsChanged changeKind = "partitions"
 	dropped           changeKind = "dropped"
+	// A cut-over refuses these two. Their part is an application's id.
+	redriven changeKind = "redriven"
+	failed   changeKind = "failed"
 )
 
 func (k changeKind) of(part string) string { return string(k) + ":" + part }
+
+// RedrivenIn names the risk that a shadow lacks the records that an application has redriven.
+func RedrivenIn(app string) string { return redriven.of(app) }
+
+// FailedIn names the loss of the records that have failed in a muted shadow.
+func FailedIn(shadow string) string { return failed.of(shadow) }
 
 // CheckChangeName refuses text that cannot name an unsafe change.
 func CheckChangeName(name string) error {
 	kinds := []changeKind{
 		removed, returned, kindChanged, windowChanged, keyChanged, valueChanged, inputChanged, changelogChanged, partitionsChanged, dropped,
+		redriven, failed,
 	}
 	if kind, part, _ := strings.Cut(name, ":"); part == "" || !slices.Contains(kinds, changeKind(kind)) {
 		return fmt.Errorf("%q names no unsafe change: "+

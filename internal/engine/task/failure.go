@@ -199,7 +199,10 @@ func (f *failureHandler) skip(e *RecordError, policy topology.Policy, raw *recor
 			return &Failure{RecordError: &failed}
 		}
 	}
-	kind.DeadLettered = kind.DeadLettered && !t.Muted()
+	if kind.DeadLettered && t.Muted() {
+		kind.DeadLettered = false
+		t.countMutedLetter()
+	}
 	t.counters.dropFailed(kind, e)
 	t.config.Stats.Logger().Debug("record skipped", zap.String("reason", kind.Reason), zap.Error(e))
 	return nil

@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 
+	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/serde"
 )
@@ -43,6 +44,16 @@ func (t *Task) Unmute(writeOut *WriteOut) {
 	t.muted.Store(false)
 	t.writeOut.begin(writeOut)
 }
+
+// keepMutedLetters carries the count of [Task.countMutedLetter] on from the last commit, for as long as the task is muted.
+func (t *Task) keepMutedLetters() {
+	if _, found := t.numbers.loaded.Get(offsetmeta.MutedLettersEntry); found && t.Muted() {
+		t.numbers.named(offsetmeta.MutedLettersEntry, 0)
+	}
+}
+
+// countMutedLetter counts a failed record that no redrive can bring back. The count is committed, so that a cut-over finds it.
+func (t *Task) countMutedLetter() { t.numbers.named(offsetmeta.MutedLettersEntry, 0).Add(1) }
 
 // Muted reports whether the step's task is muted.
 func (s *Step) Muted() bool { return s.task.muted.Load() }

@@ -192,6 +192,7 @@ func (t *Task) start() error {
 		return err
 	}
 	t.writeOut.open(t)
+	t.keepMutedLetters()
 	// What the task starts from is committed.
 	t.commit.deleteTimes.seal()
 	t.commit.deleteTimes.commit()

@@ -130,7 +130,7 @@ func (x *capture) run(c *cluster.Cluster, limits Limits, created time.Time) erro
 	x.scratch = savepoint.NewScratch(x.writer.ScratchDir(), limits.MemoryBytes, c.Logger)
 	defer x.scratch.Close()
 	x.manifest = savepoint.Manifest{
-		Application: x.app, Cluster: c.ID, Created: created.UTC().Truncate(time.Millisecond), Inputs: x.inputs(),
+		Application: x.app, Cluster: c.ID, Created: created.UTC().Truncate(time.Millisecond), Inputs: x.inputs(), Redrives: x.redrives(),
 	}
 	var total int64
 	for _, span := range x.spans {

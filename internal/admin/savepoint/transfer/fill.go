@@ -14,6 +14,7 @@ import (
 	"github.com/millrace/millrace/internal/admin/savepoint"
 	"github.com/millrace/millrace/internal/base/offsetmeta"
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/engine/watermark"
 	"github.com/millrace/millrace/internal/kafka/cluster"
@@ -116,6 +117,7 @@ func (p *Plan) fill(
 	deploy, err := catalog.FirstDeploy(ctx, c)
 	contents.Record = p.sinkOrigins(catalog)
 	maps.Copy(contents.Record, deploy)
+	contents.Record[meta.RestoredKey] = meta.Restored{Application: p.Saved.Application, Redrives: p.Saved.Redrives}
 	return contents, err
 }
 

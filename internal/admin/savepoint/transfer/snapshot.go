@@ -17,6 +17,7 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
+	"github.com/millrace/millrace/internal/control/redrive"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -31,6 +32,8 @@ type snapshot struct {
 	changelogs, repartitions map[string]cluster.Topic
 	// spans holds what is to be saved of each partition.
 	spans map[record.TopicPartition]span
+	// lastRedrive is read before the offsets, so it never names a redrive that began after them.
+	lastRedrive string
 }
 
 // takeSnapshot is for a stopped application. It reads stable offsets before the topics' ends, which
@@ -84,6 +87,11 @@ func survey(ctx context.Context, c *cluster.Cluster, app string) (s *snapshot, e
 	if err != nil {
 		return nil, err
 	}
+	control, err := meta.ReadControl(ctx, c, s.topics[topology.MetaTopic(app)])
+	if err != nil {
+		return nil, err
+	}
+	s.lastRedrive = control.LastRedrive()
 	var errs []error
 	for name, part := range s.record.Stores {
 		if part.Logged && !part.Retired {
@@ -232,6 +240,14 @@ func (s *snapshot) positions(topic string) (positions []savepoint.Position) {
 		}
 	}
 	return positions
+}
+
+func (s *snapshot) redrives() meta.RedriveMark {
+	mark := meta.RedriveMark{Last: s.lastRedrive}
+	for _, offset := range s.committed {
+		mark.Positions += redrive.ReadPosition(offset.Metadata).At
+	}
+	return mark
 }
 
 func (s *snapshot) inputs() (inputs []savepoint.Input) {
