@@ -15,8 +15,8 @@ type OutboxStatus struct {
 	Relaying bool
 	// Relayed counts the rows whose commit to the topic this instance has seen.
 	Relayed int64
-	// Failures counts the attempts that failed, and were made again.
-	Failures int64
+	// Retries counts the attempts that failed, and were made again.
+	Retries int64
 	// CaughtUp is when this instance last read all that the table held, or the zero time.
 	// The rows that were committed before then are in the topic.
 	CaughtUp time.Time
@@ -27,7 +27,7 @@ type OutboxStatus struct {
 func outboxStatuses(relays []relay.Status) (all []OutboxStatus) {
 	for _, r := range relays {
 		status := OutboxStatus{
-			Table: r.Table, Topic: r.Topic, Relaying: r.Relaying, Relayed: r.Relayed, Failures: r.Failures, CaughtUp: r.CaughtUp,
+			Table: r.Table, Topic: r.Topic, Relaying: r.Relaying, Relayed: r.Relayed, Retries: r.Retries, CaughtUp: r.CaughtUp,
 		}
 		if r.Err != nil {
 			status.Problem = r.Err.Error()

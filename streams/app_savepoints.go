@@ -12,7 +12,7 @@ type SavepointStatus struct {
 	HeldSeconds float64 `json:"heldSeconds,omitzero"`
 	// Failures counts those that have been abandoned since. A command that is killed cannot tell of that.
 	Failures int `json:"failures"`
-	// FailedAt and Failure describe the latest of them.
-	FailedAt time.Time `json:"failedAt,omitzero"`
-	Failure  string    `json:"failure,omitzero"`
+	// LastError is the cause of the latest of them, and LastErrorAt its time.
+	LastError   string    `json:"lastError,omitzero"`
+	LastErrorAt time.Time `json:"lastErrorAt,omitzero"`
 }

@@ -34,6 +34,6 @@ type SnapshotStatus struct {
 	Uploads, Failures, UploadedBytes int64
 	// Restores counts the tasks that started from a snapshot. Fallbacks counts those that wanted one, and had to use their changelogs.
 	Restores, Fallbacks, DownloadedBytes int64
-	// LastProblem describes the last failure or fallback, for people.
-	LastProblem string
+	// LastError describes the last failure or fallback, for people.
+	LastError string
 }

@@ -1,8 +1,6 @@
 package streams
 
 import (
-	"time"
-
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -13,12 +11,12 @@ var ErrFenced = meta.ErrFenced
 
 // CutoverStatus is what an instance knows of cut-overs. It is the zero value if there has been none.
 type CutoverStatus struct {
-	// Step is the round of one that is under way: "prepare", "hold", "drain" or "halt".
-	Step string
+	// Stage is the round of one that is under way: "prepare", "hold", "drain" or "halt".
+	Stage string
 	// FencedBy is the id of the application that has replaced this one.
 	FencedBy string
-	// Silence is how long the output was silent when this application took over.
-	Silence time.Duration
+	// SilenceSeconds is how long the output was silent when this application took over.
+	SilenceSeconds float64
 }
 
 // addShadowed adds what a shadow needs to follow the old application, and to settle a cut-over whose command has died.

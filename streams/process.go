@@ -8,7 +8,6 @@ import (
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/engine/operator/process"
 	"github.com/millrace/millrace/internal/engine/operator/timequeue"
-	"github.com/millrace/millrace/internal/engine/task"
 )
 
 // Processor handles the records of one task, one at a time, null keys and
@@ -122,10 +121,6 @@ func timeOrZero(millis int64) time.Time {
 
 // Now returns the wall clock, which in a test is the driver's.
 func (p *ProcessorContext[K, V]) Now() time.Time { return time.UnixMilli(p.runner.Step.Now()).UTC() }
-
-// Muted reports whether the application is a [Shadow] that has not yet been cut over to. A processor
-// with effects of its own must then leave them out. Ask at each record, as the processor outlives the cut-over.
-func (p *ProcessorContext[K, V]) Muted() bool { return task.MutedIn(p.runner.Step.Context()) }
 
 // OnClose runs release when the task is closed or taken away. It must not use
 // stores, forward or block. Call OnClose while the processor is being made.

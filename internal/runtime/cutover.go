@@ -3,7 +3,6 @@ package runtime
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/engine/orders"
@@ -55,9 +54,9 @@ func (r *resources) refreshOrders(ctx context.Context) error {
 
 // CutoverStatus is an instance's view of a cut-over. Package streams describes its fields.
 type CutoverStatus struct {
-	Step     string
-	FencedBy string
-	Silence  time.Duration
+	Stage          string
+	FencedBy       string
+	SilenceSeconds float64
 }
 
 func cutoverStatus(control *meta.Control, failure error) (status CutoverStatus) {
@@ -68,13 +67,13 @@ func cutoverStatus(control *meta.Control, failure error) (status CutoverStatus) 
 		return status
 	}
 	if order := control.Order; order != nil && order.Purpose == meta.ForCutover {
-		status.Step = string(order.Step)
+		status.Stage = string(order.Step)
 	}
 	if control.Fence != nil {
 		status.FencedBy = control.Fence.To
 	}
 	if control.Promotion != nil {
-		status.Silence = control.Promotion.Silence()
+		status.SilenceSeconds = control.Promotion.Silence().Seconds()
 	}
 	return status
 }

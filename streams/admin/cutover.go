@@ -219,8 +219,8 @@ type CutoverStatus struct {
 	To    string       `json:"to"`
 	// Behind counts the input offsets that From has committed and a muted To has not. It is -1 if those cannot be read.
 	Behind int64 `json:"behind"`
-	// Step is the round of a cut-over that is under way: "prepare", "hold", "drain" or "halt".
-	Step string `json:"step,omitzero"`
+	// Stage is the round of a cut-over that is under way: "prepare", "hold", "drain" or "halt".
+	Stage string `json:"stage,omitzero"`
 	// Result is nil until the fence.
 	Result *CutoverResult `json:"result,omitzero"`
 }
@@ -234,7 +234,7 @@ func cutoverStatusOf(app string, o appstatus.Overview) *CutoverStatus {
 		return decided(Fenced, control.Fence)
 	case control.Order != nil && control.Order.Purpose == meta.ForCutover:
 		order := control.Order
-		return &CutoverStatus{Phase: CuttingOver, From: order.From, To: order.To, Behind: o.Behind, Step: string(order.Step)}
+		return &CutoverStatus{Phase: CuttingOver, From: order.From, To: order.To, Behind: o.Behind, Stage: string(order.Step)}
 	case len(control.WriteOuts(o.Epoch)) > 0:
 		return decided(WritingOut, control.Promotion)
 	case control.Promotion != nil:

@@ -47,8 +47,8 @@ func listedSavepoint(name string, saved *savepoint.Savepoint, problem error) Lis
 
 // ScheduleOptions are the settings of [ScheduleSavepoints].
 type ScheduleOptions struct {
-	// Every is the time between savepoints, in whole seconds. They fall on its multiples in UTC: an hour means on the hour.
-	Every time.Duration
+	// Interval is the time between savepoints, in whole seconds. They fall on its multiples in UTC: an hour means on the hour.
+	Interval time.Duration
 	// Retention is the age at which a savepoint is deleted, once a newer one has been made. Zero keeps all.
 	Retention time.Duration
 	// These are as in [SavepointOptions].
@@ -75,8 +75,8 @@ func ScheduleSavepoints(ctx context.Context, app *streams.App, dir string, optio
 		return errors.New("the application is nil: get one from streams.New, and check its error")
 	case dir == "" && options.Bucket == nil:
 		return errors.New("the savepoints have no directory: name one")
-	case options.Every <= 0 || options.Every%time.Second != 0:
-		return fmt.Errorf("the time between savepoints is %v: give whole seconds, such as 1h", options.Every)
+	case options.Interval <= 0 || options.Interval%time.Second != 0:
+		return fmt.Errorf("the time between savepoints is %v: give whole seconds, such as 1h", options.Interval)
 	case options.Retention < 0 || options.Drain < 0:
 		return fmt.Errorf("the retention is %v and the drain %v: neither may be negative", options.Retention, options.Drain)
 	}
@@ -85,7 +85,7 @@ func ScheduleSavepoints(ctx context.Context, app *streams.App, dir string, optio
 		Live: transfer.Live{
 			Limits: transferLimits(config, options.Progress), App: config.ID, To: savepointTarget(config, at), Drain: options.Drain,
 		},
-		Every:     options.Every,
+		Interval:  options.Interval,
 		Retention: options.Retention,
 		Create: func(ctx context.Context, request transfer.Live) (saved *savepoint.Savepoint, err error) {
 			err = connect(ctx, app, func(c *cluster.Cluster, _ runtime.Config) (err error) {

@@ -60,7 +60,7 @@ func ExampleScheduleSavepoints() {
 	}
 	// It runs until its context ends. To go back to a time, give PlanRestore the same directory and RestoreOptions.At.
 	err = admin.ScheduleSavepoints(context.Background(), app, "savepoints", admin.ScheduleOptions{
-		Every:     time.Hour,
+		Interval:  time.Hour,
 		Retention: 7 * 24 * time.Hour,
 		Done:      func(made admin.ListedSavepoint, err error) { log.Println(made.Name, err) },
 	})

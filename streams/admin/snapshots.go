@@ -15,7 +15,7 @@ type Snapshot struct {
 	Task streams.TaskID `json:"task"`
 	// Sequence is higher for each newer snapshot of the task.
 	Sequence int64     `json:"sequence"`
-	Taken    time.Time `json:"taken,omitzero"`
+	Created  time.Time `json:"created,omitzero"`
 	// Bytes is the size of its files, most of which it shares with the task's other snapshots.
 	Bytes int64 `json:"bytes"`
 	// Tail is the number of changelog offsets that a task would replay into its stores on disk, if it started from the snapshot now.
@@ -30,20 +30,29 @@ type Snapshot struct {
 type SnapshotOptions struct {
 	// Verify reads every object, and checks its hashes. Otherwise only the manifests are read, and the others' sizes checked.
 	Verify bool
-	// Progress, if set, is told how many of the tasks have been looked at.
-	Progress func(done, total int64)
+	// Progress, if set, is called as the listing goes from task to task.
+	Progress func(SnapshotProgress)
+}
+
+// SnapshotProgress says how far [ListSnapshots] has come.
+type SnapshotProgress struct {
+	// Done reaches Total at the end. They count tasks.
+	Done  int64 `json:"done"`
+	Total int64 `json:"total"`
 }
 
 // ListSnapshots returns the application's snapshots by task, and newest first. It judges each against
 // the changelogs, as a task would before it used one. It changes nothing, and the application may be running.
 func ListSnapshots(ctx context.Context, app *streams.App, options SnapshotOptions) ([]Snapshot, error) {
-	if options.Progress == nil {
-		options.Progress = func(int64, int64) {}
+	progress := func(done, total int64) {
+		if options.Progress != nil {
+			options.Progress(SnapshotProgress{Done: done, Total: total})
+		}
 	}
 	var all []Snapshot
 	err := connect(ctx, app, func(c *cluster.Cluster, config runtime.Config) error {
 		found, err := snapshots.List(ctx, c, config,
-			snapshots.Options{Verify: options.Verify, Progress: options.Progress, Timeout: stallTimeout(config)})
+			snapshots.Options{Verify: options.Verify, Progress: progress, Timeout: stallTimeout(config)})
 		for _, s := range found {
 			all = append(all, Snapshot(s))
 		}

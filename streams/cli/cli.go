@@ -73,7 +73,7 @@ func CommandFunc(id string, build func(context.Context) (*streams.Topology, erro
 	root.PersistentFlags().AddFlagSet(t.settings.flags)
 	root.SetHelpFunc(t.helpWithDefaults(root.HelpFunc()))
 	root.AddCommand(t.run(), t.describe(), t.status(), t.topics(), t.check(), t.reset(),
-		t.savepoint(), t.state(), t.dlq(), t.limit(), t.takeover(), t.cutover(), t.snapshots(), t.postgres())
+		t.savepoint(), t.state(), t.dlq(), t.limit(), t.takeover(), t.cutover(), t.snapshot(), t.postgres())
 	t.addOwnFlags(root)
 	return root
 }

@@ -165,7 +165,7 @@ func showCutoverStatus(p *page, status *admin.CutoverStatus) {
 		}
 		p.line("It is a muted shadow of %q, and %s offsets behind that.", status.From, behind)
 	case admin.CuttingOver:
-		p.line("A cut-over from %q to %q is under way, in its %s round.", status.From, status.To, status.Step)
+		p.line("A cut-over from %q to %q is under way, in its %s round.", status.From, status.To, status.Stage)
 	case admin.WritingOut:
 		p.line("It has taken over from %q, and is writing out tables.", status.From)
 	case admin.TookOver:

@@ -16,12 +16,5 @@ func (t *tool) postgres() *cobra.Command {
 				"\n-- For outboxes. The application's role needs SELECT, INSERT and UPDATE.\n" + pgschema.Outboxes
 			return t.print(cmd, map[string]string{"sql": sql}, func(p *page) { p.WriteString(sql) })
 		}}
-	cmd := &cobra.Command{
-		Use:   "postgres",
-		Short: "Prepare a PostgreSQL database for sinks and outboxes",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(schema)
-	return cmd
+	return family("postgres", "Prepare a PostgreSQL database for sinks and outboxes", schema)
 }

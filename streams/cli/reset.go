@@ -108,16 +108,22 @@ func (f *resetFlags) options() (options admin.ResetOptions, err error) {
 
 func (f *planFlags) parseOffsets() (offsets []admin.Offset, err error) {
 	for _, text := range f.offsets {
-		place, offsetDigits, _ := strings.Cut(text, "=")
-		topic, partitionDigits, _ := strings.Cut(place, ":")
-		partition, partitionErr := strconv.ParseInt(partitionDigits, 10, 32)
-		offset, offsetErr := strconv.ParseInt(offsetDigits, 10, 64)
-		if partitionErr != nil || offsetErr != nil {
+		offset, ok := parseOffset(text)
+		if !ok {
 			return nil, fmt.Errorf("--offset is %q: use topic:partition=offset, such as orders:0=1500", text)
 		}
-		offsets = append(offsets, admin.Offset{Topic: topic, Partition: int32(partition), Offset: offset})
+		offsets = append(offsets, offset)
 	}
 	return offsets, nil
+}
+
+// parseOffset reads topic:partition=offset.
+func parseOffset(text string) (_ admin.Offset, ok bool) {
+	place, offsetDigits, _ := strings.Cut(text, "=")
+	topic, partitionDigits, _ := strings.Cut(place, ":")
+	partition, partitionErr := strconv.ParseInt(partitionDigits, 10, 32)
+	offset, offsetErr := strconv.ParseInt(offsetDigits, 10, 64)
+	return admin.Offset{Topic: topic, Partition: int32(partition), Offset: offset}, partitionErr == nil && offsetErr == nil
 }
 
 func showPlan(p *page, plan *admin.ResetPlan) {

@@ -38,7 +38,7 @@ func (t *tool) scheduleSavepoints() *cobra.Command {
 			return printErr
 		})
 	cmd.Args = named("DIR")
-	cmd.Flags().DurationVar(&options.Every, "every", time.Hour, "the time between savepoints")
+	cmd.Flags().DurationVar(&options.Interval, "interval", time.Hour, "the time between savepoints")
 	cmd.Flags().DurationVar(&options.Retention, "retention", 0, "the age at which savepoints are deleted; 0 keeps all")
 	cmd.Flags().DurationVar(&options.Drain, "drain", 0, drainUsage)
 	return cmd
@@ -51,12 +51,12 @@ func (t *tool) listSavepoints() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return t.print(cmd, all, func(p *page) {
+			return t.print(cmd, map[string][]admin.ListedSavepoint{"savepoints": all}, func(p *page) {
 				if len(all) == 0 {
 					p.line("There are no savepoints here.")
 					return
 				}
-				p.row("NAME", "APPLICATION", "MADE AT", "ROWS", "BYTES", "NOTE")
+				p.row("NAME", "APPLICATION", "CREATED", "ROWS", "BYTES", "NOTE")
 				for _, listed := range all {
 					showListed(p, listed)
 				}
@@ -90,7 +90,7 @@ func showSavepointStatus(p *page, status streams.SavepointStatus) {
 	}
 	if status.Failures > 0 {
 		p.line("%d live savepoint(s) in a row have failed, the last at %s: %s",
-			status.Failures, status.FailedAt.Format(time.RFC3339), status.Failure)
+			status.Failures, status.LastErrorAt.Format(time.RFC3339), status.LastError)
 	}
 }
 

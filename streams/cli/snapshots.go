@@ -33,21 +33,17 @@ func (t *tool) snapshotsOption(ctx context.Context) (streams.Option, error) {
 	return streams.Snapshots(bucket), nil
 }
 
-func (t *tool) snapshots() *cobra.Command {
-	cmd := &cobra.Command{Use: "snapshots", Short: "Look at the snapshots in the bucket", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	cmd.AddCommand(
+func (t *tool) snapshot() *cobra.Command {
+	return family("snapshot", "Look at the snapshots in the bucket",
 		t.listSnapshots("list", "List the snapshots, and say which a task could start from", false),
-		t.listSnapshots("verify", "Read every snapshot whole, and fail if any is damaged", true),
-	)
-	return cmd
+		t.listSnapshots("verify", "Read every snapshot whole, and fail if any is damaged", true))
 }
 
 func (t *tool) listSnapshots(name, summary string, verify bool) *cobra.Command {
 	return t.command(name, summary, func(ctx context.Context, cmd *cobra.Command, app *streams.App) error {
 		bars := newBars(cmd.ErrOrStderr(), t.settings.json)
-		found, err := admin.ListSnapshots(ctx, app, admin.SnapshotOptions{Verify: verify, Progress: func(done, total int64) {
-			bars.draw(admin.SavepointProgress{Stage: name, Done: done, Total: total})
+		found, err := admin.ListSnapshots(ctx, app, admin.SnapshotOptions{Verify: verify, Progress: func(p admin.SnapshotProgress) {
+			bars.draw(admin.SavepointProgress{Stage: name, Done: p.Done, Total: p.Total})
 		}})
 		bars.end()
 		if err != nil {
@@ -74,12 +70,12 @@ func showSnapshots(p *page, snapshots []admin.Snapshot) {
 		p.line("The bucket has no snapshots of this application on this cluster.")
 		return
 	}
-	p.row("TASK", "SEQUENCE", "TAKEN", "BYTES", "TAIL", "STATE")
+	p.row("TASK", "SEQUENCE", "CREATED", "BYTES", "TAIL", "STATE")
 	for _, s := range snapshots {
-		taken := "unknown"
-		if !s.Taken.IsZero() {
-			taken = s.Taken.Format(time.RFC3339)
+		created := "unknown"
+		if !s.Created.IsZero() {
+			created = s.Created.Format(time.RFC3339)
 		}
-		p.row(s.Task, s.Sequence, taken, s.Bytes, s.Tail, cmp.Or(s.Problem, "sound"))
+		p.row(s.Task, s.Sequence, created, s.Bytes, s.Tail, cmp.Or(s.Problem, "sound"))
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/millrace/millrace/internal/runtime"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/streams/admin"
 )
 
 // declareBound adds the flags of a bounded run.
@@ -64,28 +64,25 @@ func (u *untilFlag) Set(text string) error {
 func parseBoundOffsets(text string) (map[string]map[int32]int64, error) {
 	offsets := map[string]map[int32]int64{}
 	for entry := range strings.SplitSeq(text, ",") {
-		place, offsetText, _ := strings.Cut(strings.TrimSpace(entry), "=")
-		topic, partitionText, _ := strings.Cut(place, ":")
-		partition, partitionErr := strconv.ParseUint(partitionText, 10, 31)
-		offset, offsetErr := strconv.ParseUint(offsetText, 10, 63)
-		if topic == "" || partitionErr != nil || offsetErr != nil {
+		at, ok := parseOffset(strings.TrimSpace(entry))
+		if !ok || at.Topic == "" || at.Partition < 0 || at.Offset < 0 {
 			return nil, fmt.Errorf("%q is not topic:partition=offset", entry)
 		}
-		if _, twice := offsets[topic][int32(partition)]; twice {
-			return nil, fmt.Errorf("%q is given twice: keep one", place)
+		if _, twice := offsets[at.Topic][at.Partition]; twice {
+			return nil, fmt.Errorf(`"%s:%d" is given twice: keep one`, at.Topic, at.Partition)
 		}
-		if offsets[topic] == nil {
-			offsets[topic] = map[int32]int64{}
+		if offsets[at.Topic] == nil {
+			offsets[at.Topic] = map[int32]int64{}
 		}
-		offsets[topic][int32(partition)] = int64(offset)
+		offsets[at.Topic][at.Partition] = at.Offset
 	}
 	return offsets, nil
 }
 
 // boundedResult is what a bounded run prints. Its counts are this instance's.
 type boundedResult struct {
-	Until   string                     `json:"until"`
-	Offsets map[string]map[int32]int64 `json:"offsets"`
+	Until   string         `json:"until"`
+	Offsets []admin.Offset `json:"offsets"`
 	// Processed includes the records of internal topics.
 	Processed    int64   `json:"processed"`
 	Dropped      int64   `json:"dropped"`
@@ -129,7 +126,13 @@ func logBoundProgress(ctx context.Context, app *streams.App) {
 }
 
 func boundedResultOf(status streams.Status) boundedResult {
-	result := boundedResult{Until: status.Bound.Until, Offsets: status.Bound.Offsets, Processed: status.Counts.Processed}
+	result := boundedResult{Until: status.Bound.Until, Processed: status.Counts.Processed}
+	for _, topic := range slices.Sorted(maps.Keys(status.Bound.Offsets)) {
+		offsets := status.Bound.Offsets[topic]
+		for _, partition := range slices.Sorted(maps.Keys(offsets)) {
+			result.Offsets = append(result.Offsets, admin.Offset{Topic: topic, Partition: partition, Offset: offsets[partition]})
+		}
+	}
 	for _, drop := range status.Counts.Dropped {
 		if drop.DeadLettered {
 			result.DeadLettered += drop.Count
@@ -144,9 +147,7 @@ func (r boundedResult) write(p *page) {
 	p.line("Reached the bound in %.1f s: %d records processed, %d dropped, %d dead-lettered.",
 		r.Seconds, r.Processed, r.Dropped, r.DeadLettered)
 	p.row("TOPIC", "PARTITION", "STOPPED BEFORE")
-	for _, topic := range slices.Sorted(maps.Keys(r.Offsets)) {
-		for _, partition := range slices.Sorted(maps.Keys(r.Offsets[topic])) {
-			p.row(topic, partition, r.Offsets[topic][partition])
-		}
+	for _, offset := range r.Offsets {
+		p.row(offset.Topic, offset.Partition, offset.Offset)
 	}
 }

@@ -55,7 +55,7 @@ type collector struct {
 	taskRunning, taskProcessed, taskStreamTime, taskDisk  metric
 	inputLag, restoreLag, storeDisk, storeRows            metric
 	boundLeft, boundDrained                               metric
-	cutoverStep, cutoverSilence, fenced                   metric
+	cutoverStage, cutoverSilence, fenced                  metric
 	muted, mutedRecords, writingOut, writtenOut           metric
 
 	sinks sinkMetrics
@@ -104,7 +104,7 @@ func (c *collector) define(application string) {
 	c.writingOut = family(gauge, "store")("writing_out", "1 for a table that the group has yet to finish writing out.")
 	c.writtenOut = family(counter, "store")("records_written_out_total", "Rows and tombstones of a table written out at a cut-over.")
 
-	c.cutoverStep = family(gauge, "step")("cutover_step", "1 for the round of a cut-over that is under way.")
+	c.cutoverStage = family(gauge, "stage")("cutover_stage", "1 for the round of a cut-over that is under way.")
 	c.cutoverSilence = family(gauge)("cutover_silence_seconds", "How long the output was silent when the application took over.")
 	c.fenced = family(gauge, "by")("fenced", "1 once a cut-over has stopped the application for good.")
 
@@ -246,11 +246,11 @@ func (c *collector) collectShadow(out samples, status runtime.Status) {
 }
 
 func (c *collector) collectCutover(out samples, status runtime.CutoverStatus) {
-	if status.Step != "" {
-		out.add(c.cutoverStep, 1, status.Step)
+	if status.Stage != "" {
+		out.add(c.cutoverStage, 1, status.Stage)
 	}
-	if status.Silence > 0 {
-		out.add(c.cutoverSilence, status.Silence.Seconds())
+	if status.SilenceSeconds > 0 {
+		out.add(c.cutoverSilence, status.SilenceSeconds)
 	}
 	if status.FencedBy != "" {
 		out.add(c.fenced, 1, status.FencedBy)

@@ -9,7 +9,7 @@ func defineSavepoints(gauge func(name, help string) metric) savepointMetrics {
 	return savepointMetrics{
 		last:     gauge("savepoint_last_timestamp_seconds", "The moment of the application's latest live savepoint."),
 		bytes:    gauge("savepoint_last_bytes", "Size of the latest live savepoint."),
-		held:     gauge("savepoint_last_hold_seconds", "How long the latest live savepoint held the input back."),
+		held:     gauge("savepoint_last_held_seconds", "How long the latest live savepoint held the input back."),
 		failures: gauge("savepoint_failures", "Live savepoints that have been abandoned since the last was made."),
 	}
 }

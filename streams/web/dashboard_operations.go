@@ -1,6 +1,7 @@
 package web
 
 import (
+	"math"
 	"time"
 
 	"github.com/millrace/millrace/internal/runtime"
@@ -76,7 +77,7 @@ type outboxReport struct {
 	Relaying bool   `json:"relaying"`
 	Failing  bool   `json:"failing"`
 	Relayed  int64  `json:"relayed"`
-	Failures int64  `json:"failures"`
+	Retries  int64  `json:"retries"`
 	CaughtUp int64  `json:"caughtUp"`
 }
 
@@ -100,18 +101,18 @@ func reportOperations(status runtime.Status, hasSnapshots bool) (r operationsRep
 		}
 	}
 	if c := status.Cutover; c != (runtime.CutoverStatus{}) {
-		r.Cutover = &cutoverReport{Step: c.Step, FencedBy: c.FencedBy, SilenceMs: c.Silence.Milliseconds()}
+		r.Cutover = &cutoverReport{Step: c.Stage, FencedBy: c.FencedBy, SilenceMs: int64(math.Round(c.SilenceSeconds * 1000))}
 	}
 	if s := status.Snapshots; hasSnapshots {
 		r.Snapshots = &snapshotsReport{
 			Uploads: s.Uploads, Failures: s.Failures, UploadedBytes: s.UploadedBytes,
-			Restores: s.Restores, Fallbacks: s.Fallbacks, LastProblem: s.LastProblem,
+			Restores: s.Restores, Fallbacks: s.Fallbacks, LastProblem: s.LastError,
 		}
 	}
 	if s := status.Savepoints; !s.Last.IsZero() || s.Failures > 0 {
 		r.Savepoints = &savepointsReport{
 			Last: millis(s.Last), Location: s.Location, Bytes: s.Bytes, HeldMs: s.HeldSeconds * 1000,
-			Failures: s.Failures, FailedAt: millis(s.FailedAt), Failure: s.Failure,
+			Failures: s.Failures, FailedAt: millis(s.LastErrorAt), Failure: s.LastError,
 		}
 	}
 	for _, s := range status.Sinks {
@@ -122,7 +123,7 @@ func reportOperations(status runtime.Status, hasSnapshots bool) (r operationsRep
 	for _, o := range status.Outboxes {
 		r.Outboxes = append(r.Outboxes, outboxReport{
 			Table: o.Table, Topic: o.Topic, Relaying: o.Relaying, Failing: o.Err != nil,
-			Relayed: o.Relayed, Failures: o.Failures, CaughtUp: millis(o.CaughtUp),
+			Relayed: o.Relayed, Retries: o.Retries, CaughtUp: millis(o.CaughtUp),
 		})
 	}
 	return r

@@ -24,7 +24,7 @@ import (
 type Snapshot struct {
 	Task        taskid.ID
 	Sequence    int64
-	Taken       time.Time
+	Created     time.Time
 	Bytes, Tail int64
 	Damaged     bool
 	Problem     string
@@ -127,7 +127,7 @@ func (l *lister) listTask(ctx context.Context, id taskid.ID, archive *snapshot.A
 }
 
 func (l *lister) examine(ctx context.Context, s *Snapshot, m *snapshot.Manifest, checker *snapshot.Checker) error {
-	s.Taken = time.UnixMilli(m.Taken).UTC()
+	s.Created = time.UnixMilli(m.Taken).UTC()
 	s.Bytes = m.Bytes()
 	spec, problem := l.task(s.Task)
 	s.Problem = problem

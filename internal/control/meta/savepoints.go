@@ -77,8 +77,8 @@ type SavepointSummary struct {
 	Bytes       int64
 	HeldSeconds float64
 	Failures    int
-	FailedAt    time.Time
-	Failure     string
+	LastError   string
+	LastErrorAt time.Time
 }
 
 // Summary returns the outcomes as status reports show them.
@@ -91,8 +91,8 @@ func (s Savepoints) Summary() (summary SavepointSummary) {
 	}
 	if s.Failure != nil {
 		summary.Failures = s.Failure.InARow
-		summary.FailedAt = time.UnixMilli(s.Failure.At).UTC()
-		summary.Failure = s.Failure.Reason
+		summary.LastErrorAt = time.UnixMilli(s.Failure.At).UTC()
+		summary.LastError = s.Failure.Reason
 	}
 	return summary
 }

@@ -18,7 +18,7 @@ func TestStoredSavepointOutcomesOpen(t *testing.T) {
 	}
 	want := SavepointSummary{
 		Last: time.Unix(1, 0).UTC(), Location: "s3://name/x", Bytes: 7, HeldSeconds: 0.25,
-		Failures: 3, FailedAt: time.Unix(2, 0).UTC(), Failure: "down",
+		Failures: 3, LastError: "down", LastErrorAt: time.Unix(2, 0).UTC(),
 	}
 	if got := control.Savepoints.Summary(); got != want {
 		t.Errorf("got %+v, want %+v", got, want)

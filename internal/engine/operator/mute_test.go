@@ -88,7 +88,7 @@ func TestUserCodeKnowsWhetherItIsMuted(t *testing.T) {
 	b := streams.NewBuilder()
 	b.Stream(in).ProcessValues("ask", func(p *streams.ProcessorContext[string, string]) (streams.Processor[string, string], error) {
 		return func(ctx context.Context, r streams.Record[string, string]) error {
-			inProcessor = append(inProcessor, p.Muted(), streams.Muted(ctx))
+			inProcessor = append(inProcessor, streams.Muted(ctx))
 			return p.Forward(r)
 		}, nil
 	}).MapValuesAsync("call", func(ctx context.Context, _, v string) (string, error) {
@@ -99,7 +99,7 @@ func TestUserCodeKnowsWhetherItIsMuted(t *testing.T) {
 	d.Pipe(in, "k", "before")
 	d.Unmute()
 	d.Pipe(in, "k", "after")
-	wantEqual(t, inProcessor, []bool{true, true, false, false})
+	wantEqual(t, inProcessor, []bool{true, false})
 	wantEqual(t, inCall, []bool{true, false})
 	wantEqual(t, streams.Muted(t.Context()), false)
 }

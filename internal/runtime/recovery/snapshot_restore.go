@@ -71,7 +71,7 @@ func (r *snapshotRestore) fallBack(cause error) {
 		zap.Stringer("bucket", r.shared.config.Bucket), zap.Error(cause))
 	r.shared.locked(func() {
 		r.shared.counts.Fallbacks++
-		r.shared.counts.LastProblem = fmt.Sprintf("task %s: %v", r.spec.ID, cause)
+		r.shared.counts.LastError = fmt.Sprintf("task %s: %v", r.spec.ID, cause)
 	})
 }
 

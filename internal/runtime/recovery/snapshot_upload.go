@@ -114,7 +114,7 @@ func (u *snapshotUploads) reportFailure(err error) {
 		zap.Stringer("bucket", u.shared.config.Bucket), zap.Error(err))
 	u.shared.locked(func() {
 		u.shared.counts.Failures++
-		u.shared.counts.LastProblem = fmt.Sprintf("task %s: %v", u.id, err)
+		u.shared.counts.LastError = fmt.Sprintf("task %s: %v", u.id, err)
 	})
 }
 

@@ -24,7 +24,7 @@ type SnapshotConfig struct {
 type SnapshotCounts struct {
 	Uploads, Failures, UploadedBytes     int64
 	Restores, Fallbacks, DownloadedBytes int64
-	LastProblem                          string
+	LastError                            string
 }
 
 // TaskSnapshot describes a task's newest snapshot, as its owner knows it.

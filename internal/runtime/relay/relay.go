@@ -113,7 +113,7 @@ func (r *relay) noteFailure(err error) {
 		return
 	}
 	r.status.update(func(s *Status) {
-		s.Failures++
+		s.Retries++
 		s.Err = err
 	})
 	if now := time.Now(); now.After(r.warnAt) {

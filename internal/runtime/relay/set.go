@@ -15,11 +15,11 @@ import (
 
 // Status is a snapshot of one outbox's relay in one process. Package streams describes the fields.
 type Status struct {
-	Table, Topic      string
-	Relaying          bool
-	Relayed, Failures int64
-	CaughtUp          time.Time
-	Err               error
+	Table, Topic     string
+	Relaying         bool
+	Relayed, Retries int64
+	CaughtUp         time.Time
+	Err              error
 }
 
 type tracker struct {

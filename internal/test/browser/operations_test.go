@@ -116,7 +116,7 @@ func TestSnapshotsSavepointsSinksAndACutOverAreShown(t *testing.T) {
 	plan, err := admin.PlanCutover(t.Context(), green.app, admin.CutoverOptions{
 		MaxSilence: time.Minute, WriteOut: []admin.WriteOut{{Table: "counts", Output: s.Out}},
 		Progress: func(admin.CutoverProgress) {
-			if blue.app.Status().Cutover.Step != "" {
+			if blue.app.Status().Cutover.Stage != "" {
 				<-showing.Done()
 			}
 		},

@@ -117,7 +117,7 @@ export function outboxes(model) {
     ['Topic', parts => parts[0].topic],
     ['State', outboxState],
     ['Rows', parts => count(sum(parts, o => o.relayed)), 'number'],
-    ['Failures', parts => count(sum(parts, o => o.failures)), 'number'],
+    ['Retries', parts => count(sum(parts, o => o.retries)), 'number'],
     ['Caught up', parts => latest(parts, 'caughtUp') ?? unknown, 'number'],
   ], rows, '');
 }

@@ -158,7 +158,7 @@ func TestAScheduleKeepsToItsPeriodsThroughFailures(t *testing.T) {
 		var events []string
 		outcomes := []error{savepoint.ErrExists, nil, errors.New("down"), nil, nil}
 		Schedule{
-			Live: Live{App: "app"}, Every: time.Hour,
+			Live: Live{App: "app"}, Interval: time.Hour,
 			Create: func(_ context.Context, request Live) (*savepoint.Savepoint, error) {
 				outcome := outcomes[0]
 				outcomes = outcomes[1:]

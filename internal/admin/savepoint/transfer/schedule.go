@@ -20,8 +20,8 @@ const longestRetry = 5 * time.Minute
 type Schedule struct {
 	// Live.To holds all the savepoints.
 	Live
-	// Every is the length of a period. Periods count from midnight UTC, if that divides a day.
-	Every time.Duration
+	// Interval is the length of a period. Periods count from midnight UTC, if that divides a day.
+	Interval time.Duration
 	// Retention is zero to keep all.
 	Retention time.Duration
 	// Create is [CreateLive] on a connection.
@@ -34,12 +34,12 @@ type Schedule struct {
 func (s Schedule) Run(ctx context.Context) {
 	// lead is how long before its period a savepoint begins, so that its cut falls on the period's start.
 	var lead time.Duration
-	for period := time.Now().Truncate(s.Every); ; {
+	for period := time.Now().Truncate(s.Interval); ; {
 		began := time.Now()
 		request := s.Live
 		request.To.Location = s.To.Child(s.name(period))
 		request.NotBefore = period
-		request.Ready = func() { lead = min(2*time.Since(began), s.Every/2) }
+		request.Ready = func() { lead = min(2*time.Since(began), s.Interval/2) }
 		saved, err := s.Create(ctx, request)
 		if err == nil {
 			s.Done(s.name(period), saved, s.expire(ctx, saved.Created, period))
@@ -47,17 +47,17 @@ func (s Schedule) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		wake := period.Add(s.Every - lead)
+		wake := period.Add(s.Interval - lead)
 		if err == nil || errors.Is(err, savepoint.ErrExists) {
-			period = period.Add(s.Every)
+			period = period.Add(s.Interval)
 		} else {
 			s.Done(s.name(period), nil, err)
-			wake = time.Now().Add(min(s.Every/10, longestRetry))
+			wake = time.Now().Add(min(s.Interval/10, longestRetry))
 		}
 		if !sleepUntil(ctx, wake) {
 			return
 		}
-		period = later(period, time.Now().Truncate(s.Every))
+		period = later(period, time.Now().Truncate(s.Interval))
 	}
 }
 

@@ -50,7 +50,8 @@ type batchLimits struct {
 	linger         time.Duration
 }
 
-func bounded(step *operator.Step, setting operator.Setting[int], fallback, most int) int {
+// Bounded returns a count that a step was given, or else the fallback. One outside 1 to most fails the step.
+func Bounded(step *operator.Step, setting operator.Setting[int], fallback, most int) int {
 	value, set := setting.Get(step)
 	if !set {
 		return fallback
@@ -63,8 +64,8 @@ func bounded(step *operator.Step, setting operator.Setting[int], fallback, most 
 
 func batchLimitsOf(step *operator.Step) batchLimits {
 	l := batchLimits{
-		records: bounded(step, BatchSize, defaultBatchSize, mostPending),
-		bytes:   bounded(step, BatchBytes, defaultBatchBytes, maxPendingBytes),
+		records: Bounded(step, BatchSize, defaultBatchSize, mostPending),
+		bytes:   Bounded(step, BatchBytes, defaultBatchBytes, maxPendingBytes),
 		linger:  defaultLinger,
 	}
 	if linger, set := BatchLinger.Get(step); set {
@@ -75,7 +76,7 @@ func batchLimitsOf(step *operator.Step) batchLimits {
 }
 
 func limitsOf(step *operator.Step, batch batchLimits) limits {
-	l := limits{concurrency: bounded(step, Concurrency, defaultConcurrency, maxConcurrency), timeout: defaultTimeout, batch: batch}
+	l := limits{concurrency: Bounded(step, Concurrency, defaultConcurrency, maxConcurrency), timeout: defaultTimeout, batch: batch}
 	if timeout, set := CallTimeout.Get(step); set {
 		l.timeout = timeout
 		if timeout < time.Millisecond {
@@ -92,7 +93,7 @@ func limitsOf(step *operator.Step, batch batchLimits) limits {
 	l.backoff = policy.Backoff
 	// By default the next calls' records can gather while the present ones run.
 	roomy := min(max(defaultPending, 2*l.concurrency*batch.records), mostPending)
-	l.maxPending = bounded(step, MaxPending, roomy, mostPending)
+	l.maxPending = Bounded(step, MaxPending, roomy, mostPending)
 	if l.maxPending >= 1 && l.maxPending < batch.records && batch.records <= mostPending {
 		step.Fail("MaxPending is %d, so no batch could reach the BatchSize of %d: raise the one or lower the other",
 			l.maxPending, batch.records)

@@ -29,6 +29,21 @@ func TestTheCheckpointKeepsItsFormat(t *testing.T) {
 	}
 }
 
+// A sink holds this text under the id of an application that another has carried on from.
+const storedSuccessor = `{"version":1,"generation":0,"successor":"billing-v2"}`
+
+func TestTheNoteOfASuccessorKeepsItsFormat(t *testing.T) {
+	note := Partition{Application: "billing", Name: "rows", TopicID: "B"}
+	got, err := newHistory(map[Partition]Position{note: {Checkpoint: storedSuccessor}})
+	want := history{topics: map[string]*fedTopic{}, successors: []string{"billing-v2"}}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("read %+v, %v", got, err)
+	}
+	if got, err := (checkpoint{Successor: "billing-v2"}).encode(); err != nil || got != storedSuccessor {
+		t.Errorf("wrote %s, %v", got, err)
+	}
+}
+
 func TestAnyCauseFitsInACheckpoint(t *testing.T) {
 	for _, text := range []string{"\x00", `"`, "\xff\x01", "\u2028", "é"} {
 		var c checkpoint

@@ -31,8 +31,8 @@ type settings struct {
 
 func settingsOf(step *operator.Step) settings {
 	return settings{
-		batchRecords:  size(step, async.BatchSize, defaultBatchRecords, mostBatchRecords),
-		batchBytes:    size(step, async.BatchBytes, defaultBatchBytes, mostBatchBytes),
+		batchRecords:  async.Bounded(step, async.BatchSize, defaultBatchRecords, mostBatchRecords),
+		batchBytes:    async.Bounded(step, async.BatchBytes, defaultBatchBytes, mostBatchBytes),
 		linger:        duration(step, async.BatchLinger, 0, 0),
 		timeout:       duration(step, async.CallTimeout, defaultTimeout, time.Millisecond),
 		retention:     duration(step, Retention, defaultRetention, 0),
@@ -41,17 +41,6 @@ func settingsOf(step *operator.Step) settings {
 		// cut, where the sink's position would hide the new records.
 		skipLost: operator.SkipLostInput.Of(step),
 	}
-}
-
-func size(step *operator.Step, setting operator.Setting[int], fallback, most int) int {
-	value, set := setting.Get(step)
-	if !set {
-		return fallback
-	}
-	if value < 1 || value > most {
-		step.Fail("%s is %d: use 1 to %d", setting, value, most)
-	}
-	return value
 }
 
 func duration(step *operator.Step, setting operator.Setting[time.Duration], fallback, least time.Duration) time.Duration {

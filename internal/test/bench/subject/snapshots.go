@@ -47,11 +47,11 @@ func (j Job) finishSnapshots(app *streams.App) error {
 	}
 	status := app.Status()
 	if status.Snapshots.Failures > 0 {
-		return fmt.Errorf("a snapshot failed: %s", status.Snapshots.LastProblem)
+		return fmt.Errorf("a snapshot failed: %s", status.Snapshots.LastError)
 	}
 	if j.Variant == FromSnapshot && !j.LeaveSnapshots && status.Snapshots.Restores != int64(len(status.Tasks)) {
 		return fmt.Errorf("%d of %d tasks started from a snapshot: %s",
-			status.Snapshots.Restores, len(status.Tasks), status.Snapshots.LastProblem)
+			status.Snapshots.Restores, len(status.Tasks), status.Snapshots.LastError)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/streams"
+	"github.com/millrace/millrace/streams/admin"
 	"github.com/millrace/millrace/streams/cli"
 	"github.com/millrace/millrace/streams/metrics"
 )
@@ -32,11 +33,11 @@ func TestRunUntil(t *testing.T) {
 	out, err := run(s, "--until", second(100).Format(time.RFC3339), "--json")
 	apptest.Must(t, err)
 	var result struct {
-		Offsets   map[string]map[int32]int64 `json:"offsets"`
-		Processed int64                      `json:"processed"`
+		Offsets   []admin.Offset `json:"offsets"`
+		Processed int64          `json:"processed"`
 	}
 	apptest.Must(t, json.Unmarshal([]byte(out), &result))
-	apptest.Equal(t, result.Offsets, map[string]map[int32]int64{s.In: {0: 2}})
+	apptest.Equal(t, result.Offsets, []admin.Offset{{Topic: s.In, Offset: 2}})
 	apptest.Equal(t, result.Processed, 4)
 	apptest.Equal(t, results(s, s.Out), []string{"x@0=1"})
 

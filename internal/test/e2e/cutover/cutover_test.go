@@ -66,7 +66,7 @@ func TestChainOfReleasesGivesEachResultOnce(t *testing.T) {
 	w.awaitOutput(green)
 	apptest.Equal(t, green.cutOver(), first)
 	apptest.Equal(t, green.status(), admin.CutoverStatus{Phase: admin.TookOver, From: blue.ID, To: green.ID, Result: first})
-	apptest.Equal(t, greens.Status().Cutover.Silence.Seconds(), first.SilenceSeconds)
+	apptest.Equal(t, greens.Status().Cutover.SilenceSeconds, first.SilenceSeconds)
 	apptest.Equal(t, gauge(t, greens, "millrace_cutover_silence_seconds"), first.SilenceSeconds)
 	apptest.WantError(t, admin.AbandonCutover(t.Context(), green.app()), "too late")
 
@@ -208,7 +208,7 @@ func TestKilledCommandLeavesNothingHeld(t *testing.T) {
 				w.awaitOutput(green)
 			} else {
 				for _, in := range []*apptest.Instance{blues, greens} {
-					in.Until("the lease to run out", func() bool { return in.Status().Cutover.Step == "" })
+					in.Until("the lease to run out", func() bool { return in.Status().Cutover.Stage == "" })
 				}
 				before := blues.Status().Counts.Processed
 				blues.Until("the old application to go on", func() bool { return blues.Status().Counts.Processed > before+50 })
@@ -324,8 +324,8 @@ func TestRefusalsAndAbandonment(t *testing.T) {
 
 	_, err = green.tryCutover(t.Context(), admin.CutoverOptions{MaxSilence: kafkatest.Timeout, Progress: func(p admin.CutoverProgress) {
 		if p.Stage == "halt" && p.WaitsFor == "" {
-			apptest.Equal(t, blue.status(), admin.CutoverStatus{Phase: admin.CuttingOver, From: blue.ID, To: green.ID, Step: "drain"})
-			apptest.Equal(t, gauge(t, blues, "millrace_cutover_step"), 1)
+			apptest.Equal(t, blue.status(), admin.CutoverStatus{Phase: admin.CuttingOver, From: blue.ID, To: green.ID, Stage: "drain"})
+			apptest.Equal(t, gauge(t, blues, "millrace_cutover_stage"), 1)
 			apptest.Must(t, admin.AbandonCutover(t.Context(), green.app()))
 		}
 	}})

@@ -51,7 +51,7 @@ func TestLostRepliesOfTheDatabase(t *testing.T) {
 	s.insert("last")
 	s.emptied(in)
 	s.wantRelayed("SELECT 1", "UPDATE", "DELETE", "last")
-	apptest.Equal(t, relayOf(in).Failures, 3)
+	apptest.Equal(t, relayOf(in).Retries, 3)
 }
 
 func isClosed(c <-chan struct{}) bool {
@@ -184,7 +184,7 @@ func TestAConnectionThatCannotWriteIsReplaced(t *testing.T) {
 	alter := "alter database " + s.db.Rows("select current_database()")[0]
 	s.db.Exec(alter + " set default_transaction_read_only = on")
 	in := s.Start(s.topologyOf(pgtest.Open(t, s.db.URL).Pool, "outbox"))
-	in.Until("a write to fail", func() bool { return relayOf(in).Failures > 0 })
+	in.Until("a write to fail", func() bool { return relayOf(in).Retries > 0 })
 	s.db.Exec(alter + " reset default_transaction_read_only")
 	s.emptied(in)
 	s.wantRelayed("a")

@@ -262,7 +262,7 @@ func TestAResetMeanwhileAbandonsTheSavepoint(t *testing.T) {
 	status, err := admin.Status(t.Context(), s.app())
 	apptest.Must(t, err)
 	apptest.Equal(t, status.Savepoints.Failures, 1)
-	wantText(t, status.Savepoints.Failure, "reset or restored")
+	wantText(t, status.Savepoints.LastError, "reset or restored")
 
 	// A stopped application can be saved live too, and that ends the run of failures.
 	s.saveLive(dir, admin.SavepointOptions{})

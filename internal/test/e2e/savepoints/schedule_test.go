@@ -27,7 +27,7 @@ func TestAScheduleInABucketKeepsTheLatest(t *testing.T) {
 	defer cancel()
 	var made []admin.ListedSavepoint
 	apptest.Must(t, admin.ScheduleSavepoints(ctx, s.app(), "hourly", admin.ScheduleOptions{
-		Every: time.Second, Retention: time.Nanosecond, Bucket: bucket,
+		Interval: time.Second, Retention: time.Nanosecond, Bucket: bucket,
 		Done: func(listed admin.ListedSavepoint, err error) {
 			apptest.Must(t, err)
 			made = append(made, listed)
@@ -81,6 +81,11 @@ func TestTheCommandsPutAnApplicationBackToATime(t *testing.T) {
 	wantText(t, must("savepoint", "create", "--live", filepath.Join(dir, "second")), "taken live")
 	wantText(t, must("status"), "The last live savepoint", "second")
 	wantText(t, must("savepoint", "list", dir), "first", "second", "live")
+	var listed struct {
+		Savepoints []admin.ListedSavepoint `json:"savepoints"`
+	}
+	apptest.Must(t, json.Unmarshal([]byte(must("savepoint", "list", "--json", dir)), &listed))
+	apptest.Equal(t, len(listed.Savepoints), 2)
 	must("savepoint", "create", "--live", "test://bucket")
 	wantText(t, must("state", "get", "test://bucket", "counts", "a"), `"value":3`)
 	in.Stop()
@@ -90,7 +95,7 @@ func TestTheCommandsPutAnApplicationBackToATime(t *testing.T) {
 	apptest.WantError(t, err, "give a later time")
 	_, err = run("savepoint", "restore", "--at", "", dir)
 	apptest.WantError(t, err, "--at is")
-	_, err = run("savepoint", "schedule", "--every", "0s", dir)
+	_, err = run("savepoint", "schedule", "--interval", "0s", dir)
 	apptest.WantError(t, err, "whole seconds")
 	wantText(t, must("savepoint", "restore", "--yes", "--at", first.Created.Format("2006-01-02T15:04:05.000Z"), dir), "first", "restored")
 	apptest.Equal(t, s.Committed(s.In, 0)+s.Committed(s.In, 1), 2)

@@ -31,26 +31,26 @@ func TestTheCommandsListAndVerify(t *testing.T) {
 		}
 	}
 
-	out, err := execute(opener, "snapshots", "list", "--snapshots", url, "--json")
+	out, err := execute(opener, "snapshot", "list", "--snapshots", url, "--json")
 	var listed struct {
 		Snapshots []admin.Snapshot `json:"snapshots"`
 	}
 	apptest.Must(t, err, json.Unmarshal([]byte(out), &listed))
 	apptest.Equal(t, listed.Snapshots, s.list())
-	out, err = execute(opener, "snapshots", "verify", "--snapshots", url)
+	out, err = execute(opener, "snapshot", "verify", "--snapshots", url)
 	apptest.Must(t, err)
 	wantOutput(out, "sound")
 
 	s.damage(s.objects("parts/"))
-	out, err = execute(opener, "snapshots", "verify", "--snapshots", url)
+	out, err = execute(opener, "snapshot", "verify", "--snapshots", url)
 	apptest.WantError(t, err, "snapshots are damaged")
 	wantOutput(out, "is damaged")
 
-	out, err = execute(cli.Option{}, "snapshots", "list", "--snapshots", t.TempDir())
+	out, err = execute(cli.Option{}, "snapshot", "list", "--snapshots", t.TempDir())
 	apptest.Must(t, err)
 	wantOutput(out, "has no snapshots")
-	out, _ = execute(cli.Option{}, "snapshots", "list", "--snapshots", url)
+	out, _ = execute(cli.Option{}, "snapshot", "list", "--snapshots", url)
 	wantOutput(out, "cli.Buckets(bucket.Open)")
-	_, err = execute(cli.Option{}, "snapshots", "list")
+	_, err = execute(cli.Option{}, "snapshot", "list")
 	apptest.WantError(t, err, "--snapshots")
 }
