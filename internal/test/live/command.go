@@ -5,11 +5,18 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 )
 
 var errKilled = errors.New("the command was killed")
+
+// killPoint is when a command is killed: so long after it begins a stage. The zero value spares it.
+type killPoint struct {
+	stage string
+	delay time.Duration
+}
 
 // command stands for the process of an operator's command, which runs in the harness's own.
 // Once it is killed it reaches no broker, so it cannot clear up after itself.
@@ -17,19 +24,16 @@ type command struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	dialer proxy.Dialer
+	killAt killPoint
+	doom   sync.Once
 
-	mu sync.Mutex
-	// stagesLeft is how many more stages the command lives to begin. It is negative if the command is not to be killed.
-	stagesLeft  int
-	stage       string
+	mu          sync.Mutex
+	killed      bool
 	connections []net.Conn
 }
 
-const spared = -1
-
-// newCommand returns a command that is killed as it begins its nth stage, unless n is [spared].
-func newCommand(ctx context.Context, dialer proxy.Dialer, n int) *command {
-	c := &command{dialer: dialer, stagesLeft: n}
+func newCommand(ctx context.Context, dialer proxy.Dialer, killAt killPoint) *command {
+	c := &command{dialer: dialer, killAt: killAt}
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	return c
 }
@@ -41,34 +45,32 @@ func (c *command) dial(ctx context.Context, network, address string) (net.Conn, 
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stagesLeft == 0 {
+	if c.killed {
 		return nil, errors.Join(errKilled, conn.Close())
 	}
 	c.connections = append(c.connections, conn)
 	return conn, nil
 }
 
-// reached notes the command's progress, and kills it when its time has come.
+// reached takes the command's progress.
 func (c *command) reached(stage string) {
+	if stage == c.killAt.stage {
+		c.doom.Do(func() { time.AfterFunc(c.killAt.delay, c.kill) })
+	}
+}
+
+func (c *command) kill() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if stage == c.stage || c.stagesLeft <= 0 {
-		return
-	}
-	c.stage = stage
-	c.stagesLeft--
-	if c.stagesLeft > 0 {
-		return
-	}
+	c.killed = true
 	for _, conn := range c.connections {
 		_ = conn.Close()
 	}
 	c.cancel()
 }
 
-// killedAt returns the stage at which the command was killed, if it was.
-func (c *command) killedAt() (stage string, killed bool) {
+func (c *command) wasKilled() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.stage, c.stagesLeft == 0
+	return c.killed
 }

@@ -20,8 +20,8 @@ import (
 const (
 	// attempts is how often a command is run before the run fails.
 	attempts = 12
-	// mostStages is the latest stage at which a command is killed.
-	mostStages = 5
+	// longestKillDelay is about the length of a stage.
+	longestKillDelay = 300 * time.Millisecond
 )
 
 // operator runs the commands, through the public API. It runs one again if that fails, as the manual says to.
@@ -50,25 +50,24 @@ func (o *operator) withApp(id string, s release.Settings, dial proxy.Dialer, use
 	return use(app)
 }
 
-// insist runs a command until it passes. The first attempt is killed as it begins stage killAt, unless that is [spared].
+// insist runs a command until it passes. Only the first attempt may be killed.
 func (o *operator) insist(
-	ctx context.Context, what, id string, s release.Settings, killAt int, do func(*command, *streams.App) error,
+	ctx context.Context, what, id string, s release.Settings, killAt killPoint, do func(*command, *streams.App) error,
 ) (err error) {
 	ended := o.pacer.commandBegins()
 	defer ended()
 	for attempt := range attempts {
 		fleet.Sleep(ctx, time.Duration(attempt)*time.Second/2)
 		c := newCommand(ctx, o.run.Network.Dial, killAt)
-		killAt = spared
 		err = o.withApp(id, s, c.dial, func(app *streams.App) error { return do(c, app) })
 		c.cancel()
-		stage, killed := c.killedAt()
+		killAt = killPoint{}
 		switch {
 		case ctx.Err() != nil:
 			return fmt.Errorf("%s: %w", what, context.Cause(ctx))
-		case killed:
+		case err != nil && c.wasKilled():
 			o.kills++
-			o.run.Say("%s was killed at the stage %q", what, stage)
+			o.run.Say("%s was killed %v after the stage %q began", what, c.killAt.delay, c.killAt.stage)
 		case err != nil:
 			o.run.Say("%s failed: %v", what, err)
 		default:
@@ -78,12 +77,13 @@ func (o *operator) insist(
 	return fmt.Errorf("%s failed %d times: %w", what, attempts, err)
 }
 
-// killOneIn chooses whether a command is killed, and where.
-func (o *operator) killOneIn(n int) int {
-	if o.random.IntN(n) > 0 {
-		return spared
+// maybeKill chooses, with the given chance, a point at which to kill a command.
+func (o *operator) maybeKill(chance float64, stages ...string) killPoint {
+	if o.random.Float64() >= chance {
+		return killPoint{}
 	}
-	return 1 + o.random.IntN(mostStages)
+	delay := time.Duration(o.random.Int64N(longestKillDelay.Milliseconds())) * time.Millisecond
+	return killPoint{stage: stages[o.random.IntN(len(stages))], delay: delay}
 }
 
 func (o *operator) createSavepoint(ctx context.Context, s release.Settings, name string, drained bool) (audit.Cut, error) {
@@ -93,7 +93,8 @@ func (o *operator) createSavepoint(ctx context.Context, s release.Settings, name
 	}
 	var info *admin.SavepointInfo
 	tried := false
-	err := o.insist(ctx, name, s.Release.ID(), s, o.killOneIn(4), func(c *command, app *streams.App) (err error) {
+	killAt := o.maybeKill(0.4, "follow", "save", "upload")
+	err := o.insist(ctx, name, s.Release.ID(), s, killAt, func(c *command, app *streams.App) (err error) {
 		// An attempt may have finished without hearing so, and a finished savepoint is never overwritten.
 		if tried {
 			info, err = admin.InspectSavepoint(c.ctx, name, admin.SavepointOptions{Bucket: o.bucket})
@@ -116,7 +117,7 @@ func (o *operator) createSavepoint(ctx context.Context, s release.Settings, name
 }
 
 func (o *operator) restore(ctx context.Context, id string, s release.Settings, name string) error {
-	return o.insist(ctx, "the restore of "+id, id, s, spared, func(c *command, app *streams.App) error {
+	return o.insist(ctx, "the restore of "+id, id, s, killPoint{}, func(c *command, app *streams.App) error {
 		plan, err := admin.PlanRestore(c.ctx, app, name, admin.RestoreOptions{Bucket: o.bucket})
 		if err != nil {
 			return err
@@ -133,7 +134,9 @@ func (o *operator) cutOver(ctx context.Context, s release.Settings) (audit.Cut, 
 	}
 	id := s.Release.ID()
 	var result *admin.CutoverResult
-	err := o.insist(ctx, "the cut-over to "+id, id, s, o.killOneIn(2), func(c *command, app *streams.App) error {
+	// The fence is written soon after the halt, so that stage comes twice.
+	killAt := o.maybeKill(0.8, "prepare", "hold", "drain", "halt", "halt", "writing out")
+	err := o.insist(ctx, "the cut-over to "+id, id, s, killAt, func(c *command, app *streams.App) error {
 		options.Progress = func(p admin.CutoverProgress) { c.reached(p.Stage) }
 		plan, err := admin.PlanCutover(c.ctx, app, options)
 		if err == nil {
