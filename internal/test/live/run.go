@@ -149,7 +149,10 @@ func (r *run) replace(ctx context.Context, old *deployment) (*deployment, error)
 	}
 	r.spans[len(r.spans)-1].To = span.From
 	r.spans = append(r.spans, span)
-	return shadow, old.retire(ctx)
+	if err := old.retire(ctx); err != nil {
+		return nil, err
+	}
+	return shadow, r.topics.deleteOf(ctx, settings.Shadows)
 }
 
 func (r *run) takeSavepoint(ctx context.Context, d *deployment, drained bool) (err error) {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -51,6 +53,19 @@ func (t *topics) create(ctx context.Context, name string, partitions int32) erro
 			return nil
 		}
 		return err
+	})
+}
+
+// deleteOf deletes an application's internal topics, on which its successor must not depend.
+func (t *topics) deleteOf(ctx context.Context, app string) error {
+	return fleet.Until(ctx, func() error {
+		all, err := t.admin.ListTopics(ctx)
+		own := slices.DeleteFunc(all.Names(), func(name string) bool { return !strings.HasPrefix(name, app+"-") })
+		if err != nil || len(own) == 0 {
+			return err
+		}
+		deleted, err := t.admin.DeleteTopics(ctx, own...)
+		return errors.Join(err, deleted.Error())
 	})
 }
 

@@ -63,7 +63,7 @@ type Release struct {
 	Partitions int
 	// WindowSeconds is the size of the tumbling windows.
 	WindowSeconds int
-	// Added names the stores that this release and those before it have added.
+	// Added names the stores that the first release does not have.
 	Added []string
 }
 
@@ -82,6 +82,8 @@ func (r Release) Next() Release {
 		next.Partitions = map[int]int{4: 6, 6: 4}[r.Partitions]
 	case ChangeWindow:
 		next.WindowSeconds++
+		// It starts from no savepoint, so it may leave stores out. That keeps the number of tasks bounded.
+		next.Added = r.Added[len(r.Added)-1:]
 	}
 	return next
 }
