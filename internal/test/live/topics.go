@@ -56,11 +56,13 @@ func (t *topics) create(ctx context.Context, name string, partitions int32) erro
 	})
 }
 
-// deleteOf deletes an application's internal topics, on which its successor must not depend.
+// deleteOf deletes an application's internal topics, on which its successor must not depend. The meta topic is the fence, and stays.
 func (t *topics) deleteOf(ctx context.Context, app string) error {
 	return fleet.Until(ctx, func() error {
 		all, err := t.admin.ListTopics(ctx)
-		own := slices.DeleteFunc(all.Names(), func(name string) bool { return !strings.HasPrefix(name, app+"-") })
+		own := slices.DeleteFunc(all.Names(), func(name string) bool {
+			return !strings.HasPrefix(name, app+"-") || name == app+"-meta"
+		})
 		if err != nil || len(own) == 0 {
 			return err
 		}
