@@ -60,7 +60,7 @@ func MemoryBudget(bytes int) Option {
 // again on top of state that may already include them. An instance that freezes in
 // the middle of a write can overwrite its successor's changelog records with older
 // ones, and a crash in the middle of one can lose a session, a timer or a suppressed
-// change. docs/guarantees.md has the cases.
+// change. docs/reference/guarantees.md has the cases.
 func AtLeastOnce() Option { return setting(func(c *config) { c.AtLeastOnce = true }) }
 
 // CommitInterval sets how often work is committed, and so becomes visible. The

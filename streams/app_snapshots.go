@@ -10,7 +10,7 @@ import (
 // Snapshots has each active task upload its files to a bucket now and then: in the background, and only
 // those that are new. A task that lacks its state then downloads the newest sound snapshot, and replays only
 // the tail of its changelogs. Kafka stays the truth. If the bucket is down, or a snapshot is missing, damaged
-// or too old, the task logs a warning and rebuilds from its changelogs. docs/snapshots.md has the rules.
+// or too old, the task logs a warning and rebuilds from its changelogs. docs/operations/snapshots.md has the rules.
 func Snapshots(bucket *Bucket) Option {
 	core := (*objectstore.Bucket)(bucket)
 	return required("Snapshots", core.Store() == nil, func(c *config) { c.Snapshots.Bucket = core })

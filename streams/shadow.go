@@ -14,7 +14,7 @@ import (
 //
 // The first start, reset or restore with this option records it in the application's meta topic. From
 // then on the record decides: an instance without the option is muted too, and one that still has
-// it after the cut-over is not. See docs/shadow.md.
+// it after the cut-over is not. See docs/operations/shadow.md.
 func Shadow(oldID string) Option {
 	return checked(topology.CheckName("the id given to Shadow", oldID), func(c *config) { c.ShadowOf = oldID })
 }

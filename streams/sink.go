@@ -8,7 +8,7 @@ import (
 
 // Sink is a system outside Kafka, such as a database, that takes each record exactly once. It stores
 // its position in the same transaction as the records, and that position decides where it is fed from.
-// Package streams/postgres has one, and docs/sinks.md shows how to write another.
+// Package streams/postgres has one, and docs/guide/sinks.md shows how to write another.
 //
 // Its methods are called from several goroutines at once, and must return when their context ends.
 // An error marked with serde.Retryable is an outage, and is retried for as long as it lasts. One

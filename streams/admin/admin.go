@@ -3,7 +3,7 @@
 //
 // Each function takes a [streams.App] for its id, topology and connection settings.
 // The App need not run, and can still be run afterwards. Package cli offers the
-// same as commands, and docs/rebuilding.md says which change needs which.
+// same as commands, and docs/operations/rebuilding.md says which change needs which.
 package admin
 
 import (

@@ -40,7 +40,7 @@ type CutoverOptions struct {
 	Progress func(CutoverProgress)
 }
 
-// WriteOut asks for every row of a table to be sent to its outputs. See docs/shadow.md.
+// WriteOut asks for every row of a table to be sent to its outputs. See docs/operations/shadow.md.
 type WriteOut struct {
 	// Table is the name of the table's store.
 	Table string `json:"table"`
@@ -93,7 +93,7 @@ type CutoverInput struct {
 type CutoverWindow struct {
 	Store string `json:"store"`
 	// Change is empty if the step is the same in both applications. Each of its final results then leaves exactly
-	// once, from one or the other. Otherwise it says what differs, and docs/cutover.md says what holds.
+	// once, from one or the other. Otherwise it says what differs, and docs/operations/cutover.md says what holds.
 	Change string `json:"change,omitzero"`
 }
 

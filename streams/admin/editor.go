@@ -52,7 +52,7 @@ func (e *Editor) Bootstrap(store string) error {
 func (e *Editor) Drop(store string) error { return e.core.Drop(store) }
 
 // Export writes a store's rows as JSON Lines, and counts them. With keys, which are
-// JSON, it writes only theirs. The format is in docs/savepoints.md.
+// JSON, it writes only theirs. The format is in docs/operations/savepoints.md.
 func (e *Editor) Export(w io.Writer, store string, keys ...string) (int64, error) {
 	return e.core.Export(w, store, keys)
 }

@@ -173,7 +173,7 @@ func TestDocsListEveryMetricAndNoOther(t *testing.T) {
 	for desc := range descs {
 		described += desc.String()
 	}
-	page, err := os.ReadFile("../../docs/monitoring.md")
+	page, err := os.ReadFile("../../docs/operations/monitoring.md")
 	apptest.Must(t, err)
 	names := func(text string) []string {
 		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`millrace_[a-z_]+`).

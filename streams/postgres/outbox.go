@@ -31,7 +31,7 @@ import (
 // committed before the second inserted. A row that commits late is sent late, and never missed.
 //
 // The table's name is written as in SQL. The test driver uses no database: pass a nil pool, and write to the
-// topic. docs/outbox.md has the rest.
+// topic. docs/guide/outbox.md has the rest.
 func Outbox[K, V any](pool *pgxpool.Pool, table string, topic streams.Topic[K, V], options ...OutboxOption) streams.Topic[K, V] {
 	spec := withOutbox(operator.SpecOf(operator.Topic[K, V](topic)), pool, table, options)
 	return streams.Topic[K, V](operator.TopicOf[K, V](spec))

@@ -9,7 +9,7 @@
 //
 // A result that was held for a while, or made from several records, gets a span
 // named for its step. Its parent is the record that last led to it, and it links to
-// the others. docs/monitoring.md has the limits.
+// the others. docs/operations/monitoring.md has the limits.
 package tracing
 
 import (

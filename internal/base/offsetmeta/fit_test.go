@@ -229,7 +229,7 @@ func TestTablesThatAreCutShortGiveNoWrongNumber(t *testing.T) {
 	}
 }
 
-// The file comes from a separate implementation of docs/formats.md. It is never changed.
+// The file comes from a separate implementation of docs/internals/formats.md. It is never changed.
 func TestPackedTablesKeepTheirBytes(t *testing.T) {
 	file, err := os.ReadFile("testdata/packed-v1.txt")
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 // as their count, and to a release that knows no tables this is a name longer than the text.
 const tablesMarker = "\xff\xff\xff\x01"
 
-// table holds the packed entries of the owners that have the same fields. Its bytes are in docs/formats.md.
+// table holds the packed entries of the owners that have the same fields. Its bytes are in docs/internals/formats.md.
 type table struct {
 	// fields and owners are sorted.
 	fields []string

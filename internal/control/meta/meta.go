@@ -13,7 +13,7 @@ import (
 	"github.com/millrace/millrace/internal/kafka/cluster"
 )
 
-// Version is the format of the values; see docs/formats.md.
+// Version is the format of the values; see docs/internals/formats.md.
 const Version = 1
 
 // The keys of [Meta].

@@ -5,7 +5,7 @@
 //
 // Users compile generic code again for each of their types. So the operators that every
 // topology has are not generic: they work on an [AnyStream] or an [AnyTable], under the
-// thin wrappers in typed.go. See "Generic code" in docs/architecture.md.
+// thin wrappers in typed.go. See "Generic code" in docs/internals/architecture.md.
 package operator
 
 import (

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// FormatVersion is the layout of a task directory; see docs/formats.md.
+// FormatVersion is the layout of a task directory; see docs/internals/formats.md.
 const FormatVersion = 1
 
 // openFiles bounds the table files that all tasks together keep open.

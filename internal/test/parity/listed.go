@@ -9,7 +9,7 @@ import (
 )
 
 // DifferencesPage lists the deliberate differences, by a path from the module's root.
-const DifferencesPage = "docs/kafka-streams.md"
+const DifferencesPage = "docs/reference/kafka-streams.md"
 
 // imitated returns the steps whose Java side is written to behave as Millrace
 // does, each with the deliberate difference that this keeps out of the traces.

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path"
@@ -52,14 +53,13 @@ func readPage(name string) (page, error) {
 
 func allPages(t *testing.T) (pages []page) {
 	t.Helper()
-	docs, err := os.ReadDir(filepath.Join(root, "docs"))
-	must(t, err)
 	names := []string{"README.md"}
-	for _, entry := range docs {
-		if path.Ext(entry.Name()) == ".md" {
-			names = append(names, "docs/"+entry.Name())
+	must(t, fs.WalkDir(os.DirFS(root), "docs", func(name string, _ fs.DirEntry, err error) error {
+		if path.Ext(name) == ".md" {
+			names = append(names, name)
 		}
-	}
+		return err
+	}))
 	for _, name := range names {
 		p, err := readPage(name)
 		must(t, err)
@@ -134,14 +134,41 @@ func TestLinksLeadSomewhere(t *testing.T) {
 }
 
 func TestBrokenLinksAreFound(t *testing.T) {
-	p := parsePage("docs/new.md", strings.Join([]string{
+	p := parsePage("docs/internals/new.md", strings.Join([]string{
 		"# One, `Two`",
-		"[a](#one-two) [b](formats.md#changelogs) [c](../Makefile) `New[T](x)`",
+		"[a](#one-two) [b](formats.md#changelogs) [c](../../Makefile) `New[T](x)`",
 		"[d](#three)",
 		"[e](formats.md#three)",
 		"![f](missing.png)",
 	}, "\n"))
-	wantProblems(t, p.brokenLinks(), "docs/new.md:3:", "docs/new.md:4:", "docs/new.md:5:")
+	wantProblems(t, p.brokenLinks(), "docs/internals/new.md:3:", "docs/internals/new.md:4:", "docs/internals/new.md:5:")
+}
+
+var pageMention = regexp.MustCompile(`docs/[\w/-]+\.md`)
+
+func TestCodeMentionsOnlyPagesThatExist(t *testing.T) {
+	mentions := 0
+	must(t, fs.WalkDir(os.DirFS(root), ".", func(name string, _ fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case name == "build" || name == "internal/test/repo": // These tests make up pages.
+			return fs.SkipDir
+		case path.Ext(name) != ".go" && path.Ext(name) != ".mk":
+			return nil
+		}
+		source, err := os.ReadFile(filepath.Join(root, name))
+		for _, mention := range pageMention.FindAllString(string(source), -1) {
+			mentions++
+			if _, err := os.Stat(filepath.Join(root, mention)); err != nil {
+				t.Errorf("%s mentions a page: %v", name, err)
+			}
+		}
+		return err
+	}))
+	if mentions == 0 {
+		t.Error("no page is mentioned")
+	}
 }
 
 func wantProblems(t *testing.T, got []string, places ...string) {

@@ -23,7 +23,7 @@ import (
 
 const maxLine = 64 << 20
 
-// line is a row in JSON Lines; see docs/savepoints.md.
+// line is a row in JSON Lines; see docs/operations/savepoints.md.
 type line struct {
 	Key        jsontext.Value `json:"key,omitzero"`
 	KeyBytes   []byte         `json:"keyBytes,omitzero"`

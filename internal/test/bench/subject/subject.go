@@ -82,7 +82,7 @@ func (j Job) run(begin func()) (time.Duration, error) {
 	if j.Variant == Bare {
 		run = j.runBare
 	}
-	// The limit that docs/deployment.md advises.
+	// The limit that docs/operations/deployment.md advises.
 	debug.SetMemoryLimit(int64(j.BudgetMiB*5/4+48) << 20)
 	begin()
 	took, err := run()

@@ -97,7 +97,7 @@ func Main[S any](build func(own S, in Settings, dial proxy.Dialer) (*streams.App
 
 func run[S any](args []string, build func(S, Settings, proxy.Dialer) (*streams.App, error)) error {
 	if len(args) != 2 {
-		return errors.New("a harness starts this program: see docs/faults.md")
+		return errors.New("a harness starts this program: see docs/internals/faults.md")
 	}
 	var settings argument[S]
 	if err := json.Unmarshal([]byte(args[1]), &settings); err != nil {

@@ -18,7 +18,7 @@ import (
 	"github.com/millrace/millrace/internal/test/kafkatest"
 )
 
-// witness asks processes for tallies, and holds each answer to docs/queries.md.
+// witness asks processes for tallies, and holds each answer to docs/guide/queries.md.
 type witness struct {
 	t    *testing.T
 	keys []string

@@ -1,7 +1,7 @@
 //go:build unix
 
 // Chaos-postgres runs an outbox, aggregates and sinks on three Apache Kafka brokers and PostgreSQL,
-// under seeded faults. See docs/faults.md.
+// under seeded faults. See docs/internals/faults.md.
 package main
 
 import (

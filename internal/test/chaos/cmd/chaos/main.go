@@ -1,7 +1,7 @@
 //go:build unix
 
 // Chaos runs the application of package app as processes on three Apache Kafka brokers,
-// under seeded faults. See docs/faults.md.
+// under seeded faults. See docs/internals/faults.md.
 package main
 
 import (

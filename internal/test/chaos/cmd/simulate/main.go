@@ -1,5 +1,5 @@
 // Simulate runs the chaos harness in virtual time, for one seed after another. Virtual time needs a test, so each run is a
-// process of package chaos's test program. See docs/faults.md.
+// process of package chaos's test program. See docs/internals/faults.md.
 package main
 
 import (

@@ -1,7 +1,7 @@
 //go:build unix
 
 // Live takes savepoints of a running application and cuts it over to new releases, as processes on three
-// Apache Kafka brokers, under seeded faults. See docs/faults.md.
+// Apache Kafka brokers, under seeded faults. See docs/internals/faults.md.
 package main
 
 import (

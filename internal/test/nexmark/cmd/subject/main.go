@@ -20,7 +20,7 @@ import (
 const budgetMiB = 256
 
 func main() {
-	// The limit that docs/deployment.md advises.
+	// The limit that docs/operations/deployment.md advises.
 	debug.SetMemoryLimit((budgetMiB*5/4 + 48) << 20)
 	if err := meter.Serve(os.Stdin, os.Stdout, run); err != nil {
 		fmt.Fprintln(os.Stderr, "subject:", err)
