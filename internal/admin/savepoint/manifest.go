@@ -1,5 +1,5 @@
 // Package savepoint reads and writes savepoints: an application's state at one
-// moment, in a directory or a bucket. The format is in docs/operations/savepoints.md. Packages transfer
+// moment, in a directory or a bucket. The format is in docs/internals/formats.md. Packages transfer
 // and edit build on it, and streams/admin calls it to inspect and list savepoints.
 package savepoint
 

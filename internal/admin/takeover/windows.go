@@ -66,7 +66,7 @@ func (w *windows) lastEmitted(closeTime int64) int64 {
 	}
 }
 
-// entries returns the offset metadata that docs/guide/time.md lists.
+// entries returns the offset metadata that docs/internals/formats.md lists.
 func (w *windows) entries(emitted int64) map[string]int64 {
 	clock := w.def.Windows.Clock
 	entries := map[string]int64{topology.ClockSeen(clock): w.clock, topology.ClockTime(clock): w.clock}

@@ -30,7 +30,7 @@ import (
 	"github.com/millrace/millrace/internal/storage/bytestore"
 )
 
-// FormatVersion is the layout of a manifest; see docs/operations/snapshots.md.
+// FormatVersion is the layout of a manifest; see docs/internals/formats.md.
 const FormatVersion = 1
 
 const (

@@ -14,7 +14,7 @@ import (
 )
 
 // Each version is a row with a changelog key of its own, so compaction cannot
-// remove history. A key's first byte says what the row is; see docs/guide/joins.md.
+// remove history. A key's first byte says what the row is; see docs/internals/formats.md.
 const (
 	latestRow  = 1 // ‖ key
 	historyRow = 2 // ‖ length of key ‖ key ‖ time

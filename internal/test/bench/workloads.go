@@ -1,5 +1,5 @@
 // Package bench measures Millrace beside Kafka Streams on one real broker.
-// docs/reference/performance.md gives the method.
+// docs/internals/benchmarks.md gives the method.
 //
 // Only its own command calls it.
 package bench

@@ -2,7 +2,7 @@
 // Streams' TopologyTestDriver, and compares all that they write.
 //
 // A topology is a short program of steps, which this package and the Java code in
-// java/ each turn into calls of their own DSL. See docs/guide/testing.md.
+// java/ each turn into calls of their own DSL. See docs/internals/checks.md.
 //
 // Only its own command and tests call it.
 package parity

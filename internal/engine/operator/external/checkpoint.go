@@ -20,7 +20,7 @@ const (
 	marksPerRetention = 8
 )
 
-// checkpoint is the library's part of a sink's position. Its JSON is a stored format: see docs/guide/sinks.md.
+// checkpoint is the library's part of a sink's position. Its JSON is a stored format: see docs/internals/formats.md.
 type checkpoint struct {
 	Version int `json:"version"`
 	// Generation orders the topics that have fed the sink. It is the same in all partitions of one.

@@ -10,7 +10,7 @@ import (
 	"github.com/millrace/millrace/serde"
 )
 
-// formatVersion starts each value in a format of our own; see docs/guide/joins.md.
+// formatVersion starts each value in a format of our own; see docs/internals/formats.md.
 const formatVersion = 1
 
 var errFormat = errors.New("the bytes are not in a format that this release's joins write: upgrade, or give the join a new name")

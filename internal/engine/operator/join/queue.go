@@ -17,7 +17,7 @@ import (
 const never = math.MaxInt64
 
 // queue holds records in order of time, then of key, then of arrival. Two may
-// share a store, each under a lane of its own. Its rows are in docs/guide/joins.md.
+// share a store, each under a lane of its own. Its rows are in docs/internals/formats.md.
 type queue[K, V any] struct {
 	step   *task.Step
 	rows   *bytestore.Store

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace/millrace/internal/topology"
 )
 
-// waitingRecords holds each key's records in order of time, and then of arrival. Its rows are in docs/guide/joins.md.
+// waitingRecords holds each key's records in order of time, and then of arrival. Its rows are in docs/internals/formats.md.
 type waitingRecords struct {
 	rows             *bytestore.Store
 	count, sequence  *task.Int64State
