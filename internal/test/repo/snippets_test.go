@@ -10,7 +10,9 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -46,6 +48,8 @@ func newChecker(t *testing.T) *checker {
 
 var (
 	declaration = regexp.MustCompile(`\A(//.*\n)*(func|type) `)
+	// packageClause marks a whole file, which is compiled and run in examples/tutorial.
+	packageClause = regexp.MustCompile(`\A(//.*\n)*package `)
 	// unused is no fault in a snippet, whose reader will use the name.
 	unused = regexp.MustCompile(`^declared and not used|imported (as \w+ )?and not used$`)
 )
@@ -78,7 +82,11 @@ func (c *checker) check(p page) (problems []string) {
 		add(fmt.Sprintf("%s//line internal/test/repo/%s:1:1\n%s", c.header, name, prelude))
 	}
 	for _, s := range p.snippets {
-		add(c.source(p.name, s))
+		if !packageClause.MatchString(s.code) {
+			add(c.source(p.name, s))
+		} else if !inTutorial(s.code) {
+			problems = append(problems, fmt.Sprintf("%s:%d: no file of examples/tutorial has this text", p.name, s.line))
+		}
 	}
 	config := types.Config{Importer: c.importer, Error: func(err error) {
 		problem, _ := errors.AsType[types.Error](err)
@@ -90,6 +98,14 @@ func (c *checker) check(p page) (problems []string) {
 	}}
 	_, _ = config.Check("page", c.files, files, nil) // Every error has gone to config.Error.
 	return problems
+}
+
+func inTutorial(code string) bool {
+	names, _ := filepath.Glob(root + "/examples/tutorial/*.go") // The pattern is sound.
+	return slices.ContainsFunc(names, func(name string) bool {
+		source, err := os.ReadFile(name)
+		return err == nil && string(source) == code
+	})
 }
 
 func TestSnippets(t *testing.T) {
@@ -106,6 +122,9 @@ func TestSnippets(t *testing.T) {
 		if count == 0 {
 			t.Error("the docs have no snippets")
 		}
+	})
+	t.Run("a file that is not the tutorial's is found", func(t *testing.T) {
+		wantProblems(t, c.check(parsePage("docs/new.md", "```go\npackage main\n```\n")), "docs/new.md:2:")
 	})
 	t.Run("wrong ones are found", func(t *testing.T) {
 		for _, code := range []string{
