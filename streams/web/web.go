@@ -13,7 +13,7 @@
 //
 // A key that has no row gives no entries and no next. Only windows and sessions have a
 // start and an end. A string key is written as it is, and any other as JSON. A failure is
-// {"error": TEXT, "retryable": BOOL}. docs/guide/queries.md lists the other parameters.
+// {"error": TEXT, "retryable": BOOL}. docs/reference/http.md lists the other parameters.
 package web
 
 import (
