@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -216,7 +217,9 @@ func TestARunThatIsStoppedEarlyFails(t *testing.T) {
 	s := apptest.NewSite(t, 1)
 	s.Send("a")
 	in := s.Start(copying(s), streams.StopAtOffsets(map[string]map[int32]int64{s.In: {0: 5}}))
-	in.Until("the record to be committed", func() bool { return in.Status().Bound.InputLeft == 4 })
+	in.Until("the run to wait for nothing but input", func() bool {
+		return strings.Contains(in.Status().Bound.WaitsFor, "4 offsets short of its bound")
+	})
 	err := in.End()
 	apptest.WantError(t, err, "before its bound", s.In)
 	if !errors.Is(err, context.Canceled) || in.Status().Bound.Drained {
