@@ -45,6 +45,7 @@ type instance struct {
 	life     *lifetime
 	tasks    *taskManager
 	watchdog *watchdog
+	hanging  hangingTransactions
 	// fetcher is nil until the instance has its topics.
 	fetcher atomic.Pointer[fetch.Fetcher]
 	// queries is nil until the global tables have loaded.
@@ -120,8 +121,11 @@ func (in *instance) snapshot() (State, []taskSnapshot) {
 	return state, tasks
 }
 
-// unreadable says which partition has given nothing for too long, if any has.
+// unreadable says which partition has a hanging transaction or has given nothing for too long, if any has.
 func (in *instance) unreadable() error {
+	if err := in.hanging.err(); err != nil {
+		return err
+	}
 	fetcher := in.fetcher.Load()
 	if fetcher == nil {
 		return nil
@@ -227,7 +231,9 @@ func (in *instance) fence(c *cluster.Cluster, gone func(process string) bool) {
 func (in *instance) startMaintenance(r *resources) {
 	m := &maintenance{config: in.config, resources: r, tasks: in.tasks, fail: in.life.fail}
 	c := &controlLoop{config: in.config, resources: r, limits: in.process.limits, member: in.memberName(), fail: in.life.fail}
+	h := &hangingSearch{config: in.config, resources: r, tasks: in.tasks, found: &in.hanging}
 	in.background.Go(func() { m.run(in.life.alive) })
+	in.background.Go(func() { h.run(in.life.alive) })
 	c.start(in.life.alive, &in.background)
 }
 

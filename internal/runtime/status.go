@@ -58,7 +58,8 @@ type Status struct {
 	Savepoints meta.SavepointSummary
 	Snapshots  recovery.SnapshotCounts
 
-	// KafkaUnreachableSince is zero while some broker answers. Unreadable names a partition that gives nothing, or is nil.
+	// KafkaUnreachableSince is zero while some broker answers. Unreadable names a partition that gives nothing,
+	// or has a hanging transaction, or is nil.
 	KafkaUnreachableSince time.Time
 	Unreadable            error
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/millrace/millrace/internal/base/record"
 )
 
 const (
@@ -43,6 +45,19 @@ func (f *Fetcher) Unreadable(after time.Duration) error {
 	}
 	return fmt.Errorf("nothing could be read from %s at offset %d for %v%s: %w",
 		worst.TopicPartition, worst.next, now.Sub(worst.progressAt).Round(time.Second), others, cmp.Or(worst.obstacle, errSilent))
+}
+
+// HeldBack returns the last stable offset of each partition that has been fetched up to an open transaction.
+func (f *Fetcher) HeldBack() map[record.TopicPartition]int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	held := map[record.TopicPartition]int64{}
+	for c := range f.cursors {
+		if end := c.observed.End; end >= 0 && end < c.observed.HighWatermark && c.next >= end {
+			held[c.TopicPartition] = end
+		}
+	}
+	return held
 }
 
 // warnOfUnreadable logs what [Fetcher.Unreadable] finds, until the fetcher closes.

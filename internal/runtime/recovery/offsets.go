@@ -83,7 +83,8 @@ func (o *offsetReader) readStable(ctx context.Context, epoch group.MembershipEpo
 		if err == nil || !expired {
 			return committed, metadata, err
 		}
-		o.logger.Warn("the task's offsets are not yet stable; it asks again after a rebalance", zap.Error(err))
+		o.logger.Warn("the task's offsets are not yet stable; it asks again after a rebalance; "+
+			"if this lasts, look for a hanging transaction in __consumer_offsets with kafka-transactions.sh find-hanging", zap.Error(err))
 		after = metadata.Generation
 		o.group.RejoinIfCurrent(metadata)
 	}

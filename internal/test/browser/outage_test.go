@@ -1,12 +1,15 @@
 package browser_test
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace/millrace/internal/test/apptest"
 	"github.com/millrace/millrace/internal/test/browser"
@@ -116,8 +119,32 @@ func TestOutagesOfApacheKafkaAreShown(t *testing.T) {
 	page.Screenshot("outage-long")
 
 	apptest.Must(t, kafka.Restart(t.Context(), 0))
-	// A lone broker that is killed during a commit can come back with a transaction that it never ends.
-	// Tasks then stay in their restores, so this asks only that the page see the group again.
-	page.Await("#tile-tasks", "of 8 on 2 instances")
-	kafkatest.Eventually(t, "the outage to end", func() bool { return len(page.Texts(".alarm, main.stale")) == 0 })
+	// Kafka 4.4 can drop a transaction's markers as it restarts (KAFKA-20734). The page must then name each
+	// hanging transaction, and ending those that it names must be enough.
+	admin := kadm.NewClient(kafkatest.Client(t, kafka.Addrs()))
+	kafkatest.Eventually(t, "every task to run, or the page to name a hanging transaction", func() bool {
+		abortNamedTransactions(t, admin, strings.Join(page.Texts("#notices"), "\n"))
+		shown := strings.Join(page.Texts("#health, #tile-tasks"), "\n")
+		return strings.Contains(shown, "Running") && strings.Contains(shown, "8 of 8 on 2 instances")
+	})
+	apptest.Equal(t, page.Texts(".alarm, main.stale"), nil)
+}
+
+// abortNamedTransactions aborts each in all of its partitions. The outcomes do not matter, as the example's results are not checked.
+func abortNamedTransactions(t *testing.T, admin *kadm.Client, notices string) {
+	t.Helper()
+	if !strings.Contains(notices, "has a hanging transaction") {
+		return
+	}
+	topics, err := admin.ListTopicsWithInternal(t.Context())
+	apptest.Must(t, err)
+	producers, err := admin.DescribeProducers(t.Context(), topics.TopicsSet())
+	apptest.Must(t, err)
+	producers.EachProducer(func(p kadm.DescribedProducer) {
+		named := strings.Contains(notices, fmt.Sprintf("of producer %d at epoch %d ", p.ProducerID, p.ProducerEpoch))
+		if named && p.CurrentTxnStartOffset >= 0 {
+			kafkatest.EndHanging(t, admin, p.Topic, p.Partition, p.CurrentTxnStartOffset, kgo.TryAbort)
+			t.Logf("aborted the hanging transaction of producer %d in %s partition %d", p.ProducerID, p.Topic, p.Partition)
+		}
+	})
 }

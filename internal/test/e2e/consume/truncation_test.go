@@ -43,6 +43,8 @@ func TestTruncatedLogs(t *testing.T) {
 		"a savepoint's input":      savepointsInput,
 		"a repartition topic":      repartitionTopic,
 		"a changelog":              changelogUnderItsWriter,
+		"a changelog's marker":     changelogsMarker,
+		"an input's marker":        inputsMarker,
 		"a global table":           globalTable,
 		"the meta topic":           metaTopic,
 	}
