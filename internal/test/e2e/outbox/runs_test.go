@@ -62,7 +62,7 @@ func TestMetricsShowTheRelay(t *testing.T) {
 			got[name] = min(sample.GetCounter().GetValue()+sample.GetGauge().GetValue(), 1e9)
 		}
 	}
-	apptest.Equal(t, got, map[string]float64{"relaying": 1, "rows_total": 2, "failures_total": 0, "caught_up_timestamp_seconds": 1e9})
+	apptest.Equal(t, got, map[string]float64{"relaying": 1, "rows_total": 2, "retries_total": 0, "caught_up_timestamp_seconds": 1e9})
 }
 
 func TestACutoverHandsTheRelayOver(t *testing.T) {
