@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/throttle"
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/control/lease"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/runtime/ratelimit"
@@ -43,7 +44,7 @@ func (c *controlLoop) watchLeases(ctx context.Context) {
 
 // followCommands ends redrives that are done. It also notices a truncation of the meta topic, which the long poll may not.
 func (c *controlLoop) followCommands(ctx context.Context) {
-	for sleep(ctx, c.config.MaintenanceInterval) {
+	for wake.Sleep(ctx, c.config.MaintenanceInterval) {
 		bounded, cancel := context.WithTimeout(ctx, maintenanceTimeout)
 		err := c.refresh(bounded)
 		if err != nil && bounded.Err() == nil {
@@ -76,7 +77,7 @@ func (c *controlLoop) reportProgress(ctx context.Context) {
 	_, written := c.resources.catalog.Control.Reports[c.member]
 	var schedule meta.ReportSchedule
 	c.limits.Sample()
-	for sleep(ctx, sampleInterval) {
+	for wake.Sleep(ctx, sampleInterval) {
 		report := c.limits.Sample()
 		left, _ := report.Input.TimeLeft()
 		replaying := left >= longReplay || report.Input.Limit > 0 && report.Input.Left > int64(report.Input.Limit)

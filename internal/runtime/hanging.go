@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/txn"
 )
@@ -76,7 +77,7 @@ func shareEntry[K comparable](a, b map[K]int64) bool {
 
 func (s *hangingSearch) run(ctx context.Context) {
 	earlier := s.waits()
-	for sleep(ctx, min(s.config.TransactionTimeout, maxHangingInterval)) {
+	for wake.Sleep(ctx, min(s.config.TransactionTimeout, maxHangingInterval)) {
 		now := s.waits()
 		if now.stuckSince(earlier) || s.found.err() != nil {
 			s.search(ctx)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 )
 
 // errRestart ends an instance so that the next can look at the topics afresh.
@@ -47,13 +46,3 @@ func (l *lifetime) err() error {
 
 // restarting reports whether the instance is ending so that another can follow.
 func (l *lifetime) restarting() bool { return errors.Is(l.err(), errRestart) }
-
-// sleep reports whether ctx has lasted for a while.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/control/provision"
 )
 
@@ -27,7 +28,7 @@ type maintenance struct {
 func (m *maintenance) run(ctx context.Context) {
 	// A change must be seen twice in a row, since one broker's view can lag just after it starts.
 	changesSeen := 0
-	for sleep(ctx, m.config.MaintenanceInterval>>(2*changesSeen)) {
+	for wake.Sleep(ctx, m.config.MaintenanceInterval>>(2*changesSeen)) {
 		bounded, cancel := context.WithTimeout(ctx, maintenanceTimeout)
 		change := m.topicChange(bounded)
 		if change == nil {

@@ -143,7 +143,7 @@ func (p *poller) pause(ctx context.Context, atLeast time.Duration) (nudged bool)
 	case <-p.nudge:
 		nudged = true
 	}
-	sleep(ctx, atLeast-time.Since(began))
+	wake.Sleep(ctx, atLeast-time.Since(began))
 	return nudged
 }
 

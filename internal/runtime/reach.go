@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace/millrace/internal/base/wake"
 )
 
 const (
@@ -66,7 +68,7 @@ func (r *reachability) unreachableSince(now time.Time) time.Time {
 
 // probe asks for an answer whenever the brokers have been silent, until ctx ends.
 func (r *reachability) probe(ctx context.Context, client *kgo.Client) {
-	for sleep(ctx, probeAfter/2) {
+	for wake.Sleep(ctx, probeAfter/2) {
 		if now := time.Now(); r.silentFor(now) >= probeAfter {
 			r.expectAnswer(now)
 			// The hook hears the answer. A deadline would close a connection that other requests share.

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/runtime/worker"
 )
 
@@ -58,7 +59,7 @@ type watermarkHold struct {
 }
 
 func (w *watchdog) run(ctx context.Context, workers *worker.Pool, manager *taskManager) {
-	for sleep(ctx, min(w.timeout/4, time.Second)) {
+	for wake.Sleep(ctx, min(w.timeout/4, time.Second)) {
 		w.findStalls(workers.Busy(), time.Now())
 		_, tasks := manager.snapshot()
 		w.findHolds(tasks, time.Now())

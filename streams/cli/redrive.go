@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/streams"
 	"github.com/millrace/millrace/streams/admin"
 )
@@ -129,10 +130,7 @@ func awaitRedrive(ctx context.Context, cmd *cobra.Command, app *streams.App, wai
 			told = progress.Fed
 			cmd.PrintErrln(shareText(progress.Fed, progress.Letters-progress.Fed), "letters")
 		}
-		select {
-		case <-time.After(redrivePoll):
-		case <-ctx.Done():
-		}
+		wake.Sleep(ctx, redrivePoll)
 	}
 }
 

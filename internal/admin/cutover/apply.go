@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/control/writeout"
@@ -103,8 +104,8 @@ func (r *Request) checkCaughtUp(ctx context.Context, p pair, deadline time.Time)
 			return notYet("%s: wait longer for it to catch up, or allow a longer silence", lag.Worst)
 		}
 		r.Progress(Progress{Stage: "catching up", WaitsFor: lag.Worst, Left: lag.Offsets})
-		if err := sleep(ctx, retryInterval/2); err != nil {
-			return err
+		if !wake.Sleep(ctx, retryInterval/2) {
+			return context.Cause(ctx)
 		}
 	}
 }
@@ -140,8 +141,8 @@ func (r *Request) awaitWriteOuts(ctx context.Context, c *cluster.Cluster, promot
 			return err
 		}
 		r.Progress(Progress{Stage: "writing out", WaitsFor: fmt.Sprintf("%d task(s) have rows left", tasks), Left: int64(tasks)})
-		if err := sleep(ctx, retryInterval); err != nil {
-			return err
+		if !wake.Sleep(ctx, retryInterval) {
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/control/lease"
 	"github.com/millrace/millrace/internal/control/meta"
 )
@@ -130,7 +131,11 @@ func (a *attempt) halt(ctx context.Context, protocol *Protocol) error {
 			err = nil
 		case Wait:
 		}
-		if err := cmp.Or(err, a.checkOpen(protocol.Order.ID), sleep(ctx, lookInterval)); err != nil {
+		err = cmp.Or(err, a.checkOpen(protocol.Order.ID))
+		if !wake.Sleep(ctx, lookInterval) {
+			return cmp.Or(err, context.Cause(ctx))
+		}
+		if err != nil {
 			return err
 		}
 		look, err = a.pair.look(ctx)

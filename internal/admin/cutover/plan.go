@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
 	"github.com/millrace/millrace/internal/control/writeout"
@@ -133,17 +134,8 @@ func (r *Request) await(ctx context.Context, deadline time.Time, try func() erro
 			return fmt.Errorf("the applications were not ready for a cut-over in %v, and nothing has changed: %w", r.Wait, err)
 		}
 		r.Progress(Progress{Stage: "waiting", WaitsFor: err.Error()})
-		if stopped := sleep(ctx, retryInterval); stopped != nil {
-			return errors.Join(stopped, err)
+		if !wake.Sleep(ctx, retryInterval) {
+			return errors.Join(context.Cause(ctx), err)
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }

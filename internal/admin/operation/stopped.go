@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/group"
 	"github.com/millrace/millrace/internal/kafka/txn"
@@ -50,10 +51,7 @@ func AwaitStop(ctx context.Context, c *cluster.Cluster, app string, timeout time
 		if err := CheckStopped(ctx, c, app); !errors.Is(err, ErrRunning) {
 			return
 		}
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-		}
+		wake.Sleep(ctx, pollInterval)
 	}
 }
 

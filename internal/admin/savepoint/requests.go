@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/storage/objectstore"
 )
 
@@ -48,9 +49,7 @@ func (l Location) retry(ctx context.Context, verb string, patience time.Duration
 		case time.Since(firstFailure) > patience:
 			return outageError{fmt.Errorf("%s %q: %w: check the bucket's address and credentials, and try again", verb, l, err)}
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return outageError{fmt.Errorf("%s %q: %w (last error: %v)", verb, l, context.Cause(ctx), err)}
 		}
 	}

@@ -1,9 +1,12 @@
-// Package wake lets any goroutine tell one other that there is something to look at.
+// Package wake lets a goroutine wait: until another tells it that there is something to look at, or for a while.
 //
 // Any package that runs goroutines may call it.
 package wake
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Signal remembers that it was raised until it is next received from.
 type Signal chan struct{}
@@ -34,6 +37,16 @@ func (s Signal) Wait(ctx context.Context) bool {
 	select {
 	case <-s:
 		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Sleep waits for d or until ctx ends, and reports whether ctx has lasted.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
 	case <-ctx.Done():
 		return false
 	}

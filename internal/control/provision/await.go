@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/topology"
 )
@@ -39,12 +40,10 @@ func (w *patternWait) pause(ctx context.Context, reason error) error {
 		w.warnedAt = time.Now()
 		w.logger.Warn("waiting for a topic, as none matches a pattern", zap.Strings("patterns", patterns))
 	}
-	select {
-	case <-time.After(patternInterval):
-		return nil
-	case <-ctx.Done():
+	if !wake.Sleep(ctx, patternInterval) {
 		return errors.Join(ctx.Err(), reason)
 	}
+	return nil
 }
 
 func (w *patternWait) end() {

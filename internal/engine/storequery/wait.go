@@ -7,6 +7,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"time"
+
+	"github.com/millrace/millrace/internal/base/wake"
 )
 
 const (
@@ -61,10 +63,8 @@ func (c *Client) Wait(ctx context.Context, s *Store, q Query, seen string, timeo
 		if !waiting || !time.Now().Before(deadline) {
 			return page, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, min(waitPause-time.Since(began), time.Until(deadline))) {
 			return Page{}, ctx.Err()
-		case <-time.After(min(waitPause-time.Since(began), time.Until(deadline))):
 		}
 	}
 }

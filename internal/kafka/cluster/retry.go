@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
+
+	"github.com/millrace/millrace/internal/base/wake"
 )
 
 // PermanentErrorHint says what to do about an error that no retry can fix. For any other
@@ -91,14 +93,10 @@ func (b *Backoff) Wait(ctx context.Context, logger *zap.Logger, what string, cau
 		b.warnAt = now.Add(warnEvery)
 		logger.Warn("still trying to "+what, zap.Error(cause))
 	}
-	timer := time.NewTimer(b.next)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
+	if !wake.Sleep(ctx, b.next) {
 		return fmt.Errorf("%s: %w (last error: %v)", what, context.Cause(ctx), cause)
 	}
+	return nil
 }
 
 // Retry repeats try until it passes, fails for good, or ctx ends. What completes

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/base/wake"
 )
 
 const (
@@ -63,9 +64,7 @@ func (f *Fetcher) HeldBack() map[record.TopicPartition]int64 {
 // warnOfUnreadable logs what [Fetcher.Unreadable] finds, until the fetcher closes.
 func (f *Fetcher) warnOfUnreadable() {
 	for pause := UnreadableAfter; ; {
-		select {
-		case <-time.After(pause):
-		case <-f.ctx.Done():
+		if !wake.Sleep(f.ctx, pause) {
 			return
 		}
 		pause = time.Second

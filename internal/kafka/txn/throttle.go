@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
+
+	"github.com/millrace/millrace/internal/base/wake"
 )
 
 // throttle follows what brokers' quotas ask of one writer. A broker answers a request that passes a
@@ -61,12 +63,10 @@ func (t *throttle) await(ctx context.Context) error {
 	if wait <= 0 {
 		return nil
 	}
-	select {
-	case <-time.After(min(wait, longestThrottleWait)):
-		return nil
-	case <-ctx.Done():
+	if !wake.Sleep(ctx, min(wait, longestThrottleWait)) {
 		return ctx.Err()
 	}
+	return nil
 }
 
 // explain names the quota in the timeout of a write that was throttled after it began.

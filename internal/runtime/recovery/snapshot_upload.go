@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/taskid"
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/storage/bytestore"
 	"github.com/millrace/millrace/internal/storage/snapshot"
 )
@@ -85,9 +86,7 @@ func (u *snapshotUploads) run(ctx context.Context, state *bytestore.State) {
 		u.due = time.Now().Add(min(interval, firstUploadAfter))
 	}
 	for {
-		select {
-		case <-time.After(time.Until(u.due)):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, time.Until(u.due)) {
 			return
 		}
 		select {

@@ -26,6 +26,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/fatal"
 	"github.com/millrace/millrace/internal/base/outbox"
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/fetch"
 )
@@ -97,7 +98,7 @@ func (r *relay) run(ctx context.Context) error {
 			return r.place(cluster.Permanent("write to Kafka", err))
 		}
 		r.noteFailure(err)
-		sleep(ctx, pauseAfterFailure)
+		wake.Sleep(ctx, pauseAfterFailure)
 	}
 }
 
@@ -139,7 +140,7 @@ func (r *relay) serve(ctx context.Context) error {
 	working, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() {
-		sleep(working, r.StopGrace)
+		wake.Sleep(working, r.StopGrace)
 		cancel(nil)
 	})()
 	renewing := make(chan struct{})
@@ -169,7 +170,7 @@ func (r *relay) awaitLease(ctx context.Context, table outbox.Table) (outbox.Leas
 			}
 		}
 		r.status.update(func(s *Status) { s.Err = nil })
-		if !sleep(ctx, standbyInterval) {
+		if !wake.Sleep(ctx, standbyInterval) {
 			return nil, context.Cause(ctx)
 		}
 	}
@@ -177,7 +178,7 @@ func (r *relay) awaitLease(ctx context.Context, table outbox.Table) (outbox.Leas
 
 // keepRenewing returns when ctx ends or a renewal fails.
 func (r *relay) keepRenewing(ctx context.Context, lease outbox.Lease) error {
-	for sleep(ctx, r.LeaseLength/3) {
+	for wake.Sleep(ctx, r.LeaseLength/3) {
 		if err := tell(ctx, lease.Renew); err != nil {
 			return err
 		}
@@ -205,14 +206,4 @@ func tell(ctx context.Context, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
 	return call(ctx)
-}
-
-// sleep reports whether ctx has lasted for a while.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/millrace/millrace/internal/base/fatal"
 	"github.com/millrace/millrace/internal/base/outbox"
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 	"github.com/millrace/millrace/internal/kafka/txn"
 )
@@ -59,7 +60,7 @@ func (s *session) run(ctx context.Context, stop <-chan struct{}) error {
 				status.CaughtUp = began
 			}
 		})
-		sleep(ctx, pause)
+		wake.Sleep(ctx, pause)
 		select {
 		case <-stop:
 			return nil

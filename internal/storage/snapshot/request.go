@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/millrace/millrace/internal/base/wake"
 )
 
 const (
@@ -45,9 +47,7 @@ func request[T any](ctx context.Context, b *Bucket, patience time.Duration, do c
 		if err == nil || final || failures == mostFailures || silences == mostSilences {
 			return result, err
 		}
-		select {
-		case <-time.After(firstRetryPause << (2 * (failures - 1))):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, firstRetryPause<<(2*(failures-1))) {
 			return result, ctx.Err()
 		}
 	}

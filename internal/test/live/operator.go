@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/test/chaos/fleet"
 	"github.com/millrace/millrace/internal/test/chaos/instance"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
@@ -57,7 +58,7 @@ func (o *operator) insist(
 	ended := o.pacer.commandBegins()
 	defer ended()
 	for attempt := range attempts {
-		fleet.Sleep(ctx, time.Duration(attempt)*time.Second/2)
+		wake.Sleep(ctx, time.Duration(attempt)*time.Second/2)
 		c := newCommand(ctx, o.run.Network.Dial, killAt)
 		err = o.withApp(id, s, c.dial, func(app *streams.App) error { return do(c, app) })
 		c.cancel()

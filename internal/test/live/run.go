@@ -157,7 +157,7 @@ func (r *run) replace(ctx context.Context, old *deployment) (*deployment, error)
 
 func (r *run) takeSavepoint(ctx context.Context, d *deployment, drained bool) (err error) {
 	// Each savepoint meets other faults, and other state.
-	fleet.Sleep(ctx, time.Duration(r.operator.random.Int64N(int64(longestPause/2))))
+	wake.Sleep(ctx, time.Duration(r.operator.random.Int64N(int64(longestPause/2))))
 	s := savepoint{name: fmt.Sprint("savepoint", len(r.savepoints)+1), span: r.spans[len(r.spans)-1]}
 	s.span.From, err = r.operator.createSavepoint(ctx, d.settings, s.name, drained)
 	if err == nil {

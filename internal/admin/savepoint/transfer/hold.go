@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace/millrace/internal/base/record"
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/control/lease"
 	"github.com/millrace/millrace/internal/control/meta"
 	"github.com/millrace/millrace/internal/control/provision"
@@ -184,7 +185,7 @@ func (k *cutter) awaitDrain(ctx context.Context, order meta.Order, deadline time
 		if obstacle == nil {
 			return nil
 		}
-		if !sleep(reading, pollInterval) {
+		if !wake.Sleep(reading, pollInterval) {
 			return moving{obstacle}
 		}
 	}
@@ -222,7 +223,7 @@ func (k *cutter) awaitCut(ctx context.Context, order meta.Order, surveyed *snaps
 		} else if err == nil || ctx.Err() == nil {
 			return found, err
 		}
-		if !sleep(ctx, pollInterval) {
+		if !wake.Sleep(ctx, pollInterval) {
 			return nil, passing{fmt.Errorf("the application did not come to rest in time: %w", cmp.Or(obstacle, err))}
 		}
 	}

@@ -149,7 +149,7 @@ func (s *search) run(ctx context.Context) (*cut, error) {
 		}
 		s.cluster.Logger.Info("a live savepoint will try again", zap.Error(err))
 		s.NotBefore = later(s.NotBefore, time.Now().Add(pause))
-		if !sleep(ctx, firstPause) { // The rest of the pause is spent following.
+		if !wake.Sleep(ctx, firstPause) { // The rest of the pause is spent following.
 			return nil, context.Cause(ctx)
 		}
 	}
@@ -160,15 +160,6 @@ func later(a, b time.Time) time.Time {
 		return a
 	}
 	return b
-}
-
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 func (s *search) try(ctx context.Context) (*cut, error) {
@@ -193,7 +184,7 @@ func (s *search) try(ctx context.Context) (*cut, error) {
 		s.Ready()
 		s.Ready = nil
 	}
-	for time.Now().Before(s.NotBefore) && sleep(ctx, min(followInterval, time.Until(s.NotBefore))) {
+	for time.Now().Before(s.NotBefore) && wake.Sleep(ctx, min(followInterval, time.Until(s.NotBefore))) {
 		if err := s.pass(ctx); err != nil {
 			return nil, err
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/admin/savepoint"
+	"github.com/millrace/millrace/internal/base/wake"
 )
 
 // periodLayout spells the start of a period in a savepoint's name. Names then sort by time.
@@ -47,14 +48,14 @@ func (s Schedule) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		wake := period.Add(s.Interval - lead)
+		next := period.Add(s.Interval - lead)
 		if err == nil || errors.Is(err, savepoint.ErrExists) {
 			period = period.Add(s.Interval)
 		} else {
 			s.Done(s.name(period), nil, err)
-			wake = time.Now().Add(min(s.Interval/10, longestRetry))
+			next = time.Now().Add(min(s.Interval/10, longestRetry))
 		}
-		if !sleepUntil(ctx, wake) {
+		if !sleepUntil(ctx, next) {
 			return
 		}
 		period = later(period, time.Now().Truncate(s.Interval))
@@ -64,7 +65,7 @@ func (s Schedule) Run(ctx context.Context) {
 // sleepUntil goes by the wall clock, which may jump, as when a machine has been suspended.
 func sleepUntil(ctx context.Context, moment time.Time) bool {
 	for time.Now().Before(moment) {
-		if !sleep(ctx, min(time.Until(moment), time.Minute)) {
+		if !wake.Sleep(ctx, min(time.Until(moment), time.Minute)) {
 			return false
 		}
 	}

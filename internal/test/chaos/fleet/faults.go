@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 )
 
@@ -172,7 +173,7 @@ func (f *Fault) kill(ctx context.Context) (string, error) {
 	if f.OneIn(4) {
 		down = f.SessionTimeout() + f.UpTo(f.SessionTimeout()/2)
 	}
-	Sleep(ctx, down)
+	wake.Sleep(ctx, down)
 	return fmt.Sprintf("%s, down for %v", when, down), f.Restart(ctx, f.Victim)
 }
 
@@ -189,7 +190,7 @@ func (f *Fault) zombie(ctx context.Context) (string, error) {
 	if err := f.AwaitEviction(ctx); err != nil {
 		return "", err
 	}
-	Sleep(ctx, max(f.SessionTimeout()-time.Since(frozenAt), 0)+f.UpTo(f.SessionTimeout()/2))
+	wake.Sleep(ctx, max(f.SessionTimeout()-time.Since(frozenAt), 0)+f.UpTo(f.SessionTimeout()/2))
 	commits := f.network.Commits.Load()
 	Within(ctx, f.Scaled(catchWait), func() bool { return f.network.Commits.Load() > commits }) // The others may be down too.
 	return fmt.Sprintf("%s, frozen for %v", when, time.Since(frozenAt).Round(100*time.Millisecond)), nil
@@ -214,12 +215,12 @@ func (f *Fault) commitAfterEviction(ctx context.Context) (string, error) {
 	}
 	defer held.Drop()
 	defer f.Victim.Freeze()()
-	Sleep(ctx, f.SessionTimeout()/2) // No eviction comes sooner, so the others need not be held up yet.
+	wake.Sleep(ctx, f.SessionTimeout()/2) // No eviction comes sooner, so the others need not be held up yet.
 	defer f.network.HoldBack(kmsg.ListTransactions)()
 	if err := f.AwaitEviction(ctx); err != nil {
 		return "", err
 	}
-	Sleep(ctx, f.SessionTimeout()/4+f.UpTo(f.SessionTimeout()/4)) // The others hear of it by heartbeat.
+	wake.Sleep(ctx, f.SessionTimeout()/4+f.UpTo(f.SessionTimeout()/4)) // The others hear of it by heartbeat.
 	if !f.deliver(ctx, held) {
 		return "", nil
 	}

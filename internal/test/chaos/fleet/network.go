@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 )
 
@@ -23,7 +24,7 @@ func (f *Fault) loseReply(ctx context.Context) (string, error) {
 	_, reconnect := f.Victim.life.link.Cut(f.network.Brokers...)
 	defer reconnect()
 	held.Drop()
-	Sleep(ctx, f.TransactionTimeout())
+	wake.Sleep(ctx, f.TransactionTimeout())
 	return fmt.Sprintf("%s, then cut off for %v", when, f.TransactionTimeout()), nil
 }
 
@@ -39,7 +40,7 @@ func (f *Fault) cut(ctx context.Context) (string, error) {
 	if connections == 0 {
 		return "", nil
 	}
-	Sleep(ctx, down)
+	wake.Sleep(ctx, down)
 	return fmt.Sprintf("%s, %d connections to %d of the brokers for %v", when, connections, len(brokers), down), nil
 }
 
@@ -54,7 +55,7 @@ func (f *Fault) delay(ctx context.Context) (string, error) {
 	if f.OneIn(4) {
 		pause = f.SessionTimeout() + f.UpTo(f.TransactionTimeout())
 	}
-	Sleep(ctx, pause)
+	wake.Sleep(ctx, pause)
 	return fmt.Sprintf("%s, for %v", when, pause), nil
 }
 
@@ -135,7 +136,7 @@ func (f *Fault) quota(ctx context.Context) (string, error) {
 	}
 	var effect string
 	if Within(ctx, f.Scaled(catchWait), func() bool { return link.Throttled.Load() > before }) {
-		Sleep(ctx, f.UpTo(f.SessionTimeout()*3/2))
+		wake.Sleep(ctx, f.UpTo(f.SessionTimeout()*3/2))
 		effect = fmt.Sprintf("%s at %d bytes a second, throttled %d times", f.Victim.Name, rate, link.Throttled.Load()-before)
 	}
 	return effect, f.run.World.SetQuota(ctx, f.Victim.Name, link, 0)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/millrace/millrace/internal/base/wake"
 )
 
 // catchUpEvery is the number of faults after which the group must have caught
@@ -110,7 +112,7 @@ func (f *Fleet) dealAll(ctx context.Context, faults int, inProgress *sync.WaitGr
 	for range 3 * len(s.queue) {
 		number := s.begun + 1
 		fault := &Fault{Fleet: f, Random: rand.New(rand.NewPCG(f.Seed, uint64(1+number)))}
-		Sleep(ctx, fault.UpTo(f.Scaled(200*time.Millisecond)))
+		wake.Sleep(ctx, fault.UpTo(f.Scaled(200*time.Millisecond)))
 		commits := f.network.Commits.Load()
 		if err := Insist(ctx, "a commit", func() bool { return f.network.Commits.Load() > commits }); err != nil || ctx.Err() != nil {
 			return err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/millrace/millrace/internal/base/wake"
 )
 
 const (
@@ -18,17 +20,9 @@ func WithWaitLimit(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, WaitLimit, fmt.Errorf("gave up after %v", WaitLimit))
 }
 
-// Sleep waits for so long, or until ctx ends.
-func Sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
-
 // Within reports whether a condition comes to hold in time.
 func Within(ctx context.Context, limit time.Duration, holds func() bool) bool {
-	for deadline := time.Now().Add(limit); !holds(); Sleep(ctx, pollInterval) {
+	for deadline := time.Now().Add(limit); !holds(); wake.Sleep(ctx, pollInterval) {
 		if ctx.Err() != nil || time.Now().After(deadline) {
 			return false
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/millrace/millrace/internal/test/chaos/fleet"
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/test/chaos/instance"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 	"github.com/millrace/millrace/serde"
@@ -122,6 +122,6 @@ func writeDirectly(ctx context.Context, pool *pgxpool.Pool, r streams.Record[str
 			return err
 		}
 		fmt.Fprintln(os.Stderr, "trying again:", err)
-		fleet.Sleep(ctx, 200*time.Millisecond)
+		wake.Sleep(ctx, 200*time.Millisecond)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace/millrace/internal/base/outbox"
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/test/chaos/fleet"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
 	"github.com/millrace/millrace/internal/test/pgtest"
@@ -86,7 +87,7 @@ func (d databaseFaults) zombieInTransaction(ctx context.Context, f *fleet.Fault)
 		return "", err
 	}
 	// It wakes before, while or after the next owners take over.
-	fleet.Sleep(ctx, f.UpTo(f.SessionTimeout()*3/2))
+	wake.Sleep(ctx, f.UpTo(f.SessionTimeout()*3/2))
 	return fmt.Sprintf("%s, frozen for %v", when, time.Since(frozenAt).Round(100*time.Millisecond)), nil
 }
 
@@ -157,7 +158,7 @@ func (d databaseFaults) zombieRelay(ctx context.Context, f *fleet.Fault) (string
 		return "", nil
 	}
 	if f.OneIn(2) {
-		fleet.Sleep(ctx, f.UpTo(f.SessionTimeout()/2))
+		wake.Sleep(ctx, f.UpTo(f.SessionTimeout()/2))
 	}
 	return fmt.Sprintf("%s, frozen for %v", when, time.Since(frozenAt).Round(100*time.Millisecond)), nil
 }
@@ -179,7 +180,7 @@ func (d databaseFaults) killRelay(ctx context.Context, f *fleet.Fault) (string, 
 func (d databaseFaults) restart(ctx context.Context, f *fleet.Fault) (string, error) {
 	down := f.UpTo(f.SessionTimeout() * 3 / 2)
 	d.server.Crash()
-	fleet.Sleep(ctx, down)
+	wake.Sleep(ctx, down)
 	if err := d.server.Restart(context.WithoutCancel(ctx)); err != nil { // A run that has failed is checked too.
 		return "", err
 	}

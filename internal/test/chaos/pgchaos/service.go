@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/test/chaos/fleet"
 )
 
@@ -60,13 +61,13 @@ func (s *service) write(ctx context.Context, random *rand.Rand) {
 		rollBack := random.IntN(rollBackOneIn) == 0
 		// A commit that was cancelled could still take effect after the check has begun.
 		_ = s.pay(context.WithoutCancel(ctx), random.IntN(accounts), amounts, func() error {
-			fleet.Sleep(ctx, open)
+			wake.Sleep(ctx, open)
 			if rollBack {
 				return errRollBack
 			}
 			return nil
 		})
-		fleet.Sleep(ctx, writerPause)
+		wake.Sleep(ctx, writerPause)
 	}
 }
 
