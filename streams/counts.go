@@ -15,7 +15,7 @@ type Counts = taskstats.Totals
 // Drop counts the records that one step let go for one reason. It has these fields:
 //
 //	Step          the step's kind, and its name or its file and line
-//	Reason        one of those that docs/operations/monitoring.md lists
+//	Reason        one of those that docs/reference/metrics.md lists
 //	DeadLettered  whether they went to a dead-letter topic
 //	Count         how many
 type Drop = taskstats.Drop

@@ -253,7 +253,7 @@ func (d *Driver) Restart() {
 func (d *Driver) Counts() streams.Counts { return d.core.Totals() }
 
 // Dropped returns how many records all steps have dropped or dead-lettered for a
-// reason, such as "null key". docs/operations/monitoring.md lists the reasons.
+// reason, such as "null key". docs/reference/metrics.md lists the reasons.
 func (d *Driver) Dropped(reason string) (total int64) {
 	for _, drop := range d.Counts().Dropped {
 		if drop.Reason == reason {

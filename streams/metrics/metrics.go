@@ -2,7 +2,7 @@
 //
 // The numbers are read when Prometheus asks for them, so a collector adds nothing to
 // the path of a record. Labels come from the topology and the partition numbers, and
-// never from a record. docs/operations/monitoring.md lists the metrics, and suggests alerts.
+// never from a record. docs/reference/metrics.md lists the metrics.
 package metrics
 
 import (

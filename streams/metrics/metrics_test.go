@@ -165,7 +165,7 @@ func TestDocsListEveryMetricAndNoOther(t *testing.T) {
 	b.Stream(streams.NewTopic("in", serde.String(), serde.String())).To(streams.NewTopic("out", serde.String(), serde.String()))
 	topology, err := b.Build()
 	apptest.Must(t, err)
-	app, err := streams.New("docs", topology, streams.Brokers("localhost:9092"))
+	app, err := streams.New("docs", topology, streams.Brokers("localhost:9092"), streams.Snapshots(streams.DirBucket(t.TempDir())))
 	apptest.Must(t, err)
 	descs, described := make(chan *prometheus.Desc, 1000), ""
 	metrics.NewCollector(app).Describe(descs)
@@ -173,11 +173,14 @@ func TestDocsListEveryMetricAndNoOther(t *testing.T) {
 	for desc := range descs {
 		described += desc.String()
 	}
-	page, err := os.ReadFile("../../docs/operations/monitoring.md")
+	page, err := os.ReadFile("../../docs/reference/metrics.md")
+	apptest.Must(t, err)
+	alerts, err := os.ReadFile("../../docs/operations/monitoring.md")
 	apptest.Must(t, err)
 	names := func(text string) []string {
 		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`millrace_[a-z_]+`).
 			FindAllString(strings.ReplaceAll(text, "_bucket", ""), -1))))
 	}
 	apptest.Equal(t, names(string(page)), names(described))
+	apptest.Equal(t, names(string(page)+string(alerts)), names(described))
 }
