@@ -9,7 +9,7 @@
 //
 // There is one way to recover from anything: the task's uncommitted work is dropped, and
 // it starts again from the offsets and changelogs that Kafka holds.
-// docs/internals/architecture.md draws the goroutines, a task's states and a commit.
+// docs/internals/architecture.md describes the goroutines, a task's states and a commit.
 package runtime
 
 import (
