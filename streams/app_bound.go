@@ -59,7 +59,7 @@ func CloseWindowsAtStop() Option {
 
 // BoundStatus is how far a bounded run has come, in all its instances together.
 type BoundStatus struct {
-	// Until is "end", a time, or offsets, as the run command takes them.
+	// Until is "end", a time, or offsets, as the run command's --until takes them.
 	Until string
 	// Offsets holds, by topic and partition, the first offset that is not processed. It is empty until the run
 	// has found them, and leaves out a topic that the topology also writes, which is read to its end.
@@ -68,7 +68,8 @@ type BoundStatus struct {
 	InputLeft, InternalLeft int64
 	// WaitsFor says, for people, what keeps the run from stopping.
 	WaitsFor string
-	// Drained says that nothing does. It stays false if Run ends for any other reason.
+	// Drained is true once the run has reached its bound and finished all that follows from it.
+	// It stays false if Run ends for any other reason.
 	Drained bool
 }
 

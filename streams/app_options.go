@@ -59,8 +59,7 @@ func MemoryBudget(bytes int) Option {
 // AtLeastOnce turns transactions off. After a crash, records are then processed
 // again on top of state that may already include them. An instance that freezes in
 // the middle of a write can overwrite its successor's changelog records with older
-// ones, and a crash in the middle of one can lose a session, a timer or a suppressed
-// change. docs/reference/guarantees.md has the cases.
+// ones. docs/reference/guarantees.md has the cases.
 func AtLeastOnce() Option { return setting(func(c *config) { c.AtLeastOnce = true }) }
 
 // CommitInterval sets how often work is committed, and so becomes visible. The

@@ -8,7 +8,7 @@ import (
 	"github.com/millrace/millrace/internal/runtime/relay"
 )
 
-// OutboxStatus is a snapshot of one outbox's relay in this instance. See package streams/postgres.
+// OutboxStatus is one instance's part in moving an outbox table's rows to its topic. See package streams/postgres.
 type OutboxStatus struct {
 	Table, Topic string
 	// Relaying is true in the one instance that moves the table's rows.
@@ -20,7 +20,7 @@ type OutboxStatus struct {
 	// CaughtUp is when this instance last read all that the table held, or the zero time.
 	// The rows that were committed before then are in the topic.
 	CaughtUp time.Time
-	// Problem is the last failure, until the relay works again.
+	// Problem says why the relay is failing now. It is empty once the relay works again.
 	Problem string
 }
 

@@ -10,7 +10,7 @@ type SavepointStatus struct {
 	Bytes    int64     `json:"bytes,omitzero"`
 	// HeldSeconds is how long it held the application's input back.
 	HeldSeconds float64 `json:"heldSeconds,omitzero"`
-	// Failures counts those that have been abandoned since. A command that is killed cannot tell of that.
+	// Failures counts the savepoints that have been abandoned since Last. One whose process was killed is not counted.
 	Failures int `json:"failures"`
 	// LastError is the cause of the latest of them, and LastErrorAt its time.
 	LastError   string    `json:"lastError,omitzero"`

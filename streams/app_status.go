@@ -65,6 +65,7 @@ type Status struct {
 	// [Topology.Describe] gives it.
 	Steps   []StepStatus
 	Commits CommitStatus
+	// Cutover is the zero value unless the application is or has been in a cut-over.
 	Cutover CutoverStatus
 	// Snapshots is all zeroes unless the application has [Snapshots].
 	Snapshots SnapshotStatus
@@ -76,7 +77,7 @@ type Status struct {
 	Sinks []SinkStatus
 	// Outboxes has an entry for each table that feeds an input topic.
 	Outboxes []OutboxStatus
-	// Savepoints is of the whole application.
+	// Savepoints describes the whole application, and not only this instance.
 	Savepoints SavepointStatus
 }
 

@@ -46,13 +46,14 @@ func (s Stream[K, V]) MapBatchesAsync[V2 any](
 }
 
 // BatchSize sets the most records in a call of [Stream.MapBatchesAsync]. The default is 100.
-// This option and the next two also bound the batches of [Stream.ToSink], which has other defaults.
+// It also bounds a batch of [Stream.ToSink], where the default is 10,000.
 func BatchSize(records int) StepOption { return StepOption(async.BatchSize.Is(records)) }
 
-// BatchBytes sets the most bytes of encoded keys and values in a call of
-// [Stream.MapBatchesAsync]. A larger record goes alone. The default is 1 MiB.
+// BatchBytes sets the most bytes of encoded keys and values in a call of [Stream.MapBatchesAsync]
+// or a batch of [Stream.ToSink]. A larger record goes alone. The default is 1 MiB.
 func BatchBytes(size int) StepOption { return StepOption(async.BatchBytes.Is(size)) }
 
 // BatchLinger sets how long a record of [Stream.MapBatchesAsync] may wait, on the wall
-// clock, for its batch to fill. The default is 10 ms.
+// clock, for its batch to fill. The default is 10 ms. [Stream.ToSink] takes it too, and by
+// default does not wait.
 func BatchLinger(wait time.Duration) StepOption { return StepOption(async.BatchLinger.Is(wait)) }

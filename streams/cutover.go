@@ -11,7 +11,7 @@ var ErrFenced = meta.ErrFenced
 
 // CutoverStatus is what an instance knows of cut-overs. It is the zero value if there has been none.
 type CutoverStatus struct {
-	// Stage is the round of one that is under way: "prepare", "hold", "drain" or "halt".
+	// Stage is the round of a cut-over that is under way: "prepare", "hold", "drain" or "halt".
 	Stage string
 	// FencedBy is the id of the application that has replaced this one.
 	FencedBy string

@@ -15,7 +15,7 @@ import (
 // A pattern's functions must not change their arguments.
 type Pattern[V any] struct{ spec pattern.Spec }
 
-// NewPattern returns a pattern of one stage. Each record that accepts takes begins a partial match.
+// NewPattern returns a pattern of one stage. Each record for which accepts returns true begins a partial match.
 func NewPattern[V any](stage string, accepts func(V) bool) Pattern[V] {
 	return Pattern[V]{}.Eventually(stage, accepts)
 }
@@ -112,7 +112,7 @@ func publicMatch[V any](events []pattern.Event) Match[V] {
 	return Match[V]{Records: records}
 }
 
-// PatternResults is the streams of [FindPattern].
+// PatternResults holds the two streams that [FindPattern] returns.
 type PatternResults[K, V any] struct {
 	// Complete has each match, with the time and headers of its last record. One that
 	// ends with an absence is dated by its time bound.

@@ -106,10 +106,10 @@ func (p *ProcessorContext[K, V]) StreamTime() time.Time {
 // timestamp seen, held back while upstream may still send older records. It never goes
 // back, even in a restart, and is the zero time at first.
 //
-// A processor with no event-time timers needs [TrackWatermark], or the application stops.
+// A processor with no event-time timers needs [TrackWatermark]. Without it, this call stops the application.
 func (p *ProcessorContext[K, V]) Watermark() time.Time { return timeOrZero(p.runner.Watermark()) }
 
-// TrackWatermark has watermarks flow to a processor, for [ProcessorContext.Watermark].
+// TrackWatermark lets a processor that has no event-time timers call [ProcessorContext.Watermark].
 func TrackWatermark() StepOption { return StepOption(process.TrackWatermark.Is(true)) }
 
 func timeOrZero(millis int64) time.Time {

@@ -27,7 +27,7 @@ func ExampleGroupedStream_TopN() {
 
 func ExampleTable_TopN() {
 	balances := streams.NewTopic("balances", serde.String(), serde.Int64())
-	richest := streams.NewTopic("richest", serde.String(), serde.JSON[[]streams.Ranked[string, int64]]())
+	richest := streams.NewTopic("richest", serde.String(), serde.JSON[[]streams.Pair[string, int64]]())
 
 	b := streams.NewBuilder()
 	b.Table("balances", balances).
@@ -54,7 +54,7 @@ func ExampleTable_TopN() {
 func ExampleWindowedTable_TopN() {
 	hours := streams.TumblingWindows(time.Hour)
 	plays := streams.NewTopic("plays", serde.String(), serde.Int64())
-	charts := streams.NewTopic("charts", streams.WindowedSerde(serde.String(), hours), serde.JSON[[]streams.Ranked[string, int64]]())
+	charts := streams.NewTopic("charts", streams.WindowedSerde(serde.String(), hours), serde.JSON[[]streams.Pair[string, int64]]())
 
 	b := streams.NewBuilder()
 	b.Stream(plays).GroupByKey().WindowedBy(hours).Count("plays", streams.FinalResults()).

@@ -25,7 +25,7 @@ type Record[K, V any] struct {
 	NullValue bool
 }
 
-// Pair is a key and a value.
+// Pair is a key and a value: a result of [Stream.FlatMap], or a row in a list of [Table.TopN].
 type Pair[K, V any] struct {
 	Key   K
 	Value V

@@ -13,7 +13,7 @@ import (
 // Other code with effects of its own must ask [Muted].
 //
 // The first start, reset or restore with this option records it in the application's meta topic. From
-// then on the record decides: an instance without the option is muted too, and one that still has
+// then on that topic decides: an instance without the option is muted too, and one that still has
 // it after the cut-over is not. See docs/operations/shadow.md.
 func Shadow(oldID string) Option {
 	return checked(topology.CheckName("the id given to Shadow", oldID), func(c *config) { c.ShadowOf = oldID })
@@ -22,11 +22,11 @@ func Shadow(oldID string) Option {
 // Muted reports whether ctx is that of work in a [Shadow] before its cut-over. It takes any context that the
 // library gives to a processor, an asynchronous call or a function such as that of TryMap. For any other it is false.
 //
-// Each input record is processed either muted by the shadow and unmuted by the old application, or only by the new one, unmuted.
+// Each input record is processed unmuted by one application only: the old one before the cut, and the new one after it.
 func Muted(ctx context.Context) bool { return task.MutedIn(ctx) }
 
-// Muted reports whether the application is a [Shadow] before its cut-over. Until [App.Run] has
-// read the record, it goes by the option. For work on a record, ask [Muted], which changes exactly at the cut.
+// Muted reports whether the application is a [Shadow] before its cut-over. Until [App.Run] has read the meta
+// topic, it goes by the option. For work on a record, ask the function [Muted], which changes exactly at the cut.
 func (a *App) Muted() bool {
 	shadow := a.core().Shadow()
 	return shadow != nil && shadow.Muted

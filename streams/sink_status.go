@@ -12,7 +12,7 @@ type SinkStatus struct {
 	Name string
 	// Lag is the number of offsets that the sink has yet to store, in the partitions that this instance feeds.
 	Lag int64
-	// Records and Batches count the writes that the sink has confirmed. One whose reply was lost is not counted.
+	// Records and Batches count what the sink has confirmed. A batch whose reply was lost is in neither.
 	Records, Batches int64
 	// Retries counts the calls that failed and were made again.
 	Retries int64

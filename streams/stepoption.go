@@ -45,6 +45,7 @@ func Partitions(count int) StepOption { return StepOption(operator.Partitions.Is
 
 // SpreadKeyless has [Stream.Repartition] spread the records that have no key over all
 // partitions. By default they keep their writer's partition number, and so their order.
+// For an output topic, use [Topic.WithKeylessSpread].
 func SpreadKeyless() StepOption { return StepOption(operator.SpreadKeyless.Is(true)) }
 
 // PartitionBy places the keys of [Stream.Repartition], as [Topic.WithPartitioner] does.

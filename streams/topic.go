@@ -91,7 +91,7 @@ func (t Topic[K, V]) WithRecordPartitioner(partition func(r Record[K, V], partit
 }
 
 // WithKeylessSpread returns a copy of the topic whose records, if they have no key, are
-// spread over all partitions when written. See [SpreadKeyless].
+// spread over all partitions when written. [SpreadKeyless] does the same for a repartition.
 func (t Topic[K, V]) WithKeylessSpread() Topic[K, V] {
 	spec := specOf(t).With("WithKeylessSpread", false)
 	spec.SpreadKeyless = true

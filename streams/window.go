@@ -36,7 +36,7 @@ func SlidingWindows(size time.Duration) Windows {
 	return Windows{window.Spec{Kind: window.Sliding, Size: size}}
 }
 
-// CalendarUnit is the length of [CalendarWindows].
+// CalendarUnit is the length of [CalendarWindows]: [Days], [Weeks], [Months], [Quarters] or [Years].
 type CalendarUnit int
 
 // The units. Weeks begin on Monday, and quarters in January, April, July and October.

@@ -6,7 +6,7 @@ import (
 )
 
 // busiest is one day's origins with most flights, each with their number.
-type busiest = []streams.Ranked[string, int64]
+type busiest = []streams.Pair[string, int64]
 
 type topics struct {
 	// flights is keyed by origin, and its values are destinations.

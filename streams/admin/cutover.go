@@ -27,7 +27,7 @@ const (
 	leastMaxSilence    = 100 * time.Millisecond
 )
 
-// CutoverOptions adjust a cut-over. The zero value is ready.
+// CutoverOptions adjust a cut-over. The zero value is valid.
 type CutoverOptions struct {
 	// WriteOut lists the tables that the new application writes out whole before it takes more input.
 	WriteOut []WriteOut
@@ -44,7 +44,7 @@ type CutoverOptions struct {
 type WriteOut struct {
 	// Table is the name of the table's store.
 	Table string `json:"table"`
-	// Output is the one topic or sink to get the rows. If it is empty, all get them that the table feeds.
+	// Output is the one topic or sink to get the rows. If it is empty, they go to every output that the table feeds.
 	Output string `json:"output,omitzero"`
 	// Correct also sends a tombstone for each key that only the old application's table has.
 	Correct bool `json:"correct,omitzero"`
@@ -52,7 +52,8 @@ type WriteOut struct {
 
 // CutoverProgress says what a cut-over is doing.
 type CutoverProgress struct {
-	// Stage is "waiting", "catching up", "hold", "drain", "halt" or "writing out". The output is silent from "hold" to the end of "halt".
+	// Stage is "waiting", "catching up", "hold", "drain", "halt" or "writing out".
+	// The output is silent from "hold" to the end of "halt".
 	Stage string `json:"stage"`
 	// WaitsFor is for people to read, and may be empty.
 	WaitsFor string `json:"waitsFor,omitzero"`

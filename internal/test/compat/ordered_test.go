@@ -83,7 +83,7 @@ func rankings(all text, to sink) {
 	byKey, itself := all.GroupByKey(), func(value string) string { return value }
 	to("top", byKey.TopN("top", 2, itself).ToStream().MapValues(func(top []string) string { return fmt.Sprint(top) }))
 	to("leaders", all.ToTable("latest").TopN("leaders", 2, func(string, string) string { return "all" }, itself).
-		ToStream().MapValues(func(top []streams.Ranked[string, string]) string { return fmt.Sprint(top) }))
+		ToStream().MapValues(func(top []streams.Pair[string, string]) string { return fmt.Sprint(top) }))
 	to("letters", byKey.CountDistinct("letters", letterOf).ToStream().MapValues(decimal))
 	to("sketched", byKey.Aggregate("sketched", sketch.NewDistinct, func(key, value string, seen sketch.Distinct) sketch.Distinct {
 		return seen.Add(letterOf(key, value))

@@ -5,7 +5,7 @@ import (
 	"github.com/millrace/millrace/streams"
 )
 
-type rankedRows = []streams.Ranked[string, int64]
+type rankedRows = []streams.Pair[string, int64]
 
 func init() {
 	define(batch.TopValues, definition{weight: 2, build: topValues, draw: func(g *generator, s *batch.Step) {

@@ -17,7 +17,7 @@ import (
 
 type (
 	record = streams.Record[string, int64]
-	ranked = streams.Ranked[string, int64]
+	ranked = streams.Pair[string, int64]
 )
 
 var (

@@ -79,7 +79,7 @@ func programs() map[string]program {
 		"combined, regrouped, ranked and previewed": {steps: func(_ *streams.Builder, in amounts) described {
 			top := combined(in, final, idle).GroupBy(byParity).Reduce("parities", plus, nil).TopN("top", 1, oneGroup, itself)
 			return describe(streams.EarlyResults(top, time.Second).
-				Filter(func(_ streams.Windowed[string], r streams.WindowResult[[]streams.Ranked[string, int64]]) bool {
+				Filter(func(_ streams.Windowed[string], r streams.WindowResult[[]streams.Pair[string, int64]]) bool {
 					return r.Final
 				}))
 		}},

@@ -42,7 +42,7 @@ func TestEachSchemaHasASubjectOfTheApplications(t *testing.T) {
 	d.Pipe(results, player{"bob"}, result{5})
 	d.Restart()
 	d.Pipe(results, player{"ann"}, result{1})
-	type best = []streams.Ranked[player, result]
+	type best = []streams.Pair[player, result]
 	apptest.Equal(t, d.Contents[league, best]("best"), map[league]best{{1}: {{Key: player{"bob"}, Value: result{5}}}})
 	apptest.Equal(t, d.Contents[player, []result]("ties")[player{"ann"}], []result{{1}})
 	apptest.Equal(t, d.Contents[player, int64]("leagues")[player{"ann"}], 1)

@@ -16,7 +16,7 @@ import (
 	"github.com/millrace/millrace/streams/admin"
 )
 
-type rows = []streams.Ranked[string, string]
+type rows = []streams.Pair[string, string]
 
 func text(name string) streams.Topic[string, string] {
 	return streams.NewTopic(name, serde.String(), serde.String())
