@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace/millrace/internal/test/chaos/fleet"
 	"github.com/millrace/millrace/internal/test/chaos/proxy"
+	"github.com/millrace/millrace/internal/test/chaos/retry"
 	"github.com/millrace/millrace/internal/test/live/audit"
 	"github.com/millrace/millrace/internal/test/live/release"
 )
@@ -47,7 +47,7 @@ func newTopics(network *proxy.Network) (*topics, error) {
 }
 
 func (t *topics) create(ctx context.Context, name string, partitions int32) error {
-	return fleet.Until(ctx, func() error {
+	return retry.Until(ctx, func() error {
 		_, err := t.admin.CreateTopic(ctx, partitions, -1, nil, name)
 		if errors.Is(err, kerr.TopicAlreadyExists) {
 			return nil
@@ -58,7 +58,7 @@ func (t *topics) create(ctx context.Context, name string, partitions int32) erro
 
 // deleteOf deletes an application's internal topics, on which its successor must not depend. The meta topic is the fence, and stays.
 func (t *topics) deleteOf(ctx context.Context, app string) error {
-	return fleet.Until(ctx, func() error {
+	return retry.Until(ctx, func() error {
 		all, err := t.admin.ListTopics(ctx)
 		own := slices.DeleteFunc(all.Names(), func(name string) bool {
 			return !strings.HasPrefix(name, app+"-") || name == app+"-meta"
@@ -111,7 +111,7 @@ func (t *topics) feed(ctx context.Context, seed uint64, stop <-chan struct{}) er
 }
 
 func (t *topics) ends(ctx context.Context, topic string) (ends map[int32]kadm.ListedOffset, err error) {
-	err = fleet.Until(ctx, func() error {
+	err = retry.Until(ctx, func() error {
 		listed, err := t.admin.ListEndOffsets(ctx, topic)
 		ends = listed[topic]
 		return errors.Join(err, listed.Error())
@@ -125,7 +125,7 @@ func (t *topics) awaitCommitted(ctx context.Context, app string) error {
 	if err != nil {
 		return err
 	}
-	return fleet.Until(ctx, func() error {
+	return retry.Until(ctx, func() error {
 		offsets, err := t.admin.FetchOffsets(ctx, app)
 		if err != nil {
 			return err

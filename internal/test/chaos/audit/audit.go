@@ -14,10 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace/millrace/internal/test/chaos/retry"
 	"github.com/millrace/millrace/internal/test/replay/batch"
 )
-
-const pollInterval = 200 * time.Millisecond
 
 // Auditor works on one cluster. Feed, Conclude and Check must not overlap; the other methods may be called at any time.
 type Auditor struct {
@@ -74,27 +73,9 @@ func (a *Auditor) Close() {
 	}
 }
 
-// until repeats try until it passes. If ctx ends first, it returns the last real error.
-func until(ctx context.Context, try func() error) error {
-	for last := error(nil); ; {
-		err := try()
-		if err == nil {
-			return nil
-		}
-		if last == nil || ctx.Err() == nil {
-			last = err
-		}
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", context.Cause(ctx), last)
-		}
-	}
-}
-
 // ends returns the high watermarks.
 func (a *Auditor) ends(ctx context.Context, topics ...string) (ends kadm.ListedOffsets, err error) {
-	err = until(ctx, func() error {
+	err = retry.Until(ctx, func() error {
 		ends, err = a.admin.ListEndOffsets(ctx, topics...)
 		for _, topic := range topics {
 			if err == nil && len(ends[topic]) == 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace/millrace/internal/test/chaos/retry"
 	"github.com/millrace/millrace/internal/test/replay/batch"
 )
 
@@ -107,7 +108,7 @@ func decode(r *kgo.Record, key string) batch.Record {
 // AwaitCompaction waits until some offsets of the balances' changelog no longer have a record.
 // It returns how many those are, and how many it has in all.
 func (a *Auditor) AwaitCompaction(ctx context.Context) (removed, offsets int64, err error) {
-	err = until(ctx, func() error {
+	err = retry.Until(ctx, func() error {
 		changelog, err := a.readAll(ctx, a.subject.changelog(a.subject.plainTables()[0]), kgo.ReadUncommitted())
 		if err != nil {
 			return err

@@ -9,13 +9,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/millrace/millrace/internal/test/chaos/retry"
 	"github.com/millrace/millrace/internal/test/replay/batch"
 )
 
 // CatchUp waits until every task has committed all the input that it has now.
 func (a *Auditor) CatchUp(ctx context.Context) error {
 	var topics []string
-	err := until(ctx, func() error {
+	err := retry.Until(ctx, func() error {
 		committed, err := a.admin.FetchOffsets(ctx, App)
 		topics = slices.DeleteFunc(slices.Collect(maps.Keys(committed)), a.subject.isAdded)
 		for _, input := range a.subject.inputTopics(batch.Stream, batch.Table) {
@@ -32,7 +33,7 @@ func (a *Auditor) CatchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return until(ctx, func() error {
+	return retry.Until(ctx, func() error {
 		committed, err := a.admin.FetchOffsets(ctx, App)
 		ends.Each(func(end kadm.ListedOffset) {
 			if at, _ := committed.Lookup(end.Topic, end.Partition); at.At < end.Offset {

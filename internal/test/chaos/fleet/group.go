@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace/millrace/internal/test/chaos/retry"
 )
 
 // group is a fleet's consumer group, as the brokers see it.
@@ -21,7 +23,7 @@ type group struct {
 }
 
 func (g group) awaitMembers(ctx context.Context, check func([]kadm.DescribedGroupMember) error) error {
-	return Until(ctx, func() error {
+	return retry.Until(ctx, func() error {
 		groups, err := g.admin.DescribeGroups(ctx, g.id)
 		err = errors.Join(err, groups.Error())
 		if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
@@ -53,14 +55,14 @@ func (g group) deleteOffsets(ctx context.Context) (kadm.Offsets, error) {
 		return nil, err
 	}
 	var committed kadm.OffsetResponses
-	err = Until(ctx, func() (err error) {
+	err = retry.Until(ctx, func() (err error) {
 		committed, err = g.admin.FetchOffsets(kadm.RequireStable(ctx), g.id)
 		return errors.Join(err, committed.Error())
 	})
 	if err != nil {
 		return nil, err
 	}
-	return committed.Offsets(), Until(ctx, func() error {
+	return committed.Offsets(), retry.Until(ctx, func() error {
 		_, err := g.admin.DeleteGroup(ctx, g.id)
 		if errors.Is(err, kerr.GroupIDNotFound) { // An earlier try has passed.
 			return nil
@@ -71,7 +73,7 @@ func (g group) deleteOffsets(ctx context.Context) (kadm.Offsets, error) {
 
 // restoreOffsets commits offsets, as soon as the group is empty.
 func (g group) restoreOffsets(ctx context.Context, offsets kadm.Offsets) error {
-	return Until(ctx, func() error { return g.admin.CommitAllOffsets(ctx, g.id, offsets) })
+	return retry.Until(ctx, func() error { return g.admin.CommitAllOffsets(ctx, g.id, offsets) })
 }
 
 // fence aborts the transaction of a producer and ends its epoch. It reports whether the coordinator has taken the request.

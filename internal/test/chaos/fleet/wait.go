@@ -9,8 +9,7 @@ import (
 )
 
 const (
-	pollInterval  = 20 * time.Millisecond
-	retryInterval = 200 * time.Millisecond
+	pollInterval = 20 * time.Millisecond
 	// WaitLimit is how long anything that must happen may take.
 	WaitLimit = 90 * time.Second
 )
@@ -36,22 +35,4 @@ func Insist(ctx context.Context, what string, holds func() bool) error {
 		return nil
 	}
 	return fmt.Errorf("waited %v in vain for %s", WaitLimit, what)
-}
-
-// Until repeats try until it passes. If ctx ends first, it returns the last real error.
-func Until(ctx context.Context, try func() error) error {
-	for last := error(nil); ; {
-		err := try()
-		if err == nil {
-			return nil
-		}
-		if last == nil || ctx.Err() == nil {
-			last = err
-		}
-		select {
-		case <-time.After(retryInterval):
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", context.Cause(ctx), last)
-		}
-	}
 }

@@ -24,9 +24,24 @@ import (
 	"github.com/millrace/millrace/internal/test/kafkatest"
 )
 
-// With starts the brokers, calls run, and stops them. The site's directory is a new one in logs, and stays if run fails.
-// The context ends at an interrupt.
-func With(logs string, seed uint64, run func(context.Context, fleet.Site) error) error {
+// Main starts the brokers, calls run, and stops them. It prints the result last, and exits with status 1 after a failure.
+// The site's directory is a new one in logs, and stays if run fails. The context ends at an interrupt.
+func Main[Result any](logs string, seed uint64, run func(context.Context, fleet.Site) (Result, error)) {
+	var result Result
+	err := withSite(logs, seed, func(ctx context.Context, site fleet.Site) (err error) {
+		result, err = run(ctx, site)
+		return err
+	})
+	if err != nil {
+		fmt.Println("FAILED:", err)
+	}
+	fmt.Println(result)
+	if err != nil {
+		os.Exit(1)
+	}
+}
+
+func withSite(logs string, seed uint64, run func(context.Context, fleet.Site) error) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if err := os.MkdirAll(logs, 0o700); err != nil {

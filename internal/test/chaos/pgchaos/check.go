@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/millrace/millrace/internal/test/chaos/fleet"
+	"github.com/millrace/millrace/internal/test/chaos/retry"
 )
 
 // Report is how the application's tables differ from the truth. One mistake shows in
@@ -73,11 +73,11 @@ func check(ctx context.Context, pool *pgxpool.Pool) (report Report, err error) {
 // catchUp waits until the application's tables hold as many payments as the service has made by now.
 func catchUp(ctx context.Context, pool *pgxpool.Pool) error {
 	var made int64
-	err := fleet.Until(ctx, func() error { return pool.QueryRow(ctx, `select count(*) from truth`).Scan(&made) })
+	err := retry.Until(ctx, func() error { return pool.QueryRow(ctx, `select count(*) from truth`).Scan(&made) })
 	if err != nil {
 		return err
 	}
-	return fleet.Until(ctx, func() error {
+	return retry.Until(ctx, func() error {
 		var journal, balances, branches int64
 		err := pool.QueryRow(ctx, `select (select count(*) from journal), (select coalesce(sum(payments), 0)::bigint from balances),
 			(select coalesce(sum(payments), 0)::bigint from branches)`).Scan(&journal, &balances, &branches)

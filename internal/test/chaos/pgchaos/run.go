@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace/millrace/internal/test/chaos/fleet"
+	"github.com/millrace/millrace/internal/test/chaos/retry"
 	"github.com/millrace/millrace/internal/test/pgtest"
 )
 
@@ -160,7 +161,7 @@ func (r *run) play(ctx context.Context) error {
 	if err := r.service.close(ctx); err != nil {
 		return err
 	}
-	err := fleet.Until(ctx, func() error {
+	err := retry.Until(ctx, func() error {
 		report, err := check(ctx, r.pool)
 		if err == nil && report.Lost > 0 {
 			err = errors.New("rows are missing")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace/millrace/internal/base/wake"
 	"github.com/millrace/millrace/internal/test/chaos/fleet"
+	"github.com/millrace/millrace/internal/test/chaos/retry"
 )
 
 // tables has the service's first, and then those that the application writes. The truth gets each payment in the outbox's transaction.
@@ -102,7 +103,7 @@ func (s *service) close(ctx context.Context) error {
 		amounts[branch] = int64(1 + branch)
 	}
 	for account := range accounts {
-		if err := fleet.Until(ctx, func() error { return s.pay(ctx, account, amounts, func() error { return nil }) }); err != nil {
+		if err := retry.Until(ctx, func() error { return s.pay(ctx, account, amounts, func() error { return nil }) }); err != nil {
 			return fmt.Errorf("make the last payments: %w", err)
 		}
 	}

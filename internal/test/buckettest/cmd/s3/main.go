@@ -6,16 +6,13 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
+
+	"github.com/millrace/millrace/internal/test/launch"
 )
 
 func main() {
@@ -29,7 +26,7 @@ func run(command []string) (err error) {
 	if len(command) == 0 {
 		return errors.New("give a command to run")
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := launch.UntilSignal()
 	defer stop()
 	dir, err := os.MkdirTemp("", "millrace-s3-")
 	if err != nil {
@@ -42,16 +39,8 @@ func run(command []string) (err error) {
 	}
 	defer s.stop()
 
-	child := exec.CommandContext(ctx, command[0], command[1:]...)
-	child.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "AWS_") }),
+	env := append(slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "AWS_") }),
 		"MILLRACE_TEST_BUCKET="+s.bucketURL(), "AWS_ACCESS_KEY_ID="+accessKey, "AWS_SECRET_ACCESS_KEY="+s.secret,
 		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE="+os.DevNull, "AWS_SHARED_CREDENTIALS_FILE="+os.DevNull)
-	child.Stdout = os.Stdout
-	child.Stderr = os.Stderr
-	child.Cancel = func() error { return child.Process.Signal(os.Interrupt) }
-	child.WaitDelay = 10 * time.Second
-	if err := child.Run(); err != nil {
-		return fmt.Errorf("%s: %w", command[0], err)
-	}
-	return nil
+	return launch.Run(ctx, command, env, nil)
 }

@@ -8,7 +8,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -46,17 +45,8 @@ func main() {
 	}
 	config.Batch = min(max(config.Batch, 1), audit.MostPerBatch)
 
-	var result chaos.Result
-	err := machine.With(*logs, config.Seed, func(ctx context.Context, site fleet.Site) (err error) {
+	machine.Main(*logs, config.Seed, func(ctx context.Context, site fleet.Site) (chaos.Result, error) {
 		config.Site = site
-		result, err = chaos.Run(ctx, config)
-		return err
+		return chaos.Run(ctx, config)
 	})
-	if err != nil {
-		fmt.Println("FAILED:", err)
-	}
-	fmt.Println(result)
-	if err != nil {
-		os.Exit(1)
-	}
 }

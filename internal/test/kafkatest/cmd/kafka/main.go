@@ -7,36 +7,27 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
-	"os/signal"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/millrace/millrace/internal/test/kafkatest"
+	"github.com/millrace/millrace/internal/test/launch"
 )
 
 func main() {
 	port := flag.Int("port", 0, "client `port` (default 9092, or a free one when running a command)")
 	flag.Parse()
-	err := run(*port, flag.Args())
-	if err == nil {
-		return
+	if err := run(*port, flag.Args()); err != nil {
+		fmt.Fprintln(os.Stderr, "kafka:", err)
+		os.Exit(launch.ExitStatus(err))
 	}
-	fmt.Fprintln(os.Stderr, "kafka:", err)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
-		os.Exit(exit.ExitCode())
-	}
-	os.Exit(1)
 }
 
 func run(port int, command []string) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := launch.UntilSignal()
 	defer stop()
 	if port == 0 && len(command) == 0 {
 		port = 9092
@@ -52,16 +43,5 @@ func run(port int, command []string) (err error) {
 		<-ctx.Done()
 		return nil
 	}
-
-	child := exec.CommandContext(ctx, command[0], command[1:]...)
-	child.Env = append(os.Environ(), kafkatest.BrokersEnv+"="+brokers)
-	child.Stdin = os.Stdin
-	child.Stdout = os.Stdout
-	child.Stderr = os.Stderr
-	child.Cancel = func() error { return child.Process.Signal(os.Interrupt) }
-	child.WaitDelay = 10 * time.Second
-	if err := child.Run(); err != nil {
-		return fmt.Errorf("%s: %w", command[0], err)
-	}
-	return nil
+	return launch.Run(ctx, command, append(os.Environ(), kafkatest.BrokersEnv+"="+brokers), os.Stdin)
 }

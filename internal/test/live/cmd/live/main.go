@@ -7,8 +7,6 @@ package main
 import (
 	"context"
 	"flag"
-	"fmt"
-	"os"
 
 	"github.com/millrace/millrace/internal/test/chaos/fleet"
 	"github.com/millrace/millrace/internal/test/chaos/machine"
@@ -23,17 +21,8 @@ func main() {
 	logs := flag.String("logs", "build/live", "where the logs and state of a failed run stay")
 	flag.Parse()
 
-	var result live.Result
-	err := machine.With(*logs, config.Seed, func(ctx context.Context, site fleet.Site) (err error) {
+	machine.Main(*logs, config.Seed, func(ctx context.Context, site fleet.Site) (live.Result, error) {
 		config.Site = site
-		result, err = live.Run(ctx, config)
-		return err
+		return live.Run(ctx, config)
 	})
-	if err != nil {
-		fmt.Println("FAILED:", err)
-	}
-	fmt.Println(result)
-	if err != nil {
-		os.Exit(1)
-	}
 }

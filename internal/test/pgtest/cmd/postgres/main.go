@@ -5,32 +5,23 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"os/signal"
-	"syscall"
-	"time"
 
+	"github.com/millrace/millrace/internal/test/launch"
 	"github.com/millrace/millrace/internal/test/pgtest"
 )
 
 func main() {
-	err := run(os.Args[1:])
-	if err == nil {
-		return
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "postgres:", err)
+		os.Exit(launch.ExitStatus(err))
 	}
-	fmt.Fprintln(os.Stderr, "postgres:", err)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
-		os.Exit(exit.ExitCode())
-	}
-	os.Exit(1)
 }
 
 func run(command []string) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := launch.UntilSignal()
 	defer stop()
 	server, err := pgtest.Start(ctx, pgtest.Config{})
 	if err != nil {
@@ -43,16 +34,5 @@ func run(command []string) (err error) {
 		<-ctx.Done()
 		return nil
 	}
-
-	child := exec.CommandContext(ctx, command[0], command[1:]...)
-	child.Env = append(os.Environ(), pgtest.URLEnv+"="+server.URL())
-	child.Stdin = os.Stdin
-	child.Stdout = os.Stdout
-	child.Stderr = os.Stderr
-	child.Cancel = func() error { return child.Process.Signal(os.Interrupt) }
-	child.WaitDelay = 10 * time.Second
-	if err := child.Run(); err != nil {
-		return fmt.Errorf("%s: %w", command[0], err)
-	}
-	return nil
+	return launch.Run(ctx, command, append(os.Environ(), pgtest.URLEnv+"="+server.URL()), os.Stdin)
 }
