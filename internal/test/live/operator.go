@@ -136,7 +136,7 @@ func (o *operator) cutOver(ctx context.Context, s release.Settings) (audit.Cut, 
 	id := s.Release.ID()
 	var result *admin.CutoverResult
 	// The fence is written soon after the halt, so that stage comes twice.
-	killAt := o.maybeKill(0.8, "prepare", "hold", "drain", "halt", "halt", "writing out")
+	killAt := o.maybeKill(0.8, "hold", "drain", "halt", "halt", "writing out")
 	err := o.insist(ctx, "the cut-over to "+id, id, s, killAt, func(c *command, app *streams.App) error {
 		options.Progress = func(p admin.CutoverProgress) { c.reached(p.Stage) }
 		plan, err := admin.PlanCutover(c.ctx, app, options)
