@@ -23,8 +23,8 @@ const openFiles = 1000
 
 // Config sets up an [Engine].
 type Config struct {
-	// CacheBytes is the block cache that all tasks share. Their memtables and
-	// write buffers are charged to it too.
+	// CacheBytes is the block cache that all tasks share. Their memtables, their
+	// write buffers and each database's fixed memory are charged to it too.
 	CacheBytes int64
 	// WriteBytes bounds what all open states together keep outside their files, whatever
 	// each was given when it was opened. Zero is no bound.

@@ -19,7 +19,8 @@ type shape struct {
 }
 
 const (
-	smallestMemtable = 128 << 10
+	// A full write buffer goes past the memtables, so small ones only have to take manifests and a few rows.
+	smallestMemtable = 32 << 10
 	// A file's filter is read whole, so a larger one might not fit the cache.
 	smallestFile, largestFile      = 8 << 20, 16 << 20
 	blockSize, flushIndexBlockSize = 4 << 10, 256 << 10

@@ -184,6 +184,9 @@ func (s *State) CommitFirst(count int) error {
 		w.Store.log(w)
 	}
 	clear(all[len(s.log):])
+	if len(s.log) == 0 { // Or an idle task would keep its last chunk, which no budget counts.
+		s.arena = record.Arena{}
+	}
 	if len(all) < cap(all)/8 && cap(all) > keptWrites { // Or each task would keep room for its largest burst.
 		s.log = slices.Clone(s.log)
 		for _, store := range s.stores {

@@ -25,7 +25,7 @@ type writeBuffer struct {
 	manifest *manifest
 	filters  keyFilters
 
-	// The memory of the table and the filters is charged to the block cache, as a memtable's is.
+	// The memory of the table, the filters and the database itself is charged to the block cache, as a memtable's is.
 	blocks  *pebble.Cache
 	charged int
 	refund  func()
@@ -37,11 +37,17 @@ type writeBuffer struct {
 // filterShare is the part of the table's limit that the key filters may take beside it.
 const filterShare = 3
 
+// databaseBytes is what Pebble holds for an open database, even an empty one, and does not charge to
+// the block cache: its commit queue, and the writers of its manifest and of its unused write-ahead log.
+const databaseBytes = 200 << 10
+
 func newWriteBuffer(d *disk, e *Engine, s shape) *writeBuffer {
-	return &writeBuffer{
+	b := &writeBuffer{
 		disk: d, table: table{seed: maphash.MakeSeed()}, filters: newKeyFilters(s.writeBuffer / filterShare),
 		blocks: e.blocks, refund: func() {}, shares: &e.shares, shape: s, limit: s.writeBuffer,
 	}
+	b.charge()
+	return b
 }
 
 // fitShare sizes the buffer to its share as that is now, and empties a table that has outgrown it.
@@ -133,7 +139,7 @@ func (b *writeBuffer) dropSpan(store uint16, span Span) {
 }
 
 func (b *writeBuffer) charge() {
-	if size := b.table.size() + b.filters.size(); size != b.charged {
+	if size := databaseBytes + b.table.size() + b.filters.size(); size != b.charged {
 		b.refund()
 		b.refund = b.blocks.Reserve(size)
 		b.charged = size
