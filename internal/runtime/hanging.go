@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -19,7 +20,9 @@ import (
 // maxHangingInterval keeps a long transaction timeout from delaying the search.
 const maxHangingInterval = 10 * time.Second
 
-// hangingTransactions holds what the last search found. It is safe for concurrent use.
+const hangingMessage = "Kafka has left a transaction hanging"
+
+// hangingTransactions holds what the last search found, and what commits have met since. It is safe for concurrent use.
 type hangingTransactions struct {
 	mu  sync.Mutex
 	all []txn.HangingError
@@ -31,6 +34,20 @@ func (h *hangingTransactions) replace(all []txn.HangingError) (earlier []txn.Han
 	earlier = h.all
 	h.all = all
 	return earlier
+}
+
+// noteCommit keeps the transaction for which a commit was refused, if it was. The search then runs until that has ended.
+func (h *hangingTransactions) noteCommit(err error, logger *zap.Logger) {
+	hanging, refused := errors.AsType[txn.HangingError](err)
+	if !refused {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !slices.Contains(h.all, hanging) {
+		h.all = append(h.all, hanging)
+		logger.Error(hangingMessage, zap.Error(hanging))
+	}
 }
 
 func (h *hangingTransactions) err() error {
@@ -118,7 +135,7 @@ func (s *hangingSearch) search(ctx context.Context) {
 	earlier := s.found.replace(all)
 	for _, hanging := range all {
 		if !slices.Contains(earlier, hanging) {
-			s.config.Logger.Error("Kafka has left a transaction hanging", zap.Error(hanging))
+			s.config.Logger.Error(hangingMessage, zap.Error(hanging))
 		}
 	}
 }

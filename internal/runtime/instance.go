@@ -374,7 +374,7 @@ func (in *instance) workerConfig(r *resources, offsets *txn.Offsets, polls *poll
 	process := in.local.dir.Process
 	newWriter := func(number int) worker.Committer {
 		writer := txn.Config{
-			Cluster: r.cluster, Offsets: offsets, Timeout: config.TransactionTimeout,
+			Cluster: r.cluster, Offsets: offsets, Group: config.ID, Timeout: config.TransactionTimeout,
 			MaxBatchBytes: r.destinations.maxBatchBytes, ChunkBytes: max(commitBytes/4, smallestChunk),
 			OnThrottle: in.process.metrics.noteThrottle,
 		}
@@ -394,6 +394,7 @@ func (in *instance) workerConfig(r *resources, offsets *txn.Offsets, polls *poll
 		WriteOut: r.writeOutOf,
 		OnCommit: func(took time.Duration, err error) {
 			in.process.metrics.noteCommit(took, err)
+			in.hanging.noteCommit(err, config.Logger)
 			polls.committed()
 		},
 		Fail: in.life.fail, Orders: r.orders, RefreshOrders: r.refreshOrders,

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -23,6 +24,15 @@ type Cluster struct {
 	Logger *zap.Logger
 
 	options []kgo.Opt
+	// logged has the messages of InfoOnce as its keys.
+	logged sync.Map
+}
+
+// InfoOnce logs a message, unless it has done so before. It is for facts about the cluster that many clients find.
+func (c *Cluster) InfoOnce(message string, fields ...zap.Field) {
+	if _, before := c.logged.LoadOrStore(message, true); !before {
+		c.Logger.Info(message, fields...)
+	}
 }
 
 // Connect waits up to timeout for a broker to answer.

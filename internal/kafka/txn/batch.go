@@ -15,6 +15,29 @@ type Batch struct {
 	Tasks []TaskBatch
 }
 
+// topics returns those that the batch has records for.
+func (b Batch) topics() (topics []string) {
+	for _, task := range b.Tasks {
+		for _, topic := range task.Records.topics {
+			if !slices.Contains(topics, topic) {
+				topics = append(topics, topic)
+			}
+		}
+	}
+	return topics
+}
+
+// partitions yields the partition of each record.
+func (b Batch) partitions(yield func(record.TopicPartition) bool) {
+	for _, task := range b.Tasks {
+		for _, r := range task.Records.all {
+			if !yield(record.TopicPartition{Topic: task.Records.topicOf(r), Partition: r.partition()}) {
+				return
+			}
+		}
+	}
+}
+
 // TaskBatch is one task's share of a batch.
 type TaskBatch struct {
 	Records *Records

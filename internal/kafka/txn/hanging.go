@@ -61,15 +61,7 @@ func FindHanging(ctx context.Context, c *cluster.Cluster, partitions []record.To
 // openTransactions returns what the partitions' leaders hold open, without the transactional ids, which they do not know.
 // It skips a partition that gives no answer, since an application need not have Read on all that it writes.
 func openTransactions(ctx context.Context, c *cluster.Cluster, partitions []record.TopicPartition) (open []HangingError) {
-	var asked kadm.TopicsSet
-	for _, tp := range partitions {
-		asked.Add(tp.Topic, tp.Partition)
-	}
-	request := kmsg.NewPtrDescribeProducersRequest()
-	for _, topic := range asked.Sorted() {
-		request.Topics = append(request.Topics, kmsg.DescribeProducersRequestTopic{Topic: topic.Topic, Partitions: topic.Partitions})
-	}
-	for _, shard := range c.Client.RequestSharded(ctx, request) {
+	for _, shard := range c.Client.RequestSharded(ctx, describeProducers(partitions)) {
 		response, answered := shard.Resp.(*kmsg.DescribeProducersResponse)
 		if shard.Err != nil || !answered {
 			continue
@@ -81,6 +73,18 @@ func openTransactions(ctx context.Context, c *cluster.Cluster, partitions []reco
 		}
 	}
 	return open
+}
+
+func describeProducers(partitions []record.TopicPartition) *kmsg.DescribeProducersRequest {
+	var asked kadm.TopicsSet
+	for _, tp := range partitions {
+		asked.Add(tp.Topic, tp.Partition)
+	}
+	request := kmsg.NewPtrDescribeProducersRequest()
+	for _, topic := range asked.Sorted() {
+		request.Topics = append(request.Topics, kmsg.DescribeProducersRequestTopic{Topic: topic.Topic, Partitions: topic.Partitions})
+	}
+	return request
 }
 
 func openIn(topic string, partition kmsg.DescribeProducersResponseTopicPartition) (open []HangingError) {

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace/millrace/internal/base/record"
 	"github.com/millrace/millrace/internal/kafka/cluster"
 )
 
@@ -19,6 +21,7 @@ type Producer struct {
 	client     *kgo.Client
 	unanswered unanswered
 	implicit   bool
+	guard      *guard
 }
 
 // NewProducer takes a transactional id over, which settles any transaction that the id left open.
@@ -30,12 +33,20 @@ func NewProducer(ctx context.Context, c *cluster.Cluster, id string, timeout tim
 	if err != nil {
 		return nil, err
 	}
+	p.guard, err = newGuard(ctx, c, p.client, id, "", timeout)
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
 	return p, nil
 }
 
 // Commit writes records in one transaction, and sets their offsets. After an error the producer must be closed, and only
 // the next one can tell whether they are committed. A [RejectedError] has only its topic and its cause.
 func (p *Producer) Commit(ctx context.Context, records []*kgo.Record) error {
+	if err := p.admit(ctx, records); err != nil {
+		return err
+	}
 	if err := p.client.BeginTransaction(); err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
 	}
@@ -68,6 +79,22 @@ func (p *Producer) Commit(ctx context.Context, records []*kgo.Record) error {
 		return fmt.Errorf("end the transaction: %w", err)
 	}
 	return nil
+}
+
+func (p *Producer) admit(ctx context.Context, records []*kgo.Record) error {
+	var topics []string
+	for _, r := range records {
+		if !slices.Contains(topics, r.Topic) {
+			topics = append(topics, r.Topic)
+		}
+	}
+	return p.guard.admit(ctx, topics, func(yield func(record.TopicPartition) bool) {
+		for _, r := range records {
+			if !yield(record.TopicPartition{Topic: r.Topic, Partition: r.Partition}) {
+				return
+			}
+		}
+	})
 }
 
 // Doubtful reports whether a request may still arrive that would act on the next transaction. There must then be none.

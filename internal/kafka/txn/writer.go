@@ -29,6 +29,8 @@ type Config struct {
 	Offsets *Offsets
 	// TransactionalID is empty for at-least-once.
 	TransactionalID string
+	// Group is the one whose offsets are committed.
+	Group string
 	// Timeout bounds a transaction, and an at-least-once write.
 	Timeout time.Duration
 	// MaxBatchBytes returns the largest batch that a topic accepts.
@@ -53,6 +55,8 @@ type Writer struct {
 	throttle throttle
 	// unanswered belongs to the client.
 	unanswered *unanswered
+	// guard belongs to the client too. It is nil for at-least-once.
+	guard *guard
 	// doubtfulGeneration is one in which a TxnOffsetCommit of an earlier client may still arrive, or zero.
 	doubtfulGeneration int32
 	// implicit says that the broker speaks the second transaction protocol. It then adds partitions to a
@@ -100,6 +104,11 @@ func (w *Writer) commit(ctx context.Context, b Batch, results []TaskResult) erro
 	for {
 		if err := w.Connect(ctx); err != nil {
 			return err
+		}
+		if w.guard != nil {
+			if err := w.guard.admit(ctx, b.topics(), b.partitions); err != nil {
+				return err
+			}
 		}
 		began := time.Now()
 		err := w.throttle.explain(w.write(ctx, b, results), began)
@@ -194,8 +203,15 @@ func (w *Writer) Connect(ctx context.Context) error {
 	var err error
 	if w.config.TransactionalID == "" {
 		w.client, err = startProducer(ctx, c, "", options)
-	} else {
-		w.client, w.implicit, err = startTransactions(ctx, c, w.config.TransactionalID, w.config.Timeout, options)
+		return err
+	}
+	w.client, w.implicit, err = startTransactions(ctx, c, w.config.TransactionalID, w.config.Timeout, options)
+	if err != nil {
+		return err
+	}
+	w.guard, err = newGuard(ctx, c, w.client, w.config.TransactionalID, w.config.Group, w.config.Timeout)
+	if err != nil {
+		w.Close()
 	}
 	return err
 }
