@@ -54,7 +54,7 @@ func NewEngine(config Config) *Engine {
 	}
 	return &Engine{
 		config: config,
-		shares: writeShares{total: cmp.Or(config.WriteBytes, math.MaxInt)},
+		shares: writeShares{total: cmp.Or(config.WriteBytes, math.MaxInt), fixedRoom: int(config.CacheBytes / fixedShare)},
 		blocks: pebble.NewCache(config.CacheBytes),
 		files:  pebble.NewFileCache(min(4, runtime.GOMAXPROCS(0)), openFiles),
 	}

@@ -18,8 +18,8 @@ func TestASmallShareCoversItsMemtablesAndItsWriteBuffer(t *testing.T) {
 	}
 }
 
-func TestOpenDatabasesTakeTheirFixedMemoryFromTheBlockCache(t *testing.T) {
-	const cacheBytes, share, rows, others = 8 << 20, 256 << 10, 10_000, 20
+func TestOpenDatabasesTakeTheirFixedMemoryFromABoundedPartOfTheBlockCache(t *testing.T) {
+	const cacheBytes, share, rows, others = 8 << 20, 256 << 10, 10_000, 50
 	engine := NewEngine(Config{CacheBytes: cacheBytes, FS: vfs.NewMem()})
 	t.Cleanup(engine.Close)
 	open := func(number int) *State {
@@ -47,9 +47,10 @@ func TestOpenDatabasesTakeTheirFixedMemoryFromTheBlockCache(t *testing.T) {
 	for number := 1; number <= others; number++ {
 		idle = append(idle, open(number))
 	}
-	const room = cacheBytes - others*databaseBytes
-	if cached := fillCache(); cached > room {
-		t.Errorf("the cache holds %d bytes of blocks, where the open databases leave %d", cached, room)
+	// Together the databases have more fixed memory than the whole cache.
+	const room = cacheBytes - cacheBytes/fixedShare
+	if cached := fillCache(); cached > room || cached < room/2 {
+		t.Errorf("the cache holds %d bytes of blocks, where the open databases should leave nearly %d", cached, room)
 	}
 	for _, state := range idle {
 		must(t, state.Close())

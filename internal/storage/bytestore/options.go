@@ -16,6 +16,8 @@ type shape struct {
 	// sublevels is how many flushes are merged at once. More of them cost fewer
 	// rewrites, and slower scans. Gets have filters.
 	sublevels int
+	// fixed is the part of the database's own memory that is charged to the block cache.
+	fixed int
 }
 
 const (

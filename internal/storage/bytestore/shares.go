@@ -14,6 +14,8 @@ type writeShares struct {
 	databases int
 	// reserved is the memory of their memtables.
 	reserved int
+	// fixedRoom is how much more of their fixed memory the block cache can be charged with.
+	fixedRoom int
 }
 
 const (
@@ -21,6 +23,11 @@ const (
 	memtablesHeld = 2
 	// smallestWriteBuffer is the least to which one shrinks.
 	smallestWriteBuffer = 256 << 10
+	// databaseBytes is what Pebble holds for an open database, even an empty one, and does not charge to
+	// the block cache: its commit queue, and the writers of its manifest and of its unused write-ahead log.
+	databaseBytes = 200 << 10
+	// fixedShare is the part of the block cache that this may take. Hundreds of databases would otherwise leave no room for blocks.
+	fixedShare = 5
 )
 
 // join adds a database, and returns the shape that it can have.
@@ -34,6 +41,8 @@ func (w *writeShares) join(wanted shape) shape {
 		part := float64(max(room-w.reserved, 0)) / float64(max(room-fair, 1))
 		wanted.memtable = max(int(part*float64(wanted.memtable)), smallestMemtable)
 	}
+	wanted.fixed = min(databaseBytes, w.fixedRoom)
+	w.fixedRoom -= wanted.fixed
 	w.databases++
 	w.reserved += memtablesHeld * wanted.memtable
 	return wanted
@@ -43,6 +52,7 @@ func (w *writeShares) join(wanted shape) shape {
 func (w *writeShares) leave(s shape) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.fixedRoom += s.fixed
 	w.databases--
 	w.reserved -= memtablesHeld * s.memtable
 }

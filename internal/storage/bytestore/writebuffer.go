@@ -37,10 +37,6 @@ type writeBuffer struct {
 // filterShare is the part of the table's limit that the key filters may take beside it.
 const filterShare = 3
 
-// databaseBytes is what Pebble holds for an open database, even an empty one, and does not charge to
-// the block cache: its commit queue, and the writers of its manifest and of its unused write-ahead log.
-const databaseBytes = 200 << 10
-
 func newWriteBuffer(d *disk, e *Engine, s shape) *writeBuffer {
 	b := &writeBuffer{
 		disk: d, table: table{seed: maphash.MakeSeed()}, filters: newKeyFilters(s.writeBuffer / filterShare),
@@ -139,7 +135,7 @@ func (b *writeBuffer) dropSpan(store uint16, span Span) {
 }
 
 func (b *writeBuffer) charge() {
-	if size := databaseBytes + b.table.size() + b.filters.size(); size != b.charged {
+	if size := b.shape.fixed + b.table.size() + b.filters.size(); size != b.charged {
 		b.refund()
 		b.refund = b.blocks.Reserve(size)
 		b.charged = size
