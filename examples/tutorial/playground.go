@@ -39,6 +39,9 @@ func playground(ctx context.Context, ticks <-chan time.Time, out io.Writer) erro
 		case <-reports:
 			latest := map[string]int64{}
 			err = box.Read(ctx, totals, func(r streams.Record[string, int64]) { latest[r.Key] = r.Value })
+			if err != nil {
+				return err
+			}
 			var counted int64
 			for _, total := range latest {
 				counted += total
