@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,10 @@ const (
 	surveyInterval = 30 * time.Second
 )
 
-var errNotCleared = errors.New("TransactionTimeout has passed")
+var (
+	errNotCleared = errors.New("TransactionTimeout has passed")
+	errLeftOut    = errors.New("the broker's answer leaves the partition out")
+)
 
 // guard keeps a client from writing to a partition in which an earlier epoch of its producer id has a transaction open.
 //
@@ -116,8 +120,11 @@ func (g *guard) list(ctx context.Context, topics []string) error {
 		}
 		name, count := *topic.Topic, int32(len(topic.Partitions))
 		err := kerr.ErrorForCode(topic.ErrorCode)
-		if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) && !g.excused(name, err) {
-			return fmt.Errorf("topic %q: %w", name, err)
+		if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+			if !uncheckable(name, err) {
+				return fmt.Errorf("topic %q: %w", name, err)
+			}
+			g.logUnchecked(name, err)
 		}
 		for partition := range count {
 			if name != offsetsTopic || partition == groupHash(g.group)%count {
@@ -163,18 +170,27 @@ func (g *guard) ask(ctx context.Context, partitions []record.TopicPartition) {
 		return
 	}
 	for _, shard := range g.cluster.Client.RequestSharded(ctx, describeProducers(partitions)) {
-		if response, ok := shard.Resp.(*kmsg.DescribeProducersResponse); ok && response != nil {
+		response, _ := shard.Resp.(*kmsg.DescribeProducersResponse)
+		request, ok := shard.Req.(*kmsg.DescribeProducersRequest)
+		if !ok || response == nil && ctx.Err() != nil {
+			continue
+		}
+		obstacles := map[record.TopicPartition]error{}
+		for _, topic := range request.Topics {
+			for _, partition := range topic.Partitions {
+				obstacles[record.TopicPartition{Topic: topic.Topic, Partition: partition}] = cmp.Or(shard.Err, errLeftOut)
+			}
+		}
+		if response != nil {
 			for _, topic := range response.Topics {
 				for _, partition := range topic.Partitions {
-					g.note(record.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}, g.obstacleIn(topic.Topic, partition))
+					tp := record.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}
+					obstacles[tp] = g.obstacleIn(topic.Topic, partition)
 				}
 			}
-		} else if request, ok := shard.Req.(*kmsg.DescribeProducersRequest); ok && shard.Err != nil && ctx.Err() == nil {
-			for _, topic := range request.Topics {
-				for _, partition := range topic.Partitions {
-					g.note(record.TopicPartition{Topic: topic.Topic, Partition: partition}, shard.Err)
-				}
-			}
+		}
+		for tp, obstacle := range obstacles {
+			g.note(tp, obstacle)
 		}
 	}
 }
@@ -190,23 +206,31 @@ func (g *guard) obstacleIn(topic string, partition kmsg.DescribeProducersRespons
 	return kerr.ErrorForCode(partition.ErrorCode)
 }
 
+// note lets a partition that cannot be checked be written, unless the last answer showed an open transaction in it.
 func (g *guard) note(tp record.TopicPartition, obstacle error) {
-	if obstacle == nil || g.excused(tp.Topic, obstacle) {
+	_, wasOpen := errors.AsType[HangingError](g.uncleared[tp])
+	switch {
+	case obstacle == nil:
 		delete(g.uncleared, tp)
-	} else {
+	case !uncheckable(tp.Topic, obstacle):
 		g.uncleared[tp] = obstacle
+	case !wasOpen:
+		g.logUnchecked(tp.Topic, obstacle)
+		delete(g.uncleared, tp)
 	}
 }
 
-// excused reports whether an error says that the question is denied or unsupported. The topic is then written unchecked.
-func (g *guard) excused(topic string, err error) bool {
+// uncheckable reports whether an error says that the question is denied or unsupported.
+func uncheckable(topic string, err error) bool {
 	code, answered := errors.AsType[*kerr.Error](err)
 	// The client exports neither of its errors for a request that the broker, or kgo.MaxVersions, does not have.
 	unsupported := strings.HasPrefix(err.Error(), "broker is too old") || strings.HasPrefix(err.Error(), "request key is unknown")
-	if !unsupported && (!answered || code.Retriable) {
-		return false
-	}
+	// A service that keeps offsets elsewhere may list their topic all the same.
+	hidden := topic == offsetsTopic && errors.Is(err, kerr.UnknownTopicOrPartition)
+	return unsupported || hidden || errors.Is(err, errLeftOut) || answered && !code.Retriable
+}
+
+func (g *guard) logUnchecked(topic string, cause error) {
 	g.cluster.InfoOnce("some topics are written with no check for hanging transactions, which needs Read on them and DescribeProducers",
-		zap.String("first_topic", topic), zap.Error(err))
-	return true
+		zap.String("first_topic", topic), zap.Error(cause))
 }
