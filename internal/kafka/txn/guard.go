@@ -206,17 +206,19 @@ func (g *guard) obstacleIn(topic string, partition kmsg.DescribeProducersRespons
 	return kerr.ErrorForCode(partition.ErrorCode)
 }
 
-// note lets a partition that cannot be checked be written, unless the last answer showed an open transaction in it.
+// note lets a partition that cannot be checked be written, unless an earlier answer showed an open transaction in it.
 func (g *guard) note(tp record.TopicPartition, obstacle error) {
 	_, wasOpen := errors.AsType[HangingError](g.uncleared[tp])
 	switch {
 	case obstacle == nil:
 		delete(g.uncleared, tp)
-	case !uncheckable(tp.Topic, obstacle):
-		g.uncleared[tp] = obstacle
-	case !wasOpen:
+	case wasOpen:
+		// An error says nothing of that transaction, so it still counts as open.
+	case uncheckable(tp.Topic, obstacle):
 		g.logUnchecked(tp.Topic, obstacle)
 		delete(g.uncleared, tp)
+	default:
+		g.uncleared[tp] = obstacle
 	}
 }
 

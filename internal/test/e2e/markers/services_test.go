@@ -58,9 +58,11 @@ func TestAnErrorDoesNotExcuseAPartitionThatIsKnownToHang(t *testing.T) {
 	s.Send("b")
 	in = s.Start(copying(s), options...)
 	in.Until("the open transaction to be seen", func() bool { return l.asked.Load() >= asked+2 })
-	l.first.Store(&answer{ErrorCode: kerr.UnknownServerError.Code})
-	asked = l.asked.Load()
-	in.Until("the leader to be asked again", func() bool { return l.asked.Load() >= asked+2 || in.Logged(unchecked) })
+	for _, refusal := range []*kerr.Error{kerr.RequestTimedOut, kerr.UnknownServerError} {
+		l.first.Store(&answer{ErrorCode: refusal.Code})
+		asked = l.asked.Load()
+		in.Until("the leader to be asked again", func() bool { return l.asked.Load() >= asked+2 || in.Logged(unchecked) })
+	}
 	apptest.Equal(t, in.Logged(unchecked), false)
 	apptest.Equal(t, s.Offsets(s.Out, true), end)
 
