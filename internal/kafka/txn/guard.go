@@ -50,7 +50,9 @@ type guard struct {
 	listed map[string]bool
 	// uncleared says why each of its partitions may not be written yet.
 	uncleared map[record.TopicPartition]error
-	surveyAt  time.Time
+	// seenOpen has the partitions in which an answer has shown an earlier transaction. No error can clear those.
+	seenOpen map[record.TopicPartition]bool
+	surveyAt time.Time
 }
 
 // newGuard is for a client that has just taken its transactional id over.
@@ -61,7 +63,7 @@ func newGuard(ctx context.Context, c *cluster.Cluster, client *kgo.Client, id, g
 	}
 	return &guard{
 		cluster: c, transactionalID: id, group: group, timeout: timeout, producerID: producerID, epoch: int32(epoch),
-		listed: map[string]bool{}, uncleared: map[record.TopicPartition]error{},
+		listed: map[string]bool{}, uncleared: map[record.TopicPartition]error{}, seenOpen: map[record.TopicPartition]bool{},
 	}, nil
 }
 
@@ -208,13 +210,13 @@ func (g *guard) obstacleIn(topic string, partition kmsg.DescribeProducersRespons
 
 // note lets a partition that cannot be checked be written, unless an earlier answer showed an open transaction in it.
 func (g *guard) note(tp record.TopicPartition, obstacle error) {
-	_, wasOpen := errors.AsType[HangingError](g.uncleared[tp])
+	if _, open := errors.AsType[HangingError](obstacle); open {
+		g.seenOpen[tp] = true
+	}
 	switch {
 	case obstacle == nil:
 		delete(g.uncleared, tp)
-	case wasOpen:
-		// An error says nothing of that transaction, so it still counts as open.
-	case uncheckable(tp.Topic, obstacle):
+	case uncheckable(tp.Topic, obstacle) && !g.seenOpen[tp]:
 		g.logUnchecked(tp.Topic, obstacle)
 		delete(g.uncleared, tp)
 	default:
