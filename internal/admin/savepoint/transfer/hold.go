@@ -47,6 +47,8 @@ type cutter struct {
 	inputs []record.TopicPartition
 	// awaited leaves out those that feed sinks, since no hold may wait for a database.
 	awaited []record.TopicPartition
+	// merged has the topics whose tasks also read another.
+	merged map[string]bool
 }
 
 // describe looks at the group's members.
@@ -65,10 +67,14 @@ func (k *cutter) describe(ctx context.Context) error {
 		return passing{fmt.Errorf("group %q is rebalancing, or has members that are not Millrace", k.app)}
 	}
 	read := map[string]int32{}
+	k.merged = map[string]bool{}
 	for _, member := range described.Members {
 		for _, sub := range member.Profile.Subtopologies {
 			for topic, partitions := range sub.Inputs {
 				read[topic] = max(read[topic], partitions)
+				if len(sub.Inputs) > 1 {
+					k.merged[topic] = true
+				}
 			}
 		}
 	}
@@ -192,16 +198,21 @@ func (k *cutter) awaitDrain(ctx context.Context, order meta.Order, deadline time
 }
 
 // checkDrained judges offsets that have stood still for some time. A record may wait for a later one on another
-// input, which the hold keeps back, so a topic that is not empty counts as drained once nothing moves any more.
+// input, which the hold keeps back, so a merged topic that is not empty counts as drained once nothing moves any more.
+// Any other must be empty: if its task stands still, that is because it is slow, frozen or cut off.
 func (k *cutter) checkDrained(committed provision.Offsets, order meta.Order, still time.Duration) error {
 	rest := min(k.drain/2, restWhenEmpty)
 	for tp, offset := range committed {
 		if !acknowledges(offset, order) {
 			return fmt.Errorf("the task of %s has not answered", tp)
 		}
-		if log := k.follower.logs[tp]; log != nil && log.last > offset.At {
-			rest = min(cmp.Or(k.drain/2, usualDrain), restWhenWaiting)
+		if log := k.follower.logs[tp]; log == nil || log.last <= offset.At {
+			continue
 		}
+		if !k.merged[tp.Topic] {
+			return fmt.Errorf("records still wait in %s", tp)
+		}
+		rest = min(cmp.Or(k.drain/2, usualDrain), restWhenWaiting)
 	}
 	if still < rest {
 		return errors.New("its tasks are still at work")
